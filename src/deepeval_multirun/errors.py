@@ -1,0 +1,49 @@
+"""Our errors. None is an AssertionError, so none can be mistaken for a failed test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from deepeval_multirun.results import Result
+
+
+__tracebackhide__ = True
+
+
+class MultiRunError(Exception):
+    """The base of our errors. One that ends a batch carries the finished cases as `results`."""
+
+    results: Sequence[Result] = ()
+
+
+class ConfigError(MultiRunError, ValueError):
+    """A setting, an argument or a file cannot be used."""
+
+
+class EvaluationError(MultiRunError):
+    """No verdict could be reached."""
+
+
+class JudgeUnavailableError(EvaluationError):
+    """A fault that every case would meet, such as a wrong key. It ends a batch."""
+
+
+class BudgetExceededError(MultiRunError):
+    """`max_requests` or `max_cost` is used up."""
+
+
+class MultiRunWarning(UserWarning):
+    """Something deserves a look, but the run goes on."""
+
+
+@contextmanager
+def keeping_results(finished: Callable[[], Sequence[Result]]) -> Iterator[None]:
+    """Whatever ends a batch, Ctrl-C included, leaves with the finished cases as its `results`."""
+    try:
+        yield
+    except BaseException as error:
+        vars(error)["results"] = finished()
+        raise
