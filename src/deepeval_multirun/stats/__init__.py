@@ -1,0 +1,1 @@
+"""Intervals, stopping rules and regression tests. No I/O, no clock, no randomness."""

@@ -1,0 +1,32 @@
+"""Normal approximations to pass rates."""
+
+from __future__ import annotations
+
+import math
+
+from deepeval_multirun.checks import Given, checked_counts
+
+
+def normal_tail(z: float) -> float:
+    """The chance that a standard normal exceeds `z`: 2.5% at 1.96."""
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def wilson_interval(k: int, n: int, z: float = 1.96) -> tuple[float, float]:
+    """The Wilson score interval for `k` passes in `n` trials; all of (0, 1) with no trials."""
+    k, n = checked_counts(k, n)
+    z = Given("z", z).positive()
+    if n == 0:
+        return 0.0, 1.0
+    centre = (k + z * z / 2) / (n + z * z)
+    half = z * math.sqrt(k * (n - k) / n + z * z / 4) / (n + z * z)
+    return (centre - half if k > 0 else 0.0), (centre + half if k < n else 1.0)
+
+
+def two_proportion_pvalue(k1: int, n1: int, k2: int, n2: int) -> float:
+    """The pooled z-test, one-sided: is rate 2 below rate 1? 1.0 where there is no variance."""
+    (k1, n1), (k2, n2) = checked_counts(k1, n1), checked_counts(k2, n2)
+    if 0 in (n1, n2) or k1 + k2 in (0, n1 + n2):
+        return 1.0
+    pooled = (k1 + k2) / (n1 + n2)
+    return normal_tail((k1 / n1 - k2 / n2) / math.sqrt(pooled * (1 - pooled) * (1 / n1 + 1 / n2)))

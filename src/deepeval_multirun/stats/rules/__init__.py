@@ -1,0 +1,22 @@
+"""Stopping rules. A new one is a file here and a name in `AnyRule`, which lets files store it."""
+
+from deepeval_multirun.stats.rules.adaptive import Adaptive
+from deepeval_multirun.stats.rules.base import Outcome, Rule
+from deepeval_multirun.stats.rules.k_of_n import Early, Fixed
+from deepeval_multirun.stats.rules.sequential import Sequential
+from deepeval_multirun.stats.rules.wilson import Wilson
+
+AnyRule = Fixed | Early | Adaptive | Wilson | Sequential
+RateRule = Wilson | Sequential
+
+__all__ = [
+    "Adaptive",
+    "AnyRule",
+    "Early",
+    "Fixed",
+    "Outcome",
+    "RateRule",
+    "Rule",
+    "Sequential",
+    "Wilson",
+]
