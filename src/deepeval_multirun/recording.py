@@ -1,0 +1,55 @@
+"""Hands results to the pytest test that is running, if there is one.
+
+The plugin imports this in every pytest run, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from deepeval_multirun.results import Result
+
+Recorded = TypeVar("Recorded", bound="Result | Iterable[Result]")
+
+
+class RunningTest:
+    def __init__(self, node_id: str, receive: Callable[[Result], None]) -> None:
+        self.node_id = node_id
+        self.receive = receive
+        self._numbers: dict[str, int] = {}
+
+    def case_id(self, fingerprint: str) -> str:
+        """The node id for the test's first unnamed case, and a numbered one for each other."""
+        number = self._numbers.setdefault(fingerprint, len(self._numbers) + 1)
+        return self.node_id if number == 1 else f"{self.node_id}#{number}"
+
+
+# Not a context variable: the threads that a test starts belong to it too.
+_running: list[RunningTest] = []
+
+
+def running_test() -> RunningTest | None:
+    return _running[-1] if _running else None
+
+
+@contextmanager
+def running(test: RunningTest) -> Iterator[None]:
+    _running.append(test)
+    try:
+        yield
+    finally:
+        _running.remove(test)
+
+
+def record(result: Recorded) -> Recorded:
+    """Put one result, or a list of them, in the pytest summary and files. Returns what it got."""
+    from deepeval_multirun.results import as_list
+
+    results = as_list(result)
+    if test := running_test():
+        for each in results:
+            test.receive(each)
+    return result
