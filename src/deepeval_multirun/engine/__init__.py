@@ -1,0 +1,1 @@
+"""The trial loop, and the limits that trials run under. It knows nothing of DeepEval."""

@@ -1,0 +1,152 @@
+"""Tells a passing fault from a permanent one, by the shape of the error and with no SDK imported.
+
+| SDK | status | network errors derive from |
+|---|---|---|
+| openai, anthropic, litellm, ollama | `status_code` | `APIConnectionError`, `ConnectionError` |
+| google-genai | `code` | httpx's `TransportError`, aiohttp's `ClientConnectionError` |
+| botocore | `response["ResponseMetadata"]` | its own `ConnectionError`, `HTTPClientError` |
+| xai-sdk (gRPC) | `code().name` | |
+| httpx, requests; aiohttp | `response.status_code`; `status` | `TransportError`, `Timeout` |
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+
+from tenacity import RetryError
+
+from deepeval_multirun.text import one_line
+
+# A provider that asks for a longer wait has a quota used up, not a busy moment.
+LONGEST_PAUSE_SECONDS = 300
+
+_GRPC_STATUS = {
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "DEADLINE_EXCEEDED": 408,
+    "ABORTED": 409,
+    "RESOURCE_EXHAUSTED": 429,
+    "INTERNAL": 500,
+    "UNAVAILABLE": 503,
+}
+_PASSING_CLASSES = {
+    *("TimeoutError", "Timeout", "ConnectionError", "APIConnectionError", "TransportError"),
+    *("HTTPClientError", "ClientConnectionError", "ClientPayloadError", "ChunkedEncodingError"),
+    *("JSONDecodeError", "ValidationError", "APIResponseValidationError"),
+    *("LengthFinishReasonError", "UnusableReplyError"),
+}
+_FATAL_WORDS = re.compile(
+    "insufficient_quota|billing_error|spend_limit_reached|credit balance is too low"
+    "|model_not_found|model identifier is invalid"
+    "|API key not valid|Incorrect API key|key is (not configured|empty)"
+    "|Unable to locate credentials|PerDayPerProject"
+)
+
+
+class UnusableReplyError(Exception):
+    """The judge answered, but with nothing that can be counted. Worth asking again."""
+
+
+class Fault(Enum):
+    PASSING = auto()
+    PERMANENT = auto()
+    """It would meet this case again, such as a prompt that is too long."""
+    FATAL = auto()
+    """It would meet every case, such as a wrong key."""
+
+
+def classify(error: BaseException) -> Fault:
+    for link in _chain(error):
+        status, message = _status(link), str(link)
+        names = {cls.__name__ for cls in type(link).__mro__}
+        if status in (401, 402, 403, 404) or (retry_after(link) or 0) > LONGEST_PAUSE_SECONDS:
+            return Fault.FATAL
+        if not status and (names & _PASSING_CLASSES or "invalid JSON" in message):
+            return Fault.PASSING
+        if _FATAL_WORDS.search(f"{_code(link)} {message}"):
+            return Fault.FATAL
+        if status:
+            return Fault.PASSING if status in (408, 409, 429) or status >= 500 else Fault.PERMANENT
+    return Fault.PERMANENT
+
+
+def retry_after(error: BaseException) -> float | None:
+    """The seconds for which the provider asked us to wait."""
+    for link in _chain(error):
+        response = getattr(link, "response", None)
+        headers = _aws_metadata(link).get("HTTPHeaders") or getattr(response, "headers", None)
+        if not isinstance(headers := headers or getattr(link, "headers", None), Mapping):
+            continue
+        named = {str(name).lower(): str(value) for name, value in headers.items()}
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(named["retry-after-ms"]) / 1000)
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(named["retry-after"]))
+        with suppress(KeyError, ValueError):
+            return max(0.0, parsedate_to_datetime(named["retry-after"]).timestamp() - time.time())
+    return None
+
+
+def real_cause(error: BaseException) -> BaseException:
+    """The error inside any of tenacity's wrappers."""
+    return next(_chain(error))
+
+
+def describe(error: BaseException, redact: Callable[[str], str]) -> str:
+    cause = real_cause(error)
+    code = f" ({_code(cause)})" if _code(cause) not in str(cause) else ""
+    return one_line(redact(f"{type(cause).__name__}{code}: {cause}"), 1_000)
+
+
+def scrubbed(error: BaseException, redact: Callable[[str], str]) -> BaseException:
+    """The real cause, fit to be chained and printed: a provider's message may repeat the key."""
+    for link in _chain(error):
+        link.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in link.args)
+    cause = real_cause(error)
+    if _status(cause) or classify(cause) is not Fault.PERMANENT:
+        # An SDK's frames tell the user nothing, and pytest would print their arguments.
+        cause.__cause__ = cause.__traceback__ = None
+    return cause
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    link: BaseException | None = error
+    for _ in range(10):  # Causes can form a cycle.
+        if link is None:
+            return
+        if isinstance(link, RetryError) and link.last_attempt.failed:
+            link = link.last_attempt.exception()
+        else:
+            yield link
+            link = link.__cause__
+
+
+def _code(error: BaseException) -> str:
+    """The provider's own name for the fault: OpenAI's `code`, or one of Anthropic's two."""
+    names = (getattr(error, attribute, None) for attribute in ("code", "error_code", "type"))
+    return next((name for name in names if isinstance(name, str)), "")
+
+
+def _status(error: BaseException) -> int | None:
+    code = getattr(error, "code", None)
+    if callable(code) and "RpcError" in {cls.__name__ for cls in type(error).__mro__}:
+        return _GRPC_STATUS.get(code().name, 400)
+    candidates = (
+        getattr(error, "status_code", None),
+        code,
+        getattr(error, "status", None),
+        getattr(getattr(error, "response", None), "status_code", None),
+        _aws_metadata(error).get("HTTPStatusCode"),
+    )
+    return next((each for each in candidates if isinstance(each, int) and 400 <= each < 600), None)
+
+
+def _aws_metadata(error: BaseException) -> Mapping[str, object]:
+    response = getattr(error, "response", None)
+    return response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
