@@ -1,0 +1,121 @@
+"""Figures across cases."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Any, TypeVar
+
+from deepeval_multirun.checks import Given
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.records import Record, Series, known_total
+from deepeval_multirun.results import Result, to_records
+from deepeval_multirun.stats.intervals import wilson_interval
+from deepeval_multirun.stats.rules import Outcome
+
+__tracebackhide__ = True
+
+R = TypeVar("R", bound=Result)
+
+
+class ResultsAnalyzer:
+    """Takes results of any kind. A case with no verdict counts as an error and nothing else."""
+
+    @staticmethod
+    def calculate_overall_stats(results: Iterable[Result]) -> dict[str, Any]:
+        """Counts of cases, the pass rate with its 95% interval, the share of HIGH, and cost."""
+        return overall_stats(to_records(results))
+
+    @staticmethod
+    def get_low_confidence_cases(results: Iterable[R]) -> list[R]:
+        """The cases for a person to review."""
+        return _decided(results, lambda record: not record.confident)
+
+    @staticmethod
+    def get_failed_cases(results: Iterable[R]) -> list[R]:
+        return _decided(results, lambda record: not record.passed)
+
+    @staticmethod
+    def get_metric_stats(results: Iterable[Result]) -> dict[str, dict[str, Any]]:
+        """Per metric: the share of cases it passed, its mean score, and how often it was split."""
+        by_metric: defaultdict[str, list[Series]] = defaultdict(list)
+        for record in to_records(results):
+            for series in record.series:
+                if series.name and series.outcome:
+                    by_metric[series.name].append(series)
+        return {name: _metric_stats(cases) for name, cases in by_metric.items()}
+
+    @staticmethod
+    def pass_at_k(results: Iterable[Result], k: int) -> float:
+        """The chance that at least one of `k` trials passes, averaged over cases."""
+        return fmean(1 - _all_among(s.n - s.k, s.n, k) for s in _fixed_size(results, k))
+
+    @staticmethod
+    def pass_hat_k(results: Iterable[Result], k: int) -> float:
+        """The chance that all of `k` trials pass, averaged over cases."""
+        return fmean(_all_among(s.k, s.n, k) for s in _fixed_size(results, k))
+
+
+def overall_stats(records: Sequence[Record]) -> dict[str, Any]:
+    decided = [record for record in records if record.outcome]
+    passed = sum(record.passed for record in decided)
+    confident = sum(record.confident for record in decided)
+    return {
+        "total_cases": len(records),
+        "passed_cases": passed,
+        "failed_cases": len(decided) - passed,
+        "error_cases": len(records) - len(decided),
+        "high_confidence_cases": confident,
+        "low_confidence_cases": len(decided) - confident,
+        "overall_pass_rate": passed / len(decided) if decided else 0.0,
+        "pass_rate_interval": wilson_interval(passed, len(decided)) if decided else None,
+        "confidence_rate": confident / len(decided) if decided else 0.0,
+        "total_requests": sum(record.requests for record in records),
+        "total_cost": known_total(record.cost for record in records),
+    }
+
+
+def _decided(results: Iterable[R], wanted: Callable[[Record], bool]) -> list[R]:
+    listed = list(results)
+    pairs = zip(listed, to_records(listed), strict=True)
+    return [result for result, record in pairs if record.outcome and wanted(record)]
+
+
+def _metric_stats(cases: Sequence[Series]) -> dict[str, Any]:
+    judged = [series.outcome is Outcome.PASS for series in cases if not series.score_only]
+    scores = [score for series in cases if (score := series.mean_score) is not None]
+    return {
+        "cases": len(cases),
+        "pass_rate": fmean(judged) if judged else None,
+        "average_raw_score": fmean(scores) if scores else None,
+        "split_votes": sum(series.split for series in cases),
+        "cost": known_total(series.cost for series in cases),
+    }
+
+
+def _all_among(hits: int, trials: int, k: int) -> float:
+    """The unbiased estimate: the share of all sets of `k` trials that hold only hits."""
+    return math.comb(hits, k) / math.comb(trials, k)
+
+
+def _fixed_size(results: Iterable[Result], k: int) -> list[Series]:
+    k = Given("k", k).count()
+    cases = [
+        (record.key(series), series)
+        for record in to_records(results)
+        for series in record.series
+        if series.outcome and not series.score_only
+    ]
+    if not cases:
+        raise ConfigError("There are no decided results to estimate from.")
+    for key, series in cases:
+        if series.rule and series.rule.stops_early:
+            raise ConfigError(
+                f"{key!r} was drawn by a rule that stops early ({series.rule.name}), which biases "
+                "this estimate. Use run_case, run_suite or strategy='fixed'."
+            )
+        if series.n < k:
+            raise Given("k", k).refused(f"{key!r} has only {series.n} trials; lower k or draw more")
+    return [series for _, series in cases]

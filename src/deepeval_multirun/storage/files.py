@@ -1,0 +1,87 @@
+"""Reading and writing any of our files."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from deepeval_multirun.errors import ConfigError
+
+__tracebackhide__ = True
+
+PathLike = str | os.PathLike[str]
+MEGABYTE = 1_000_000
+
+
+def read_text(path: Path, what: str, limit: int) -> str:
+    """In whichever of JSON's encodings the file was saved."""
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise ConfigError(
+                f"The {what} {path} has {size / MEGABYTE:,.0f} MB, over the limit of "
+                f"{limit // MEGABYTE} MB. Split the suite over several files."
+            )
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"The {what} {path} is damaged at line {line}: it is not valid {error.encoding}. "
+            "Save it as UTF-8, or restore it."
+        ) from None
+
+
+def check_writable(path: Path, source: str) -> None:
+    """Fail now, before any money is spent, if `path` could not be written later."""
+    if path.suffix == ".py":
+        raise ConfigError(f"{source} would overwrite the Python file {path}. Give another path.")
+    with writing(path, source):
+        if path.exists():
+            path.open("ab").close()
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            path.unlink()
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    with writing(path, "path"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(encoded(text))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def encoded(text: str) -> bytes:
+    # Half of a surrogate pair becomes \udXXX, which is also how JSON spells it.
+    return text.encode("utf-8", "backslashreplace")
+
+
+@contextmanager
+def writing(path: Path, source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write {path} ({source}): {error.strerror}. Give a file in a writable folder."
+        ) from None
+
+
+def write_report(path: Path, text: str, source: str) -> None:
+    """In place, since the path may be a file that CI provides, such as GITHUB_STEP_SUMMARY."""
+    with writing(path, source):
+        path.write_bytes(encoded(text))

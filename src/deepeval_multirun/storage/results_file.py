@@ -1,0 +1,76 @@
+"""The results file: JSON Lines, one record a line, written as each case finishes."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+from deepeval_multirun.errors import ConfigError, MultiRunWarning
+from deepeval_multirun.records import Record
+from deepeval_multirun.results import Result, from_record, to_records
+from deepeval_multirun.storage import codec, files
+
+__tracebackhide__ = True
+
+VERSION = 1
+SIZE_LIMIT = 500 * files.MEGABYTE
+
+
+class ResultsWriter:
+    """An older file at the path survives until there is something to put in its place."""
+
+    def __init__(self, path: files.PathLike, source: str) -> None:
+        self._path, self._source = Path(path).absolute(), source
+        self._mode = "wb"
+        files.check_writable(self._path, source)
+
+    def append(self, *records: Record) -> None:
+        with files.writing(self._path, self._source), self._path.open(self._mode) as file:
+            self._mode = "ab"
+            file.writelines(files.encoded(_line(record)) for record in records)
+
+
+def save_results(results: Iterable[Result], path: files.PathLike) -> None:
+    """Write results of any kind to a file that `load_results` and the command can read."""
+    files.write_atomically(Path(path), "".join(map(_line, to_records(results))))
+
+
+def load_results(path: files.PathLike) -> list[Result]:
+    """The results in a file, as `ResultsAnalyzer` and the gate take them."""
+    return [from_record(record) for record in read_records(Path(path))]
+
+
+def read_records(path: Path) -> list[Record]:
+    lines = files.read_text(path, "results file", SIZE_LIMIT).split("\n")
+    records = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            if line.strip():
+                records.append(_parse(line))
+        except codec.NewerVersionError as error:
+            raise ConfigError(f"Line {number} of the results file {path} {error}") from None
+        except (ValueError, RecursionError) as error:
+            not_json = isinstance(error, json.JSONDecodeError)
+            if not_json and number == len(lines) and line.startswith("{"):
+                torn = f"Skipped line {number} of {path}: it was cut off while being written."
+                warnings.warn(torn, MultiRunWarning, stacklevel=3)
+                break
+            problem = "it is not valid JSON" if not_json else error
+            raise ConfigError(
+                f"The results file {path} is damaged at line {number}: {problem}. "
+                "Mend or delete that line."
+            ) from None
+    return records
+
+
+def _line(record: Record) -> str:
+    # All ASCII, so that a crash cannot cut a character in two.
+    return json.dumps({"version": VERSION, **codec.to_plain(record)}) + "\n"
+
+
+def _parse(line: str) -> Record:
+    plain = json.loads(line)
+    codec.check_version(plain.get("version") if isinstance(plain, dict) else None, VERSION)
+    return codec.from_plain(Record, plain)
