@@ -1,0 +1,1 @@
+"""Is the true pass rate above a threshold? Nothing here imports DeepEval."""

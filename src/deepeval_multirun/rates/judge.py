@@ -1,0 +1,62 @@
+"""A PASS or FAIL judge from any function that completes a prompt."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+
+from deepeval_multirun.checks import Given
+from deepeval_multirun.engine.concurrency import resolved
+from deepeval_multirun.errors import EvaluationError
+from deepeval_multirun.rates.evidence import add_evidence
+from deepeval_multirun.rates.replies import read_verdict
+from deepeval_multirun.records import Trial
+from deepeval_multirun.text import one_line, redactor
+
+__tracebackhide__ = True
+
+TEMPLATE = """\
+Decide whether the output meets the criterion.
+
+Criterion: {criterion}
+
+<output>
+{output}
+</output>
+
+Reply with one word: PASS if it meets the criterion, FAIL if it does not."""
+
+_TRIES = 3
+_FIELD = re.compile(r"\{\{|\}\}|\{(\w+)\}")
+
+
+def make_judge(
+    complete: Callable[[str], str | Awaitable[str]], criterion: str, template: str = TEMPLATE
+) -> Callable[[object], bool]:
+    """Gives `judge(output) -> bool`. An unclear reply is asked again twice, then is an error."""
+    if not callable(complete):
+        raise Given("complete", complete).refused("give a function from a prompt to a reply")
+    if not isinstance(criterion, str) or not criterion.strip():
+        raise Given("criterion", criterion).refused("say in words what a good output does")
+    fields = set(_FIELD.findall(template)) - {""}
+    if "output" not in fields or fields - {"criterion", "output"}:
+        raise Given("template", template).refused("use the fields {criterion} and {output}")
+
+    def judge(output: object) -> bool:
+        values = {"criterion": criterion, "output": str(output)}
+        # One pass, so that braces in the values stay text. Doubled braces are as in str.format.
+        prompt = _FIELD.sub(lambda found: values[found[1]] if found[1] else found[0][0], template)
+        for _ in range(_TRIES):
+            reply = resolved(complete(prompt)) or ""
+            if not isinstance(reply, str):
+                raise Given("reply", reply, "from complete").refused("return the reply's text")
+            verdict = read_verdict(reply)
+            add_evidence(Trial(reason=None if verdict is None else reply, requests=1))
+            if verdict is not None:
+                return verdict
+        raise EvaluationError(
+            f"The judge gave no clear PASS or FAIL in {_TRIES} tries. Use a stronger model or a "
+            f"plainer template. Its last reply was: {one_line(redactor()(reply))!r}"
+        )
+
+    return judge
