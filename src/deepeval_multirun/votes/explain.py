@@ -1,0 +1,54 @@
+"""Puts votes into words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.text import one_line, plural, redactor
+
+_REASONS_SHOWN = 3
+_SCORES_SHOWN = 21
+
+
+def explain_failure(record: Record, display_names: dict[str, str]) -> str:
+    failed = [each for each in record.series if each.outcome is Outcome.FAIL and not each.advisory]
+    lines = [line for each in failed for line in _explain(each, display_names[each.name])]
+    if len(record.series) > 1:
+        lines.append(f"{len(failed)} of {plural(len(record.series), 'metric')} failed.")
+    return redactor()("\n".join(lines))
+
+
+def summarise(series: Series) -> str:
+    """The reason that DeepEval's own tables show."""
+    if series.score_only:
+        return " ".join([f"Mean of {plural(series.n, 'vote')}.", *series.reasons(None)[:1]])
+    return " ".join([f"{_count(series)}.", *series.reasons(series.outcome is Outcome.PASS)[:1]])
+
+
+def _count(series: Series) -> str:
+    assert series.rule
+    return (
+        f"{series.k} of {plural(series.n, 'vote')} passed, {series.rule.describe()} needed "
+        f"({'high' if series.confident else 'low'} confidence)"
+    )
+
+
+def _explain(series: Series, display_name: str) -> Iterator[str]:
+    name = series.name
+    if display_name not in name and display_name != "Base Metric":
+        name = display_name if name in display_name else f"{display_name} ({name})"
+    yield f"{one_line(name)} failed: {_count(series)}"
+    scores = ", ".join(f"{round(score, 3):g}" for score in series.scores[:_SCORES_SHOWN])
+    more = ", ..." if series.n > _SCORES_SHOWN else ""
+    yield f"  scores: {scores}{more} (mean {series.mean_score:.2f}, threshold {series.threshold})"
+    yield from _side("failing votes said", series.reasons(False))
+    yield from _side("passing votes said", series.reasons(True))
+    yield from _side("errors, not counted as votes", list(dict.fromkeys(series.errors)))
+
+
+def _side(heading: str, texts: Sequence[str]) -> Iterator[str]:
+    if texts:
+        yield f"  {heading}:"
+        yield from (f"    - {one_line(text, 1_000)}" for text in texts[:_REASONS_SHOWN])
