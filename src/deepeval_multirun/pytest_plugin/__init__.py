@@ -1,0 +1,68 @@
+"""The pytest plugin. Its hooks only wire; each part is imported when a run first needs it.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+import pytest
+
+from deepeval_multirun.pytest_plugin import options
+from deepeval_multirun.pytest_plugin.collector import Collector
+
+_COLLECTOR = pytest.StashKey[Collector]()
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    options.add(parser, pluginmanager)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "llm(max_runs=5, min_passes=4, threshold=None): run the test until it has min_passes "
+        "passes or cannot get them; with threshold, until its pass rate is clearly above or below.",
+    )
+    collector = config.stash[_COLLECTOR] = Collector(config)
+    config.pluginmanager.register(collector, "multirun-collector")
+    with options.as_usage_error():
+        if options.any_given(config, options.RERUN_COUNTS):
+            from deepeval_multirun.pytest_plugin.marker import standing_rule
+
+            standing_rule(config)
+        if options.any_given(config, options.FILES) and not collector.is_worker:
+            collector.outputs()
+        if options.given(config, "multirun"):
+            _vote_everywhere(config)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not (marked := [item for item in items if item.get_closest_marker("llm")]):
+        return
+    from deepeval_multirun.pytest_plugin.marker import rules_for
+    from deepeval_multirun.pytest_plugin.reruns import Reruns
+
+    collector = config.stash[_COLLECTOR]
+    try:
+        with options.as_usage_error():
+            rules = rules_for(marked, config)
+    except pytest.UsageError as error:
+        items.clear()
+        collector.refuse(error)
+    else:
+        # Registered this late, it comes before every other rerun plugin, in any load order.
+        config.pluginmanager.register(Reruns(rules, collector))
+
+
+def _vote_everywhere(config: pytest.Config) -> None:
+    from deepeval_multirun.engine.limits import Limits
+    from deepeval_multirun.settings import Settings
+    from deepeval_multirun.votes.takeover import every_assert_test_voting
+
+    Limits(Settings.read({}))  # A bad setting is one usage error, not a failure of every test.
+    undo = ExitStack()
+    undo.enter_context(every_assert_test_voting())
+    config.add_cleanup(undo.close)

@@ -1,0 +1,103 @@
+"""Takes records from running tests to the one process that writes. On in every pytest run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from deepeval_multirun.recording import RunningTest, running
+
+if TYPE_CHECKING:
+    from deepeval_multirun.pytest_plugin.outputs import Outputs
+    from deepeval_multirun.records import Record
+    from deepeval_multirun.results import Result
+
+_RECORDS = "multirun_records"
+_USAGE_ERROR = "multirun_usage_error"
+
+
+class Collector:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.is_worker = hasattr(config, "workerinput")
+        self._outputs: Outputs | None = None
+        self._received: dict[int, Result] = {}
+        self._of_this_test: list[Record] = []
+        self._keys_of_this_test: set[str] = set()
+        self._unsent: list[str] = []
+
+    def outputs(self) -> Outputs:
+        if self._outputs is None:
+            from deepeval_multirun.pytest_plugin.outputs import Outputs
+
+            self._outputs = Outputs(self._config)
+            self._config.pluginmanager.register(self._outputs, "multirun-outputs")
+        return self._outputs
+
+    def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
+        """Results made inside belong to `item`, or to one run of it."""
+
+        def receive(result: Result) -> None:
+            if self._received.get(id(result)) is not result:
+                self._received[id(result)] = result
+                retry = getattr(item, "execution_count", 1)  # From pytest-rerunfailures.
+                self.add(item, result.to_record(), run or (retry if retry > 1 else None))
+
+        return running(RunningTest(stable_id(item), receive))
+
+    def add(self, item: pytest.Item, record: Record, run: int | None = None) -> None:
+        from deepeval_multirun.pytest_plugin.labels import labelled
+        from deepeval_multirun.storage.codec import to_plain
+
+        record = labelled(record, stable_id(item), run, self._keys_of_this_test)
+        self._of_this_test.append(record)
+        # One route with or without xdist, so both give the same records, with keys hidden.
+        message = json.dumps(to_plain(record))
+        if self.is_worker:
+            self._unsent.append(message)
+        else:
+            self.outputs().receive(message)
+
+    def refuse(self, error: pytest.UsageError) -> None:
+        """Raised in an xdist worker, a usage error would look like a crash."""
+        if not self.is_worker:
+            raise error
+        self._config.workeroutput[_USAGE_ERROR] = str(error)  # type: ignore[attr-defined]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._of_this_test, self._keys_of_this_test = [], set()
+        with self.watching(item):
+            return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "teardown" and self._of_this_test:
+            from deepeval_multirun.pytest_plugin.labels import junit_properties
+
+            report.user_properties.extend(junit_properties(self._of_this_test))
+        if self._unsent:
+            vars(report)[_RECORDS], self._unsent = self._unsent, []
+        elif not self.is_worker:
+            for message in vars(report).pop(_RECORDS, ()):
+                self.outputs().receive(message)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        from deepeval_multirun.engine.ledger import remove_ledger
+
+        self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
+        if message := getattr(node, "workeroutput", {}).get(_USAGE_ERROR):
+            raise pytest.UsageError(message)
+
+
+def stable_id(item: pytest.Item) -> str:
+    """The node id without the "@group" that xdist's loadgroup mode appends."""
+    node_id = item.nodeid
+    return (
+        node_id if node_id.endswith(item.name) or "@" not in node_id else node_id.rpartition("@")[0]
+    )

@@ -1,0 +1,32 @@
+"""Ties a test's records to it: stable ids, and counts for JUnit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from deepeval_multirun.records import Record, known_total
+
+
+def labelled(record: Record, test: str, run: int | None, taken: set[str]) -> Record:
+    """Repeats are numbered within their own test, so the order of tests plays no part."""
+    base = f"{record.id} (run {run})" if run else record.id
+    record, repeats = replace(record, id=base, test=test, run=run), 1
+    while not taken.isdisjoint(map(record.key, record.series)):
+        repeats += 1
+        record = replace(record, id=f"{base} ({repeats})")
+    taken.update(map(record.key, record.series))
+    return record
+
+
+def junit_properties(records: Sequence[Record]) -> Iterator[tuple[str, object]]:
+    for kind, trials in (("reruns", "runs"), ("votes", "votes"), ("rate", "samples")):
+        if series := [each for record in records if record.kind == kind for each in record.series]:
+            yield f"multirun_{trials}", sum(each.n for each in series)
+            yield f"multirun_{trials}_passed", sum(each.k for each in series)
+    if voted := [record for record in records if record.kind == "votes"]:
+        yield "multirun_low_confidence", sum(not record.confident for record in voted)
+    if requests := sum(record.requests for record in records):
+        yield "multirun_requests", requests
+    if (cost := known_total(record.cost for record in records)) is not None:
+        yield "multirun_cost", round(cost, 8)

@@ -1,0 +1,86 @@
+"""Command-line options and their ini twins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import pytest
+
+from deepeval_multirun.errors import ConfigError
+
+RERUN_COUNTS = {
+    "llm_flaky_max_runs": "the most runs of a test marked llm (default 5)",
+    "llm_flaky_min_passes": "the passes that it needs (default: one fewer than the runs)",
+}
+_LLM_FLAKY = RERUN_COUNTS | {
+    "llm_flaky_exclude_marker": "a test with this marker too runs once (default langsmith_dataset)",
+    "llm_flaky_title": "the summary's title (default LLM TESTS SUMMARY)",
+}
+FILES = {
+    "multirun_results": "write each case's record to this JSON Lines file",
+    "multirun_html": "write a page for review",
+    "multirun_markdown": "write a short Markdown summary",
+    "multirun_baseline": "fail the run if it regressed against this baseline",
+    "multirun_save_baseline": "put this run's cases in this baseline",
+}
+# A stored expectation changes only when someone asks for it.
+_NO_INI = ("multirun_save_baseline", "no_llm_flaky_report")
+
+
+def add(parser: pytest.Parser, plugins: pytest.PytestPluginManager) -> None:
+    group = parser.getgroup("multirun", "LLM tests (deepeval-multirun)")
+    vote_help = "let the judge vote in every deepeval.assert_test call"
+    group.addoption("--multirun", action="store_true", default=None, help=vote_help)
+    parser.addini("multirun", vote_help, type="bool", default=False)
+    for name, text in FILES.items():
+        group.addoption(flag(name), metavar="PATH", help=text)
+    if not _replace_llm_flaky(plugins):
+        for name, text in _LLM_FLAKY.items():
+            group.addoption(flag(name), metavar="N" if name in RERUN_COUNTS else "TEXT", help=text)
+        group.addoption("--no-llm-flaky-report", action="store_true", help="hide the summary")
+    for name, text in (_LLM_FLAKY | FILES).items():
+        if name not in _NO_INI:
+            parser.addini(name, text, default="")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def given(config: pytest.Config, name: str) -> tuple[str, str, str] | None:
+    """An option as (the name that the user typed, its value, its source); None if it is unset."""
+    if (value := config.getoption(name)) is not None and str(value).strip():
+        return flag(name), str(value).strip(), "command line"
+    try:
+        value = name not in _NO_INI and config.getini(name)
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"The ini option {name} cannot be used: {error}") from None
+    return (name, str(value).strip(), "ini file") if value and str(value).strip() else None
+
+
+def text(config: pytest.Config, name: str, default: str) -> str:
+    return found[1] if (found := given(config, name)) else default
+
+
+def any_given(config: pytest.Config, names: Iterable[str]) -> bool:
+    return any(given(config, name) for name in names)
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _replace_llm_flaky(plugins: pytest.PytestPluginManager) -> bool:
+    """Switch llm-flaky off. True if it loaded first, and so has added the options we share."""
+    names = ("llm_flaky", "llm_flaky.plugin")
+    loaded = any(plugins.has_plugin(name) for name in names)
+    for name in names:
+        if plugins.has_plugin(name):
+            plugins.unregister(name=name)
+        plugins.register(object(), name)  # Takes the name. Merely blocked, `-p` would load it.
+    return loaded

@@ -1,0 +1,64 @@
+"""Makes one outcome of a test's runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from deepeval_multirun.pytest_plugin.run import Run
+from deepeval_multirun.rates.explain import explain
+from deepeval_multirun.records import Record
+from deepeval_multirun.stats.rules import Early
+from deepeval_multirun.text import plural
+
+_MOST_FAILURES_SHOWN = 10
+
+
+def run_to_show(record: Record, runs: Sequence[Run]) -> Run:
+    """The last run that agrees with the verdict. On a failure it is made to speak for them all."""
+    agreeing = record.passed if record.outcome else None
+    like_it = [(n, run) for n, run in enumerate(runs, start=1) if run.trial.passed is agreeing]
+    shown = like_it[-1][1] if like_it else runs[-1]
+    if agreeing is False:
+        _explain_on(shown, _headline(record), like_it)
+    shown.report.duration = sum(run.report.duration for run in runs)
+    return shown
+
+
+def _headline(record: Record) -> str:
+    (runs,) = record.series
+    if isinstance(runs.rule, Early):
+        return (
+            f"Passed {runs.k} of {plural(len(runs.trials), 'run')}, {runs.rule.describe()} needed"
+        )
+    return explain(record, "max_runs", reasons=0).removeprefix(f"{record.id}: ")
+
+
+def _explain_on(shown: Run, headline: str, failures: Sequence[tuple[int, Run]]) -> None:
+    report = shown.report
+    alike: dict[tuple[object, str], list[int]] = {}
+    texts = {}
+    for number, run in failures:
+        line = getattr(getattr(run.report.longrepr, "reprcrash", None), "lineno", None)
+        alike.setdefault(key := (line, run.message), []).append(number)
+        texts[key] = run.report.longreprtext
+    own = key if failures else None
+    others = [key for key in alike if key != own]
+    sections = [(f"failure in {_runs(alike[k])}", texts[k]) for k in others[:_MOST_FAILURES_SHOWN]]
+    if len(others) > _MOST_FAILURES_SHOWN:
+        sections.append((f"and {len(others) - _MOST_FAILURES_SHOWN} more distinct failures", ""))
+    which = f"\nThe first failure shown is from {_runs(alike[own])}." if own else ""
+    sections.append(("llm", headline + ("." if headline[-1] != "." else "") + which))
+
+    report.outcome = "failed"
+    if (crash := getattr(report.longrepr, "reprcrash", None)) is None:
+        report.longrepr = "\n\n".join(
+            [report.longreprtext, *(text for _, text in sections)]
+        ).strip()
+        return
+    crash.message = f"{headline.splitlines()[0].rstrip('.')}: {crash.message}"
+    for title, text in sections:
+        report.longrepr.addsection(title, text)  # type: ignore[union-attr]
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    return f"run{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers))}"

@@ -1,0 +1,147 @@
+"""The end of the line for records: the results file, the gate, the reports and the summary."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from deepeval_multirun import gate
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.pytest_plugin import options
+from deepeval_multirun.records import Record
+from deepeval_multirun.reports.html import render_html
+from deepeval_multirun.reports.markdown import render_markdown
+from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.reports.terminal import Line, Terminal
+from deepeval_multirun.storage import codec, files
+from deepeval_multirun.storage.baseline import read_baseline, write_baseline
+from deepeval_multirun.storage.results_file import ResultsWriter
+from deepeval_multirun.text import plural
+
+if TYPE_CHECKING:
+    from _pytest.terminal import TerminalReporter
+
+_RESULTS, _BASELINE, _SAVE = "multirun_results", "multirun_baseline", "multirun_save_baseline"
+_RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
+_COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+_OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
+
+
+class Outputs:
+    def __init__(self, config: pytest.Config) -> None:
+        """Refuses a path or a baseline that cannot be used, before any test has run."""
+        self._config = config
+        self._paths = paths = _paths(config)
+        self._baselines = {
+            name: read_baseline(paths[name]) for name in (_BASELINE, _SAVE) if name in paths
+        }
+        for name in paths.keys() - {_BASELINE, _RESULTS}:
+            files.check_writable(paths[name], options.flag(name))
+        results = paths.get(_RESULTS)
+        self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
+        self._records: list[Record] = []
+        self._comparison: gate.Comparison | None = None
+        self._messages: list[Line] = []
+
+    def receive(self, message: str) -> None:
+        record = codec.from_plain(Record, json.loads(message))
+        self._records.append(record)
+        if self._writer:
+            self._writer.append(record)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not self._records and (
+            session.exitstatus not in _COMPLETE or self._config.option.collectonly
+        ):
+            return  # Nothing ran, so the last run's files stay.
+        for step in (self._gate, self._write_reports):
+            try:
+                step(session)
+            except ConfigError as error:
+                self._messages.append(Line(f"ERROR: {error}", "red"))
+                session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
+        config, writer = self._config, self._config.get_terminal_writer()
+        terminal = Terminal(writer.fullwidth, sys.stdout.encoding)
+        lines: list[Line] = []
+        if not config.getoption("no_llm_flaky_report"):
+            lines += terminal.summary(Summary(self._records))
+            if any(each.kind == "reruns" and each.series[0].n > 1 for each in self._records):
+                lines.append(Line(_OPT_OUT))
+        ending: Iterable[Line] = terminal.gate(self._comparison) if self._comparison else ()
+        ending = [*ending, *(Line(terminal.safe(text, 2_000), c) for text, c in self._messages)]
+        lines += [Line(), *ending] if lines and ending else ending
+        if lines:
+            terminalreporter.section(options.text(config, "llm_flaky_title", "LLM TESTS SUMMARY"))
+        for text, colour in lines:
+            terminalreporter.line(text, **({colour: True} if colour else {}))
+
+    def _gate(self, session: pytest.Session) -> None:
+        complete = session.exitstatus in _COMPLETE and not (
+            session.shouldfail or session.shouldstop
+        )
+        if (baseline := self._baselines.get(_BASELINE)) is not None:
+            self._comparison = gate.compare(self._records, baseline)
+        elif _BASELINE in self._paths:
+            self._say(
+                f"There is no baseline {self._shown(_BASELINE)} yet, so nothing was compared."
+            )
+        regressed = bool(self._comparison and self._comparison.regressions)
+        if regressed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if _SAVE not in self._paths:
+            return
+        if regressed:
+            self._say(
+                "The baseline was not saved, as the run regressed. To accept the drop, run "
+                "--multirun-save-baseline without --multirun-baseline."
+            )
+        elif not complete:
+            self._say("The baseline was not saved, as the run was cut short.")
+        elif entries := gate.entries_of(self._records):
+            write_baseline((self._baselines[_SAVE] or {}) | entries, self._paths[_SAVE])
+            self._say(f"Saved {plural(len(entries), 'count')} to {self._shown(_SAVE)}", None)
+        else:
+            self._say("The baseline was not saved, as no test voted, was rerun or recorded a rate.")
+
+    def _write_reports(self, session: pytest.Session) -> None:
+        if self._writer:
+            self._writer.append()  # A run with no records must not leave an older run's file.
+        for name, render in _RENDERERS.items():
+            if path := self._paths.get(name):
+                text = render(Summary(self._records, self._comparison))
+                files.write_report(path, text, options.flag(name))
+        for name in (_RESULTS, *_RENDERERS):
+            if name in self._paths:
+                self._say(f"Wrote {self._shown(name)}", None)
+
+    def _say(self, text: str, colour: str | None = "yellow") -> None:
+        self._messages.append(Line(text, colour))
+
+    def _shown(self, name: str) -> str:
+        return str(self._paths[name]).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
+
+
+def _paths(config: pytest.Config) -> dict[str, Path]:
+    """A path on the command line starts where pytest was called; one in an ini file, beside it."""
+    paths: dict[str, Path] = {}
+    for name in options.FILES:
+        if not (found := options.given(config, name)):
+            continue
+        typed, value, source = found
+        beside_ini = source == "ini file" and config.inipath and config.inipath.parent
+        path = ((beside_ini or config.invocation_params.dir) / Path(value).expanduser()).resolve()
+        for other, taken in paths.items():
+            if taken == path and {name, other} != {_BASELINE, _SAVE}:
+                raise ConfigError(
+                    f"{typed} and {options.flag(other)} both name {path}. Give two paths."
+                )
+        paths[name] = path
+    return paths

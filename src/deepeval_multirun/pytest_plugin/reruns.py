@@ -1,0 +1,117 @@
+"""Runs a marked test until its rule is satisfied, and logs one set of reports."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import pytest
+
+from deepeval_multirun.engine.tally import Tally, no_verdict
+from deepeval_multirun.errors import MultiRunError
+from deepeval_multirun.pytest_plugin.collector import Collector, stable_id
+from deepeval_multirun.pytest_plugin.marker import RerunRule
+from deepeval_multirun.pytest_plugin.outcome import run_to_show
+from deepeval_multirun.pytest_plugin.run import Run, renew, set_up_and_call, tear_down
+from deepeval_multirun.records import Record
+
+_OUR_ERROR = pytest.StashKey[bool]()
+_TIMEOUT = pytest.StashKey[Any]()
+
+
+class Reruns:
+    def __init__(self, rules: dict[pytest.Item, RerunRule], collector: Collector) -> None:
+        self._rules, self._collector = rules, collector
+
+    # Not `tryfirst`: that would pre-empt DeepEval's hook, which names its test cases.
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> bool | None:
+        if item not in self._rules or item.config.getoption("setuponly", False):
+            return None
+        hooks = item.ihook
+        hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        tally = Tally(self._rules[item])
+        with _deepeval_cache_off():
+            runs, teardowns = self._run_all(item, tally)
+        for report in self._conclude(item, tally, runs).reports:
+            hooks.pytest_runtest_logreport(report=report)
+        stopping = item.session.shouldfail or item.session.shouldstop
+        teardowns.insert(0, tear_down(item, keeping=None if stopping else nextitem))
+        hooks.pytest_runtest_logreport(
+            report=next((t for t in teardowns if t.failed), teardowns[0])
+        )
+        hooks.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.excinfo and _is_ours(call.excinfo.value):
+            item.stash[_OUR_ERROR] = True
+        return report
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
+        item.stash[_TIMEOUT] = settings
+
+    def _run_all(
+        self, item: pytest.Item, tally: Tally
+    ) -> tuple[list[Run], list[pytest.TestReport]]:
+        """The last run is left standing, for a teardown that knows the next test."""
+        runs: list[Run] = []
+        teardowns = []
+        user_properties = list(item.user_properties)
+        for number in chain.from_iterable(tally.waves()):
+            if runs:
+                teardowns.append(tear_down(item, keeping=item.parent))
+                renew(item, user_properties)
+                _restart_timeout(item)
+            with self._collector.watching(item, run=number):
+                runs.append(run := set_up_and_call(item))
+            if run.report.skipped or _OUR_ERROR in item.stash:
+                break
+            tally.add([run.trial])
+        return runs, teardowns
+
+    def _conclude(self, item: pytest.Item, tally: Tally, runs: list[Run]) -> Run:
+        """Record the test, and give the run whose reports stand for it."""
+        last, series = runs[-1], tally.series()
+        if last.report.skipped:  # An expected failure is reported as skipped too.
+            return last
+        ended = _OUR_ERROR in item.stash
+        error = None
+        if ended:
+            series, error = replace(series, outcome=None), last.message
+        elif not series.outcome:
+            error = no_verdict("the test", series, "runs")
+        record = Record.of_one(stable_id(item), "reruns", series, error=error)
+        self._collector.add(item, record)
+        return last if ended else run_to_show(record, runs)
+
+
+def _is_ours(error: BaseException) -> bool:
+    """An outage, the budget or a bad setting, perhaps inside a task group's exception group."""
+    grouped = error.exceptions if "ExceptionGroup" in type(error).__name__ else ()  # type: ignore[attr-defined]
+    return isinstance(error, MultiRunError) or any(map(_is_ours, grouped))
+
+
+def _restart_timeout(item: pytest.Item) -> None:
+    """pytest-timeout sets one timer for the test, and drops it at the first failure."""
+    if (settings := item.stash.get(_TIMEOUT, None)) and not settings.func_only:
+        item.config.hook.pytest_timeout_cancel_timer(item=item)
+        item.config.hook.pytest_timeout_set_timer(item=item, settings=settings)
+
+
+def _deepeval_cache_off() -> AbstractContextManager[None]:
+    if "deepeval" not in sys.modules:
+        return nullcontext()
+    from deepeval_multirun.votes.cache import cache_off
+
+    return cache_off()

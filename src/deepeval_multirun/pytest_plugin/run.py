@@ -1,0 +1,95 @@
+"""One run of a test, isolated from the others and logged nowhere. All use of pytest's internals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+from _pytest.runner import call_and_report
+
+from deepeval_multirun.records import Trial
+from deepeval_multirun.text import printable
+
+
+@dataclass(frozen=True)
+class Run:
+    reports: list[pytest.TestReport]
+    """Of the setup and, if that passed, of the call."""
+
+    @property
+    def report(self) -> pytest.TestReport:
+        return self.reports[-1]
+
+    @property
+    def message(self) -> str:
+        crash = getattr(self.report.longrepr, "reprcrash", None)
+        return printable(crash.message if crash else self.report.longreprtext, 4_000)
+
+    @property
+    def trial(self) -> Trial:
+        if self.report.when == "setup":
+            return Trial(error=self.message)
+        # The test did pass. A strict xfail judges the outcome of all the runs, not of this one.
+        if self.report.passed or str(self.report.longrepr).startswith("[XPASS(strict)]"):
+            return Trial(passed=True)
+        return Trial(passed=False, reason=self.message)
+
+
+def set_up_and_call(item: pytest.Item) -> Run:
+    with _subtest_reports(item) as subtests:
+        reports = [call_and_report(item, "setup", log=False)]
+        if reports[0].passed:
+            reports.append(call_and_report(item, "call", log=False))
+    failed = next((report for report in subtests if report.failed), None)
+    if failed and reports[-1].passed:
+        reports[-1].outcome, reports[-1].longrepr = "failed", failed.longrepr
+    return Run(reports)
+
+
+def tear_down(item: Any, keeping: object) -> pytest.TestReport:
+    """Tear down all that the node `keeping` does not need: the next test, or the test's parent."""
+    report = call_and_report(item, "teardown", log=False, nextitem=keeping)
+    if hasattr(item, "_request"):
+        item._request, item.funcargs = False, None
+    return report
+
+
+def renew(item: Any, user_properties: list[tuple[str, object]]) -> None:
+    """Forget the last run: its fixtures, its output and its instance of the test's class."""
+    if hasattr(item, "_request"):
+        item._initrequest()
+    item._report_sections.clear()
+    item.user_properties[:] = user_properties
+    if getattr(item, "cls", None):
+        vars(item).pop("_instance", None)
+        item._obj = None
+
+
+class _HoldingHooks:
+    def __init__(self, hooks: object, held: list[pytest.TestReport]) -> None:
+        self._hooks, self._held = hooks, held
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._held.append(report)
+
+
+@contextmanager
+def _subtest_reports(item: pytest.Item) -> Iterator[list[pytest.TestReport]]:
+    """Subtests log their own reports whatever `log` says, so hold them back."""
+    held: list[pytest.TestReport] = []
+    hooks_for = item.session.gethookproxy
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(
+            vars(item.session), "gethookproxy", lambda at: _HoldingHooks(hooks_for(at), held)
+        )
+        yield held
+    # pytest 9 would also fail a test for the failed subtests of any of its runs.
+    subtests = item.config.pluginmanager.get_plugin("subtests")
+    if key := getattr(subtests, "failed_subtests_key", None):
+        item.config.stash[key].clear()

@@ -1,0 +1,1 @@
+"""Records for people: in a terminal, in Markdown and as a page."""
