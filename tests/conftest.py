@@ -1,0 +1,59 @@
+import os
+import pkgutil
+from importlib import import_module
+
+os.environ["DEEPEVAL_TELEMETRY_OPT_OUT"] = "1"
+os.environ["DEEPEVAL_DISABLE_DOTENV"] = "1"
+
+import pytest
+from hypothesis import settings
+
+import deepeval_multirun
+from deepeval_multirun.engine import ledger, retries
+from tests.support.programs import ROOT
+from tests.support.server import JudgeServer
+
+# pytester forgets the modules that an in-process run imported, and some cannot be imported twice.
+for module in pkgutil.walk_packages(deepeval_multirun.__path__, "deepeval_multirun."):
+    import_module(module.name)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_INHERITED = ("MULTIRUN_", "ENABLE_MULTIRUN", "FLAKY_", "OPENAI_", "ANTHROPIC_", "PYTEST_XDIST_")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    """No key, setting or limit from outside, no waiting between runs, and a folder of its own."""
+    before = dict(os.environ)
+    for name in before:
+        if name.upper().startswith(_INHERITED):
+            del os.environ[name]
+    # Without cached bytecode, every child pytest would spend seconds rewriting DeepEval.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.update(MULTIRUN_RATE_LIMIT_DELAY="0", COLUMNS="120")
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.chdir(tmp_path)
+    ledger._ledger.cache_clear()
+    yield
+    monkeypatch.undo()
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with JudgeServer() as server:
+        monkeypatch.setenv("OPENAI_API_KEY", "simulated-key-0123456789")
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def suite(pytester, monkeypatch):
+    """pytester, with `tests.support` importable from the suite that it runs."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
+    return pytester

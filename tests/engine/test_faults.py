@@ -1,0 +1,85 @@
+"""Errors of SDKs that are not installed here are rebuilt in the shape that their source gives."""
+
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
+
+import grpc
+import pytest
+import tenacity
+
+from deepeval_multirun.engine.faults import Fault, classify, describe, retry_after
+
+
+def shaped(*bases, message="", **attributes):
+    cls = Exception
+    for name in bases:
+        cls = type(name, (cls,), {})
+    error = cls(message)
+    vars(error).update(attributes)
+    return error
+
+
+def gemini(code, message=""):
+    return shaped("APIError", "ClientError", message=message, code=code, status="SOME_STATUS")
+
+
+def bedrock(status, message="", **headers):
+    metadata = {"HTTPStatusCode": status, "HTTPHeaders": headers}
+    return shaped("ClientError", message=message, response={"ResponseMetadata": metadata})
+
+
+def grok(code):
+    return grpc.aio.AioRpcError(code, grpc.aio.Metadata(), grpc.aio.Metadata())
+
+
+def http(status, **headers):
+    return shaped("HTTPError", response=SimpleNamespace(status_code=status, headers=headers))
+
+
+@pytest.mark.parametrize(
+    ("error", "fault"),
+    [
+        (
+            gemini(429, "You exceeded your current quota: RequestsPerMinutePerProject"),
+            Fault.PASSING,
+        ),
+        (gemini(429, "GenerateRequestsPerDayPerProjectPerModel"), Fault.FATAL),
+        (gemini(400, "API key not valid. Please pass a valid API key."), Fault.FATAL),
+        (gemini(400, "The input exceeds the maximum number of tokens"), Fault.PERMANENT),
+        (gemini(503), Fault.PASSING),
+        (bedrock(429), Fault.PASSING),
+        (bedrock(403), Fault.FATAL),
+        (bedrock(400, "The provided model identifier is invalid."), Fault.FATAL),
+        (shaped("BotoCoreError", "ConnectionError", "EndpointConnectionError"), Fault.PASSING),
+        (shaped("BotoCoreError", message="Unable to locate credentials"), Fault.FATAL),
+        (grok(grpc.StatusCode.UNAVAILABLE), Fault.PASSING),
+        (grok(grpc.StatusCode.UNAUTHENTICATED), Fault.FATAL),
+        (grok(grpc.StatusCode.INVALID_ARGUMENT), Fault.PERMANENT),
+        (shaped("ResponseError", status_code=404), Fault.FATAL),
+        (shaped("ResponseError", status_code=-1), Fault.PERMANENT),
+        (shaped("TransportError", "ReadTimeout"), Fault.PASSING),
+        (
+            shaped("RateLimitError", status_code=429, error_code="enforced_spend_limit_reached"),
+            Fault.FATAL,
+        ),
+        (http(502), Fault.PASSING),
+        (http(429, **{"Retry-After": "86400"}), Fault.FATAL),
+        (ValueError("Evaluation LLM outputted an invalid JSON."), Fault.PASSING),
+        (ConnectionResetError(), Fault.PASSING),
+        (TypeError("a bug"), Fault.PERMANENT),
+    ],
+)
+def test_classification(error, fault):
+    wrapped = tenacity.RetryError(tenacity.Future.construct(2, error, has_exception=True))
+    assert classify(error) is classify(wrapped) is fault
+    assert describe(wrapped, str).startswith(type(error).__name__)
+
+
+def test_retry_after_in_every_spelling():
+    in_a_minute = formatdate(time.time() + 60, usegmt=True)
+    assert retry_after(http(429, **{"Retry-After": "2"})) == 2
+    assert retry_after(http(429, **{"retry-after-ms": "250", "retry-after": "1"})) == 0.25
+    assert retry_after(bedrock(429, **{"retry-after": "3"})) == 3
+    assert 0 < retry_after(http(503, **{"Retry-After": in_a_minute})) <= 60
+    assert retry_after(http(429, **{"Retry-After": "soon"})) is None

@@ -1,0 +1,260 @@
+import json
+import os
+from xml.etree import ElementTree
+
+import pytest
+
+from deepeval_multirun import load_results
+
+MIXED = """
+import pytest
+from deepeval_multirun import assert_eval, record, run_case
+from tests.support.records import voted
+
+@pytest.mark.parametrize("n", range(4))
+def test_votes(n):
+    record([voted(f"voted-{n}", [0.9, 0.9, 0.9, 0.9 - n / 4, 0.9 - n / 4])])
+
+@pytest.mark.llm
+@pytest.mark.xdist_group("one")
+def test_rerun():
+    record(voted("inner", [0.9] * 5))
+
+@pytest.mark.llm
+def test_rerun_fails():
+    assert False
+
+def test_rates():
+    record(record(assert_eval("asserted", bool, 1)))
+    assert_eval("asserted", bool, 1)
+    record(run_case("recorded", bool, 0))
+    run_case("not recorded", bool, 1)
+"""
+GATED = """
+import os, pytest
+from deepeval_multirun import record
+from tests.support.records import counted
+
+@pytest.mark.parametrize("name", "abc")
+def test_case(name):
+    record(counted(name, int(os.environ.get(f"PASSES_{name}", 20)), 20))
+    if os.environ.get("INTERRUPT"):
+        raise KeyboardInterrupt
+"""
+GATE = "--multirun-baseline=base.json", "--multirun-save-baseline=base.json"
+
+
+def summary_of(result):
+    text = result.stdout.str()
+    return text[text.index("LLM TESTS SUMMARY") : text.index("short test summary")]
+
+
+def passes_in_baseline(suite):
+    cases = json.loads((suite.path / "base.json").read_text("utf-8"))["cases"]
+    return {name: entry["k"] for name, entry in cases.items()}
+
+
+def test_one_summary_and_the_same_files_with_and_without_xdist(suite):
+    suite.makepyfile(test_it=MIXED)
+    suite.makeconftest(
+        "def pytest_terminal_summary(terminalreporter): terminalreporter.line('OTHER')"
+    )
+    names = {
+        "results": "r.jsonl",
+        "html": "r.html",
+        "markdown": "r.md",
+        "save-baseline": "base.json",
+    }
+    flags = [f"--multirun-{flag}=out/{name}" for flag, name in names.items()]
+
+    def run(*arguments):
+        result = suite.runpytest_subprocess(
+            "-p", "no:deepeval", "--junitxml=j.xml", *flags, *arguments
+        )
+        result.assert_outcomes(passed=6, failed=1)
+        result.stdout.fnmatch_lines(["OTHER"])
+        files = [(suite.path / "out" / name).read_text("utf-8") for name in names.values()]
+        (suite.path / "out/base.json").unlink()
+        properties = ElementTree.parse(suite.path / "j.xml").iter("property")
+        return (
+            result,
+            sorted(files[0].splitlines()),
+            files[1:],
+            sorted(str(p.attrib) for p in properties),
+        )
+
+    alone, *files_alone = run()
+    spread, *files_spread = run("-n", "2", "--dist=loadgroup")
+    assert summary_of(alone) == summary_of(spread)
+    assert files_alone == files_spread
+    alone.stdout.fnmatch_lines(
+        [
+            "Test *Passed*Result",
+            "test_it.py::test_rerun *4 / 4*PASSED",
+            "FAILED TESTS",
+            "test_it.py::test_rerun_fails *0 / 4*FAILED",
+            "Total *1 / 2*50.0%",
+            "Rates: 2 of 3 cases passed, 1 did not",
+            "recorded *0 / 20*0% to 16%*> 80%*FAILED",
+            "asserted *20 / 20*PASSED",
+            "asserted (2) *20 / 20*PASSED",
+            "Votes: 8 of 8 cases passed; 40 votes",
+            "Low confidence, to review (2):",
+            "  voted-2 *GEval 3 of 5*PASSED",
+            "Spent: 40 judge requests, cost $0.0400",
+        ]
+    )
+    assert "inner" not in files_alone[1][2]
+    assert len(load_results(suite.path / "out/r.jsonl")) == 8 + 2 + 3
+
+
+def test_ids_of_several_assertions_in_one_test(suite):
+    suite.makepyfile(
+        test_it="""
+        from deepeval_multirun import multirun_assert_test
+        from tests.support.judges import SimulatedJudge, case, geval
+
+        def test_it():
+            for number in (1, 2, 1):
+                multirun_assert_test(case(number), [geval(SimulatedJudge())])
+        """
+    )
+    suite.runpytest(*GATE).stdout.fnmatch_lines(
+        ["There is no baseline base.json yet*", "Saved 3 *"]
+    )
+    assert list(passes_in_baseline(suite)) == [
+        f"test_it.py::test_it{suffix}::GEval" for suffix in (" (2)", "#2", "")
+    ]
+
+
+def test_the_life_of_a_baseline(suite, monkeypatch):
+    suite.makepyfile(GATED)
+    assert suite.runpytest(*GATE).ret == 0
+
+    monkeypatch.setenv("PASSES_a", "19")
+    partial = suite.runpytest(*GATE, "-k", "[a]")
+    partial.stdout.fnmatch_lines(["No regression*", "*missing from this run: b, c."])
+    assert passes_in_baseline(suite) == {"a": 19, "b": 20, "c": 20}
+
+    monkeypatch.setenv("PASSES_b", "5")
+    regressed = suite.runpytest(*GATE)
+    assert regressed.ret == pytest.ExitCode.TESTS_FAILED
+    regressed.stdout.fnmatch_lines(["*REGRESSION b: 20/20 -> 5/20 (p = *", "*not saved*accept*"])
+
+    monkeypatch.setenv("PASSES_a", "1")
+    with monkeypatch.context() as patch:
+        patch.setenv("INTERRUPT", "1")
+        suite.runpytest(GATE[1], no_reraise_ctrlc=True).stdout.fnmatch_lines(["*cut short*"])
+    assert passes_in_baseline(suite) == {"a": 19, "b": 20, "c": 20}
+
+    assert suite.runpytest(GATE[1]).ret == 0
+    assert passes_in_baseline(suite) == {"a": 1, "b": 5, "c": 20}
+
+
+def test_one_id_in_two_tests_is_refused_and_the_results_are_kept(suite):
+    suite.makepyfile(test_it=GATED.replace("counted(name,", "counted('same',"))
+    result = suite.runpytest(*GATE, "--multirun-results=r.jsonl")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stdout.fnmatch_lines(["ERROR: Duplicate case id 'same' (in test_it.py::*"])
+    assert len(load_results("r.jsonl")) == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        *(
+            ([f"--multirun-{name}=damaged.json/x"], f"Cannot write*--multirun-{name}*")
+            for name in ("results", "html", "markdown", "save-baseline")
+        ),
+        (["--multirun-html=."], "Cannot write*"),
+        (["--multirun-baseline=damaged.json"], "The baseline*is damaged*"),
+        (["--multirun-html", "test_it.py"], "*would overwrite the Python file*"),
+        (["--multirun-html=x", "--multirun-results=x"], "*both name*"),
+    ],
+)
+def test_a_file_that_cannot_be_used_stops_the_run_before_it_starts(suite, flags, complaint):
+    suite.makepyfile(test_it="def test_it(): open('ran', 'w').close()")
+    suite.makefile(".json", damaged="{")
+    result = suite.runpytest(*flags)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines([f"ERROR: {complaint}"])
+    assert not (suite.path / "ran").exists()
+
+
+def test_ini_paths_start_beside_the_ini_file_and_collecting_overwrites_nothing(suite, monkeypatch):
+    suite.makeini("[pytest]\naddopts = -p no:asyncio\nmultirun_results = out/r.jsonl")
+    suite.makepyfile(**{"sub/test_it": GATED})
+    monkeypatch.chdir(suite.path / "sub")
+    suite.runpytest()
+    suite.runpytest("--collect-only")
+    assert len(load_results(suite.path / "out/r.jsonl")) == 3
+
+
+def test_finished_cases_survive_a_kill_in_the_middle_of_a_test(suite):
+    suite.makepyfile(
+        """
+        import os, signal
+        from deepeval_multirun import assert_eval
+
+        def test_it():
+            for name in "ab":
+                assert_eval(name, bool, 1)
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+        """
+    )
+    assert suite.runpytest_subprocess("-p", "no:deepeval", "--multirun-results=r.jsonl").ret != 0
+    assert [result.case_id for result in load_results("r.jsonl")] == ["a", "b"]
+
+
+def test_hostile_text_and_keys_on_a_narrow_ascii_terminal_and_in_every_file(suite):
+    os.environ.update(COLUMNS="50", PYTHONIOENCODING="ascii", MY_API_KEY="very-secret-key")
+    suite.makepyfile(
+        r"""
+        import os, pytest
+        from deepeval_multirun import record
+        from tests.support.records import voted
+
+        TEXT = "\x1b[2J[red]<b>| \u65e5\u672c \ud800" + os.environ["MY_API_KEY"] + "x" * 99999 + "END"
+
+        def test_votes():
+            record(voted(TEXT, [1, 1, 1, 0, 0], text=TEXT, reason=TEXT))
+
+        @pytest.mark.llm
+        @pytest.mark.parametrize("x", [1], ids=["y" * 300 + "END"])
+        def test_long(x): pass
+        """
+    )
+    flags = [
+        f"--multirun-{name}={name}.out" for name in ("results", "html", "markdown", "save-baseline")
+    ]
+    result = suite.runpytest_subprocess("-p", "no:deepeval", "--junitxml=junit.out", *flags)
+    result.assert_outcomes(passed=2)
+    rows = [line for line in result.outlines if line.endswith("PASSED")]
+    assert [len(row) <= 50 for row in rows] == [True, True]
+    assert "END]" in rows[0]
+    written = [path.read_text("utf-8") for path in suite.path.glob("*.out")]
+    assert len(written) == 5
+    for text in (result.stdout.str(), *written):
+        assert "\x1b" not in text
+        assert "very-secret-key" not in text
+    ElementTree.parse(suite.path / "junit.out")
+
+
+def test_a_bystander_pays_nothing(suite):
+    suite.makepyfile(
+        """
+        import sys
+
+        def test_it():
+            assert not {"deepeval", "pydantic", "rich", "jinja2", "tenacity", "typer"} & set(sys.modules)
+            assert len([name for name in sys.modules if name.startswith("deepeval_multirun")]) <= 6
+        """
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        with_us = suite.runpytest_subprocess(
+            "-q", "-p", "deepeval_multirun.pytest_plugin", "-W", "ignore"
+        )
+        without = suite.runpytest_subprocess("-q", "-W", "ignore")
+    with_us.assert_outcomes(passed=1)
+    assert with_us.outlines[:-1] == without.outlines[:-1]

@@ -1,0 +1,56 @@
+import deepeval
+import pytest
+
+from tests.support.judges import SimulatedJudge, case, geval
+
+SUITE = """
+import functools
+import deepeval
+import pytest
+from conftest import imported_early
+from deepeval.evaluate import assert_test as renamed
+from deepeval_multirun import multirun, multirun_assert_test
+from tests.support.judges import SimulatedJudge, case, geval
+
+@pytest.mark.parametrize("check", [deepeval.assert_test, renamed, imported_early, multirun_assert_test])
+def test_votes_once(check):
+    judge = SimulatedJudge(0.1, 0.9, 0.9, 0.9, 0.9)
+    check(test_case=case(), metrics=[geval(judge)])
+    assert judge.calls == 5
+
+def test_already_wrapped():
+    judge = SimulatedJudge()
+    renamed(case(), [multirun(geval(judge), num_runs=3)])
+    assert judge.calls == 3
+"""
+
+
+@pytest.fixture(autouse=True)
+def _suite(suite):
+    suite.makeconftest(
+        "import functools, deepeval\nimported_early = functools.partial(deepeval.assert_test)"
+    )
+    suite.makepyfile(SUITE)
+
+
+@pytest.mark.parametrize("switch", [["--multirun"], ["-o", "multirun=true"]])
+def test_plain_assert_test_votes_however_it_was_imported_and_only_for_that_run(suite, switch):
+    result = suite.runpytest(*switch)
+    result.assert_outcomes(passed=5)
+    result.stdout.fnmatch_lines(
+        ["Votes: 5 of 5 cases passed; 23 votes", "Spent: 23 judge requests*"]
+    )
+    judge = SimulatedJudge()
+    deepeval.assert_test(case(), [geval(judge)])
+    assert judge.calls == 1
+
+
+def test_without_the_flag_nothing_changes(suite):
+    suite.runpytest().assert_outcomes(passed=2, failed=3)
+
+
+def test_a_bad_setting_is_a_usage_error(suite, monkeypatch):
+    monkeypatch.setenv("MULTIRUN_NUM_RUNS", "five")
+    result = suite.runpytest("--multirun")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["ERROR: MULTIRUN_NUM_RUNS='five' (environment)*"])

@@ -1,0 +1,30 @@
+from markdown_it import MarkdownIt
+
+from deepeval_multirun import gate
+from deepeval_multirun.reports.markdown import render_markdown
+from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.results import to_records
+from tests.support.records import voted
+
+
+def test_text_stays_text():
+    hostile = "a|b\\|c `d` <img src=x> [link](x) @everyone\n# title **bold** \x1b[31m\\"
+    markdown = render_markdown(Summary(to_records([voted(hostile, [0] * 5, reason=hostile)])))
+    html = MarkdownIt().enable("table").render(markdown)
+    assert html.count("<td>") == 4
+    assert html.count("**bold**") == 2
+    assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<strong", "\x1b"))
+
+
+def test_it_stays_within_the_size_of_a_github_comment():
+    def suite(*patterns):
+        names = [f"{n} {'😀' * 5000}" for n in range(300)]
+        return to_records(voted(name, patterns[n % 2], reason=name) for n, name in enumerate(names))
+
+    records = suite([0] * 20, [1] * 11 + [0] * 9)
+    markdown = render_markdown(
+        Summary(records, gate.compare(records, gate.entries_of(suite([1] * 20, [1] * 20))))
+    )
+    assert "### Regressions (150)" in markdown
+    assert "And 135 more." in markdown
+    assert len(markdown.encode()) < 65_536

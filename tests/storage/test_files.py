@@ -1,0 +1,158 @@
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deepeval_multirun import (
+    ConfigError,
+    MultiRunWarning,
+    ResultsAnalyzer,
+    check_regression,
+    load_results,
+    save_baseline,
+    save_results,
+)
+from deepeval_multirun.reports.html import render_html
+from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.storage import baseline, results_file
+from deepeval_multirun.storage.baseline import Entry, read_baseline
+from tests.support.programs import ROOT
+from tests.support.records import counted, voted
+
+BASELINE_V1, RESULTS_V1 = (
+    ROOT / "tests/samples/baseline-v1.json",
+    ROOT / "tests/samples/results-v1.jsonl",
+)
+FILE = Path("file")
+READERS = {BASELINE_V1: read_baseline, RESULTS_V1: load_results}
+
+
+def test_the_samples_of_version_1_open_whole():
+    results = load_results(RESULTS_V1)
+    assert {result.record.kind for result in results} == {"votes", "reruns", "rate"}
+    rules = {series.rule.name for result in results for series in result.record.series}
+    assert rules == {"fixed", "early", "adaptive", "wilson", "sequential"}
+    assert ResultsAnalyzer.calculate_overall_stats(results)["total_cases"] == len(results)
+    save_results(results, FILE)
+    assert FILE.read_text("utf-8") == RESULTS_V1.read_text("utf-8")
+    with pytest.warns(MultiRunWarning, match="no verdict"):
+        assert check_regression(results, BASELINE_V1) == []
+    with pytest.warns(MultiRunWarning, match="no verdict"):
+        save_baseline(results[::-1], FILE)
+    assert FILE.read_text("utf-8") == BASELINE_V1.read_text("utf-8")
+
+
+@pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_files_saved_by_windows_tools(sample, encoding):
+    FILE.write_bytes(sample.read_text("utf-8").replace("\n", "\r\n\r\n").encode(encoding))
+    assert READERS[sample](FILE) == READERS[sample](sample)
+
+
+def test_the_plain_form():
+    FILE.write_text('{"version": {"k": 18, "n": 20}, "cases": {"k": 0, "n": 1}}', "utf-8")
+    assert read_baseline(FILE) == {"version": Entry(18, 20), "cases": Entry(0, 1)}
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"", "damaged"),
+        (b"[]", "damaged"),
+        (b'{"a": {"k": 1, "n": 2}', "line 1"),
+        (b'{"a": {"k": 21, "n": 20}}', "a: k=21.*more passes"),
+        (b'{"a": {"k": true, "n": 20}}', r"a\.k"),
+        (b'{"a": {"k": 1}}', r"a\.n"),
+        (b'{"a": {"k": 1, "n": 2}, "a": {"k": 2, "n": 2}}', "duplicate key 'a'"),
+        (b'{\n"caf\xe9": {"k": 1, "n": 2}}', "line 2.*UTF-8"),
+        (b'{"version": 2, "cases": []}', "newer.*Upgrade"),
+    ],
+)
+def test_a_damaged_baseline_is_never_taken_for_none(content, complaint):
+    FILE.write_bytes(content)
+    with pytest.raises(ConfigError, match=complaint):
+        check_regression([], FILE)
+
+
+def test_a_failed_write_leaves_the_old_baseline(monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    save_baseline([counted("old", 1, 2)], FILE)
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(ConfigError, match="No space left"):
+        save_baseline([counted("new", 1, 2)], FILE)
+    assert (list(read_baseline(FILE)), list(Path().iterdir())) == (["old"], [FILE])
+
+
+def test_a_torn_last_line_is_skipped_and_other_damage_gives_its_line():
+    first, second = RESULTS_V1.read_text("utf-8").splitlines()[:2]
+    FILE.write_text(f"{first}\n{second[:50]}", "utf-8")
+    with pytest.warns(MultiRunWarning, match="line 2"):
+        assert len(load_results(FILE)) == 1
+    for damaged in (second[:50], '{"version": 1}', '{"version": 2}', "7"):
+        FILE.write_text(f"{first}\n{damaged}\n{second}\n", "utf-8")
+        with pytest.raises(ConfigError, match=r"[Ll]ine 2"):
+            load_results(FILE)
+
+
+@pytest.mark.parametrize(
+    ("module", "read"), [(baseline, read_baseline), (results_file, load_results)]
+)
+def test_a_file_over_the_limit_is_refused_unread(module, read):
+    with FILE.open("wb") as sparse:
+        sparse.truncate(module.SIZE_LIMIT + 1)
+    with pytest.raises(ConfigError, match="over the limit"):
+        read(FILE)
+
+
+# A lone low surrogate: two halves that meet would be read back as the character they spell.
+texts = st.text(st.characters() | st.sampled_from('\udc80\u2028\x85\\"\n'), min_size=1).filter(
+    lambda text: not any("\ud800" <= each <= "\udbff" for each in text)
+)
+
+
+@given(texts, texts, st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=5))
+def test_what_we_write_we_read_back(case_id, text, scores):
+    results = [voted(case_id, scores, text=text, reason=text, judge=text), counted(case_id, 3, 4)]
+    save_results(results, FILE)
+    assert [each.to_record() for each in load_results(FILE)] == [r.to_record() for r in results]
+    save_baseline(results, FILE)
+    assert read_baseline(FILE) == {
+        case_id: Entry(3, 4, 0.8),
+        f"{case_id}::GEval": Entry(sum(s >= 0.5 for s in scores), len(scores), 0.5, text),
+    }
+
+
+leaves = st.none() | st.booleans() | st.integers(-2, 30) | st.integers() | st.floats() | st.text()
+values = leaves | st.lists(leaves, max_size=2) | st.dictionaries(st.text(), leaves, max_size=2)
+
+
+@st.composite
+def mutated(draw, text):
+    """A real file with one value, anywhere in it, replaced."""
+    root = node = json.loads(text)
+    while True:
+        key = draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        if not (isinstance(node[key], dict | list) and node[key] and draw(st.integers(0, 4))):
+            node[key] = draw(values)
+            return json.dumps(root).encode() + b"\n"
+        node = node[key]
+
+
+@pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning")
+@given(st.data())
+def test_any_file_gives_a_value_or_our_error(data):
+    line = data.draw(st.sampled_from(RESULTS_V1.read_text("utf-8").splitlines()))
+    FILE.write_bytes(data.draw(st.binary() | mutated(line) | mutated(line)))
+    with suppress(ConfigError):
+        results = load_results(FILE)
+        assert render_html(Summary(result.to_record() for result in results))
+        assert isinstance(check_regression(results, BASELINE_V1), list)
+    FILE.write_bytes(data.draw(st.binary() | mutated(BASELINE_V1.read_text("utf-8"))))
+    with suppress(ConfigError):
+        assert isinstance(check_regression(load_results(RESULTS_V1), FILE), list)

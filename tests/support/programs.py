@@ -1,0 +1,40 @@
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def program(*names):
+    """The path of a system program. Without it the test skips, except in CI."""
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return found
+    if os.environ.get("CI"):
+        pytest.fail(f"{names[0]} must be installed in CI")
+    pytest.skip(f"{names[0]} is not installed")
+
+
+def script(name):
+    return str(Path(sysconfig.get_path("scripts")) / name)
+
+
+def run(*command, **options):
+    return subprocess.run(
+        [str(part) for part in command],
+        capture_output=True,
+        encoding="utf-8",
+        timeout=options.pop("timeout", 240),
+        check=False,
+        **options,
+    )
+
+
+def python(*arguments, **options):
+    done = run(sys.executable, *arguments, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

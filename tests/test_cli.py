@@ -1,0 +1,94 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from scipy import stats
+from typer.testing import CliRunner
+
+from deepeval_multirun import save_baseline, save_results
+from deepeval_multirun.cli import app
+from tests.support.programs import run, script
+from tests.support.records import counted, voted
+
+
+def command(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def _files():
+    good = [counted("rate", 20, 20), voted("vote", [1, 1, 1, 0, 0])]
+    save_baseline(good, "base.json")
+    save_results(good, "good.jsonl")
+    save_results([counted("rate", 3, 20), good[1]], "bad.jsonl")
+
+
+def test_report_in_every_form():
+    assert "vote  GEval 3 of 5  PASSED" in command("report good.jsonl").output
+    assert command("report good.jsonl -f Markdown").output.startswith("## LLM tests: 2 of 2")
+    assert (
+        json.loads(command("report good.jsonl --format json").output)["totals"]["passed_cases"] == 2
+    )
+    assert command("report bad.jsonl -o out/page.html --baseline base.json").exit_code == 1
+    assert "1 regression against" in Path("out/page.html").read_text("utf-8")
+
+
+def test_compare():
+    assert command("compare base.json good.jsonl").exit_code == 0
+    regressed = command("compare base.json bad.jsonl")
+    assert (regressed.exit_code, "rate: 20/20 -> 3/20" in regressed.output) == (1, True)
+
+
+def test_a_torn_line_is_one_plain_warning():
+    with Path("good.jsonl").open("a", encoding="utf-8") as file:
+        file.write('{"version": 1, "id"')
+    shown = command("report good.jsonl")
+    assert (shown.exit_code, "Warning: Skipped line 3" in shown.output) == (0, True)
+
+
+def test_plan_is_exact():
+    passing = stats.binom.sf(3, 5, 0.9)
+    shown = command("plan --pass-threshold 4 --cases 10 --rate 0.9").output.splitlines()[3].split()
+    assert shown == [
+        "90%",
+        f"{passing:.2%}",
+        f"{1 - passing:.2%}",
+        "0.00%",
+        "5.00",
+        f"{passing**10:.2%}",
+        "50",
+    ]
+    assert "35.85%" in command("plan --n-samples 20 --rate 0.95").output
+    assert "24.00" in command("plan --max-samples 200 --rate 1").output
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "report missing.jsonl",
+        "report base.json",
+        "report good.jsonl -f pdf",
+        "report good.jsonl -o good.jsonl",
+        "report good.jsonl -o base.json/page.html",
+        "compare missing.json good.jsonl",
+        "compare good.jsonl base.json",
+        "compare base.json good.jsonl --alpha 5",
+        "plan --num-runs 3 --pass-threshold 4",
+        "plan --num-runs 3 --threshold 0.8",
+        "plan --rate 90",
+    ],
+)
+def test_bad_input_exits_with_2_and_one_line(line):
+    refused = command(line)
+    assert refused.exit_code == 2
+    assert refused.output.startswith("Error: ")
+    assert refused.output.count("\n") == 1
+
+
+def test_the_installed_command_does_not_import_deepeval():
+    done = run(
+        sys.executable, "-X", "importtime", script("deepeval-multirun"), "report", "good.jsonl"
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "typer" in imported, "deepeval" in imported) == (0, True, False)

@@ -1,0 +1,151 @@
+import inspect
+import threading
+from enum import Enum
+
+import pytest
+from deepeval import metrics, test_case
+from deepeval.metrics import conversational_dag, dag
+from deepeval.models import DeepEvalBaseLLM
+from openai import OpenAI
+from pydantic import BaseModel
+
+from deepeval_multirun import MultiRunEvaluator
+from deepeval_multirun.votes import Metric
+from deepeval_multirun.votes.blueprint import Blueprint
+from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, geval
+
+# Not voted on: ArenaGEval picks a winner among outputs, with no score and no verdict.
+# Not built here, as each needs another provider's package and key:
+NEEDS_A_SERVICE = {"JevEval", "ConversationalJevEval"}
+
+EXPORTED = {
+    name: cls
+    for name, cls in vars(metrics).items()
+    if inspect.isclass(cls) and issubclass(cls, Metric) and not name.startswith("Base")
+}
+
+
+class Reply(BaseModel):
+    text: str
+
+
+def graph(conversational):
+    if conversational:
+        node, verdict = (
+            conversational_dag.ConversationalBinaryJudgementNode,
+            conversational_dag.ConversationalVerdictNode,
+        )
+    else:
+        node, verdict = dag.BinaryJudgementNode, dag.VerdictNode
+    leaves = [verdict(verdict=True, score=10), verdict(verdict=False, score=0)]
+    return dag.DeepAcyclicGraph([node(criteria="Is it right?", children=leaves)])
+
+
+def build(cls):
+    """With a value that is not the default for every argument that we know how to fill."""
+    conversational = issubclass(cls, metrics.BaseConversationalMetric)
+    turn_params = getattr(test_case, "MultiTurnParams", None) or test_case.TurnParams
+    texts = ("name", "criteria", "domain", "role", "pattern", "task")
+    lists = ("evaluation_steps", "assessment_questions", "prompt_instructions", "advice_types")
+    known = {
+        **{name: f"the {name}" for name in texts},
+        **{name: [f"the {name}"] for name in (*lists, "relevant_topics", "allowed_tools")},
+        "model": SimulatedJudge(),
+        "threshold": 0.37,
+        "include_reason": False,
+        "async_mode": False,
+        "window_size": 7,
+        "truths_extraction_limit": 4,
+        "evaluation_params": [turn_params.CONTENT if conversational else Params.INPUT],
+        "available_tools": [test_case.ToolCall(name="search")],
+        "expected_schema": Reply,
+        "dag": graph(conversational),
+    }
+    if cls.__name__ == "ToolCorrectnessMetric":
+        known["evaluation_params"] = [test_case.ToolCallParams.OUTPUT]
+    parameters = inspect.signature(cls.__init__).parameters
+    return cls(**{name: value for name, value in known.items() if name in parameters})
+
+
+def walk(value, path="", seen=None):
+    """Every (path, object) that is reachable, stopping at models and functions."""
+    seen = set() if seen is None else seen
+    yield path, value
+    if id(value) in seen or callable(value) or isinstance(value, Enum) or is_model(value):
+        return
+    seen.add(id(value))
+    if isinstance(value, dict):
+        children = [part for pair in value.items() for part in pair]
+    else:
+        children = value if isinstance(value, list | tuple) else [getattr(value, "__dict__", None)]
+    if isinstance(value, list | tuple | dict) or hasattr(value, "__dict__"):
+        for index, child in enumerate(children):
+            yield from walk(child, f"{path}/{index}", seen)
+
+
+def is_model(value):
+    return any(cls.__module__.startswith("deepeval.models") for cls in type(value).__mro__)
+
+
+def is_mutable(value):
+    if callable(value) or isinstance(value, Enum) or is_model(value):
+        return False
+    return isinstance(value, list | dict | set) or hasattr(value, "__dict__")
+
+
+@pytest.mark.parametrize("name", sorted(EXPORTED.keys() - NEEDS_A_SERVICE))
+def test_a_copy_of_each_built_in_metric_keeps_everything_and_shares_nothing(name, server):
+    original = build(EXPORTED[name])
+    original.error, original.skipped = None, False
+    blueprint = Blueprint(original)
+    everyone = [original, blueprint.build(lambda judge: judge), blueprint.build(lambda j: j)]
+    contents = [
+        [
+            (path, type(v) if is_mutable(v) or isinstance(v, tuple) else v)
+            for path, v in walk(metric)
+        ]
+        for metric in everyone
+    ]
+    assert contents[0] == contents[1] == contents[2]
+    mutable = [{id(v) for _, v in walk(metric) if is_mutable(v)} for metric in everyone]
+    assert len(set.union(*mutable)) == sum(map(len, mutable))
+    judges = {id(v) for _, v in walk(original) if isinstance(v, DeepEvalBaseLLM)}
+    assert set(map(id, blueprint.judges)) == judges
+
+
+def test_nearly_every_metric_is_covered():
+    assert len(EXPORTED.keys() - NEEDS_A_SERVICE) >= 40
+
+
+def test_each_vote_makes_its_own_steps_and_the_users_metric_is_unchanged():
+    judge = SimulatedJudge()
+    metric = geval(judge, criteria="Is it right?")
+    before = dict(vars(metric))
+    MultiRunEvaluator().evaluate_test_case(case(), [metric])
+    assert judge.calls == 10
+    assert vars(metric) == before
+
+
+def test_a_custom_metric_keeps_its_client_and_gets_its_own_state():
+    class Notes:
+        def __init__(self):
+            self.lines = []
+
+    class Custom(SyncOnlyMetric):
+        def __init__(self):
+            super().__init__(self.count)
+            self.parts = {"client": client, "lock": threading.Lock(), "seen": []}
+            self.notes = Notes()
+            self.error = "left from an earlier run"
+
+        def count(self, test_case):
+            assert self.parts["client"] is client
+            self.parts["seen"].append(test_case)
+            self.notes.lines.append("voted")
+            return 2 / (len(self.parts["seen"]) + len(self.notes.lines))
+
+    client = OpenAI(api_key="unused", base_url="http://127.0.0.1:1")
+    metric = Custom()
+    result = MultiRunEvaluator().evaluate_test_case(case(), [metric])
+    assert result.metrics_breakdown["Custom"]["scores"] == [1] * 5
+    assert metric.parts["seen"] == metric.notes.lines == []
