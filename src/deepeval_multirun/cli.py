@@ -56,7 +56,7 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Show the change from this.")] = None,
 ) -> None:
-    """Show a results file in the terminal, or as HTML, Markdown or JSON."""
+    """Show results in the terminal, or as HTML, Markdown or JSON."""
     with _plain_errors():
         implied = _SUFFIXES.get(output.suffix.lower(), "terminal") if output else "terminal"
         form = Given("--format", form or implied, "command line").choice(["terminal", *_RENDERERS])
@@ -112,7 +112,7 @@ def plan(
     cases: Annotated[int, typer.Option(help="The number of cases in the suite.")] = 1,
     rate: Annotated[list[float] | None, typer.Option(help="A true pass rate; repeatable.")] = None,
 ) -> None:
-    """Show a rule's exact chance of passing and its expected calls, at several true rates.
+    """Show a rule's exact chance of passing and its expected calls.
 
     For @pytest.mark.llm, plan --strategy early --pass-threshold 4.
     """

@@ -36,6 +36,9 @@ class Series:
     """The trials of one metric, test or scorer. `n` leaves out those that erred."""
 
     name: str = ""
+    """A metric's key in the breakdown and in baselines."""
+    title: str | None = None
+    """The name that its user gave the metric, where the key does not show it."""
     outcome: Outcome | None = None
     """None if missing trials could have changed it."""
     k: int
@@ -56,6 +59,10 @@ class Series:
         """Two trials or more, and at least 80% of them agree with the verdict."""
         agreeing = self.k if self.outcome is Outcome.PASS else self.n - self.k
         return self.outcome is not None and self.n >= 2 and 5 * agreeing >= 4 * self.n
+
+    @property
+    def label(self) -> str:
+        return self.title or self.name
 
     @property
     def score_only(self) -> bool:

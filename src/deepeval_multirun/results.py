@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 
 from deepeval_multirun.checks import Given
-from deepeval_multirun.records import Record, Series
+from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.intervals import wilson_interval
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.stats.rules.wilson import compare
@@ -62,6 +62,7 @@ class MultiRunResult:
                     outcome=_outcome(votes.get("final_pass", self.final_pass)),
                     k=votes.get("pass_count", 0),
                     n=votes.get("total_runs", 0),
+                    trials=(Trial(score=votes.get("average_raw_score"), cost=votes.get("cost")),),
                 )
                 for name, votes in self.metrics_breakdown.items()
             ),

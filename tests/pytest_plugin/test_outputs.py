@@ -214,7 +214,7 @@ def test_hostile_text_and_keys_on_a_narrow_ascii_terminal_and_in_every_file(suit
         from deepeval_multirun import record
         from tests.support.records import voted
 
-        TEXT = "\x1b[2J[red]<b>| \u65e5\u672c \ud800" + os.environ["MY_API_KEY"] + "x" * 99999 + "END"
+        TEXT = "\x1b[2J[red]<b>| \u65e5\u672c \ud800" + os.environ["MY_API_KEY"] + "x" * 99999
 
         def test_votes():
             record(voted(TEXT, [1, 1, 1, 0, 0], text=TEXT, reason=TEXT))
@@ -246,7 +246,8 @@ def test_a_bystander_pays_nothing(suite):
         import sys
 
         def test_it():
-            assert not {"deepeval", "pydantic", "rich", "jinja2", "tenacity", "typer"} & set(sys.modules)
+            heavy = {"deepeval", "pydantic", "rich", "jinja2", "tenacity", "typer"}
+            assert not heavy & set(sys.modules)
             assert len([name for name in sys.modules if name.startswith("deepeval_multirun")]) <= 6
         """
     )

@@ -4,7 +4,6 @@ import pytest
 from tests.support.judges import SimulatedJudge, case, geval
 
 SUITE = """
-import functools
 import deepeval
 import pytest
 from conftest import imported_early
@@ -12,7 +11,9 @@ from deepeval.evaluate import assert_test as renamed
 from deepeval_multirun import multirun, multirun_assert_test
 from tests.support.judges import SimulatedJudge, case, geval
 
-@pytest.mark.parametrize("check", [deepeval.assert_test, renamed, imported_early, multirun_assert_test])
+CHECKS = [deepeval.assert_test, renamed, imported_early, multirun_assert_test]
+
+@pytest.mark.parametrize("check", CHECKS)
 def test_votes_once(check):
     judge = SimulatedJudge(0.1, 0.9, 0.9, 0.9, 0.9)
     check(test_case=case(), metrics=[geval(judge)])

@@ -23,7 +23,7 @@ def reply_with(score):
         "steps": ["Check the output."],
         "score": 10 * score,
         "reason": f"simulated reason for {score}",
-        **dict.fromkeys(("statements", "truths", "claims"), [f"point {i}" for i in range(10)]),
+        **{key: list("abcdefghij") for key in ("statements", "truths", "claims")},
         "verdicts": [{"verdict": "yes" if i < yes else "no", "reason": "r"} for i in range(10)],
     }
 

@@ -1,8 +1,8 @@
 import _thread
 import asyncio
 import os
-import pathlib
 import re
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -82,7 +82,11 @@ def test_a_case_with_no_verdict_gets_its_error_and_the_batch_goes_on():
 
 
 @pytest.mark.parametrize("async_mode", [True, False])
-def test_ctrl_c_keeps_the_finished_cases_and_leaves_nothing_running(async_mode):
+def test_ctrl_c_keeps_the_finished_cases_and_leaves_nothing_running(async_mode, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     class Interrupting(SimulatedJudge):
         def _request(self, prompt, schema):
             if next(calls) == 42:
@@ -111,7 +115,10 @@ def test_a_progress_bar_on_a_terminal_but_not_in_ci(in_ci, monkeypatch):
     monkeypatch.setenv("CI", "true" if in_ci else "")
     monkeypatch.setenv("TERM", "xterm")
     screen, terminal = os.openpty()
-    with pathlib.Path(terminal).open("w", encoding="utf-8") as stderr, monkeypatch.context() as patch:
+    with (
+        os.fdopen(terminal, "w", encoding="utf-8") as stderr,
+        monkeypatch.context() as patch,
+    ):
         patch.setattr(sys, "stderr", stderr)
         MultiRunEvaluator().evaluate(cases(3), [geval(SimulatedJudge(1, 0))])
         print("the end", file=stderr, flush=True)

@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 
 import nest_asyncio
 
+from deepeval_multirun.errors import MultiRunError
+
 __tracebackhide__ = True
 
 T = TypeVar("T")
@@ -40,6 +42,8 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         ours = {task} if nested else asyncio.all_tasks(loop) - others | {task}
         loop.run_until_complete(cancel_and_drain(ours))
         raise
+    if isinstance(error := task.exception(), MultiRunError):
+        raise error.with_traceback(None)  # Its message says it all; asyncio's frames are noise.
     return task.result()
 
 

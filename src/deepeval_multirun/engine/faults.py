@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
+from types import TracebackType
 
 from tenacity import RetryError
 
@@ -106,13 +107,22 @@ def describe(error: BaseException, redact: Callable[[str], str]) -> str:
 
 def scrubbed(error: BaseException, redact: Callable[[str], str]) -> BaseException:
     """The real cause, fit to be chained and printed: a provider's message may repeat the key."""
-    for link in _chain(error):
-        link.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in link.args)
     cause = real_cause(error)
-    if _status(cause) or classify(cause) is not Fault.PERMANENT:
-        # An SDK's frames tell the user nothing, and pytest would print their arguments.
-        cause.__cause__ = cause.__traceback__ = None
-    return cause
+    cause.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in cause.args)
+    # An SDK's frames tell the user nothing, and pytest would print their arguments.
+    from_provider = _status(cause) or classify(cause) is not Fault.PERMANENT
+    cause.__cause__ = None
+    return cause.with_traceback(None if from_provider else _past_plumbing(cause.__traceback__))
+
+
+def _past_plumbing(traceback: TracebackType | None) -> TracebackType | None:
+    kept = traceback
+    while traceback:
+        package = traceback.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        traceback = traceback.tb_next
+        if package in ("asyncio", "concurrent", "tenacity", "deepeval_multirun"):
+            kept = traceback
+    return kept
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

@@ -34,7 +34,7 @@ class RedisPace:
                 "redis_url (MULTIRUN_REDIS_URL) needs the redis package: run `pip install redis`."
             ) from None
         try:
-            client = redis.Redis.from_url(
+            pool = redis.ConnectionPool.from_url(
                 url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS
             )
         except ValueError:
@@ -42,9 +42,9 @@ class RedisPace:
                 "redis_url (MULTIRUN_REDIS_URL) is malformed: give redis://:password@host:6379/0, "
                 "with any special character of the password percent-encoded."
             ) from None
-        where = client.get_connection_kwargs()
+        where = pool.connection_kwargs
         self._address = where.get("path") or f"{where.get('host')}:{where.get('port', 6379)}"
-        self._script = client.register_script(_SCRIPT)
+        self._script = redis.Redis(connection_pool=pool).register_script(_SCRIPT)
         self._run(0, 0, failure=ConfigError)
 
     def take_turn(self, interval: float) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Generator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ class Collector:
         self._config = config
         self.is_worker = hasattr(config, "workerinput")
         self._outputs: Outputs | None = None
+        self._lock = threading.Lock()
         self._received: dict[int, Result] = {}
         self._of_this_test: list[Record] = []
         self._keys_of_this_test: set[str] = set()
@@ -42,10 +44,11 @@ class Collector:
         """Results made inside belong to `item`, or to one run of it."""
 
         def receive(result: Result) -> None:
-            if self._received.get(id(result)) is not result:
-                self._received[id(result)] = result
-                retry = getattr(item, "execution_count", 1)  # From pytest-rerunfailures.
-                self.add(item, result.to_record(), run or (retry if retry > 1 else None))
+            retry = getattr(item, "execution_count", 1)  # From pytest-rerunfailures.
+            with self._lock:  # A test may vote from several threads.
+                if id(result) not in self._received:
+                    self._received[id(result)] = result
+                    self.add(item, result.to_record(), run or (retry if retry > 1 else None))
 
         return running(RunningTest(stable_id(item), receive))
 

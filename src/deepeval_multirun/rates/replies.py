@@ -29,7 +29,8 @@ _NEGATED = re.compile(rf"{_NEGATION}(?: \w+){{0,5}}? (pass|fail)", re.IGNORECASE
 _RETRACTION = re.compile(r"\bFAIL\W*\Z")
 _HEDGE = re.compile(r"\b(?:if|whether|unless|might|maybe|could|almost|unclear|unsure)\b|\?", re.I)
 
-_THINKING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL)
+# Thinking that was cut off leaves nothing to read.
+_THINKING = re.compile(r"\A.*</think(?:ing)?>|\A.*<think(?:ing)?>.*", re.DOTALL)
 _BOTH = re.compile(r"\bpass ?(?:/|\||or|nor|and) ?fail\b|\bfail ?(?:/|\||or) ?pass\b", re.I)
 _DECORATION = re.compile(r"</?\w{1,20}>|[^\w\s.,;:!?=/|()}'\u2019\u2013\u2014-]|_|(?<!\w)'|'(?!\w)")
 

@@ -40,12 +40,12 @@ class Sampler:
         self.cause: BaseException | None = None
 
     def run(self, rule: RateRule) -> Record:
+        shown = self._sample if isinstance(self._sample, str) else repr(self._sample)
         tally = Tally(rule)
         for wave in tally.waves():
             tally.add(self._draw(wave))
         series = replace(tally.series(), judge=", ".join(sorted(self._judges)) or None)
         error = None if series.outcome else no_verdict(repr(self._case_id), series, "samples")
-        shown = self._sample if isinstance(self._sample, str) else repr(self._sample)
         return Record.of_one(self._case_id, "rate", series, error=error, input=shown)
 
     def _draw(self, wave: range) -> list[Trial]:

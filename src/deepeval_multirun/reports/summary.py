@@ -69,7 +69,7 @@ def counts(record: Record) -> str:
     """Such as "Correctness 3 of 5", for the series that most deserve a look."""
     notable = [s for s in record.series if s.outcome is not Outcome.PASS or not s.confident]
     return ", ".join(
-        f"{series.name} {series.k} of {series.n}".strip()
+        f"{series.label} {series.k} of {series.n}".strip()
         for series in notable or record.series
         if not series.score_only
     )

@@ -104,7 +104,7 @@ class Terminal:
         cells = {
             index: [
                 self.safe(row.cells[0], 2_000),
-                *(_fit(self.safe(c), room // 3) for c in row.cells[1:]),
+                *(_fit(self.safe(c), room // 2) for c in row.cells[1:]),
             ]
             for index, row in enumerate(rows)
             if row

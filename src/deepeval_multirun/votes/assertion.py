@@ -19,7 +19,7 @@ from deepeval_multirun.settings import Settings
 from deepeval_multirun.votes import Case, Metric
 from deepeval_multirun.votes.cache import cached_votes
 from deepeval_multirun.votes.cases import case_id, checked_case
-from deepeval_multirun.votes.election import Election, breakdown_keys
+from deepeval_multirun.votes.election import Election
 from deepeval_multirun.votes.explain import explain_failure
 from deepeval_multirun.votes.metric import voters_for, voting_metric
 from deepeval_multirun.votes.takeover import plain_assert_test
@@ -73,8 +73,7 @@ def _assert(arguments: dict[str, Any], settings: dict[str, Any]) -> MultiRunResu
         return result
     if result.final_pass:
         raise AssertionError(failure)
-    names = dict(zip(breakdown_keys(voters), (voter.name for voter in voters), strict=True))
-    explained = explain_failure(result.to_record(), names)
+    explained = explain_failure(result.to_record())
     raise AssertionError(f"{explained}\nDeepEval reports: {failure}" if other_checks else explained)
 
 

@@ -30,7 +30,7 @@ _seniority = itertools.count()
 class Election:
     def __init__(self, case_id: str, voters: Sequence[Voter], keys: Sequence[str] = ()) -> None:
         self._id, self._voters = case_id, voters
-        self._keys = keys or breakdown_keys(voters)
+        self._keys = keys or _breakdown_keys(voters)
         self._settings = voters[0].limits.settings
         self._priority = next(_seniority)
         self._runs_logged = 0
@@ -55,12 +55,12 @@ class Election:
         self._polls[index] = Poll(series)
 
     def result(self, error: str | None = None) -> MultiRunResult:
-        series = [replace(p.series, name=self._keys[i]) for i, p in sorted(self._polls.items())]
+        series = [self._named(index) for index in sorted(self._polls)]
         deciding = [each for each in series if not each.advisory]
         failed = [each for each in deciding if each.outcome is Outcome.FAIL]
         undecided = [each for each in deciding if each.outcome is None]
         if undecided and not failed:  # One failed metric fails the case whatever the others say.
-            error = no_verdict(f"{undecided[0].name} on {self._id!r}", undecided[0], "votes")
+            error = no_verdict(f"{undecided[0].label} on {self._id!r}", undecided[0], "votes")
         asked, answered = input_and_output(self._case) if self._case else (None, None)
         record = Record(
             id=self._id,
@@ -88,6 +88,12 @@ class Election:
             raise EvaluationError(result.error) from next(undecided).cause
         return result
 
+    def _named(self, index: int) -> Series:
+        key, shown = self._keys[index], self._voters[index].name
+        # "Correctness [GEval]" tells more than its key; "Answer Relevancy" does not.
+        title = None if shown.replace(" ", "") in key.replace(" ", "") else shown
+        return replace(self._polls[index].series, name=key, title=title)
+
     def _starting(self, number: int, limit: int) -> None:
         if number > self._runs_logged:  # Run 2 is the second vote of every metric.
             self._runs_logged = number
@@ -98,11 +104,11 @@ class Election:
             logger.info(message, *values)
 
 
-def breakdown_keys(voters: Sequence[Voter]) -> list[str]:
+def _breakdown_keys(voters: Sequence[Voter]) -> list[str]:
     """The class name; if shared, the display name; if that is shared too, numbered."""
     classes = [str(type(voter.metric).__name__) for voter in voters]
     names = [
-        voter.name if classes.count(cls) > 1 and voter.name != "Base Metric" else cls
+        voter.name if classes.count(cls) > 1 else cls
         for voter, cls in zip(voters, classes, strict=True)
     ]
     seen: Counter[str] = Counter()

@@ -12,9 +12,9 @@ _REASONS_SHOWN = 3
 _SCORES_SHOWN = 21
 
 
-def explain_failure(record: Record, display_names: dict[str, str]) -> str:
+def explain_failure(record: Record) -> str:
     failed = [each for each in record.series if each.outcome is Outcome.FAIL and not each.advisory]
-    lines = [line for each in failed for line in _explain(each, display_names[each.name])]
+    lines = [line for each in failed for line in _explain(each)]
     if len(record.series) > 1:
         lines.append(f"{len(failed)} of {plural(len(record.series), 'metric')} failed.")
     return redactor()("\n".join(lines))
@@ -35,11 +35,8 @@ def _count(series: Series) -> str:
     )
 
 
-def _explain(series: Series, display_name: str) -> Iterator[str]:
-    name = series.name
-    if display_name not in name and display_name != "Base Metric":
-        name = display_name if name in display_name else f"{display_name} ({name})"
-    yield f"{one_line(name)} failed: {_count(series)}"
+def _explain(series: Series) -> Iterator[str]:
+    yield f"{one_line(series.label)} failed: {_count(series)}"
     scores = ", ".join(f"{round(score, 3):g}" for score in series.scores[:_SCORES_SHOWN])
     more = ", ..." if series.n > _SCORES_SHOWN else ""
     yield f"  scores: {scores}{more} (mean {series.mean_score:.2f}, threshold {series.threshold})"

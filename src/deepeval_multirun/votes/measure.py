@@ -67,10 +67,10 @@ def _quietly(method: Callable[..., object]) -> dict[str, bool]:
 def _read(metric: Metric, returned: Any, meter: Meter) -> Trial:
     if metric.error is not None:
         raise meter.failure or RuntimeError(metric.error)
-    score = returned if metric.score is None else metric.score
-    if score is None or not math.isfinite(score):
+    if metric.score is None:
+        metric.score = returned
+    if (score := metric.score) is None or not math.isfinite(score):
         raise UnusableReplyError(f"the score is {'NaN' if score != score else score}")
-    metric.score = score
     passed = metric.is_successful()
     if passed is None and getattr(metric, "threshold", None) is not None:
         raise RuntimeError("is_successful() returned None; return True or False")

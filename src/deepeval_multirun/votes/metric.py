@@ -70,7 +70,7 @@ class _Voting:
 
     @property
     def __name__(self) -> str:
-        return self.voter.name
+        return str(self.voter.metric.__name__)
 
 
 class VotingMetric(_Voting, BaseMetric):

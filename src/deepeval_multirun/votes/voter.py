@@ -40,7 +40,8 @@ class Poll:
 class Voter:
     def __init__(self, metric: Metric, limits: Limits, *, run_async: bool = True) -> None:
         self.metric, self.limits, self._run_async = metric, limits, run_async
-        self.name = str(metric.__name__)
+        unnamed = metric.__name__ in ("Base Metric", "Base Conversational Metric")
+        self.name = str(type(metric).__name__ if unnamed else metric.__name__)
         self.threshold: float | None = getattr(metric, "threshold", None)
         self.flaky = bool(getattr(metric, "flaky", False))
         self._blueprint = Blueprint(metric)
