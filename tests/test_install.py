@@ -1,0 +1,40 @@
+"""Each way of installing, in a clean environment outside the checkout: `pytest -m install`."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import ROOT, program, run
+
+pytestmark = [pytest.mark.install, pytest.mark.timeout(1200)]
+
+
+def succeed(*command, **options):
+    done = run(*command, timeout=900, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+def test_the_main_job_the_plugin_the_command_and_the_page(source):
+    uv = program("uv")
+    if source == "git":
+        requirement = f"git+{ROOT.as_uri()}"
+    else:
+        succeed(uv, "build", f"--{source}", "--out-dir", "dist", ROOT)
+        (requirement,) = Path("dist").glob("deepeval_multirun-*")
+    succeed(uv, "venv", "--python", sys.executable, "venv")
+    # The real llm-flaky comes along, as it would for someone who has not yet removed it.
+    succeed(uv, "pip", "install", "--python", "venv", requirement, "llm-flaky")
+    scripts = Path("venv", "Scripts" if os.name == "nt" else "bin").absolute()
+    shutil.copytree(ROOT / "examples", "suite")
+
+    assert "Passed 4 of 5 votes" in succeed(scripts / "python", "suite/basic_usage.py")
+    printed = succeed(scripts / "pytest", "suite/reruns_and_votes.py", "--multirun-results=r.jsonl")
+    assert printed.count("LLM TESTS SUMMARY") == 1
+    assert printed.count("4 / 4") == 2
+    succeed(scripts / "deepeval-multirun", "report", "r.jsonl", "-o", "page.html")
+    assert "3 of 3 cases passed" in Path("page.html").read_text("utf-8")
