@@ -43,7 +43,7 @@ class Series:
     """None if missing trials could have changed it."""
     k: int
     n: int
-    rule: AnyRule | None = None
+    rule: AnyRule | None = field(default=None, metadata={"discriminator": "name"})
     threshold: float | None = None
     interval: tuple[float, float] | None = None
     judge: str | None = None

@@ -48,8 +48,9 @@ def test_the_samples_of_version_1_open_whole():
 
 @pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-def test_files_saved_by_windows_tools(sample, encoding):
-    FILE.write_bytes(sample.read_text("utf-8").replace("\n", "\r\n\r\n").encode(encoding))
+@pytest.mark.parametrize("newline", ["\r\n\r\n", "\r"], ids=repr)
+def test_files_saved_by_other_tools(sample, encoding, newline):
+    FILE.write_bytes(sample.read_text("utf-8").replace("\n", newline).encode(encoding))
     assert READERS[sample](FILE) == READERS[sample](sample)
 
 
@@ -67,6 +68,7 @@ def test_the_plain_form():
         (b'{"a": {"k": 21, "n": 20}}', "a: k=21.*more passes"),
         (b'{"a": {"k": true, "n": 20}}', r"a\.k"),
         (b'{"a": {"k": 1}}', r"a\.n"),
+        (b'{"a": {"k": 1, "n": 2, "stopped_by": {"name": "soon"}}}', "'soon'.*'early'"),
         (b'{"a": {"k": 1, "n": 2}, "a": {"k": 2, "n": 2}}', "duplicate key 'a'"),
         (b'{\n"caf\xe9": {"k": 1, "n": 2}}', "line 2.*UTF-8"),
         (b'{"version": 2, "cases": []}', "newer.*Upgrade"),

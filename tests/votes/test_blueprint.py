@@ -14,10 +14,7 @@ from deepeval_multirun.votes import Metric
 from deepeval_multirun.votes.blueprint import Blueprint
 from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, geval
 
-# Not voted on: ArenaGEval picks a winner among outputs, with no score and no verdict.
-# Not built here, as each needs another provider's package and key:
-NEEDS_A_SERVICE = {"JevEval", "ConversationalJevEval"}
-
+# This leaves out only ArenaGEval, which picks a winner and has no verdict to vote on.
 EXPORTED = {
     name: cls
     for name, cls in vars(metrics).items()
@@ -39,6 +36,17 @@ def graph(conversational):
         node, verdict = dag.BinaryJudgementNode, dag.VerdictNode
     leaves = [verdict(verdict=True, score=10), verdict(verdict=False, score=0)]
     return dag.DeepAcyclicGraph([node(criteria="Is it right?", children=leaves)])
+
+
+def jev_arguments():
+    from deepeval.metrics.jev_eval.questions import Noul
+    from deepeval.models import DeepEvalBaseSystemOneModel as Base
+
+    never_asked = {name: lambda self, *_: "simulated" for name in Base.__abstractmethods__}
+    return {
+        "questions": [Noul("It is right.")],
+        "system_one_model": type("Model", (Base,), never_asked)(),
+    }
 
 
 def build(cls):
@@ -63,6 +71,8 @@ def build(cls):
     }
     if cls.__name__ == "ToolCorrectnessMetric":
         known["evaluation_params"] = [test_case.ToolCallParams.OUTPUT]
+    if "JevEval" in cls.__name__:
+        known.update(jev_arguments())
     parameters = inspect.signature(cls.__init__).parameters
     return cls(**{name: value for name, value in known.items() if name in parameters})
 
@@ -93,7 +103,7 @@ def is_mutable(value):
     return isinstance(value, list | dict | set) or hasattr(value, "__dict__")
 
 
-@pytest.mark.parametrize("name", sorted(EXPORTED.keys() - NEEDS_A_SERVICE))
+@pytest.mark.parametrize("name", sorted(EXPORTED))
 def test_a_copy_of_each_built_in_metric_keeps_everything_and_shares_nothing(name, server):
     original = build(EXPORTED[name])
     original.error, original.skipped = None, False
@@ -113,8 +123,8 @@ def test_a_copy_of_each_built_in_metric_keeps_everything_and_shares_nothing(name
     assert set(map(id, blueprint.judges)) == judges
 
 
-def test_nearly_every_metric_is_covered():
-    assert len(EXPORTED.keys() - NEEDS_A_SERVICE) >= 40
+def test_the_metrics_were_found():
+    assert len(EXPORTED) >= 40
 
 
 def test_each_vote_makes_its_own_steps_and_the_users_metric_is_unchanged():

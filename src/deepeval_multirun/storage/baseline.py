@@ -28,7 +28,7 @@ class Entry:
     n: Annotated[StrictInt, Field(le=MAX_SAMPLES)]
     threshold: float | None = None
     judge: str | None = None
-    stopped_by: AnyRule | None = None
+    stopped_by: Annotated[AnyRule | None, Field(discriminator="name")] = None
     """The rule that chose `n`; None if `n` was fixed in advance."""
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -43,7 +44,7 @@ def load_results(path: files.PathLike) -> list[Result]:
 
 
 def read_records(path: Path) -> list[Record]:
-    lines = files.read_text(path, "results file", SIZE_LIMIT).split("\n")
+    lines = re.split(r"\r\n?|\n", files.read_text(path, "results file", SIZE_LIMIT))
     records = []
     for number, line in enumerate(lines, start=1):
         try:
