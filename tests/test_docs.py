@@ -1,0 +1,55 @@
+"""The code in the README and the docs runs, against the simulated provider."""
+
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+import deepeval_multirun
+from deepeval_multirun.cli import app
+from tests.support.programs import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(block, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, block in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+        )
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_blocks(code, suite, server):
+    suite.makepyfile(
+        test_block=code,
+        my_app="""
+        def answer(question): return "Yes, within 30 days."
+        def complete(prompt): return "PASS"
+        """,
+    )
+    result = suite.runpytest()
+    expected = pytest.ExitCode.OK if "def test_" in code else pytest.ExitCode.NO_TESTS_COLLECTED
+    assert result.ret == expected
+
+
+@pytest.mark.parametrize("session", blocks("console"))
+def test_console_blocks_show_real_output(session):
+    command, shown = session.split("\n", 1)
+    assert CliRunner().invoke(app, command.split()[2:]).output == shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_name_loads_and_is_documented():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    for name in deepeval_multirun.__all__:
+        assert getattr(deepeval_multirun, name).__name__ == name
+        assert name in manual
