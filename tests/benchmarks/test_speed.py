@@ -110,9 +110,13 @@ def test_ten_times_the_cases():
     def evaluating(batch):
         return lambda: MultiRunEvaluator().evaluate(batch, [instant])
 
+    def ratio():
+        """Five small batches on either side, so that both sizes see the machine for as long."""
+        around = [seconds(evaluating(batch)) for batch in [small] * 5 + [large] + [small] * 5]
+        return around.pop(5) / statistics.mean(around)
+
     evaluating(small)()
-    around = [seconds(evaluating(batch)) for batch in (small, small, large, small, small)]
-    longer = shown("time, 10,000 / 1,000 cases", around.pop(2) / statistics.mean(around))
+    longer = shown("time, 10,000 / 1,000 cases", statistics.median(ratio() for _ in range(3)))
     larger = shown("memory", peak_memory(evaluating(large)) / peak_memory(evaluating(small)))
     assert max(longer, larger) <= 11
 
@@ -133,10 +137,10 @@ def test_our_own_cost_per_vote():
 
 
 def test_ten_times_the_results_file():
-    for count in (2_000, 20_000):
+    for count in (10_000, 100_000):
         save_results([voted(f"case {n}", [0.9] * 5) for n in range(count)], f"{count}.jsonl")
-    small, large = (lambda: load_results("2000.jsonl")), (lambda: load_results("20000.jsonl"))
-    longer = shown("time to load, 20,000 / 2,000 cases", median_ratio(large, small, times=5))
+    small, large = (lambda: load_results("10000.jsonl")), (lambda: load_results("100000.jsonl"))
+    longer = shown("time to load, 100,000 / 10,000 cases", median_ratio(large, small, times=5))
     larger = shown("memory", peak_memory(large) / peak_memory(small))
     assert max(longer, larger) <= 13
 
@@ -145,9 +149,11 @@ def test_a_bystanders_start_up(monkeypatch):
     """Against bare pytest, the harshest base: DeepEval's own plugin would add seconds to both."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     Path("test_it.py").write_text("def test_it(): pass", encoding="utf-8")
+    # Any -p makes pytest search the installed packages, as it does by default, so both get one.
+    Path("empty_plugin.py").touch()
     ratio = median_ratio(
         lambda: python("-m", "pytest", "-q", "-p", "deepeval_multirun.pytest_plugin"),
-        lambda: python("-m", "pytest", "-q"),
+        lambda: python("-m", "pytest", "-q", "-p", "empty_plugin"),
         times=101,
     )
     assert shown("added to pytest's start-up, in %", 100 * (ratio - 1)) < 3

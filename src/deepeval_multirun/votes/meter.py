@@ -12,11 +12,11 @@ from functools import partial
 from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
-from tenacity import AsyncRetrying, Retrying, retry_never
+from tenacity import retry_never
 
 from deepeval_multirun.engine.concurrency import cancel_and_drain
 from deepeval_multirun.engine.limits import Limits
-from deepeval_multirun.engine.retries import retry_policy
+from deepeval_multirun.engine.retries import retried, retried_blocking
 from deepeval_multirun.errors import BudgetExceededError, JudgeUnavailableError, MultiRunError
 from deepeval_multirun.votes import is_deepevals
 
@@ -52,7 +52,8 @@ class Meter:
         """Stop what is left: when one of a metric's parallel requests fails, the others run on."""
         self._closed.set()
         loop = asyncio.get_running_loop()
-        await cancel_and_drain([task for task in list(self._tasks) if task.get_loop() is loop])
+        tasks, self._tasks = list(self._tasks), set()
+        await cancel_and_drain([task for task in tasks if task.get_loop() is loop])
 
     def stand_in(self, judge: DeepEvalBaseLLM) -> DeepEvalBaseLLM:
         """A copy whose requests come here and go on to `judge`, which keeps its own state."""
@@ -73,7 +74,7 @@ class Meter:
             return send()
 
         with self._outcome():
-            return Retrying(sleep=self._closed.wait, **self._policy())(attempt)  # type: ignore[arg-type]
+            return retried_blocking(attempt, self._limits, self._closed)
 
     async def _a_request(
         self, judge: DeepEvalBaseLLM, name: str, /, *args: Any, **kwargs: Any
@@ -89,10 +90,7 @@ class Meter:
         task = asyncio.current_task()
         self._tasks.update([task] if task else [])
         with self._outcome():
-            return await AsyncRetrying(**self._policy())(attempt)
-
-    def _policy(self) -> dict[str, Any]:
-        return retry_policy(self._limits, lambda: not self._closed.is_set())
+            return await retried(attempt, self._limits, lambda: not self._closed.is_set())
 
     def _use_prepaid(self) -> bool:
         self._stop_if_closed()

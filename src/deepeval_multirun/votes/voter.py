@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 from deepeval.config.settings import get_settings
 from deepeval.errors import MissingTestCaseParamsError
 from pydantic import SecretStr
-from tenacity import AsyncRetrying
 
 from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.limits import Limits
-from deepeval_multirun.engine.retries import retry_policy
+from deepeval_multirun.engine.retries import retried
 from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.errors import BudgetExceededError, ConfigError, JudgeUnavailableError
 from deepeval_multirun.records import Series, Trial, known_total
@@ -102,9 +101,7 @@ class Voter:
             return failure is None or faults.classify(failure) is not faults.Fault.PASSING
 
         try:
-            trial: Trial = await AsyncRetrying(**retry_policy(self.limits, not_retried_yet))(
-                attempt
-            )
+            trial = await retried(attempt, self.limits, not_retried_yet)
         except (
             MissingTestCaseParamsError,
             BudgetExceededError,
