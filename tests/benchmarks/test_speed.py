@@ -154,7 +154,7 @@ def test_a_bystanders_start_up(monkeypatch):
     ratio = median_ratio(
         lambda: python("-m", "pytest", "-q", "-p", "deepeval_multirun.pytest_plugin"),
         lambda: python("-m", "pytest", "-q", "-p", "empty_plugin"),
-        times=101,
+        times=401,
     )
     assert shown("added to pytest's start-up, in %", 100 * (ratio - 1)) < 3
 

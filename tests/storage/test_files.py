@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from contextlib import suppress
@@ -94,12 +95,14 @@ def test_a_failed_write_leaves_the_old_baseline(monkeypatch):
 def test_a_torn_last_line_is_skipped_and_other_damage_gives_its_line():
     first, second = RESULTS_V1.read_text("utf-8").splitlines()[:2]
     FILE.write_text(f"{first}\n{second[:50]}", "utf-8")
-    with pytest.warns(MultiRunWarning, match="line 2"):
+    with pytest.warns(MultiRunWarning, match="line 2") as warned:
         assert len(load_results(FILE)) == 1
+    assert warned[0].filename == __file__
     for damaged in (second[:50], '{"version": 1}', '{"version": 2}', "7"):
         FILE.write_text(f"{first}\n{damaged}\n{second}\n", "utf-8")
         with pytest.raises(ConfigError, match=r"[Ll]ine 2"):
             load_results(FILE)
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(

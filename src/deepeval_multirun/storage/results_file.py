@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
@@ -38,11 +40,25 @@ def save_results(results: Iterable[Result], path: files.PathLike) -> None:
     files.write_atomically(Path(path), "".join(map(_line, to_records(results))))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records form no cycles, and searching a large file's for some doubles the time to load."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load_results(path: files.PathLike) -> list[Result]:
     """The results in a file, as `ResultsAnalyzer` and the gate take them."""
     return [from_record(record) for record in read_records(Path(path))]
 
 
+@_collector_paused()
 def read_records(path: Path) -> list[Record]:
     lines = re.split(r"\r\n?|\n", files.read_text(path, "results file", SIZE_LIMIT))
     records = []
@@ -56,7 +72,7 @@ def read_records(path: Path) -> list[Record]:
             not_json = isinstance(error, json.JSONDecodeError)
             if not_json and number == len(lines) and line.startswith("{"):
                 torn = f"Skipped line {number} of {path}: it was cut off while being written."
-                warnings.warn(torn, MultiRunWarning, stacklevel=3)
+                warnings.warn(torn, MultiRunWarning, stacklevel=5)
                 break
             problem = "it is not valid JSON" if not_json else error
             raise ConfigError(
