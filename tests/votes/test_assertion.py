@@ -270,9 +270,10 @@ def test_a_flaky_case_warns():
 
 def test_a_missing_field_comes_through_unchanged():
     judge = SimulatedJudge()
-    with pytest.raises(MissingTestCaseParamsError):
+    with pytest.raises(MissingTestCaseParamsError) as raised:
         multirun_assert_test(case(), [geval(judge, evaluation_params=[Params.EXPECTED_OUTPUT])])
     assert judge.calls == 0
+    assert len(raised.traceback.filter(raised)) == 1
 
 
 def test_an_error_is_no_assertion_error_and_a_type_error_is_not_billed_twice():

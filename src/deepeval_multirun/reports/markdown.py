@@ -37,7 +37,8 @@ def _lines(summary: Summary) -> Iterator[str]:
 def _row(record: Record) -> list[str]:
     reasons = (reason for series in record.series for reason in series.reasons(False))
     why = record.error or next(reasons, "")
-    return [_code(record.id), says.word(record.outcome), _code(says.counts(record)), _code(why)]
+    counts = ", ".join(says.counts(record))
+    return [_code(record.id), says.word(record.outcome), _code(counts), _code(why)]
 
 
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -65,14 +65,15 @@ def word(outcome: Outcome | None) -> str:
     return _WORDS[outcome] if outcome else "ERROR"
 
 
-def counts(record: Record) -> str:
-    """Such as "Correctness 3 of 5", for the series that most deserve a look."""
+def counts(record: Record) -> list[str]:
+    """Such as "Correctness 3 of 5", for each series that most deserves a look."""
     notable = [s for s in record.series if s.outcome is not Outcome.PASS or not s.confident]
-    return ", ".join(
-        f"{series.label} {series.k} of {series.n}".strip()
-        for series in notable or record.series
-        if not series.score_only
-    )
+    return [_count(series) for series in notable or record.series if not series.score_only]
+
+
+def _count(series: Series) -> str:
+    errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
+    return f"{series.label} {series.k} of {series.n}{errors}".strip()
 
 
 def interval(series: Series) -> str:

@@ -87,11 +87,15 @@ class Terminal:
         votes = sum(series.n for record in records for series in record.series)
         yield Line(f"Votes: {says.headline(overall_stats(records))}; {plural(votes, 'vote')}")
         doubtful = [record for record in records if says.needs_review(record)]
-        clear = [r for r in records if not (r.passed or r.run or says.needs_review(r))]
-        for title, listed in (("Did not pass", clear), ("Low confidence, to review", doubtful)):
+        others = [r for r in records if not (r.passed or r.run or says.needs_review(r))]
+        for title, listed in (
+            ("Failed clearly", [record for record in others if record.outcome]),
+            ("No verdict", [record for record in others if not record.outcome]),
+            ("Low confidence, to review", doubtful),
+        ):
             if listed:
                 yield Line(f"{title} ({len(listed):,}):")
-                rows = [_row(record, says.counts(record)) for record in listed[:_MOST_LISTED]]
+                rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
                 yield from self._table(rows, indent="  ")
             if len(listed) > _MOST_LISTED:
                 yield Line(
@@ -126,6 +130,15 @@ class Terminal:
 
 def _row(record: Record, *cells: str) -> Row:
     return Row([record.id, *cells, says.word(record.outcome)], _COLOURS[record.outcome])
+
+
+def _metric_rows(record: Record) -> list[Row]:
+    """A row for each notable metric. The first also has the case's id and verdict."""
+    first, *others = says.counts(record) or [""]
+    return [
+        _row(record, first),
+        *(Row(["", each, ""], _COLOURS[record.outcome]) for each in others),
+    ]
 
 
 def _fit(text: str, width: int) -> str:

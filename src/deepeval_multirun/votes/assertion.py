@@ -44,7 +44,7 @@ def multirun_assert_test(
     arguments = _SIGNATURE.bind(test_case, metrics, *args, **theirs).arguments
     try:
         return _assert(arguments, kwargs)
-    except (AssertionError, MultiRunError) as error:
+    except (AssertionError, MultiRunError, MissingTestCaseParamsError) as error:
         # The frames between here and there are asyncio's and DeepEval's, and tell a user nothing.
         raise error.with_traceback(None) from error.__cause__
 
