@@ -190,7 +190,8 @@ def test_ini_paths_start_beside_the_ini_file_and_collecting_overwrites_nothing(s
     assert len(load_results(suite.path / "out/r.jsonl")) == 3
 
 
-def test_finished_cases_survive_a_kill_in_the_middle_of_a_test(suite):
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_finished_cases_survive_a_kill_in_the_middle_of_a_test(suite, workers):
     suite.makepyfile(
         """
         import os, signal
@@ -202,8 +203,32 @@ def test_finished_cases_survive_a_kill_in_the_middle_of_a_test(suite):
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
         """
     )
-    assert suite.runpytest_subprocess("-p", "no:deepeval", "--multirun-results=r.jsonl").ret != 0
+    flags = "-p", "no:deepeval", "--multirun-results=r.jsonl", workers
+    assert suite.runpytest_subprocess(*flags).ret != 0
     assert [result.case_id for result in load_results("r.jsonl")] == ["a", "b"]
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_results_file_that_breaks_midway_fails_the_run_but_no_test(suite, workers):
+    suite.makepyfile(
+        """
+        import os
+        from deepeval_multirun import assert_eval
+
+        def test_it():
+            os.mkdir("r.jsonl")
+            for name in "ab":
+                assert_eval(name, bool, 1)
+        """
+    )
+    flags = "--multirun-results=r.jsonl", "--multirun-markdown=r.md", workers
+    result = suite.runpytest_subprocess("-p", "no:deepeval", *flags)
+    result.assert_outcomes(passed=1)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stdout.fnmatch_lines(
+        ["ERROR: Cannot write *r.jsonl (--multirun-results)*", "Wrote r.md"]
+    )
+    assert "2 of 2 cases passed" in (suite.path / "r.md").read_text("utf-8")
 
 
 def test_hostile_text_and_keys_on_a_narrow_ascii_terminal_and_in_every_file(suite):

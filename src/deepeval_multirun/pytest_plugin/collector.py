@@ -13,31 +13,32 @@ import pytest
 from deepeval_multirun.recording import RunningTest, running
 
 if TYPE_CHECKING:
+    from _pytest.terminal import TerminalReporter
+
     from deepeval_multirun.pytest_plugin.outputs import Outputs
     from deepeval_multirun.records import Record
     from deepeval_multirun.results import Result
 
-_RECORDS = "multirun_records"
+_CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
 
 
 class Collector:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._to_controller = getattr(config, "workerinput", {}).pop(_CHANNEL, None)
         self.is_worker = hasattr(config, "workerinput")
         self._outputs: Outputs | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._received: dict[int, Result] = {}
         self._of_this_test: list[Record] = []
         self._keys_of_this_test: set[str] = set()
-        self._unsent: list[str] = []
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
             from deepeval_multirun.pytest_plugin.outputs import Outputs
 
             self._outputs = Outputs(self._config)
-            self._config.pluginmanager.register(self._outputs, "multirun-outputs")
         return self._outputs
 
     def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
@@ -60,9 +61,13 @@ class Collector:
         self._of_this_test.append(record)
         # One route with or without xdist, so both give the same records, with keys hidden.
         message = json.dumps(to_plain(record))
-        if self.is_worker:
-            self._unsent.append(message)
+        if self._to_controller:
+            self._to_controller.send(message)
         else:
+            self._deliver(message)
+
+    def _deliver(self, message: str) -> None:
+        with self._lock:  # Each worker's messages arrive in a thread of their own.
             self.outputs().receive(message)
 
     def refuse(self, error: pytest.UsageError) -> None:
@@ -83,11 +88,20 @@ class Collector:
             from deepeval_multirun.pytest_plugin.labels import junit_properties
 
             report.user_properties.extend(junit_properties(self._of_this_test))
-        if self._unsent:
-            vars(report)[_RECORDS], self._unsent = self._unsent, []
-        elif not self.is_worker:
-            for message in vars(report).pop(_RECORDS, ()):
-                self.outputs().receive(message)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._outputs:
+            self._outputs.finish(session)
+
+    def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
+        if self._outputs:
+            self._outputs.summarise(terminalreporter)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """A channel of our own: on a test's report, a record would wait for the test to end."""
+        channel = node.workerinput[_CHANNEL] = node.gateway.newchannel()
+        channel.setcallback(self._deliver)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

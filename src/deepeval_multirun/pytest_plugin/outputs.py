@@ -45,6 +45,7 @@ class Outputs:
             files.check_writable(paths[name], options.flag(name))
         results = paths.get(_RESULTS)
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
+        self._write_error: ConfigError | None = None
         self._records: list[Record] = []
         self._comparison: gate.Comparison | None = None
         self._messages: list[Line] = []
@@ -52,22 +53,25 @@ class Outputs:
     def receive(self, message: str) -> None:
         record = codec.from_plain(Record, json.loads(message))
         self._records.append(record)
-        if self._writer:
-            self._writer.append(record)
+        try:
+            if self._writer:
+                self._writer.append(record)
+        except ConfigError as error:  # The run is being paid for, and the other outputs may work.
+            self._writer, self._write_error = None, error
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    def finish(self, session: pytest.Session) -> None:
         if not self._records and (
             session.exitstatus not in _COMPLETE or self._config.option.collectonly
         ):
             return  # Nothing ran, so the last run's files stay.
-        for step in (self._gate, self._write_reports):
+        for step in (self._gate, self._close_results, self._write_reports):
             try:
                 step(session)
             except ConfigError as error:
                 self._messages.append(Line(f"ERROR: {error}", "red"))
                 session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
-    def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
+    def summarise(self, terminalreporter: TerminalReporter) -> None:
         config, writer = self._config, self._config.get_terminal_writer()
         terminal = Terminal(writer.fullwidth, sys.stdout.encoding)
         lines: list[Line] = []
@@ -111,15 +115,18 @@ class Outputs:
         else:
             self._say("The baseline was not saved, as no test voted, was rerun or recorded a rate.")
 
-    def _write_reports(self, session: pytest.Session) -> None:
+    def _close_results(self, session: pytest.Session) -> None:
+        if self._write_error:
+            raise self._write_error
         if self._writer:
             self._writer.append()  # A run with no records must not leave an older run's file.
+            self._say(f"Wrote {self._shown(_RESULTS)}", None)
+
+    def _write_reports(self, session: pytest.Session) -> None:
         for name, render in _RENDERERS.items():
             if path := self._paths.get(name):
                 text = render(Summary(self._records, self._comparison))
                 files.write_report(path, text, options.flag(name))
-        for name in (_RESULTS, *_RENDERERS):
-            if name in self._paths:
                 self._say(f"Wrote {self._shown(name)}", None)
 
     def _say(self, text: str, colour: str | None = "yellow") -> None:
