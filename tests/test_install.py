@@ -1,21 +1,14 @@
 """Each way of installing, in a clean environment outside the checkout: `pytest -m install`."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.programs import ROOT, program, run
+from tests.support.programs import ROOT, program, succeed, venv_scripts
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(1200)]
-
-
-def succeed(*command, **options):
-    done = run(*command, timeout=900, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
@@ -29,7 +22,7 @@ def test_the_main_job_the_plugin_the_command_and_the_page(source):
     succeed(uv, "venv", "--python", sys.executable, "venv")
     # The real llm-flaky comes along, as it would for someone who has not yet removed it.
     succeed(uv, "pip", "install", "--python", "venv", requirement, "llm-flaky")
-    scripts = Path("venv", "Scripts" if os.name == "nt" else "bin").absolute()
+    scripts = venv_scripts("venv")
     shutil.copytree(ROOT / "examples", "suite")
 
     assert "Passed 4 of 5 votes" in succeed(scripts / "python", "suite/basic_usage.py")

@@ -29,6 +29,7 @@ PASSES = [
 FAILS = [
     "FAIL",
     "Verdict: fail.",
+    "<output>\nFAIL",  # From SmolLM2-360M-Instruct.
     "The answer is: **FAIL**",
     "The output does not pass.",
     "This doesn't PASS",

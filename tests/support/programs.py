@@ -23,18 +23,25 @@ def script(name):
     return str(Path(sysconfig.get_path("scripts")) / name)
 
 
+def venv_scripts(home):
+    return Path(home, "Scripts" if os.name == "nt" else "bin").absolute()
+
+
 def run(*command, **options):
     return subprocess.run(
         [str(part) for part in command],
         capture_output=True,
         encoding="utf-8",
-        timeout=options.pop("timeout", 240),
         check=False,
         **options,
     )
 
 
-def python(*arguments, **options):
-    done = run(sys.executable, *arguments, **options)
+def succeed(*command, **options):
+    done = run(*command, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def python(*arguments, **options):
+    return succeed(sys.executable, *arguments, **options)
