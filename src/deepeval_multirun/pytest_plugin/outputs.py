@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterable
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,9 +38,8 @@ class Outputs:
         """Refuses a path or a baseline that cannot be used, before any test has run."""
         self._config = config
         self._paths = paths = _paths(config)
-        self._baselines = {
-            name: read_baseline(paths[name]) for name in (_BASELINE, _SAVE) if name in paths
-        }
+        read = cache(read_baseline)  # Both options often name one file.
+        self._baselines = {name: read(paths[name]) for name in (_BASELINE, _SAVE) if name in paths}
         for name in paths.keys() - {_BASELINE, _RESULTS}:
             files.check_writable(paths[name], options.flag(name))
         results = paths.get(_RESULTS)
@@ -79,8 +78,8 @@ class Outputs:
             lines += terminal.summary(Summary(self._records))
             if any(each.kind == "reruns" and each.series[0].n > 1 for each in self._records):
                 lines.append(Line(_OPT_OUT))
-        ending: Iterable[Line] = terminal.gate(self._comparison) if self._comparison else ()
-        ending = [*ending, *(Line(terminal.safe(text, 2_000), c) for text, c in self._messages)]
+        ending = list(terminal.gate(self._comparison)) if self._comparison else []
+        ending += [Line(terminal.safe(text, 2_000), colour) for text, colour in self._messages]
         lines += [Line(), *ending] if lines and ending else ending
         if lines:
             terminalreporter.section(options.text(config, "llm_flaky_title", "LLM TESTS SUMMARY"))
@@ -125,9 +124,12 @@ class Outputs:
     def _write_reports(self, session: pytest.Session) -> None:
         for name, render in _RENDERERS.items():
             if path := self._paths.get(name):
-                text = render(Summary(self._records, self._comparison))
-                files.write_report(path, text, options.flag(name))
+                files.write_report(path, render(self._final_summary), options.flag(name))
                 self._say(f"Wrote {self._shown(name)}", None)
+
+    @cached_property
+    def _final_summary(self) -> Summary:
+        return Summary(self._records, self._comparison)
 
     def _say(self, text: str, colour: str | None = "yellow") -> None:
         self._messages.append(Line(text, colour))
