@@ -32,9 +32,10 @@ def described(thing):
 
 
 def commands():
+    group = get_command(app)
     return {
-        name: {p.name: [p.opts, repr(p.default)] for p in command.params}
-        for name, command in get_command(app).commands.items()
+        name: {p.name: [p.opts, repr(p.default)] for p in group.get_command(None, name).params}
+        for name in group.list_commands(None)
     }
 
 

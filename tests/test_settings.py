@@ -12,8 +12,8 @@ from deepeval_multirun import (
     get_multirun_config,
     should_use_multirun_evaluation,
 )
-from deepeval_multirun.checks import Given
-from deepeval_multirun.settings import Settings
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.engine.settings import Settings
 from tests.support.programs import python
 
 

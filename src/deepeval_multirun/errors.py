@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from deepeval_multirun.results import Result
-
+from typing import Any
 
 __tracebackhide__ = True
+
+_VERDICT = "multirun_verdict"
 
 
 class MultiRunError(Exception):
     """The base of our errors. One that ends a batch carries the finished cases as `results`."""
 
-    results: Sequence[Result] = ()
+    results: Sequence[Any] = ()
 
 
 class ConfigError(MultiRunError, ValueError):
@@ -39,8 +37,19 @@ class MultiRunWarning(UserWarning):
     """Something deserves a look, but the run goes on."""
 
 
+def failed_verdict(message: str) -> AssertionError:
+    """A plain AssertionError, marked as that of a case that was judged and failed."""
+    error = AssertionError(message)
+    vars(error)[_VERDICT] = True
+    return error
+
+
+def is_failed_verdict(error: BaseException) -> bool:
+    return _VERDICT in vars(error)
+
+
 @contextmanager
-def keeping_results(finished: Callable[[], Sequence[Result]]) -> Iterator[None]:
+def keeping_results(finished: Callable[[], Sequence[object]]) -> Iterator[None]:
     """Whatever ends a batch, Ctrl-C included, leaves with the finished cases as its `results`."""
     try:
         yield

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
@@ -15,7 +16,6 @@ from deepeval_multirun.stats.intervals import two_proportion_pvalue
 from deepeval_multirun.stats.regression import Change, Count, case_drops, suite_pvalue
 from deepeval_multirun.storage.baseline import Entry, read_baseline, write_baseline
 from deepeval_multirun.storage.files import PathLike
-from deepeval_multirun.text import one_line
 
 __tracebackhide__ = True
 
@@ -31,12 +31,15 @@ class Regression:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineCheck:
     baseline: Mapping[str, Entry]
+    """The partner of each key of this run that has one."""
     compared: int
     regressions: list[Regression]
     notes: list[str]
     """What a reader should know in order to trust it."""
+    turned: Mapping[str, bool] = field(default_factory=dict)
+    """Whether it passes now, for each key of this run whose verdict is not the baseline's."""
 
 
 def save_baseline(results: Iterable[Result], path: PathLike) -> None:
@@ -66,7 +69,7 @@ def compare(
     baseline: Mapping[str, Entry],
     alpha: float = 0.05,
     method: str = "exact",
-) -> Comparison:
+) -> BaselineCheck:
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))
     now = entries_of(records)
@@ -84,7 +87,7 @@ def compare(
             [key for key, change in changes.items() if not change.poolable],
         ),
     ]
-    return Comparison(baseline, len(changes), find(changes, alpha), notes)
+    return BaselineCheck(baseline, len(changes), find(changes, alpha), notes)
 
 
 def entries_of(records: Iterable[Record]) -> dict[str, Entry]:

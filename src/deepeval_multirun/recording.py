@@ -10,15 +10,21 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from deepeval_multirun.records import Notice
     from deepeval_multirun.results import Result
 
 Recorded = TypeVar("Recorded", bound="Result | Iterable[Result]")
 
 
 class RunningTest:
-    def __init__(self, node_id: str, receive: Callable[[Result], None]) -> None:
-        self.node_id = node_id
-        self.receive = receive
+    def __init__(
+        self,
+        node_id: str,
+        receive: Callable[[Result | Notice], None],
+        resampled: Callable[[], bool],
+    ) -> None:
+        """`resampled` says whether this is one of several runs, whose votes must be their own."""
+        self.node_id, self.receive, self.resampled = node_id, receive, resampled
         self._numbers: dict[str, int] = {}
 
     def case_id(self, fingerprint: str) -> str:
@@ -53,3 +59,11 @@ def record(result: Recorded) -> Recorded:
         for each in results:
             test.receive(each)
     return result
+
+
+def notify(text: str) -> None:
+    """Put a note in the pytest summary and files. One that is made twice is shown once."""
+    from deepeval_multirun.records import Notice
+
+    if test := running_test():
+        test.receive(Notice(text))

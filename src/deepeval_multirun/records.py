@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from deepeval_multirun.checks import checked_counts
+from deepeval_multirun.core.checks import checked_counts
 from deepeval_multirun.stats.rules import AnyRule, Outcome
 
 Kind = Literal["votes", "reruns", "rate"]
@@ -17,6 +18,11 @@ def known_total(costs: Iterable[float | None]) -> float | None:
     """The sum of the costs that are known; None if none is."""
     known = [cost for cost in costs if cost is not None]
     return sum(known) if known else None
+
+
+def metric_id(name: str) -> str:
+    """One spelling of "Answer Relevancy", "AnswerRelevancyMetric" and "Answer Relevancy #2"."""
+    return re.sub(r"(?<=.)(metric)?(#\d+)?$", "", "".join(name.split()).casefold())
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +35,43 @@ class Trial:
     error: str | None = None
     cost: float | None = None
     requests: int = 0
+    judge: str | None = None
+    cached: int = 0
+    """Requests that the cache answered. `requests` and `cost` are only what this run spent."""
+    saved: float | None = None
+    """What those had cost."""
+
+    @classmethod
+    def spending(cls, trials: Iterable[Trial]) -> Trial:
+        """A trial that says nothing yet, and has spent what these did."""
+        listed = list(trials)
+        return cls(
+            cost=known_total(trial.cost for trial in listed),
+            requests=sum(trial.requests for trial in listed),
+            cached=sum(trial.cached for trial in listed),
+            saved=known_total(trial.saved for trial in listed),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The run that a record came from."""
+
+    id: str
+    time: str
+    """When the record was made: ISO 8601, in UTC."""
+    version: str
+    commit: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that a reader of a run should know, and that belongs to no case."""
+
+    text: str
+    test: str | None = None
+    failed: bool = False
+    """It failed the run, as a test that crashed does."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +82,10 @@ class Series:
     """A metric's key in the breakdown and in baselines."""
     title: str | None = None
     """The name that its user gave the metric, where the key does not show it."""
+    metric: str | None = None
+    """Its display name. Unlike the key, that does not depend on the metrics beside it."""
+    setup: str | None = None
+    """A fingerprint of its criteria and options, which tells two metrics of one name apart."""
     outcome: Outcome | None = None
     """None if missing trials could have changed it."""
     k: int
@@ -49,6 +96,10 @@ class Series:
     judge: str | None = None
     advisory: bool = False
     """Shown, but never decides the case."""
+    settled: bool = False
+    """A person's label gave the outcome, and no judge was asked."""
+    note: str | None = None
+    """What that person wrote."""
     trials: tuple[Trial, ...] = ()
 
     def __post_init__(self) -> None:
@@ -58,11 +109,26 @@ class Series:
     def confident(self) -> bool:
         """Two trials or more, and at least 80% of them agree with the verdict."""
         agreeing = self.k if self.outcome is Outcome.PASS else self.n - self.k
-        return self.outcome is not None and self.n >= 2 and 5 * agreeing >= 4 * self.n
+        agreed = self.n >= 2 and 5 * agreeing >= 4 * self.n
+        return self.outcome is not None and (agreed or self.settled)
 
     @property
     def label(self) -> str:
         return self.title or self.name
+
+    @property
+    def metric_id(self) -> str:
+        return metric_id(self.metric or self.label)
+
+    @property
+    def lower_is_better(self) -> bool | None:
+        """As the votes show it, since DeepEval's versions differ. None if they do not."""
+        for trial in self.trials:
+            score, threshold = trial.score, self.threshold
+            if trial.passed is None or score is None or threshold is None or score == threshold:
+                continue
+            return trial.passed == (score < threshold)
+        return None
 
     @property
     def score_only(self) -> bool:
@@ -92,6 +158,14 @@ class Series:
     def requests(self) -> int:
         return sum(trial.requests for trial in self.trials)
 
+    @property
+    def cached(self) -> int:
+        return sum(trial.cached for trial in self.trials)
+
+    @property
+    def saved(self) -> float | None:
+        return known_total(trial.saved for trial in self.trials)
+
     def reasons(self, passed: bool | None) -> list[str]:
         """The distinct reasons given on one side."""
         given = (trial.reason for trial in self.trials if trial.passed is passed)
@@ -105,17 +179,35 @@ class Record:
     id: str
     kind: Kind
     outcome: Outcome | None = None
-    """None if the case could not be decided; `error` then says why."""
+    """None if the case was skipped, or could not be decided; `error` then says why."""
     confident: bool = False
     error: str | None = None
     test: str | None = None
     """The pytest node id that it came from."""
     run: int | None = None
     """Set if it comes from one run of a rerun test, whose own record is the one to gate on."""
+    named: bool = False
+    """The user chose the id. Any other id is a place, such as a test and a parameter's number."""
+    case: str | None = None
+    """A fingerprint of the question: the input, or a conversation's scenario."""
+    fingerprint: str | None = None
+    """A fingerprint of the output, with all else that a judge may be shown."""
+    origin: Origin | None = None
+    advisory: bool = False
+    """DeepEval's `flaky` case: its failure fails no test."""
+    skipped: bool = False
+    """Every metric was skipped."""
+    stopped: bool = False
+    """It has no verdict because the budget or the judge gave out, so the run is incomplete."""
+    notes: tuple[str, ...] = ()
     input: str | None = None
     output: str | None = None
+    shown: dict[str, str] = field(default_factory=dict)
+    """What else the judge could see, by DeepEval's name for it, such as "retrieval_context"."""
     settings: dict[str, bool | int | float | str] = field(default_factory=dict)
     series: tuple[Series, ...] = ()
+    samples: tuple[Record, ...] = ()
+    """From `evaluate_app`: the votes on each output. The trials of `series` are then outputs."""
 
     def __post_init__(self) -> None:
         if self.kind != "votes" and len(self.series) != 1:
@@ -139,6 +231,7 @@ class Record:
             outcome=series.outcome,
             confident=decided if series.interval else series.confident,
             error=error,
+            named=kind == "rate",
             input=input,
             series=(series,),
         )
@@ -146,6 +239,10 @@ class Record:
     @property
     def passed(self) -> bool:
         return self.outcome is Outcome.PASS
+
+    @property
+    def settled(self) -> bool:
+        return any(series.settled for series in self.series)
 
     @property
     def split(self) -> bool:
@@ -158,6 +255,19 @@ class Record:
     @property
     def requests(self) -> int:
         return sum(series.requests for series in self.series)
+
+    @property
+    def cached(self) -> int:
+        return sum(series.cached for series in self.series)
+
+    @property
+    def saved(self) -> float | None:
+        return known_total(series.saved for series in self.series)
+
+    @property
+    def voted_outputs(self) -> tuple[Record, ...]:
+        """The records in which each trial is a judge's vote on one output."""
+        return self.samples or ((self,) if self.kind == "votes" else ())
 
     def key(self, series: Series) -> str:
         """The series' id in a baseline."""

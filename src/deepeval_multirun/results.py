@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.intervals import wilson_interval
 from deepeval_multirun.stats.rules import Outcome
@@ -48,25 +48,31 @@ class MultiRunResult:
         )
 
     def to_record(self) -> Record:
-        if self.record is not None:
-            return replace(self.record, id=self.test_case_id)
-        return Record(
-            id=self.test_case_id,
-            kind="votes",
-            outcome=None if self.error else _outcome(self.final_pass),
+        """With whatever was changed since, as by `dataclasses.replace`."""
+        record = self.record or Record(id=self.test_case_id, kind="votes", named=True)
+        known = {series.name: series for series in record.series}
+        as_decided = self.record and (self.final_pass, self.error) == (record.passed, record.error)
+        outcome = None if self.error else _outcome(self.final_pass)
+        return replace(
+            _renamed(record, self.test_case_id),
+            outcome=record.outcome if as_decided else outcome,
             confident=self.confidence_level == ConfidenceLevel.HIGH,
             error=self.error,
             series=tuple(
-                Series(
-                    name=name,
-                    outcome=_outcome(votes.get("final_pass", self.final_pass)),
-                    k=votes.get("pass_count", 0),
-                    n=votes.get("total_runs", 0),
-                    trials=(Trial(score=votes.get("average_raw_score"), cost=votes.get("cost")),),
-                )
+                self._series(name, votes, known.get(name))
                 for name, votes in self.metrics_breakdown.items()
             ),
         )
+
+    def _series(self, name: str, votes: dict[str, Any], known: Series | None) -> Series:
+        k, n = votes.get("pass_count", 0), votes.get("total_runs", 0)
+        passed = votes.get("final_pass", self.final_pass)
+        if known is None:
+            trial = Trial(score=votes.get("average_raw_score"), cost=votes.get("cost"))
+            return Series(name=name, outcome=_outcome(passed), k=k, n=n, trials=(trial,))
+        if passed != _final_pass(known):
+            known = replace(known, outcome=_outcome(passed))
+        return known if (k, n) == (known.k, known.n) else replace(known, k=k, n=n)
 
 
 @dataclass(frozen=True)
@@ -106,8 +112,11 @@ class CaseResult:
 
     def to_record(self) -> Record:
         if self.record is not None:
-            series = replace(self.record.series[0], k=self.k, n=self.n)
-            return replace(self.record, id=self.case_id, series=(series,))
+            record = _renamed(self.record, self.case_id)
+            as_decided = self.verdict.name == (record.outcome or Outcome.INCONCLUSIVE).value
+            outcome = record.outcome if as_decided else Outcome(self.verdict.name)
+            series = replace(record.series[0], k=self.k, n=self.n, outcome=outcome)
+            return replace(record, outcome=outcome, series=(series,))
         series = Series(
             outcome=Outcome(self.verdict.name),
             k=self.k,
@@ -149,7 +158,7 @@ def _breakdown(series: Series) -> dict[str, Any]:
     return {
         "pass_count": series.k,
         "total_runs": series.n,
-        "final_pass": None if series.score_only else series.outcome is Outcome.PASS,
+        "final_pass": _final_pass(series),
         "confidence_level": _level(series.confident).value,
         "pass_rate": series.k / series.n if series.n and not series.score_only else None,
         "average_raw_score": series.mean_score,
@@ -158,7 +167,19 @@ def _breakdown(series: Series) -> dict[str, Any]:
         "errors": series.errors,
         "cost": series.cost,
         "requests": series.requests,
+        "cached": series.cached,
+        "saved": series.saved,
+        "judges": [trial.judge for trial in series.trials if trial.score is not None],
+        "settled": series.settled,
     }
+
+
+def _final_pass(series: Series) -> bool | None:
+    return None if series.score_only else series.outcome is Outcome.PASS
+
+
+def _renamed(record: Record, id: str) -> Record:
+    return record if id == record.id else replace(record, id=id, named=True)
 
 
 def _level(confident: bool) -> ConfidenceLevel:

@@ -242,7 +242,7 @@ def test_hostile_text_and_keys_on_a_narrow_ascii_terminal_and_in_every_file(suit
         TEXT = "\x1b[2J[red]<b>| \u65e5\u672c \ud800" + os.environ["MY_API_KEY"] + "x" * 99999
 
         def test_votes():
-            record(voted(TEXT, [1, 1, 1, 0, 0], text=TEXT, reason=TEXT))
+            record(voted(TEXT.replace("secret", ""), [1, 1, 1, 0, 0], text=TEXT, reason=TEXT))
 
         @pytest.mark.llm
         @pytest.mark.parametrize("x", [1], ids=["y" * 300 + "END"])

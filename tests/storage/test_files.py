@@ -32,6 +32,14 @@ FILE = Path("file")
 READERS = {BASELINE_V1: read_baseline, RESULTS_V1: load_results}
 
 
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return all(holds(*pair) for pair in zip(new, old, strict=True))
+    return new == old
+
+
 def test_the_samples_of_version_1_open_whole():
     results = load_results(RESULTS_V1)
     assert {result.record.kind for result in results} == {"votes", "reruns", "rate"}
@@ -39,7 +47,10 @@ def test_the_samples_of_version_1_open_whole():
     assert rules == {"fixed", "early", "adaptive", "wilson", "sequential"}
     assert ResultsAnalyzer.calculate_overall_stats(results)["total_cases"] == len(results)
     save_results(results, FILE)
-    assert FILE.read_text("utf-8") == RESULTS_V1.read_text("utf-8")
+    assert [each.record for each in load_results(FILE)] == [each.record for each in results]
+    lines = (path.read_text("utf-8").splitlines() for path in (RESULTS_V1, FILE))
+    for old, new in zip(*lines, strict=True):
+        assert holds(json.loads(new), json.loads(old) | {"version": 2})
     with pytest.warns(MultiRunWarning, match="no verdict"):
         assert check_regression(results, BASELINE_V1) == []
     with pytest.warns(MultiRunWarning, match="no verdict"):
@@ -98,7 +109,7 @@ def test_a_torn_last_line_is_skipped_and_other_damage_gives_its_line():
     with pytest.warns(MultiRunWarning, match="line 2") as warned:
         assert len(load_results(FILE)) == 1
     assert warned[0].filename == __file__
-    for damaged in (second[:50], '{"version": 1}', '{"version": 2}', "7"):
+    for damaged in (second[:50], '{"version": 1}', '{"version": 3}', "7"):
         FILE.write_text(f"{first}\n{damaged}\n{second}\n", "utf-8")
         with pytest.raises(ConfigError, match=r"[Ll]ine 2"):
             load_results(FILE)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from deepeval_multirun.engine.ledger import Ledger, run_ledger
+from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import BudgetExceededError
-from deepeval_multirun.settings import Settings
 
 __tracebackhide__ = True
 

@@ -1,4 +1,4 @@
-"""Tells a passing fault from a permanent one, by the shape of the error and with no SDK imported.
+"""Tells a transient fault from a permanent one, by the shape of the error and with no SDK imported.
 
 | SDK | status | network errors derive from |
 |---|---|---|
@@ -21,7 +21,7 @@ from types import TracebackType
 
 from tenacity import RetryError
 
-from deepeval_multirun.text import one_line
+from deepeval_multirun.core.text import one_line
 
 # A provider that asks for a longer wait has a quota used up, not a busy moment.
 LONGEST_PAUSE_SECONDS = 300
@@ -36,7 +36,7 @@ _GRPC_STATUS = {
     "INTERNAL": 500,
     "UNAVAILABLE": 503,
 }
-_PASSING_CLASSES = {
+_TRANSIENT_CLASSES = {
     *("TimeoutError", "Timeout", "ConnectionError", "APIConnectionError", "TransportError"),
     *("HTTPClientError", "ClientConnectionError", "ClientPayloadError", "ChunkedEncodingError"),
     *("JSONDecodeError", "ValidationError", "APIResponseValidationError"),
@@ -55,7 +55,7 @@ class UnusableReplyError(Exception):
 
 
 class Fault(Enum):
-    PASSING = auto()
+    TRANSIENT = auto()
     PERMANENT = auto()
     """It would meet this case again, such as a prompt that is too long."""
     FATAL = auto()
@@ -68,12 +68,14 @@ def classify(error: BaseException) -> Fault:
         names = {cls.__name__ for cls in type(link).__mro__}
         if status in (401, 402, 403, 404) or (retry_after(link) or 0) > LONGEST_PAUSE_SECONDS:
             return Fault.FATAL
-        if not status and (names & _PASSING_CLASSES or "invalid JSON" in message):
-            return Fault.PASSING
+        if not status and (names & _TRANSIENT_CLASSES or "invalid JSON" in message):
+            return Fault.TRANSIENT
         if _FATAL_WORDS.search(f"{_code(link)} {message}"):
             return Fault.FATAL
         if status:
-            return Fault.PASSING if status in (408, 409, 429) or status >= 500 else Fault.PERMANENT
+            return (
+                Fault.TRANSIENT if status in (408, 409, 429) or status >= 500 else Fault.PERMANENT
+            )
     return Fault.PERMANENT
 
 

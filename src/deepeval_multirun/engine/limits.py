@@ -13,8 +13,8 @@ from deepeval_multirun.engine.budget import Budget
 from deepeval_multirun.engine.concurrency import in_thread
 from deepeval_multirun.engine.ledger import run_ledger
 from deepeval_multirun.engine.redis_pace import RedisPace
+from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.engine.slots import Slots
-from deepeval_multirun.settings import Settings
 
 __tracebackhide__ = True
 

@@ -41,7 +41,7 @@ def _policy(limits: Limits, eligible: Callable[[], bool]) -> dict[str, Any]:
     def worth_retrying(error: BaseException) -> bool:
         if (
             not isinstance(error, Exception)
-            or classify(error) is not Fault.PASSING
+            or classify(error) is not Fault.TRANSIENT
             or not eligible()
         ):
             return False

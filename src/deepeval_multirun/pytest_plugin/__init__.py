@@ -59,7 +59,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def _vote_everywhere(config: pytest.Config) -> None:
     from deepeval_multirun.engine.limits import Limits
-    from deepeval_multirun.settings import Settings
+    from deepeval_multirun.engine.settings import Settings
     from deepeval_multirun.votes.takeover import every_assert_test_voting
 
     Limits(Settings.read({}))  # A bad setting is one usage error, not a failure of every test.

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
     from deepeval_multirun.pytest_plugin.outputs import Outputs
-    from deepeval_multirun.records import Record
+    from deepeval_multirun.records import Notice, Record
     from deepeval_multirun.results import Result
 
 _CHANNEL = "multirun_channel"
@@ -44,14 +44,16 @@ class Collector:
     def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
         """Results made inside belong to `item`, or to one run of it."""
 
-        def receive(result: Result) -> None:
+        def receive(result: Result | Notice) -> None:
+            if not hasattr(result, "to_record"):
+                return
             retry = getattr(item, "execution_count", 1)  # From pytest-rerunfailures.
             with self._lock:  # A test may vote from several threads.
                 if id(result) not in self._received:
                     self._received[id(result)] = result
                     self.add(item, result.to_record(), run or (retry if retry > 1 else None))
 
-        return running(RunningTest(stable_id(item), receive))
+        return running(RunningTest(stable_id(item), receive, lambda: run is not None))
 
     def add(self, item: pytest.Item, record: Record, run: int | None = None) -> None:
         from deepeval_multirun.pytest_plugin.labels import labelled

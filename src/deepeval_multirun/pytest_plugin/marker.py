@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import pytest
 
-from deepeval_multirun.checks import MAX_RUNS, Given
+from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.engine.settings import variable
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.rates.explain import can_pass
-from deepeval_multirun.settings import variable
 from deepeval_multirun.stats.rules import Early, Sequential
 
 RerunRule = Early | Sequential

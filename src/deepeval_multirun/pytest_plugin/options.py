@@ -24,22 +24,31 @@ FILES = {
     "multirun_baseline": "fail the run if it regressed against this baseline",
     "multirun_save_baseline": "put this run's cases in this baseline",
 }
+SETTINGS = {
+    "multirun_cache": "keep the judge's replies in this file, or at this Redis URL",
+    "multirun_labels": "let the labels in this CSV file settle their cases",
+}
+_SWITCHES = {
+    "multirun": "let the judge vote in every deepeval.assert_test call",
+    "multirun_deterministic": "one input gives one output, so a new output is a real change",
+}
+_SHARE = {"multirun_min_pass_rate": "the run is green if this share of judged cases passes"}
 # A stored expectation changes only when someone asks for it.
 _NO_INI = ("multirun_save_baseline", "no_llm_flaky_report")
 
 
 def add(parser: pytest.Parser, plugins: pytest.PytestPluginManager) -> None:
     group = parser.getgroup("multirun", "LLM tests (deepeval-multirun)")
-    vote_help = "let the judge vote in every deepeval.assert_test call"
-    group.addoption("--multirun", action="store_true", default=None, help=vote_help)
-    parser.addini("multirun", vote_help, type="bool", default=False)
-    for name, text in FILES.items():
-        group.addoption(flag(name), metavar="PATH", help=text)
+    for name, text in _SWITCHES.items():
+        group.addoption(flag(name), action="store_true", default=None, help=text)
+        parser.addini(name, text, type="bool", default=False)
+    for name, text in (FILES | SETTINGS | _SHARE).items():
+        group.addoption(flag(name), metavar="RATE" if name in _SHARE else "PATH", help=text)
     if not _replace_llm_flaky(plugins):
         for name, text in _LLM_FLAKY.items():
             group.addoption(flag(name), metavar="N" if name in RERUN_COUNTS else "TEXT", help=text)
         group.addoption("--no-llm-flaky-report", action="store_true", help="hide the summary")
-    for name, text in (_LLM_FLAKY | FILES).items():
+    for name, text in (_LLM_FLAKY | FILES | SETTINGS | _SHARE).items():
         if name not in _NO_INI:
             parser.addini(name, text, default="")
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.pytest_plugin.run import Run
 from deepeval_multirun.rates.explain import explain
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Early
-from deepeval_multirun.text import plural
 
 _MOST_FAILURES_SHOWN = 10
 

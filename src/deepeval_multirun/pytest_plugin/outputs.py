@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from deepeval_multirun import gate
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.records import Record
@@ -22,7 +23,6 @@ from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import codec, files
 from deepeval_multirun.storage.baseline import read_baseline, write_baseline
 from deepeval_multirun.storage.results_file import ResultsWriter
-from deepeval_multirun.text import plural
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
@@ -46,7 +46,7 @@ class Outputs:
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
         self._write_error: ConfigError | None = None
         self._records: list[Record] = []
-        self._comparison: gate.Comparison | None = None
+        self._comparison: gate.BaselineCheck | None = None
         self._messages: list[Line] = []
 
     def receive(self, message: str) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 from _pytest.runner import call_and_report
 
+from deepeval_multirun.core.text import printable
 from deepeval_multirun.records import Trial
-from deepeval_multirun.text import printable
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.rules import Outcome, RateRule, Wilson
-from deepeval_multirun.text import one_line, redactor
 
 
 def explain(record: Record, limit_name: str, reasons: int = 3) -> str:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Callable
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.engine.concurrency import resolved
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.rates.evidence import add_evidence
 from deepeval_multirun.rates.replies import read_verdict
 from deepeval_multirun.records import Trial
-from deepeval_multirun.text import one_line, redactor
 
 __tracebackhide__ = True
 

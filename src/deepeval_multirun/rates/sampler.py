@@ -8,6 +8,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.concurrency import for_each, in_thread, resolved, run_sync
 from deepeval_multirun.engine.tally import Tally, no_verdict
@@ -20,7 +21,6 @@ from deepeval_multirun.errors import (
 from deepeval_multirun.rates.evidence import Evidence, collecting
 from deepeval_multirun.records import Record, Trial
 from deepeval_multirun.stats.rules import RateRule
-from deepeval_multirun.text import one_line, redactor
 
 __tracebackhide__ = True
 

@@ -10,10 +10,10 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from deepeval_multirun.core.text import dollars, plural, printable
 from deepeval_multirun.records import Series
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.text import dollars, plural, printable
 
 _TALLEST_STACK = 5
 

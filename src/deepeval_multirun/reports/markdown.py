@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.text import one_line
 
 # With these, even text of four-byte characters stays under a comment's limit of 65,536.
 _MOST_ROWS = 15

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.rules import Outcome, Rule
-from deepeval_multirun.text import plural
 
 
 def plan_lines(rule: Rule, rates: Sequence[float], cases: int) -> Iterator[str]:

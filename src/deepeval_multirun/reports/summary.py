@@ -5,18 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from deepeval_multirun.analysis import overall_stats
-from deepeval_multirun.gate import SUITE, Comparison, Regression
-from deepeval_multirun.records import Record, Series
+from deepeval_multirun.analysis import totals as count
+from deepeval_multirun.analysis.panel import panel_figures, repeats_bought_nothing
+from deepeval_multirun.core.text import dollars, plural
+from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
+from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import codec
-from deepeval_multirun.text import dollars, plural
 
 _WORDS = {Outcome.PASS: "PASSED", Outcome.FAIL: "FAILED", Outcome.INCONCLUSIVE: "INCONCLUSIVE"}
 
 
 class Summary:
-    def __init__(self, records: Iterable[Record], comparison: Comparison | None = None) -> None:
+    def __init__(
+        self,
+        records: Iterable[Record],
+        comparison: BaselineCheck | None = None,
+        notices: Iterable[Notice] = (),
+    ) -> None:
+        self.notices = sorted(set(notices), key=lambda each: (each.test or "", each.text))
         self.comparison = comparison
         self.regressions = comparison.regressions if comparison else []
         self._regressed = {regression.id for regression in self.regressions}
@@ -25,10 +32,19 @@ class Summary:
             records, key=lambda each: (self.urgency(each), each.id, each.test or "")
         )
         self.cases = [record for record in self.records if not record.run]
-        spent = overall_stats(self.records)
-        self.totals = overall_stats(self.cases) | {
-            name: spent[name] for name in ("total_requests", "total_cost")
-        }
+        self.totals = count.counts(self.cases) | count.spending(self.records)
+        self.panel = panel_figures(self.records)
+
+    @property
+    def alerts(self) -> list[str]:
+        """Why the run is not what its counts suggest. Every report puts these first."""
+        return [f"{each.test}: {each.text}" for each in self.notices if each.failed]
+
+    @property
+    def remarks(self) -> list[str]:
+        """Notes and advice, a sentence or two each."""
+        notes = [each.text for each in self.notices if not each.failed]
+        return [*dict.fromkeys(notes), *filter(None, [repeats_bought_nothing(self.records)])]
 
     def regressed(self, record: Record) -> bool:
         return any(record.key(series) in self._regressed for series in record.series)
@@ -102,7 +118,7 @@ def drop(regression: Regression) -> str:
     return f"{change}{spread} (p = {regression.pvalue:.2g})"
 
 
-def gate_headline(comparison: Comparison) -> str:
+def gate_headline(comparison: BaselineCheck) -> str:
     found = (
         plural(len(comparison.regressions), "regression")
         if comparison.regressions

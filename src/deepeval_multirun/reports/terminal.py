@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from deepeval_multirun.analysis import overall_stats
-from deepeval_multirun.gate import Comparison
+from deepeval_multirun.analysis.totals import overall_stats
+from deepeval_multirun.core.text import one_line, plural
+from deepeval_multirun.gate import BaselineCheck
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.stats.rules import Early, Outcome
-from deepeval_multirun.text import one_line, plural
 
 _MOST_LISTED = 25
 _NARROWEST_ID = 16
@@ -47,7 +47,7 @@ class Terminal:
             lines.append(Line(f"Spent: {says.spending(summary.totals)}"))
         return lines[1:]
 
-    def gate(self, comparison: Comparison) -> Iterator[Line]:
+    def gate(self, comparison: BaselineCheck) -> Iterator[Line]:
         yield Line(says.gate_headline(comparison), "red" if comparison.regressions else "green")
         for each in comparison.regressions:
             yield Line(f"  REGRESSION {self.safe(each.id)}: {says.drop(each)}", "red")

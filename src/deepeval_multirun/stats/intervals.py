@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from deepeval_multirun.checks import Given, checked_counts
+from deepeval_multirun.core.checks import Given, checked_counts
 
 
 def normal_tail(z: float) -> float:

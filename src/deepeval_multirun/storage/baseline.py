@@ -11,7 +11,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
-from deepeval_multirun.checks import MAX_SAMPLES, checked_counts
+from deepeval_multirun.core.checks import MAX_SAMPLES, checked_counts
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.stats.rules import AnyRule
 from deepeval_multirun.storage import codec, files

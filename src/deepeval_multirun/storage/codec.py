@@ -9,31 +9,36 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.text import one_line, redactor
 
 T = TypeVar("T")
+
+# Ids, names and enums are left alone: changed, they would pair with nothing or not be read back.
+_FREE_TEXT = {"input", "output", "shown", "reason", "error", "note", "notes", "text"}
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def to_plain(value: object) -> Any:
-    """Without the fields that are None, and with every key hidden."""
+    """Without the fields that are None, and with any key in free text hidden."""
     redact = redactor()
 
-    def plain(value: object) -> Any:
+    def plain(value: object, text: bool) -> Any:
         if isinstance(value, Outcome):
             return value.value
         if isinstance(value, str):
-            return redact(value)
+            return redact(value) if text else value
         if isinstance(value, tuple):
-            return [plain(each) for each in value]
+            return [plain(each, text) for each in value]
+        if isinstance(value, dict):
+            return {name: plain(each, text) for name, each in value.items()}
         if is_dataclass(value):
             named = ((field.name, getattr(value, field.name)) for field in fields(value))
-            return {name: plain(each) for name, each in named if each is not None}
+            return {name: plain(v, name in _FREE_TEXT) for name, v in named if v is not None}
         return value
 
-    return plain(value)
+    return plain(value, False)
 
 
 def from_plain(kind: type[T], plain: object) -> T:

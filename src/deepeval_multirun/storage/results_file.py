@@ -8,16 +8,18 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.results import Result, from_record, to_records
 from deepeval_multirun.storage import codec, files
 
 __tracebackhide__ = True
 
-VERSION = 1
+VERSION = 2
 SIZE_LIMIT = 500 * files.MEGABYTE
 
 
@@ -29,7 +31,7 @@ class ResultsWriter:
         self._mode = "wb"
         files.check_writable(self._path, source)
 
-    def append(self, *records: Record) -> None:
+    def append(self, *records: Record | Notice) -> None:
         with files.writing(self._path, self._source), self._path.open(self._mode) as file:
             self._mode = "ab"
             file.writelines(files.encoded(_line(record)) for record in records)
@@ -55,17 +57,22 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def load_results(path: files.PathLike) -> list[Result]:
     """The results in a file, as `ResultsAnalyzer` and the gate take them."""
-    return [from_record(record) for record in read_records(Path(path))]
+    return [from_record(record) for record in read_results(Path(path))[0]]
 
 
 @_collector_paused()
-def read_records(path: Path) -> list[Record]:
+def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
     lines = re.split(r"\r\n?|\n", files.read_text(path, "results file", SIZE_LIMIT))
-    records = []
+    records: list[Record] = []
+    notices: list[Notice] = []
     for number, line in enumerate(lines, start=1):
         try:
-            if line.strip():
-                records.append(_parse(line))
+            if not line.strip():
+                continue
+            if isinstance(parsed := _parse(line), Record):
+                records.append(parsed)
+            else:
+                notices.append(parsed)
         except codec.NewerVersionError as error:
             raise ConfigError(f"Line {number} of the results file {path} {error}") from None
         except (ValueError, RecursionError) as error:
@@ -79,15 +86,35 @@ def read_records(path: Path) -> list[Record]:
                 f"The results file {path} is damaged at line {number}: {problem}. "
                 "Mend or delete that line."
             ) from None
-    return records
+    return records, notices
 
 
-def _line(record: Record) -> str:
+def _line(entry: Record | Notice) -> str:
+    plain = codec.to_plain(entry if isinstance(entry, Record) else {"notice": entry})
     # All ASCII, so that a crash cannot cut a character in two.
-    return json.dumps({"version": VERSION, **codec.to_plain(record)}) + "\n"
+    return json.dumps({"version": VERSION, **plain}) + "\n"
 
 
-def _parse(line: str) -> Record:
+def _parse(line: str) -> Record | Notice:
     plain = json.loads(line)
     codec.check_version(plain.get("version") if isinstance(plain, dict) else None, VERSION)
-    return codec.from_plain(Record, plain)
+    if "notice" in plain:
+        return codec.from_plain(Notice, plain["notice"])
+    record = codec.from_plain(Record, plain)
+    return _from_version_1(record) if plain["version"] == 1 else record
+
+
+def _from_version_1(record: Record) -> Record:
+    """With as much identity as its ids and text give away."""
+    derived = re.search(r"(?:^|#)case-([0-9a-f]{12})(?:#\d+)?$", record.id)
+    placed = record.test is not None and record.id.startswith(record.test)
+    asked = record.input if record.kind == "votes" else None
+    return replace(
+        record,
+        named=not (derived or placed),
+        case=derived[1] if derived else None if asked is None else fingerprint(asked),
+        series=tuple(
+            replace(each, trials=tuple(replace(t, judge=each.judge) for t in each.trials))
+            for each in record.series
+        ),
+    )

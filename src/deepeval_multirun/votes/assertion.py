@@ -12,10 +12,10 @@ from deepeval.utils import should_skip_on_missing_params
 
 from deepeval_multirun.engine.concurrency import run_sync, together
 from deepeval_multirun.engine.limits import Limits
-from deepeval_multirun.errors import MultiRunError
+from deepeval_multirun.engine.settings import Settings
+from deepeval_multirun.errors import MultiRunError, failed_verdict
 from deepeval_multirun.recording import record, running_test
 from deepeval_multirun.results import ConfidenceLevel, MultiRunResult
-from deepeval_multirun.settings import Settings
 from deepeval_multirun.votes import Case, Metric
 from deepeval_multirun.votes.cache import cached_votes
 from deepeval_multirun.votes.cases import case_id, checked_case
@@ -74,7 +74,7 @@ def _assert(arguments: dict[str, Any], settings: dict[str, Any]) -> MultiRunResu
     if result.final_pass:
         raise AssertionError(failure)
     explained = explain_failure(result.to_record())
-    raise AssertionError(f"{explained}\nDeepEval reports: {failure}" if other_checks else explained)
+    raise failed_verdict(f"{explained}\nDeepEval reports: {failure}" if other_checks else explained)
 
 
 async def _vote_ahead(election: Election, index: int, voting: Metric, case: Case) -> None:

@@ -10,7 +10,7 @@ from deepeval.dataset import EvaluationDataset
 from deepeval.metrics import BaseConversationalMetric
 from deepeval.test_case import ConversationalTestCase
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.recording import running_test
 from deepeval_multirun.votes import Case

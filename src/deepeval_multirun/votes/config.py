@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from deepeval_multirun.settings import Settings, variable
+from deepeval_multirun.engine.settings import Settings, variable
 
 __tracebackhide__ = True
 

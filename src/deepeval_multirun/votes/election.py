@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.tally import no_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.text import one_line
 from deepeval_multirun.votes import Case
 from deepeval_multirun.votes.cases import input_and_output
 from deepeval_multirun.votes.voter import Poll, Voter
@@ -68,6 +69,9 @@ class Election:
             outcome=None if error else Outcome.FAIL if failed else Outcome.PASS,
             confident=not error and all(each.confident for each in series if not each.score_only),
             error=error,
+            named=bool(self._case and self._case.name),
+            case=fingerprint(str(asked)),
+            fingerprint=fingerprint(repr((asked, answered)), 16),
             input=asked,
             output=answered,
             settings={name: v for name, v in self._settings.shareable().items() if v is not None},
@@ -92,7 +96,7 @@ class Election:
         key, shown = self._keys[index], self._voters[index].name
         # "Correctness [GEval]" tells more than its key; "Answer Relevancy" does not.
         title = None if shown.replace(" ", "") in key.replace(" ", "") else shown
-        return replace(self._polls[index].series, name=key, title=title)
+        return replace(self._polls[index].series, name=key, title=title, metric=shown)
 
     def _starting(self, number: int, limit: int) -> None:
         if number > self._runs_logged:  # Run 2 is the second vote of every metric.

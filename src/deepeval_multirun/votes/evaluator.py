@@ -9,10 +9,10 @@ from deepeval.dataset import EvaluationDataset
 
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.limits import Limits
+from deepeval_multirun.engine.settings import FurtherSettings, Settings
 from deepeval_multirun.errors import keeping_results
 from deepeval_multirun.recording import record
 from deepeval_multirun.results import MultiRunResult
-from deepeval_multirun.settings import FurtherSettings, Settings
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.votes import Case, Metric
 from deepeval_multirun.votes.batch import Batch

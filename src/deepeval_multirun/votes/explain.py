@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from deepeval_multirun.core.text import one_line, plural, redactor
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.text import one_line, plural, redactor
 
 _REASONS_SHOWN = 3
 _SCORES_SHOWN = 21

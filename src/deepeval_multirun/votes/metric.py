@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from deepeval.config.settings import get_settings
 from deepeval.metrics import BaseConversationalMetric, BaseMetric
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.limits import Limits
+from deepeval_multirun.engine.settings import AllSettings, Settings
 from deepeval_multirun.engine.tally import no_verdict
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.recording import record
 from deepeval_multirun.records import Series
-from deepeval_multirun.settings import AllSettings, Settings
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes import Case, Metric, cache
 from deepeval_multirun.votes.cases import case_id

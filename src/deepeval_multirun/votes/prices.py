@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from deepeval.models import DeepEvalBaseLLM
 
+from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.settings import Settings
 from deepeval_multirun.votes import Metric, is_deepevals
 
 __tracebackhide__ = True

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from deepeval_multirun.core.text import dollars
 from deepeval_multirun.records import Record, known_total
-from deepeval_multirun.text import dollars
 
 _REFRESH_SECONDS = 0.1
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.limits import Limits
+from deepeval_multirun.engine.settings import FurtherSettings, Settings
 from deepeval_multirun.rates.evidence import add_evidence
-from deepeval_multirun.settings import FurtherSettings, Settings
 from deepeval_multirun.votes import Case, Metric
 from deepeval_multirun.votes.cases import checked_case
 from deepeval_multirun.votes.election import Election

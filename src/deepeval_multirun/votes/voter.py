@@ -12,6 +12,7 @@ from deepeval.config.settings import get_settings
 from deepeval.errors import MissingTestCaseParamsError
 from pydantic import SecretStr
 
+from deepeval_multirun.core.text import redactor
 from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.limits import Limits
@@ -20,7 +21,6 @@ from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.errors import BudgetExceededError, ConfigError, JudgeUnavailableError
 from deepeval_multirun.records import Series, Trial, known_total
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.text import redactor
 from deepeval_multirun.votes import Case, Metric, prices
 from deepeval_multirun.votes.blueprint import Blueprint
 from deepeval_multirun.votes.measure import measure
@@ -98,7 +98,7 @@ class Voter:
 
         def not_retried_yet() -> bool:
             failure = meters[-1].failure
-            return failure is None or faults.classify(failure) is not faults.Fault.PASSING
+            return failure is None or faults.classify(failure) is not faults.Fault.TRANSIENT
 
         try:
             trial = await retried(attempt, self.limits, not_retried_yet)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum
 
-from deepeval_multirun.checks import MAX_SAMPLES, Given
+from deepeval_multirun.core.checks import MAX_SAMPLES, Given
 
 
 class Outcome(str, Enum):

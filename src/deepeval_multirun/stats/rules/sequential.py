@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.stats.distributions import Chances, add, binomial
 from deepeval_multirun.stats.intervals import normal_tail, wilson_interval
 from deepeval_multirun.stats.rules.base import Outcome, Rule

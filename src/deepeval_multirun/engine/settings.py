@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypedDict
 
-from deepeval_multirun.checks import MAX_RUNS, Given
+from deepeval_multirun.core.checks import MAX_RUNS, Given
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.stats.rules import Adaptive, AnyRule, Early, Fixed
 from deepeval_multirun.stats.rules.k_of_n import majority

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SECRET_SHAPES = (
     r"\b(?:sk-|xai-|gsk_|AIza)[\w*-]{20,}",
     r"(?<=Bearer )[\w.~+/=-]{16,}",
-    r"(?<=://)[^\s/:@]{0,99}:[^\s/]{1,199}(?=@)",
+    # A URL's user and password, but not its host and port with an address somewhere after them.
+    r"""(?<=://)[^\s/:@"'<>]{0,99}:(?!\d{1,5}[,;?#&)\]}|])[^\s/"'<>]{1,199}(?=@)""",
 )
 # Shorter values are stand-ins such as "none", and hiding them would mangle ordinary words.
 _SHORTEST_SECRET = 8
@@ -43,7 +44,13 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def some_of(names: Sequence[str], shown: int = 5) -> str:
+    """Such as "a, b and 3 more"."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(map(one_line, names[:shown])) + more
+
+
 def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
+    if not cost:
+        return "unknown" if cost is None else "$0"
     return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}" if cost >= 0.0001 else "under $0.0001"

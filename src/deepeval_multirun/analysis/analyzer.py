@@ -1,4 +1,4 @@
-"""Figures across cases."""
+"""`ResultsAnalyzer`: the figures that users ask of a list of results."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
-from deepeval_multirun.checks import Given
+from deepeval_multirun.analysis.totals import overall_stats
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series, known_total
 from deepeval_multirun.results import Result, to_records
-from deepeval_multirun.stats.intervals import wilson_interval
 from deepeval_multirun.stats.rules import Outcome
 
 __tracebackhide__ = True
@@ -43,7 +43,7 @@ class ResultsAnalyzer:
         by_metric: defaultdict[str, list[Series]] = defaultdict(list)
         for record in to_records(results):
             for series in record.series:
-                if series.name and series.outcome:
+                if series.name and series.outcome and not series.settled:
                     by_metric[series.name].append(series)
         return {name: _metric_stats(cases) for name, cases in by_metric.items()}
 
@@ -56,25 +56,6 @@ class ResultsAnalyzer:
     def pass_hat_k(results: Iterable[Result], k: int) -> float:
         """The chance that all of `k` trials pass, averaged over cases."""
         return fmean(_all_among(s.k, s.n, k) for s in _fixed_size(results, k))
-
-
-def overall_stats(records: Sequence[Record]) -> dict[str, Any]:
-    decided = [record for record in records if record.outcome]
-    passed = sum(record.passed for record in decided)
-    confident = sum(record.confident for record in decided)
-    return {
-        "total_cases": len(records),
-        "passed_cases": passed,
-        "failed_cases": len(decided) - passed,
-        "error_cases": len(records) - len(decided),
-        "high_confidence_cases": confident,
-        "low_confidence_cases": len(decided) - confident,
-        "overall_pass_rate": passed / len(decided) if decided else 0.0,
-        "pass_rate_interval": wilson_interval(passed, len(decided)) if decided else None,
-        "confidence_rate": confident / len(decided) if decided else 0.0,
-        "total_requests": sum(record.requests for record in records),
-        "total_cost": known_total(record.cost for record in records),
-    }
 
 
 def _decided(results: Iterable[R], wanted: Callable[[Record], bool]) -> list[R]:
@@ -106,7 +87,7 @@ def _fixed_size(results: Iterable[Result], k: int) -> list[Series]:
         (record.key(series), series)
         for record in to_records(results)
         for series in record.series
-        if series.outcome and not series.score_only
+        if series.outcome and not (series.score_only or series.settled)
     ]
     if not cases:
         raise ConfigError("There are no decided results to estimate from.")

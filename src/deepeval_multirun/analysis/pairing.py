@@ -1,0 +1,115 @@
+"""Which case and metric of one run is which of another. All that compares two runs asks here."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from deepeval_multirun.records import Record, Series
+
+# The numbers in "[golden3]", "#2" and " (2)", which shift when a case is put before them.
+_POSITION = re.compile(r"(?<=[A-Za-z_])\d+(?=[-\]])|#\d+$| \(\d+\)$")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Identity:
+    """Of a case, or of one metric on it. A version 1 baseline knows nothing but the key."""
+
+    key: str
+    id: str | None = None
+    named: bool = False
+    case: str | None = None
+    output: str | None = None
+    metric: str | None = None
+    setup: str | None = None
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, record: Record, series: Series | None = None) -> Identity:
+        return cls(
+            key=record.key(series) if series else record.id,
+            id=record.id,
+            named=record.named,
+            case=record.case,
+            output=record.fingerprint,
+            metric=series.metric_id if series else "",
+            setup=series.setup if series else None,
+            threshold=series.threshold if series else None,
+        )
+
+
+Clue = Callable[[Identity], Hashable]
+"""Two identities with equal clues are the same. None is no clue."""
+
+
+def _question_and(more: Clue) -> Clue:
+    return lambda each: each.case and (each.case, more(each))
+
+
+def _place(each: Identity) -> str:
+    return _POSITION.sub("", each.id or "")
+
+
+# From the surest to the weakest. What one pairs is out of the running for the next.
+_CASE_CLUES: tuple[Clue, ...] = (
+    lambda each: each.id if each.named else None,
+    _question_and(lambda each: each.id),
+    _question_and(lambda each: (_place(each), each.output)),
+    _question_and(_place),
+    _question_and(lambda each: _place(each).partition("::")[2]),  # Its file moved.
+    _question_and(lambda each: each.output),
+    _question_and(lambda each: None),  # Its test was renamed.
+    lambda each: each.id,  # Its input was edited, or it has none.
+    lambda each: None if each.case else (each.id or "").partition("::")[2] or None,
+)
+_METRIC_CLUES: tuple[Clue, ...] = (
+    lambda each: (each.metric, each.setup, each.threshold),
+    lambda each: (each.metric, each.setup),
+    lambda each: each.metric,
+)
+
+
+def pair(before: Sequence[Identity], after: Sequence[Identity]) -> dict[int, int]:
+    """For each index of `after` that has a partner, the partner's index in `before`."""
+    pairs: dict[int, int] = {}
+    old, new = dict(enumerate(before)), dict(enumerate(after))
+
+    def match(case_clue: Clue, metric_clue: Clue, wanted: Callable[[Identity], bool]) -> None:
+        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        for index, each in old.items():
+            if wanted(each) and (clue := case_clue(each)) is not None:
+                waiting[clue, metric_clue(each), each.id if each.named else None].append(index)
+        for index, each in list(new.items()) if waiting else ():
+            clues = case_clue(each), metric_clue(each)
+            # A name pairs with itself or with a place, but never with another name.
+            if queue := waiting.get((*clues, each.id)) or waiting.get((*clues, None)):
+                pairs[index] = queue.popleft()
+                del new[index], old[pairs[index]]
+
+    for case_clue, metric_clue in product(_CASE_CLUES, _METRIC_CLUES):
+        match(case_clue, metric_clue, lambda each: each.id is not None)
+    match(lambda each: each.key, lambda each: None, lambda each: each.id is None)
+    return dict(sorted(pairs.items()))
+
+
+@dataclass(frozen=True, slots=True)
+class PairedCase:
+    before: Record
+    after: Record
+    series: list[tuple[Series, Series]]
+    """The metrics that both have."""
+
+
+def pair_records(before: Sequence[Record], after: Sequence[Record]) -> list[PairedCase]:
+    """The cases that share a metric, in the order of `after`."""
+    old, new = ([(r, s) for r in records for s in r.series] for records in (before, after))
+    cases: dict[tuple[int, int], PairedCase] = {}
+    partners = pair([Identity.of(*each) for each in old], [Identity.of(*each) for each in new])
+    for index, partner in partners.items():
+        (was, old_series), (now, new_series) = old[partner], new[index]
+        paired = cases.setdefault((id(was), id(now)), PairedCase(was, now, []))
+        paired.series.append((old_series, new_series))
+    return list(cases.values())

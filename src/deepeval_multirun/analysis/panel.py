@@ -1,0 +1,116 @@
+"""What each judge of a panel did across a run, and whether repeating one judge told anything."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from deepeval_multirun.core.text import plural
+from deepeval_multirun.records import Record, Series, Trial, known_total
+from deepeval_multirun.stats.agreement import krippendorff_alpha
+
+# Real judges repeated themselves on 89% to 100% of answers at temperature 0.
+_NEARLY_ALL = 0.85
+_FEWEST_TO_TELL = 5
+
+
+@dataclass(frozen=True)
+class JudgeFigures:
+    name: str
+    votes: int
+    passes: int
+    missing: int
+    """Votes that ended in an error."""
+    alone: int
+    """The times that two or more other judges all said the opposite."""
+    requests: int
+    cost: float | None
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class PanelFigures:
+    judges: list[JudgeFigures]
+    agreement: float | None
+    """Krippendorff's alpha, with one rating for each judge, metric and output."""
+
+
+def by_judge(series: Series) -> dict[str, list[Trial]]:
+    trials = defaultdict(list)
+    for trial in series.trials:
+        if trial.judge is not None:
+            trials[trial.judge].append(trial)
+    return trials
+
+
+def leanings(series: Series) -> dict[str, bool]:
+    """The side that most of each judge's votes took. A judge that is tied has none."""
+    lead = {
+        judge: sum(1 if trial.passed else -1 for trial in trials if trial.passed is not None)
+        for judge, trials in by_judge(series).items()
+    }
+    return {judge: votes > 0 for judge, votes in lead.items() if votes}
+
+
+def panel_figures(records: Iterable[Record]) -> PanelFigures | None:
+    """None if no metric had more than one judge."""
+    trials: defaultdict[str, list[Trial]] = defaultdict(list)
+    alone: Counter[str] = Counter()
+    units = []
+    for series in _voted(records):
+        if len(judges := by_judge(series)) < 2:
+            continue
+        for judge, own in judges.items():
+            trials[judge] += own
+        sides = leanings(series)
+        sizes = Counter(sides.values())
+        units.append((sizes[True], len(sides)))
+        alone.update(judge for judge, side in sides.items() if sizes[side] == 1 < sizes[not side])
+    figures = [_figures(judge, trials[judge], alone[judge]) for judge in sorted(trials)]
+    return PanelFigures(figures, krippendorff_alpha(units)) if figures else None
+
+
+def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
+    """A line that says so, if a judge that was asked again nearly always gave the same score."""
+    identical = [
+        all(len(set(scores)) == 1 for scores in repeats)
+        for series in _voted(records)
+        if (repeats := _repeated_scores(series))
+    ]
+    if len(identical) < _FEWEST_TO_TELL or sum(identical) < _NEARLY_ALL * len(identical):
+        return None
+    return (
+        f"Repeating the judge bought nothing: its votes were identical in {sum(identical):,} of "
+        f"{plural(len(identical), 'verdict')}, so high confidence here means steady, not right. "
+        "Ask different models once each with judges=[...], or spend less with strategy='early'."
+    )
+
+
+def _voted(records: Iterable[Record]) -> Iterator[Series]:
+    """An output that an application repeated was judged once, and counts once."""
+    for record in records:
+        for output in {each.fingerprint: each for each in record.voted_outputs}.values():
+            yield from output.series
+
+
+def _repeated_scores(series: Series) -> list[list[float]]:
+    scores = (
+        [trial.score for trial in trials if trial.score is not None]
+        for trials in by_judge(series).values()
+    )
+    return [each for each in scores if len(each) > 1]
+
+
+def _figures(name: str, trials: list[Trial], alone: int) -> JudgeFigures:
+    errors = [trial.error for trial in trials if trial.error is not None]
+    return JudgeFigures(
+        name=name,
+        votes=sum(trial.passed is not None for trial in trials),
+        passes=sum(trial.passed is True for trial in trials),
+        missing=len(errors),
+        alone=alone,
+        requests=sum(trial.requests for trial in trials),
+        cost=known_total(trial.cost for trial in trials),
+        last_error=errors[-1] if errors else None,
+    )

@@ -1,0 +1,45 @@
+"""The counts and the spending of a set of cases."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from deepeval_multirun.records import Record, known_total
+from deepeval_multirun.stats.intervals import wilson_interval
+
+
+def overall_stats(records: Sequence[Record]) -> dict[str, Any]:
+    return counts(records) | spending(records)
+
+
+def counts(records: Sequence[Record]) -> dict[str, Any]:
+    decided = [record for record in records if record.outcome]
+    passed = sum(record.passed for record in decided)
+    confident = sum(record.confident for record in decided)
+    skipped = sum(record.skipped for record in records if not record.outcome)
+    return {
+        "total_cases": len(records),
+        "passed_cases": passed,
+        "failed_cases": len(decided) - passed,
+        "error_cases": len(records) - len(decided) - skipped,
+        "skipped_cases": skipped,
+        "settled_cases": sum(record.settled for record in decided),
+        "high_confidence_cases": confident,
+        "low_confidence_cases": len(decided) - confident,
+        "overall_pass_rate": passed / len(decided) if decided else 0.0,
+        "pass_rate_interval": wilson_interval(passed, len(decided)) if decided else None,
+        "confidence_rate": confident / len(decided) if decided else 0.0,
+    }
+
+
+def spending(records: Sequence[Record]) -> dict[str, Any]:
+    trials = [trial for record in records for series in record.series for trial in series.trials]
+    return {
+        "total_requests": sum(trial.requests for trial in trials),
+        "total_cost": known_total(trial.cost for trial in trials),
+        # Where there are any, the cost is only a lower bound.
+        "unpriced_requests": sum(t.requests for t in trials if t.cost is None and not t.error),
+        "total_cached": sum(trial.cached for trial in trials),
+        "total_saved": sum(trial.saved or 0.0 for trial in trials),
+    }

@@ -1,0 +1,49 @@
+"""What the commands share: plain errors, and a terminal to print on."""
+
+import shutil
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deepeval_multirun.core.text import printable
+from deepeval_multirun.errors import ConfigError, MultiRunError, MultiRunWarning
+from deepeval_multirun.reports.terminal import Line, Terminal
+from deepeval_multirun.storage import files
+
+Results = Annotated[Path, typer.Argument(help="A file from --multirun-results or results_path.")]
+
+
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    if output is None:
+        return
+    if output.resolve() in [each.resolve() for each in inputs if each]:
+        raise ConfigError(f"--output would overwrite its own input, {output}. Give another path.")
+    files.check_writable(output, "--output")
+
+
+def terminal() -> Terminal:
+    return Terminal(shutil.get_terminal_size().columns, sys.stdout.encoding)
+
+
+def styled(lines: Iterable[Line], colour: bool = True) -> str:
+    return "".join(
+        (typer.style(text, fg=fg) if fg and colour else text) + "\n" for text, fg in lines
+    )
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MultiRunWarning)
+        try:
+            yield
+        except MultiRunError as error:
+            typer.echo(f"Error: {printable(str(error), 2_000)}", err=True)
+            raise typer.Exit(2) from None
+    for warning in caught:
+        typer.echo(f"Warning: {warning.message}", err=True)

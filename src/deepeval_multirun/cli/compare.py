@@ -1,0 +1,36 @@
+"""`deepeval-multirun compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deepeval_multirun import gate
+from deepeval_multirun.cli.common import Results, plain_errors, styled, terminal
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.records import Record
+from deepeval_multirun.storage.baseline import read_baseline
+from deepeval_multirun.storage.results_file import read_results
+
+
+def compare(
+    baseline: Annotated[Path, typer.Argument(help="A file from --multirun-save-baseline.")],
+    results: Results,
+    alpha: Annotated[
+        float, typer.Option(help="The most that an unchanged suite may alarm.")
+    ] = 0.05,
+    method: Annotated[str, typer.Option(help="exact, or z: per case, uncorrected.")] = "exact",
+) -> None:
+    """Gate a results file on a baseline."""
+    with plain_errors():
+        comparison = against_baseline(read_results(results)[0], baseline, alpha, method)
+    typer.echo(styled(terminal().gate(comparison)), nl=False)
+    raise typer.Exit(1 if comparison.regressions else 0)
+
+
+def against_baseline(
+    records: list[Record], path: Path, alpha: float = 0.05, method: str = "exact"
+) -> gate.BaselineCheck:
+    if (baseline := read_baseline(path)) is None:
+        raise ConfigError(f"There is no baseline {path}. Save one with --multirun-save-baseline.")
+    return gate.compare(records, baseline, alpha, method)

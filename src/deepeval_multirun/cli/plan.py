@@ -1,0 +1,64 @@
+"""`deepeval-multirun plan`."""
+
+from typing import Annotated
+
+import typer
+
+from deepeval_multirun.cli.common import plain_errors
+from deepeval_multirun.core.checks import MAX_SAMPLES, Given
+from deepeval_multirun.engine.settings import Settings
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.reports.plan import plan_lines
+from deepeval_multirun.stats.rules import Rule, Sequential, Wilson
+
+_RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
+
+
+def plan(
+    strategy: Annotated[
+        str | None, typer.Option(help="fixed (default), early or adaptive.")
+    ] = None,
+    num_runs: Annotated[int | None, typer.Option(help="Votes or runs (default 5).")] = None,
+    pass_threshold: Annotated[int | None, typer.Option(help="Passes needed (a majority).")] = None,
+    max_runs: Annotated[
+        int | None, typer.Option(help="The most for adaptive (default 21).")
+    ] = None,
+    threshold: Annotated[float | None, typer.Option(help="Plan a rate test (default 0.8).")] = None,
+    n_samples: Annotated[int | None, typer.Option(help="Its fixed size (default 20).")] = None,
+    max_samples: Annotated[int | None, typer.Option(help="Or its limit, stopping early.")] = None,
+    cases: Annotated[int, typer.Option(help="The number of cases in the suite.")] = 1,
+    rate: Annotated[list[float] | None, typer.Option(help="A true pass rate; repeatable.")] = None,
+) -> None:
+    """Show a rule's exact chance of passing and its expected calls.
+
+    For @pytest.mark.llm, plan --strategy early --pass-threshold 4.
+    """
+    votes = _flags(
+        strategy=strategy, num_runs=num_runs, pass_threshold=pass_threshold, max_runs=max_runs
+    )
+    rates = _flags(threshold=threshold, n_samples=n_samples, max_samples=max_samples)
+    with plain_errors():
+        if votes and rates:
+            vote_flag, rate_flag = (next(iter(flags.values())).name for flags in (votes, rates))
+            raise ConfigError(
+                f"{vote_flag} plans votes and {rate_flag} a rate test. Give one kind."
+            )
+        rule = _rate_rule(rates) if rates else Settings.of(votes).rule
+        true_rates = [_flag("rate", each).fraction(ends=True) for each in rate or _RATES]
+        typer.echo("\n".join(plan_lines(rule, true_rates, _flag("cases", cases).count(most=10**9))))
+
+
+def _flag(name: str, value: object) -> Given:
+    return Given("--" + name.replace("_", "-"), value, "command line")
+
+
+def _flags(**values: object) -> dict[str, Given]:
+    return {name: _flag(name, value) for name, value in values.items() if value is not None}
+
+
+def _rate_rule(flags: dict[str, Given]) -> Rule:
+    threshold = flags.get("threshold", _flag("threshold", 0.8)).fraction()
+    if "max_samples" in flags:
+        return Sequential(limit=flags["max_samples"].count(most=MAX_SAMPLES), threshold=threshold)
+    size = flags.get("n_samples", _flag("n_samples", 20)).count(most=MAX_SAMPLES)
+    return Wilson(limit=size, threshold=threshold)

@@ -1,0 +1,1 @@
+"""Small helpers that every layer uses: checks of input, safe text and fingerprints."""
