@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from deepeval_multirun.analysis import ResultsAnalyzer
+    from deepeval_multirun.analysis.calibration import Calibration, calibrate
+    from deepeval_multirun.analysis.comparison import Comparison, compare_results
+    from deepeval_multirun.analysis.rows import to_rows
     from deepeval_multirun.errors import (
         BudgetExceededError,
         ConfigError,
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
         decide,
     )
     from deepeval_multirun.stats.intervals import two_proportion_pvalue, wilson_interval
+    from deepeval_multirun.storage.labels import load_labels
     from deepeval_multirun.storage.results_file import load_results, save_results
     from deepeval_multirun.votes.assertion import multirun_assert_test
     from deepeval_multirun.votes.config import get_multirun_config, should_use_multirun_evaluation
@@ -43,7 +47,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BudgetExceededError",
+    "Calibration",
     "CaseResult",
+    "Comparison",
     "ConfidenceLevel",
     "ConfigError",
     "EvaluationError",
@@ -55,9 +61,12 @@ __all__ = [
     "ResultsAnalyzer",
     "Verdict",
     "assert_eval",
+    "calibrate",
     "check_regression",
+    "compare_results",
     "decide",
     "get_multirun_config",
+    "load_labels",
     "load_results",
     "make_judge",
     "metric_scorer",
@@ -71,12 +80,16 @@ __all__ = [
     "save_baseline",
     "save_results",
     "should_use_multirun_evaluation",
+    "to_rows",
     "two_proportion_pvalue",
     "wilson_interval",
 ]
 
 _HOMES = {
     "analysis": "ResultsAnalyzer",
+    "analysis.calibration": "Calibration calibrate",
+    "analysis.comparison": "Comparison compare_results",
+    "analysis.rows": "to_rows",
     "errors": "BudgetExceededError ConfigError EvaluationError JudgeUnavailableError "
     "MultiRunError MultiRunWarning",
     "gate": "check_regression save_baseline",
@@ -85,6 +98,7 @@ _HOMES = {
     "recording": "record",
     "results": "CaseResult ConfidenceLevel MultiRunResult Verdict decide",
     "stats.intervals": "two_proportion_pvalue wilson_interval",
+    "storage.labels": "load_labels",
     "storage.results_file": "load_results save_results",
     "votes.assertion": "multirun_assert_test",
     "votes.config": "get_multirun_config should_use_multirun_evaluation",
