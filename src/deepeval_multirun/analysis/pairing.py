@@ -53,13 +53,17 @@ def _place(each: Identity) -> str:
     return _POSITION.sub("", each.id or "")
 
 
+def _place_in_file(each: Identity) -> str:
+    return _place(each).partition("::")[2]
+
+
 # From the surest to the weakest. What one pairs is out of the running for the next.
 _CASE_CLUES: tuple[Clue, ...] = (
     lambda each: each.id if each.named else None,
     _question_and(lambda each: each.id),
     _question_and(lambda each: (_place(each), each.output)),
     _question_and(_place),
-    _question_and(lambda each: _place(each).partition("::")[2]),  # Its file moved.
+    _question_and(_place_in_file),  # Its file moved.
     _question_and(lambda each: each.output),
     _question_and(lambda each: None),  # Its test was renamed.
     lambda each: each.id,  # Its input was edited, or it has none.
@@ -93,6 +97,19 @@ def pair(before: Sequence[Identity], after: Sequence[Identity]) -> dict[int, int
         match(case_clue, metric_clue, lambda each: each.id is not None)
     match(lambda each: each.key, lambda each: None, lambda each: each.id is None)
     return dict(sorted(pairs.items()))
+
+
+def distance(id: str, case: Identity) -> int | None:
+    """How far the `case` is from where it once had this `id`: 0 if it has not moved.
+
+    None if only the question could link them, as it does two unrelated tests of one dataset.
+    """
+    was = Identity(key=id, id=id)
+    clues: tuple[Clue, ...] = (lambda each: each.id, _place, _place_in_file)
+    for steps, clue in enumerate(clues[:1] if case.named else clues):
+        if clue(was) and clue(was) == clue(case):
+            return steps
+    return None
 
 
 @dataclass(frozen=True, slots=True)

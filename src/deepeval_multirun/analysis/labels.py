@@ -1,0 +1,79 @@
+"""Which of people's labels is about which case and metric."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from deepeval_multirun.analysis.pairing import Identity, distance
+from deepeval_multirun.core.text import one_line
+from deepeval_multirun.records import Record, Series, metric_id
+from deepeval_multirun.storage.labels import Label, Labels, plain_id
+
+_NO_FINGERPRINT = (
+    "A label with no fingerprint decides nothing, since it may be about another output. "
+    "Labels exported from the HTML report have one."
+)
+
+
+def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
+    """The label that decides each series, by the series' name, and notes for the user."""
+    found = of_this_output(labels, record)
+    claims: defaultdict[str, dict[tuple[bool, int], list[Label]]] = defaultdict(dict)
+    for steps, label in found:
+        for series in covered(label, record):
+            # A metric's own label comes before the whole case's, and then the nearest.
+            claims[series.name].setdefault((label.metric is None, steps), []).append(label)
+
+    case, deciding, notes = repr(one_line(plain_id(record.id))), {}, []
+    for name, ranked in claims.items():
+        best = ranked[min(ranked)]
+        if len({label.passed for label in best}) == 1:
+            deciding[name] = best[0]
+        else:
+            notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
+    for steps, label in found:
+        if label.metric and not steps and not covered(label, record):
+            notes.append(f"A label for {case} names {one_line(label.metric)!r}, not judged here.")
+    for label in [] if found else labels.of_case(record.id):
+        if covered(label, record):
+            lapsed = f"The label for {case} has lapsed: the output has changed since it was given."
+            notes.append(lapsed if label.fingerprint else _NO_FINGERPRINT)
+    return deciding, list(dict.fromkeys(notes))
+
+
+def of_this_output(labels: Labels, record: Record) -> list[tuple[int, Label]]:
+    """The labels given to this very output of this case, each with how far the case has moved."""
+    case = replace(Identity.of(record), id=plain_id(record.id))
+    given = labels.of_output(record.fingerprint)
+    moves = ((distance(plain_id(label.id), case), label) for label in given)
+    return [(steps, label) for steps, label in moves if steps is not None]
+
+
+def covered(label: Label, record: Record) -> list[Series]:
+    """The series that a label speaks of."""
+    names = (label.metric,) if label.metric else label.judged_on
+    if not names:
+        return list(record.series)
+    return [series for name in names if (series := series_named(record, name))]
+
+
+def series_named(record: Record, name: str) -> Series | None:
+    """By its key, or by any spelling of its name that fits no other."""
+    wanted = name.strip().casefold()
+    found = [series for series in record.series if series.name.casefold() == wanted]
+    if not found and "#" not in wanted:
+        found = [series for series in record.series if metric_id(wanted) in _spellings(series)]
+    found = found or [each for each in record.series if (each.metric or "").casefold() == wanted]
+    return found[0] if len(found) == 1 else None
+
+
+def name_in_labels(record: Record, series: Series) -> str:
+    """The display name where that is enough, since a key such as "GEval" fits many metrics."""
+    shown = series.metric or series.label
+    return shown if series_named(record, shown) is series else series.name
+
+
+def _spellings(series: Series) -> tuple[str, ...]:
+    """Such as "Correctness" for "Correctness [GEval]"."""
+    return series.metric_id, series.metric_id.partition("[")[0], metric_id(series.name)

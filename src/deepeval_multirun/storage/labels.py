@@ -1,0 +1,173 @@
+"""The labels file: people's verdicts, in a CSV as the page or a spreadsheet saves it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.text import one_line
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.storage import files
+
+__tracebackhide__ = True
+
+SIZE_LIMIT = 20 * files.MEGABYTE
+WORDS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
+    ("fail", "failed", "no", "n", "false", "0", "0.0"), False
+)
+_COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on")
+_HEADER_WITHIN = 20
+_FORMULA_GUARD = re.compile(r"^'(?=[=+\-@\t\r'])")
+_REPEAT = re.compile(r"(?: \((?:run |output )?\d+\))+$")
+
+
+def plain_id(id: str) -> str:
+    """Without the " (run 2)", " (output 2)" or " (2)" that tells the repeats of a case apart."""
+    return _REPEAT.sub("", id).strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """A person's verdict on a case, or on one metric of it."""
+
+    id: str
+    passed: bool
+    metric: str | None = None
+    fingerprint: str | None = None
+    """Of the output that was labelled."""
+    note: str | None = None
+    judged_on: tuple[str, ...] = ()
+    """The metrics that the whole case had. If any are given, the label speaks of no others."""
+
+
+class Labels:
+    """The labels of one file, indexed so that finding a case's takes no search."""
+
+    def __init__(self, labels: Iterable[Label] = ()) -> None:
+        self._labels = tuple(labels)
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels) and self._labels == other._labels
+
+    def __hash__(self) -> int:
+        return hash(len(self))
+
+    def __repr__(self) -> str:
+        return f"<Labels: {len(self):,}>"
+
+    def of_case(self, id: str) -> list[Label]:
+        """Of any run or output of the case."""
+        return self._index.get(("id", plain_id(id)), [])
+
+    def of_output(self, fingerprint: str | None) -> list[Label]:
+        return self._index.get(("output", fingerprint), []) if fingerprint else []
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, str | None], list[Label]]:
+        index = defaultdict[tuple[str, str | None], list[Label]](list)
+        for label in self._labels:
+            index["id", plain_id(label.id)].append(label)
+            index["output", label.fingerprint].append(label)
+        return index
+
+
+AnyLabels = Labels | files.PathLike | Mapping[str, bool]
+
+
+def as_labels(labels: AnyLabels) -> Labels:
+    if isinstance(labels, Labels):
+        return labels
+    if isinstance(labels, str | os.PathLike):
+        return load_labels(labels)
+    if not isinstance(labels, Mapping):
+        raise Given("labels", labels).refused("give a CSV file's path, or {case id: True or False}")
+    verdicts = {id: _verdict(Given(f"labels[{id!r}]", value)) for id, value in labels.items()}
+    return Labels(Label(str(id).strip(), said) for id, said in verdicts.items() if said is not None)
+
+
+def load_labels(path: files.PathLike) -> Labels:
+    """Read a CSV with the columns id and label, and optionally metric, fingerprint and note."""
+    first_seen: dict[object, tuple[int, Label]] = {}
+    for line, row in _table(Path(path)):
+        where = f"line {line} of the labels file {path}"
+        if (passed := _verdict(Given("label", row["label"][:100], where))) is None:
+            continue
+        if not row["id"]:
+            raise Given("id", "", where).refused("give the id of the case that the label is for")
+        label = Label(
+            id=row["id"],
+            passed=passed,
+            metric=row["metric"] or None,
+            fingerprint=row["fingerprint"].lower() or None,
+            note=row["note"] or None,
+            judged_on=tuple(filter(None, map(str.strip, row["judged_on"].split(" | ")))),
+        )
+        subject = label.id, row["metric"].casefold(), label.fingerprint, label.judged_on
+        other_line, other = first_seen.setdefault(subject, (line, label))
+        if other.passed != passed:
+            raise ConfigError(
+                f"The labels file {path} both passes and fails {one_line(label.id)!r}, at "
+                f"line {other_line} and line {line}. Keep one of them."
+            )
+    return Labels(label for _, label in first_seen.values())
+
+
+def _verdict(given: Given) -> bool | None:
+    word = "" if given.value is None else str(given.value).strip().lower()
+    if word and word not in WORDS:
+        raise given.refused("give pass or fail (or yes/no, true/false, 1/0), or leave it blank")
+    return WORDS.get(word)
+
+
+def _table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows below the header, each with its line's number."""
+    lines = io.StringIO(files.read_text(path, "labels file", SIZE_LIMIT), newline="").readlines()
+    above, delimiter, names = _header(lines, path)
+    for name in _COLUMNS:
+        if names.count(name) > 1:
+            raise ConfigError(f"The labels file {path} has two columns named {name}. Keep one.")
+    reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = above + 1
+    try:
+        for cells in reader:
+            row = dict(zip(names, cells, strict=False))
+            texts = {name: _FORMULA_GUARD.sub("", row.get(name, "").strip()) for name in _COLUMNS}
+            yield line, {name: text.strip() for name, text in texts.items()}
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        raise ConfigError(
+            f"The labels file {path} is damaged at line {line}: {error}. Check its quotation marks."
+        ) from None
+
+
+def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+    """The header's line, and the delimiter that makes it one. A title may stand above it."""
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
+        for delimiter in ",;\t|":
+            cells = next(
+                csv.reader(
+                    [line[:10_000].replace("\0", "")], delimiter=delimiter, skipinitialspace=True
+                )
+            )
+            names = [cell.strip().lower() for cell in cells]
+            if {"id", "label"} <= set(names):
+                return number, delimiter, names
+    raise ConfigError(
+        f"The labels file {path} has no header with the columns id and label in its first "
+        f"{_HEADER_WITHIN} lines. Add one, or export the labels from the HTML report."
+    )
