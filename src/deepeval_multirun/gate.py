@@ -69,6 +69,7 @@ def compare(
     baseline: Mapping[str, Entry],
     alpha: float = 0.05,
     method: str = "exact",
+    deterministic: bool = False,
 ) -> BaselineCheck:
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))

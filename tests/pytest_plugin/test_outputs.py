@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 import pytest
 
 from deepeval_multirun import load_results
+from deepeval_multirun.records import Notice
+from deepeval_multirun.storage.results_file import read_results
 
 MIXED = """
 import pytest
@@ -284,3 +286,38 @@ def test_a_bystander_pays_nothing(suite):
         without = suite.runpytest_subprocess("-q", "-W", "ignore")
     with_us.assert_outcomes(passed=1)
     assert with_us.outlines[:-1] == without.outlines[:-1]
+
+
+def test_a_note_is_shown_and_stored_once(suite):
+    suite.makepyfile(
+        GATED.replace("    if os", "    notify('The cache is full.')\n    if os")
+        + "from deepeval_multirun.recording import notify"
+    )
+    result = suite.runpytest("--multirun-results=r.jsonl")
+    assert result.outlines.count("The cache is full.") == 1
+    assert read_results(suite.path / "r.jsonl")[1] == [Notice("The cache is full.")]
+
+
+def test_reruns_retries_and_repeats_ask_for_votes_of_their_own(suite):
+    suite.makepyfile(
+        """
+        import pytest
+        from deepeval_multirun.recording import running_test
+
+        def test_once():
+            assert not running_test().resampled()
+
+        @pytest.mark.llm
+        def test_rerun():
+            assert running_test().resampled()
+
+        @pytest.mark.flaky(reruns=1)
+        def test_retried():
+            assert running_test().resampled()
+
+        @pytest.mark.repeat(2)
+        def test_repeated():
+            assert running_test().resampled()
+        """
+    )
+    assert suite.runpytest().parseoutcomes() == {"passed": 5, "rerun": 1}

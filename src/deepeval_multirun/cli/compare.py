@@ -29,8 +29,12 @@ def compare(
 
 
 def against_baseline(
-    records: list[Record], path: Path, alpha: float = 0.05, method: str = "exact"
+    records: list[Record],
+    path: Path,
+    alpha: float = 0.05,
+    method: str = "exact",
+    deterministic: bool = False,
 ) -> gate.BaselineCheck:
     if (baseline := read_baseline(path)) is None:
         raise ConfigError(f"There is no baseline {path}. Save one with --multirun-save-baseline.")
-    return gate.compare(records, baseline, alpha, method)
+    return gate.compare(records, baseline, alpha, method, deterministic)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Generator
 from contextlib import AbstractContextManager
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from deepeval_multirun.records import Notice, Record
     from deepeval_multirun.results import Result
 
+REPEAT_STEP = "__pytest_repeat_step_number"
 _CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
 
@@ -31,6 +31,7 @@ class Collector:
         self._outputs: Outputs | None = None
         self._lock = threading.RLock()
         self._received: dict[int, Result] = {}
+        self._noticed: set[Notice] = set()
         self._of_this_test: list[Record] = []
         self._keys_of_this_test: set[str] = set()
 
@@ -45,24 +46,34 @@ class Collector:
         """Results made inside belong to `item`, or to one run of it."""
 
         def receive(result: Result | Notice) -> None:
-            if not hasattr(result, "to_record"):
-                return
-            retry = getattr(item, "execution_count", 1)  # From pytest-rerunfailures.
-            with self._lock:  # A test may vote from several threads.
-                if id(result) not in self._received:
-                    self._received[id(result)] = result
-                    self.add(item, result.to_record(), run or (retry if retry > 1 else None))
+            from deepeval_multirun.records import Notice
 
-        return running(RunningTest(stable_id(item), receive, lambda: run is not None))
+            with self._lock:  # A test may vote from several threads.
+                if isinstance(result, Notice):
+                    if result not in self._noticed:
+                        self._noticed.add(result)
+                        self._send(result)
+                elif id(result) not in self._received:
+                    self._received[id(result)] = result
+                    self.add(item, result.to_record(), run or _retry(item))
+
+        def resampled() -> bool:
+            return bool(run or _retry(item) or _repeat(item))
+
+        return running(RunningTest(stable_id(item), receive, resampled))
 
     def add(self, item: pytest.Item, record: Record, run: int | None = None) -> None:
-        from deepeval_multirun.pytest_plugin.labels import labelled
-        from deepeval_multirun.storage.codec import to_plain
+        from deepeval_multirun.pytest_plugin.identity import tied
 
-        record = labelled(record, stable_id(item), run, self._keys_of_this_test)
+        record = tied(record, stable_id(item), run, self._keys_of_this_test)
         self._of_this_test.append(record)
-        # One route with or without xdist, so both give the same records, with keys hidden.
-        message = json.dumps(to_plain(record))
+        self._send(record)
+
+    def _send(self, entry: Record | Notice) -> None:
+        """One route with or without xdist, so both give the same records, with keys hidden."""
+        from deepeval_multirun.storage.results_file import to_line
+
+        message = to_line(entry)
         if self._to_controller:
             self._to_controller.send(message)
         else:
@@ -87,7 +98,7 @@ class Collector:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "teardown" and self._of_this_test:
-            from deepeval_multirun.pytest_plugin.labels import junit_properties
+            from deepeval_multirun.pytest_plugin.junit import junit_properties
 
             report.user_properties.extend(junit_properties(self._of_this_test))
 
@@ -112,6 +123,22 @@ class Collector:
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
         if message := getattr(node, "workeroutput", {}).get(_USAGE_ERROR):
             raise pytest.UsageError(message)
+
+
+def _retry(item: pytest.Item) -> int | None:
+    """Which of pytest-rerunfailures' attempts this is, from the second on."""
+    attempt: int = getattr(item, "execution_count", 1)
+    return attempt if attempt > 1 else None
+
+
+def _repeat(item: pytest.Item) -> int | None:
+    """Which of pytest-repeat's repeats this is, from 1."""
+    step = parameters(item).get(REPEAT_STEP)
+    return None if step is None else int(step) + 1
+
+
+def parameters(item: pytest.Item) -> dict[str, Any]:
+    return getattr(getattr(item, "callspec", None), "params", {})
 
 
 def stable_id(item: pytest.Item) -> str:

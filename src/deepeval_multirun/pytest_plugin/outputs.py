@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from functools import cache, cached_property
@@ -15,14 +14,14 @@ from deepeval_multirun import gate
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.pytest_plugin import options
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
-from deepeval_multirun.storage import codec, files
+from deepeval_multirun.storage import files
 from deepeval_multirun.storage.baseline import read_baseline, write_baseline
-from deepeval_multirun.storage.results_file import ResultsWriter
+from deepeval_multirun.storage.results_file import ResultsWriter, from_line
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
@@ -44,14 +43,20 @@ class Outputs:
             files.check_writable(paths[name], options.flag(name))
         results = paths.get(_RESULTS)
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
+        if self._writer:
+            config.add_cleanup(self._writer.close)
         self._write_error: ConfigError | None = None
         self._records: list[Record] = []
+        self._notices: list[Notice] = []
         self._comparison: gate.BaselineCheck | None = None
         self._messages: list[Line] = []
 
     def receive(self, message: str) -> None:
-        record = codec.from_plain(Record, json.loads(message))
-        self._records.append(record)
+        record = from_line(message)
+        if isinstance(record, Notice):
+            self._notices.append(record)
+        else:
+            self._records.append(record)
         try:
             if self._writer:
                 self._writer.append(record)
@@ -75,7 +80,7 @@ class Outputs:
         terminal = Terminal(writer.fullwidth, sys.stdout.encoding)
         lines: list[Line] = []
         if not config.getoption("no_llm_flaky_report"):
-            lines += terminal.summary(Summary(self._records))
+            lines += terminal.summary(Summary(self._records, notices=self._notices))
             if any(each.kind == "reruns" and each.series[0].n > 1 for each in self._records):
                 lines.append(Line(_OPT_OUT))
         ending = list(terminal.gate(self._comparison)) if self._comparison else []
@@ -129,7 +134,7 @@ class Outputs:
 
     @cached_property
     def _final_summary(self) -> Summary:
-        return Summary(self._records, self._comparison)
+        return Summary(self._records, self._comparison, self._notices)
 
     def _say(self, text: str, colour: str | None = "yellow") -> None:
         self._messages.append(Line(text, colour))

@@ -45,6 +45,7 @@ class Terminal:
                 lines += [Line(), *section(records)]
         if summary.totals["total_requests"]:
             lines.append(Line(f"Spent: {says.spending(summary.totals)}"))
+        lines += [Line(self.safe(remark, 2_000), "yellow") for remark in summary.remarks]
         return lines[1:]
 
     def gate(self, comparison: BaselineCheck) -> Iterator[Line]:

@@ -6,6 +6,7 @@ import gc
 import json
 import re
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,7 @@ from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.results import Result, from_record, to_records
 from deepeval_multirun.storage import codec, files
+from deepeval_multirun.storage.lock import Lock
 
 __tracebackhide__ = True
 
@@ -30,16 +32,33 @@ class ResultsWriter:
         self._path, self._source = Path(path).absolute(), source
         self._mode = "wb"
         files.check_writable(self._path, source)
+        try:
+            self._release = weakref.finalize(self, Lock(self._path, wait=0).release)
+        except TimeoutError:
+            raise ConfigError(
+                f"Another run is writing {self._path} ({source}). Wait for it, or give each run "
+                "a file of its own; `cat` joins them."
+            ) from None
+
+    def __enter__(self) -> ResultsWriter:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets another run write to the path."""
+        self._release()
 
     def append(self, *records: Record | Notice) -> None:
         with files.writing(self._path, self._source), self._path.open(self._mode) as file:
             self._mode = "ab"
-            file.writelines(files.encoded(_line(record)) for record in records)
+            file.writelines(files.encoded(to_line(record)) for record in records)
 
 
 def save_results(results: Iterable[Result], path: files.PathLike) -> None:
     """Write results of any kind to a file that `load_results` and the command can read."""
-    files.write_atomically(Path(path), "".join(map(_line, to_records(results))))
+    files.write_atomically(Path(path), "".join(map(to_line, to_records(results))))
 
 
 @contextmanager
@@ -69,7 +88,7 @@ def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
         try:
             if not line.strip():
                 continue
-            if isinstance(parsed := _parse(line), Record):
+            if isinstance(parsed := from_line(line), Record):
                 records.append(parsed)
             else:
                 notices.append(parsed)
@@ -89,13 +108,13 @@ def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
     return records, notices
 
 
-def _line(entry: Record | Notice) -> str:
+def to_line(entry: Record | Notice) -> str:
     plain = codec.to_plain(entry if isinstance(entry, Record) else {"notice": entry})
     # All ASCII, so that a crash cannot cut a character in two.
     return json.dumps({"version": VERSION, **plain}) + "\n"
 
 
-def _parse(line: str) -> Record | Notice:
+def from_line(line: str) -> Record | Notice:
     plain = json.loads(line)
     codec.check_version(plain.get("version") if isinstance(plain, dict) else None, VERSION)
     if "notice" in plain:

@@ -1,22 +1,10 @@
-"""Ties a test's records to it: stable ids, and counts for JUnit."""
+"""A test's counts, as properties in pytest's JUnit file."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from deepeval_multirun.records import Record, known_total
-
-
-def labelled(record: Record, test: str, run: int | None, taken: set[str]) -> Record:
-    """Repeats are numbered within their own test, so the order of tests plays no part."""
-    base = f"{record.id} (run {run})" if run else record.id
-    record, repeats = replace(record, id=base, test=test, run=run), 1
-    while not taken.isdisjoint(map(record.key, record.series)):
-        repeats += 1
-        record = replace(record, id=f"{base} ({repeats})")
-    taken.update(map(record.key, record.series))
-    return record
 
 
 def junit_properties(records: Sequence[Record]) -> Iterator[tuple[str, object]]:
