@@ -12,14 +12,16 @@ from typing import Any
 import pytest
 
 from deepeval_multirun.engine.tally import Tally, no_verdict
-from deepeval_multirun.errors import MultiRunError
 from deepeval_multirun.pytest_plugin.collector import Collector, stable_id
 from deepeval_multirun.pytest_plugin.marker import RerunRule
 from deepeval_multirun.pytest_plugin.outcome import run_to_show
+from deepeval_multirun.pytest_plugin.raised import is_crash, is_ours
 from deepeval_multirun.pytest_plugin.run import Run, renew, set_up_and_call, tear_down
 from deepeval_multirun.records import Record
+from deepeval_multirun.stats.rules import Outcome
 
 _OUR_ERROR = pytest.StashKey[bool]()
+_CRASHED = pytest.StashKey[bool]()
 _TIMEOUT = pytest.StashKey[Any]()
 
 
@@ -53,8 +55,10 @@ class Reruns:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.excinfo and _is_ours(call.excinfo.value):
+        if call.excinfo and is_ours(call.excinfo.value):
             item.stash[_OUR_ERROR] = True
+        if call.excinfo and call.when == "call" and report.failed and is_crash(call.excinfo.value):
+            item.stash[_CRASHED] = True
         return report
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -93,13 +97,11 @@ class Reruns:
             error = no_verdict("the test", series, "runs")
         record = Record.of_one(stable_id(item), "reruns", series, error=error)
         self._collector.add(item, record)
-        return last if ended else run_to_show(record, runs)
-
-
-def _is_ours(error: BaseException) -> bool:
-    """An outage, the budget or a bad setting, perhaps inside a task group's exception group."""
-    grouped = error.exceptions if "ExceptionGroup" in type(error).__name__ else ()  # type: ignore[attr-defined]
-    return isinstance(error, MultiRunError) or any(map(_is_ours, grouped))
+        shown = last if ended else run_to_show(record, runs)
+        if series.outcome is Outcome.FAIL and _CRASHED not in item.stash:
+            # The only kind of failure that --multirun-min-pass-rate may excuse.
+            vars(shown.report)["multirun_verdict"] = True
+        return shown
 
 
 def _restart_timeout(item: pytest.Item) -> None:
