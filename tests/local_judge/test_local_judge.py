@@ -1,11 +1,11 @@
 """A real, small, noisy model as the judge: `pytest -m local_judge -s`.
 
-Its verdicts cannot be foretold, so these tests hold our accounts against the server's own log.
+Its verdicts cannot be foretold, so these tests hold ours against plain DeepEval's, and our accounts
+against the server's own log.
 """
 
 import json
 import os
-import re
 import subprocess
 import venv
 from collections import Counter
@@ -78,10 +78,6 @@ def judge(served, monkeypatch):
     return LocalModel(MODEL, api_key="unused", base_url=served[0], temperature=TEMPERATURE)
 
 
-def correctness(judge):
-    return geval(judge, evaluation_steps=["Check that the output answers the question correctly."])
-
-
 def check_accounts(results, requests):
     """Every request is counted, every vote is a vote or an error, and no error decides."""
     breakdowns = [(each, votes) for each in results for votes in each.metrics_breakdown.values()]
@@ -97,23 +93,21 @@ def check_accounts(results, requests):
         assert (result.error is not None) == (passed < 3 and counted - passed < 3)
 
 
-def test_an_assertion_passes_fails_or_names_the_cause(judge, replies):
+def test_at_temperature_0_an_assertion_agrees_with_plain_deepeval(judge, replies):
+    judge.temperature = 0
     asked = case(input=QUESTION, actual_output=ANSWERS["right"])
-    try:
-        result = multirun_assert_test(asked, [correctness(judge)], strategy="early")
-        said = f"passed {result.metrics_breakdown['GEval']['pass_count']}"
-    except (AssertionError, EvaluationError) as error:
-        said = str(error)
-    print(f"\n{len(replies())} requests: {said}")
-    assert len(replies()) >= 3
-    assert re.match(
-        r"passed 3|Correctness \[GEval\] failed: [012] of|No verdict .* error was", said
-    )
+    score = geval(judge).measure(asked)
+
+    result = multirun_assert_test(asked, [geval(judge, threshold=score)], strategy="early")
+    assert result.metrics_breakdown["GEval"]["scores"] == [score] * 3
+    with pytest.raises(AssertionError, match=r"Correctness \[GEval\] failed: 0 of 3"):
+        multirun_assert_test(asked, [geval(judge, threshold=score + 0.05)], strategy="early")
+    assert list(Counter(replies()).values()) == [1 + 3 + 3]
 
 
 def test_a_batch_and_its_report(judge, replies):
     batch = [case(input=QUESTION, actual_output=text, name=name) for name, text in ANSWERS.items()]
-    results = MultiRunEvaluator().evaluate(batch, [correctness(judge)], results_path="r.jsonl")
+    results = MultiRunEvaluator().evaluate(batch, [geval(judge)], results_path="r.jsonl")
     check_accounts(results, len(replies()))
     assert any(each.metrics_breakdown["GEval"]["scores"] for each in results)
     assert sorted(load_results("r.jsonl"), key=results.index) == results
