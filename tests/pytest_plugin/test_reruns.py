@@ -198,7 +198,7 @@ def test_fixture_errors_are_errors(run):
         *("-s", "--tb=no"),
     )
     result.assert_outcomes(passed=3, errors=3)
-    assert result.stdout.str().count("<broken>") == 1
+    assert result.stdout.str().count("<broken>") == 4
     result.stdout.fnmatch_lines(
         ["*test_broken*0 / 4*ERROR", "ERROR*test_leaky*leak*", "ERROR*cannot close"]
     )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+
+import pytest
 
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.pytest_plugin.run import Run
@@ -11,6 +14,14 @@ from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Early
 
 _MOST_FAILURES_SHOWN = 10
+_OF_ANOTHER_LOOP = re.compile(
+    r"Event loop is closed|(?:bound|attached) to a different (?:event )?loop"
+)
+_LOOP_REMEDY = (
+    "Each run has a new event loop, and something made on an earlier loop was used again, most "
+    "likely a module-level async client. Create it inside the test or in a function fixture, or "
+    'keep one loop with @pytest.mark.asyncio(loop_scope="session").'
+)
 
 
 def run_to_show(record: Record, runs: Sequence[Run]) -> Run:
@@ -20,6 +31,8 @@ def run_to_show(record: Record, runs: Sequence[Run]) -> Run:
     shown = like_it[-1][1] if like_it else runs[-1]
     if agreeing is False:
         _explain_on(shown, _headline(record), like_it)
+    if not agreeing and any(_OF_ANOTHER_LOOP.search(run.report.longreprtext) for run in runs):
+        _add_section(shown.report, "llm: the event loop", _LOOP_REMEDY)
     shown.report.duration = sum(run.report.duration for run in runs)
     return shown
 
@@ -50,14 +63,17 @@ def _explain_on(shown: Run, headline: str, failures: Sequence[tuple[int, Run]]) 
     sections.append(("llm", headline + ("." if headline[-1] != "." else "") + which))
 
     report.outcome = "failed"
-    if (crash := getattr(report.longrepr, "reprcrash", None)) is None:
-        report.longrepr = "\n\n".join(
-            [report.longreprtext, *(text for _, text in sections)]
-        ).strip()
-        return
-    crash.message = f"{headline.splitlines()[0].rstrip('.')}: {crash.message}"
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        crash.message = f"{headline.splitlines()[0].rstrip('.')}: {crash.message}"
     for title, text in sections:
-        report.longrepr.addsection(title, text)  # type: ignore[union-attr]
+        _add_section(report, title, text)
+
+
+def _add_section(report: pytest.TestReport, title: str, text: str) -> None:
+    if add := getattr(report.longrepr, "addsection", None):
+        add(title, text)
+    else:
+        report.longrepr = f"{report.longreprtext}\n\n{text}".strip()
 
 
 def _runs(numbers: Sequence[int]) -> str:

@@ -23,6 +23,14 @@ def is_crash(error: BaseException) -> bool:
     )
 
 
+def with_causes(error: BaseException) -> list[BaseException]:
+    """The error, and all that were being handled when it was raised."""
+    found = [error]
+    while (cause := found[-1].__context__) and cause not in found:
+        found.append(cause)
+    return found
+
+
 def _is_timeout(error: BaseException) -> bool:
     """pytest-timeout stops a test by calling `pytest.fail`."""
     modules = [frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__)]

@@ -15,19 +15,27 @@ from deepeval_multirun.engine.tally import Tally, no_verdict
 from deepeval_multirun.pytest_plugin.collector import Collector, stable_id
 from deepeval_multirun.pytest_plugin.marker import RerunRule
 from deepeval_multirun.pytest_plugin.outcome import run_to_show
-from deepeval_multirun.pytest_plugin.raised import is_crash, is_ours
-from deepeval_multirun.pytest_plugin.run import Run, renew, set_up_and_call, tear_down
+from deepeval_multirun.pytest_plugin.raised import is_crash, is_ours, with_causes
+from deepeval_multirun.pytest_plugin.run import (
+    Run,
+    renew,
+    set_up_and_call,
+    tear_down,
+    undo_failed_setups,
+)
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Outcome
 
 _OUR_ERROR = pytest.StashKey[bool]()
 _CRASHED = pytest.StashKey[bool]()
+_ERRORS_OF_RUN = pytest.StashKey[list[BaseException]]()
 _TIMEOUT = pytest.StashKey[Any]()
 
 
 class Reruns:
     def __init__(self, rules: dict[pytest.Item, RerunRule], collector: Collector) -> None:
         self._rules, self._collector = rules, collector
+        self._wide_fixtures: dict[object, pytest.FixtureRequest] = {}
 
     # Not `tryfirst`: that would pre-empt DeepEval's hook, which names its test cases.
     def pytest_runtest_protocol(
@@ -55,11 +63,30 @@ class Reruns:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.excinfo and is_ours(call.excinfo.value):
-            item.stash[_OUR_ERROR] = True
-        if call.excinfo and call.when == "call" and report.failed and is_crash(call.excinfo.value):
-            item.stash[_CRASHED] = True
+        if call.excinfo and item in self._rules:
+            error = call.excinfo.value
+            if is_ours(error):
+                item.stash[_OUR_ERROR] = True
+            if report.failed and call.when == "call" and is_crash(error):
+                item.stash[_CRASHED] = True
+            if report.failed and call.when != "teardown":
+                item.stash.setdefault(_ERRORS_OF_RUN, []).extend(with_causes(error))
         return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: object, request: pytest.FixtureRequest) -> None:
+        if request.scope != "function":
+            self._wide_fixtures[fixturedef] = request
+
+    # The innermost wrapper, so that what the fixtures print is captured.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        finally:
+            if errors := item.stash.get(_ERRORS_OF_RUN, None):
+                del item.stash[_ERRORS_OF_RUN]
+                undo_failed_setups(item, errors, self._wide_fixtures)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:

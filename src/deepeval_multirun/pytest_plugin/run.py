@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,7 @@ class Run:
 
 
 def set_up_and_call(item: pytest.Item) -> Run:
-    with _subtest_reports(item) as subtests:
+    with _flaky_marker_hidden(item), _subtest_reports(item) as subtests:
         reports = [call_and_report(item, "setup", log=False)]
         if reports[0].passed:
             reports.append(call_and_report(item, "call", log=False))
@@ -66,6 +66,39 @@ def renew(item: Any, user_properties: list[tuple[str, object]]) -> None:
     if getattr(item, "cls", None):
         vars(item).pop("_instance", None)
         item._obj = None
+
+
+def undo_failed_setups(
+    item: Any, errors: Collection[BaseException], fixtures: Mapping[Any, pytest.FixtureRequest]
+) -> None:
+    """Tear down whatever raised `errors` in its setup, or pytest would replay them to each run."""
+
+    def raised(failure: object) -> bool:
+        error = failure[0] if isinstance(failure, tuple) else failure  # Bare in pytest 8.0.
+        return any(error is each for each in errors)
+
+    state = item.session._setupstate
+    with ExitStack() as teardowns:
+        # A package's setup_module is not a fixture.
+        for node, (_, failure) in state.stack.items():
+            if raised(failure):
+                teardowns.callback(state.teardown_exact, node.parent)
+        for fixture, request in fixtures.items():
+            if fixture.cached_result and raised(fixture.cached_result[2]):
+                teardowns.callback(fixture.finish, request)
+
+
+@contextmanager
+def _flaky_marker_hidden(item: pytest.Item) -> Iterator[None]:
+    """pytest-retry retries while the report is being made, if it finds this marker."""
+    closest = item.get_closest_marker
+
+    def unless_flaky(name: str, default: Any = None) -> Any:
+        return default if name == "flaky" else closest(name, default)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(vars(item), "get_closest_marker", unless_flaky)
+        yield
 
 
 class _HoldingHooks:
