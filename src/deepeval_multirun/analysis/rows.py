@@ -1,0 +1,125 @@
+"""Results as a tidy table: flat dicts with the same keys, and None where nothing is known."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.records import Record, Series, Trial
+from deepeval_multirun.results import Result, to_records
+from deepeval_multirun.stats.rules import Outcome
+
+__tracebackhide__ = True
+
+Row = dict[str, Any]
+
+_FIRST = ("id", "kind", "test")
+_SPENT = ("cost", "requests", "cached")
+_LAST = (*_SPENT, "input", "output", "fingerprint", "run_id", "time", "commit")
+COLUMNS = {
+    "case": (*_FIRST, "outcome", "passed", "confident", "skipped", "settled", "error", *_LAST),
+    "metric": (
+        *(*_FIRST, "run", "metric", "outcome", "passed", "confident", "passes", "trials"),
+        *("pass_rate", "score", "threshold", "advisory", "settled", "judge", "error", *_LAST),
+    ),
+    "vote": (
+        *(*_FIRST, "run", "sample", "repeat", "metric", "vote", "passed", "score", "threshold"),
+        *("judge", "reason", "error", *_LAST),
+    ),
+}
+
+
+def to_rows(results: Result | Iterable[Result], level: str = "metric") -> list[Row]:
+    """A row for each "case", each "metric" on a case, or each "vote": `pd.DataFrame(rows)`."""
+    return rows_of(to_records(results), level)
+
+
+def rows_of(records: Sequence[Record], level: str) -> list[Row]:
+    level = Given("level", level).choice(list(COLUMNS))
+    rows = {"case": _cases, "metric": _metrics, "vote": _votes}[level](records)
+    return [{column: row.get(column) for column in COLUMNS[level]} for row in rows]
+
+
+def _cases(records: Sequence[Record]) -> Iterator[Row]:
+    """What was voted on inside a rerun test is no case, but the test paid for it."""
+    inside: defaultdict[str | None, list[Series]] = defaultdict(list)
+    for record in records:
+        if record.run:
+            inside[record.test] += record.series
+    for record in records:
+        if not record.run:
+            paid = [*record.series, *(inside[record.test] if record.kind == "reruns" else ())]
+            yield {
+                **_about(record),
+                **_verdict(record.outcome, record.confident),
+                **_spent(Trial.spending(trial for series in paid for trial in series.trials)),
+                "skipped": record.skipped,
+                "settled": record.settled,
+            }
+
+
+def _metrics(records: Sequence[Record]) -> Iterator[Row]:
+    for record in records:
+        if not record.series:  # A case that got no votes must not vanish from the table.
+            yield _about(record) | _verdict(record.outcome, record.confident)
+        for series in record.series:
+            counted = not series.score_only
+            yield {
+                **_about(record),
+                **_verdict(series.outcome if counted else None, series.confident),
+                **_spent(series),
+                **_metric(series),
+                "passes": series.k if counted else None,
+                "trials": series.n,
+                "pass_rate": series.k / series.n if counted and series.n else None,
+                "score": series.mean_score,
+                "advisory": series.advisory,
+                "settled": series.settled,
+                "error": next(reversed(series.errors), None if series.outcome else record.error),
+            }
+
+
+def _votes(records: Sequence[Record]) -> Iterator[Row]:
+    for record in records:
+        seen = set()
+        for sample, output in enumerate(record.samples or [record], start=1):
+            about = _about(record) | {"output": output.output, "fingerprint": output.fingerprint}
+            about |= {"sample": sample, "repeat": output.fingerprint in seen}
+            seen.add(output.fingerprint)
+            for series in output.series:
+                for number, trial in enumerate(series.trials, start=1):
+                    yield {
+                        **about,
+                        **_metric(series),
+                        **_spent(trial),
+                        "vote": number,
+                        "passed": trial.passed,
+                        "score": trial.score,
+                        "judge": trial.judge or series.judge,
+                        "reason": trial.reason,
+                        "error": trial.error,
+                    }
+
+
+def _about(record: Record) -> Row:
+    names = (*_FIRST, "run", "error", "input", "output", "fingerprint")
+    row = {name: getattr(record, name) for name in names}
+    if origin := record.origin:
+        row |= {"run_id": origin.id, "time": origin.time, "commit": origin.commit}
+    return row
+
+
+def _metric(series: Series) -> Row:
+    return {"metric": series.label or None, "threshold": series.threshold, "judge": series.judge}
+
+
+def _verdict(outcome: Outcome | None, confident: bool) -> Row:
+    if outcome is None:
+        return {}
+    return {"outcome": outcome.value, "passed": outcome is Outcome.PASS, "confident": confident}
+
+
+def _spent(spender: Series | Trial) -> Row:
+    return {name: getattr(spender, name) for name in _SPENT}

@@ -1,0 +1,30 @@
+"""The rows of a run as CSV, in which no cell can become a spreadsheet's formula."""
+
+from __future__ import annotations
+
+import csv
+import io
+
+from deepeval_multirun.analysis.rows import COLUMNS, rows_of
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.text import printable
+from deepeval_multirun.reports.summary import Summary
+
+_LONGEST_CELL = 32_000  # Excel's cells hold 32,767 characters.
+# A quote is guarded too, so that removing one leading quote always gives the text back.
+_GUARDED = ("=", "+", "-", "@", "'")
+
+
+def render_csv(summary: Summary, level: str = "metric") -> str:
+    level = Given("level", level).choice(list(COLUMNS))
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(COLUMNS[level])
+    writer.writerows(map(_cell, row.values()) for row in rows_of(summary.records, level))
+    return table.getvalue()
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(_GUARDED) + printable(value, _LONGEST_CELL)
