@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
+from deepeval_multirun.analysis.noise import split_noise
 from deepeval_multirun.analysis.totals import overall_stats
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
@@ -56,6 +57,12 @@ class ResultsAnalyzer:
     def pass_hat_k(results: Iterable[Result], k: int) -> float:
         """The chance that all of `k` trials pass, averaged over cases."""
         return fmean(_all_among(s.k, s.n, k) for s in _fixed_size(results, k))
+
+    @staticmethod
+    def split_noise(results: Iterable[Result]) -> dict[str, dict[str, float | None]]:
+        """Per metric: the shares of a vote's variance that are due to the "cases", the
+        "application" and the "judge". A part that the data cannot show is None."""
+        return split_noise(to_records(results))
 
 
 def _decided(results: Iterable[R], wanted: Callable[[Record], bool]) -> list[R]:

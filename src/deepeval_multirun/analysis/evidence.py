@@ -1,0 +1,102 @@
+"""A run's evidence at its own level: cases, the outputs of a case, and the votes on an output."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from deepeval_multirun.records import Record, Series, Trial
+from deepeval_multirun.stats.rules import Early, Outcome
+
+MetricKey = tuple[str, str]
+
+_RUN = re.compile(r" \(run \d+\)(?=( \(\d+\))?$)")
+_NUMBER = re.compile(r"#\d+$")
+_PASSED = {Outcome.PASS: True, Outcome.FAIL: False}
+
+
+def passed(outcome: Outcome | None) -> bool | None:
+    """None for anything but a pass or a failure."""
+    return _PASSED.get(outcome) if outcome else None
+
+
+def fair_trials(series: Series) -> tuple[Trial, ...]:
+    """The trials whose mean and variance are not biased by when the rule chose to stop."""
+    rule = series.rule
+    if rule is None or not rule.stops_early:
+        return series.trials
+    always_drawn = rule.wave(0, 0)
+    if isinstance(rule, Early) and always_drawn > 1:
+        # Every order of the trials before the deciding one was as likely, so all of them count.
+        return series.trials[: max(always_drawn, len(series.trials) - 1)]
+    return series.trials[:always_drawn]
+
+
+def metric_key(record: Record, series: Series) -> MetricKey:
+    """The same for one metric in every case, whichever others stand beside it."""
+    number = _NUMBER.search(series.name)
+    return series.metric_id or record.kind, number[0] if number else ""
+
+
+def metric_names(evidence: Iterable[tuple[Record, Series]]) -> dict[MetricKey, str]:
+    """Each metric's key in the breakdown or, where metrics share that, its display name."""
+    examples = {metric_key(*each): each for each in evidence}
+    uses = Counter(series.name for _, series in examples.values())
+    names = {
+        key: (series.name if uses[series.name] == 1 else series.label) or record.kind
+        for key, (record, series) in examples.items()
+    }
+    uses = Counter(names.values())
+    return {
+        key: name if uses[name] == 1 else f"{name} {key[1]}".strip() for key, name in names.items()
+    }
+
+
+def votes_in_reruns(records: Sequence[Record]) -> list[Record]:
+    """Each case that a rerun test voted on, in the shape that `evaluate_app` gives: a run is an
+    output. Only fair runs are kept. `run` stays set, since the test's own record is the case."""
+    fair = {r.test: len(fair_trials(r.series[0])) for r in records if r.kind == "reruns"}
+    outputs: defaultdict[tuple[str | None, str], list[Record]] = defaultdict(list)
+    for record in records:
+        if (
+            record.kind == "votes"
+            and record.run
+            and record.run <= fair.get(record.test, record.run)
+        ):
+            outputs[record.test, _RUN.sub("", record.id)].append(record)
+    return [_sampled(case_id, runs) for (_, case_id), runs in outputs.items()]
+
+
+def _sampled(case_id: str, runs: Sequence[Record]) -> Record:
+    outputs = tuple(output for run in runs for output in run.voted_outputs)
+    by_name: defaultdict[str, list[Series]] = defaultdict(list)
+    for output in outputs:
+        for series in output.series:
+            by_name[series.name].append(series)
+    return replace(
+        runs[0],
+        id=case_id,
+        outcome=_any_verdict(run.outcome for run in runs),
+        fingerprint=None,
+        samples=outputs,
+        series=tuple(map(_over_outputs, by_name.values())),
+    )
+
+
+def _over_outputs(voted: Sequence[Series]) -> Series:
+    trials = tuple(Trial(passed(each.outcome), each.mean_score) for each in voted)
+    return replace(
+        voted[0],
+        outcome=_any_verdict(each.outcome for each in voted),
+        k=sum(trial.passed is True for trial in trials),
+        n=sum(trial.passed is not None for trial in trials),
+        rule=None,
+        trials=trials,
+    )
+
+
+def _any_verdict(outcomes: Iterable[Outcome | None]) -> Outcome | None:
+    """No rule decided these outputs together, so all that can be said is that some were judged."""
+    return Outcome.INCONCLUSIVE if any(outcomes) else None

@@ -1,0 +1,102 @@
+"""Where the noise comes from: the cases, the application or the judge, and what would lessen it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from deepeval_multirun.analysis.evidence import (
+    MetricKey,
+    fair_trials,
+    metric_key,
+    metric_names,
+    votes_in_reruns,
+)
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.variance import Output, Parts, split_variance
+
+Shares = dict[str, float | None]
+
+_FEWEST_OUTPUTS = 10
+# With less of its variance left to remove, twice the outputs narrow an interval by 5% at most.
+_STEADY_ENOUGH = 0.2
+
+
+def split_noise(records: Iterable[Record]) -> dict[str, Shares]:
+    return {name: _shares(split_variance(cases)) for name, _, cases in _by_metric(list(records))}
+
+
+def advice(records: Iterable[Record]) -> list[str]:
+    """For each metric that judged several outputs of a case: what to spend more on."""
+    listed = list(records)
+    if not any(record.samples or record.run for record in listed):
+        return []
+    said = []
+    for _, label, cases in _by_metric(listed):
+        sizes = [sum(output.times for output in case) for case in cases]
+        parts = split_variance(cases)
+        enough = sum(size for size in sizes if size > 1) >= _FEWEST_OUTPUTS
+        if enough and (parts.judge or parts.application):
+            known = {part: share for part, share in _shares(parts).items() if share is not None}
+            if parts.judge is None:
+                known["application and judge together"] = known.pop("application")
+            shares = ", ".join(f"{part} {share:.0%}" for part, share in known.items())
+            said.append(f"Noise in {label}: {shares}. {_remedy(parts)}")
+    return said
+
+
+def _remedy(parts: Parts) -> str:
+    left = parts.application_left + parts.judge_left
+    if left < _STEADY_ENOUGH * (left + (parts.cases or 0.0)):
+        return "Add more cases: repeating these would barely sharpen the pass rate."
+    if parts.judge is None:
+        return "Sample more outputs of each case; two votes on each would tell the two apart."
+    if parts.application_left >= parts.judge_left:
+        return "Sample more outputs of each case: asking the judge again would do less."
+    return "Take more votes on each output: the judge is what makes a case unsteady."
+
+
+def _shares(parts: Parts) -> Shares:
+    named = {"cases": parts.cases, "application": parts.application, "judge": parts.judge}
+    total = sum(filter(None, named.values()))
+    return {
+        name: part / total if total and part is not None else None for name, part in named.items()
+    }
+
+
+def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[Output]]]]:
+    """Each metric's key, its display name, and the outputs of each of its cases."""
+    voted = [record for record in records if record.kind == "votes" and not record.run]
+    voted += votes_in_reruns(records)
+    cases: defaultdict[MetricKey, list[list[Output]]] = defaultdict(list)
+    for record in voted:
+        for key, outputs in _outputs(record).items():
+            cases[key].append(outputs)
+    evidence = [(record, series) for record in voted for series in record.series]
+    labels = {metric_key(record, series): series.label for record, series in evidence}
+    for key, name in metric_names(evidence).items():
+        if key in cases:
+            yield name, labels[key], cases[key]
+
+
+def _outputs(case: Record) -> dict[MetricKey, list[Output]]:
+    votes: defaultdict[tuple[MetricKey, Hashable], list[float]] = defaultdict(list)
+    times: Counter[tuple[MetricKey, Hashable]] = Counter()
+    for number, output in enumerate(case.voted_outputs):
+        for series in output.series:
+            if cast := _votes(series):
+                key = metric_key(output, series), output.fingerprint or output.output or number
+                # Each run of a rerun test votes afresh; `evaluate_app` judges a repeat once.
+                if output.run or not times[key]:
+                    votes[key] += cast
+                times[key] += 1
+    outputs = defaultdict(list)
+    for (metric, same), cast in votes.items():
+        outputs[metric].append(Output.of(cast, times[metric, same]))
+    return outputs
+
+
+def _votes(series: Series) -> list[float]:
+    """Passes and failures as 1 and 0, or the scores of a metric that has no threshold."""
+    cast = (trial.score if series.score_only else trial.passed for trial in fair_trials(series))
+    return [float(vote) for vote in cast if vote is not None]
