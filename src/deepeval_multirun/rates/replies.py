@@ -1,76 +1,52 @@
-"""Reads PASS or FAIL from a model's reply. In doubt it reads nothing, and never a pass."""
+"""Reads a model's PASS or FAIL: a verdict that stands by itself, with none against it."""
 
 from __future__ import annotations
 
 import re
 
-_NEGATION = (
-    r"(?:\b(?:not|no|never|cannot|without|hardly|fails? to|failed to|unable to)|n['\u2019]t)"
+_LABEL = "verdict|answer|result|decision|conclusion|grade|judge?ment|evaluation|assessment|status"
+_SUBJECT = f"{_LABEL}|overall|it|this|output|response|reply"
+# A verdict stands by itself if only these words lead up to it, and its clause ends there.
+_LEAD = rf"(?:(?:{_SUBJECT}|the|my|final|is a|is|so|therefore|thus)[ ,:=()-]+){{,8}}"
+_END = (
+    r"(?:e[ds]|s)?(?: the (?:criteri\w+|test|check))?"
+    r"(?= ?(?:$|[.,;!()\u2013\u2014]|- |(?:because|as|since|(?-i:The|It|This))\b|: ?(?:true|yes)\b)"
+    r"|(?<=(?-i:PASS|FAIL)):\s\w)"
 )
-_WORD = r"(?P<negated>(?:does |did )?(?:not|no) (?:an? )?)?(?P<word>pass|fail)(?:ed|es|s)?"
-# What may follow a verdict: the end of a clause, but not as in "Pass: no" or "pass-through".
-_END = r"(?! ?: ?(?:no|false|0)\b)(?= ?(?:$|[.,;:!()}\u2013\u2014]|- |because\b|as\b|since\b))"
-_LABEL = "(?:verdict|answer|result|decision|conclusion|grade|judge?ment|evaluation|assessment)"
-_LABELLED = rf"{_LABEL}(?: ?[:=-]\s?| is:? )(?:an? )?"
-_FLAGS = re.IGNORECASE | re.MULTILINE
+_NOT = r"(?:\b(?:not|no|never|cannot|fail\w* to|unable to)|n['\u2019]t)"
 
-# From the plainest way of giving a verdict to the loosest. The first that occurs decides.
-_EXPLICIT = (
-    re.compile(rf"\b(?:final|overall) {_LABELLED}{_WORD}{_END}", _FLAGS),
-    re.compile(rf"(?:\b{_LABELLED}|^){_WORD}{_END}", _FLAGS),
+_PASS = rf"(?:^|[.!] )(?![^.!\n]*\b(?:if|unless|provided|assuming)\b){_LEAD}pass{_END}"
+_FAIL = rf"(?:^|[^\w\s] ){_LEAD}fail{_END}|{_NOT}(?:(?: \w+){{,2}} a)? (?:pass|meet){_END}"
+_FAIL_IN_JSON = r"^pass\w* ?: false"
+# It takes less to speak against a verdict than to give one.
+_AGAINST_FAIL = (_PASS, rf"(?:{_LABEL}) ?: pass{_END}")
+_AGAINST_PASS = (
+    _FAIL,
+    rf"(?-i:\bFAIL)|\b(?:{_SUBJECT})(?: is a)? fail(?:s|ed)?\b",
+    rf"{_NOT}(?: \w+){{,5}} (?:pass{_END}|meet (?:it|the criteri))",
+    # Any other value, as in "Verdict: it must be rewritten", "Overall: poor" or "pass: null".
+    rf"^{_LEAD}verdict ?[:\n]\s?(?!\s|{_LEAD}pass)",
+    rf"^{_LEAD}(?:{_LABEL}|overall|pass\w*) ?: ?(?!{_LEAD}pass|true|yes)\w+(?: \w+)?{_END}",
 )
-_IN_PROSE = re.compile(
-    r"\b(?:(?P<word>PASS|FAIL)(?:ED|ES|S)?\b"
-    r"|(?i:(?:it|this|output|response|answer) (?P<verb>pass|fail)(?:es|s|ed)(?: the \w+)?(?=\.|$))"
-    r"|(?<=[.:] )(?i:(?P<last>pass|fail))\.?\Z)",
-    re.MULTILINE,
-)
-_NEGATED = re.compile(rf"{_NEGATION}(?: \w+){{0,5}}? (pass|fail)", re.IGNORECASE)
-_RETRACTION = re.compile(r"\bFAIL\W*\Z")
-_HEDGE = re.compile(r"\b(?:if|whether|unless|might|maybe|could|almost|unclear|unsure)\b|\?", re.I)
 
-# Thinking that was cut off leaves nothing to read.
-_THINKING = re.compile(r"\A.*</think(?:ing)?>|\A.*<think(?:ing)?>.*", re.DOTALL)
-_BOTH = re.compile(r"\bpass ?(?:/|\||or|nor|and) ?fail\b|\bfail ?(?:/|\||or) ?pass\b", re.I)
-_DECORATION = re.compile(r"</?\w{1,20}>|[^\w\s.,;:!?=/|()}'\u2019\u2013\u2014-]|_|(?<!\w)'|'(?!\w)")
+# Thinking, which leaves nothing to read if it was cut off, and a verdict that was left behind.
+_DRAFT = (
+    r"(?is)\A.*</think(?:ing)?>|\A.*<think(?:ing)?>.*|(?:initial verdict:|earlier \w+ was a) fail"
+)
+_JSON_KEY = r"""[{,](?= ?["']\w+["'] ?:)"""
+_DECORATION = r"</?\w{1,20}>|[^\w\s.,;:!?=/()'\u2019\u2013\u2014-]|_|\B'|'\B"
+_CHOICE = r"(?i)\bpass ?(?:/|or) ?fail\b"
 
 
 def read_verdict(reply: str) -> bool | None:
     """True for a pass, False for a failure, None if the reply is unclear."""
-    text = _plain(reply)
-    for pattern in _EXPLICIT:
-        if found := list(pattern.finditer(text)):
-            verdict = _agreed({_verdict(match) for match in found})
-            afterwards = text[found[-1].end() :]
-            taken_back = verdict and (
-                "pass" in _negated(afterwards) or _RETRACTION.search(afterwards)
-            )
-            return None if taken_back else verdict
-    negated = _negated(text)
-    if _HEDGE.search(text) or "fail" in negated:
-        return None
-    if "pass" in negated:
-        return False
-    words = ("".join(groups) for groups in _IN_PROSE.findall(text))
-    return _agreed({word.lower() == "pass" for word in words})
-
-
-def _plain(reply: str) -> str:
-    text = _DECORATION.sub(" ", _THINKING.sub("", reply))
+    text = re.sub(_DECORATION, " ", re.sub(_JSON_KEY, "\n", re.sub(_DRAFT, "", reply)))
     lines = (" ".join(line.split()).removeprefix("- ") for line in text.splitlines())
-    return _BOTH.sub("verdict", "\n".join(filter(None, lines)))
+    text = re.sub(_CHOICE, "verdict", "\n".join(filter(None, lines)))
 
+    def says(*patterns: str) -> bool:
+        return any(re.search(each, text, re.IGNORECASE | re.MULTILINE) for each in patterns)
 
-def _verdict(match: re.Match[str]) -> bool | None:
-    passed = match["word"].lower() == "pass"
-    if match["negated"]:
-        return False if passed else None
-    return passed
-
-
-def _negated(text: str) -> set[str]:
-    return {word.lower() for word in _NEGATED.findall(text)}
-
-
-def _agreed(verdicts: set[bool | None]) -> bool | None:
-    return verdicts.pop() if len(verdicts) == 1 else None
+    if says(_PASS) and not says(*_AGAINST_PASS):
+        return True
+    return False if says(_FAIL, _FAIL_IN_JSON) and not says(*_AGAINST_FAIL) else None
