@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from deepeval_multirun.analysis.pairing import Identity, distance
@@ -19,19 +20,10 @@ _NO_FINGERPRINT = (
 def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
     """The label that decides each series, by the series' name, and notes for the user."""
     found = of_this_output(labels, record)
-    claims: defaultdict[str, dict[tuple[bool, int], list[Label]]] = defaultdict(dict)
-    for steps, label in found:
-        for series in covered(label, record):
-            # A metric's own label comes before the whole case's, and then the nearest.
-            claims[series.name].setdefault((label.metric is None, steps), []).append(label)
-
-    case, deciding, notes = repr(one_line(plain_id(record.id))), {}, []
-    for name, ranked in claims.items():
-        best = ranked[min(ranked)]
-        if len({label.passed for label in best}) == 1:
-            deciding[name] = best[0]
-        else:
-            notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
+    decided, disputed = deciding(found, record)
+    case, notes = repr(one_line(plain_id(record.id))), []
+    if disputed:
+        notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
     for steps, label in found:
         if label.metric and not steps and not covered(label, record):
             notes.append(f"A label for {case} names {one_line(label.metric)!r}, not judged here.")
@@ -39,7 +31,19 @@ def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str
         if covered(label, record):
             lapsed = f"The label for {case} has lapsed: the output has changed since it was given."
             notes.append(lapsed if label.fingerprint else _NO_FINGERPRINT)
-    return deciding, list(dict.fromkeys(notes))
+    return decided, list(dict.fromkeys(notes))
+
+
+def deciding(found: Iterable[tuple[int, Label]], record: Record) -> tuple[dict[str, Label], bool]:
+    """The label that speaks for each series, and whether any was left out over a dispute."""
+    claims: defaultdict[str, dict[tuple[bool, int], list[Label]]] = defaultdict(dict)
+    for steps, label in found:
+        for series in covered(label, record):
+            # A metric's own label comes before the whole case's, and then the nearest.
+            claims[series.name].setdefault((label.metric is None, steps), []).append(label)
+    best = {name: ranked[min(ranked)] for name, ranked in claims.items()}
+    agreed = {name: each[0] for name, each in best.items() if len({x.passed for x in each}) == 1}
+    return agreed, len(agreed) < len(best)
 
 
 def of_this_output(labels: Labels, record: Record) -> list[tuple[int, Label]]:

@@ -1,0 +1,219 @@
+"""How far to trust the judge, from people's labels on some of its cases."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from deepeval_multirun.analysis.judged import Judged, Kind, Matched, match, strata
+from deepeval_multirun.analysis.thresholds import AtThreshold, by_threshold
+from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.records import Record
+from deepeval_multirun.results import Result, to_records
+from deepeval_multirun.stats import strata as stats
+from deepeval_multirun.stats.strata import Interval, Stratum, Table
+from deepeval_multirun.storage.files import PathLike
+from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels
+from deepeval_multirun.storage.results_file import read_results
+
+__tracebackhide__ = True
+
+_ENOUGH_LABELS = 30
+_TOO_WIDE = 0.4
+_MODERATE_KAPPA = 0.4
+_NEXT_LABELS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """The judge against people, over all the cases. A figure that cannot be known is None."""
+
+    cases: int
+    labelled: int
+    """The labels used to check the judge."""
+    settled: int = 0
+    """Cases that a label decided. They count in `pass_rate`, and in no figure of the judge's."""
+    judged_pass_rate: float | None = None
+    pass_rate: float | None = None
+    """The share of these cases that people would pass."""
+    interval: Interval = (0.0, 1.0)
+    agreement: float | None = None
+    agreement_interval: Interval | None = None
+    kappa: float | None = None
+    kappa_interval: Interval | None = None
+    false_pass_rate: float | None = None
+    """Of the cases that people fail, the share that the judge passes."""
+    false_pass_interval: Interval | None = None
+    false_fail_rate: float | None = None
+    """Of the cases that people pass, the share that the judge fails."""
+    false_fail_interval: Interval | None = None
+    disagreements: list[str] = field(default_factory=list)
+    by_judge: dict[str, Calibration] = field(default_factory=dict)
+    """From the judge that agrees most with people to the one that agrees least."""
+    best_judge: str | None = None
+    """None unless it is clearly ahead of each of the others."""
+    by_threshold: list[AtThreshold] = field(default_factory=list)
+    suggested_threshold: float | None = None
+    by_kind: dict[str, Stratum] = field(default_factory=dict)
+    label_next: list[str] = field(default_factory=list)
+    """The ids whose labels would narrow `interval` most."""
+    unknown_ids: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What a reader should know before trusting the figures."""
+    metric: str | None = None
+
+
+def calibrate(
+    results: Iterable[Result] | PathLike, labels: AnyLabels, metric: str | None = None
+) -> Calibration:
+    """Check the verdicts, or those of one `metric`, against people's labels.
+
+    Which cases were labelled may depend on their votes, as when people take the splits first.
+    """
+    stored = isinstance(results, str | os.PathLike)
+    records = read_results(Path(results))[0] if stored else to_records(results)  # type: ignore[arg-type]
+    return calibrate_records(records, as_labels(labels), metric)
+
+
+def calibrate_records(
+    records: Iterable[Record], labels: Labels, metric: str | None = None
+) -> Calibration:
+    matched = match(records, labels, metric)
+    kinds = strata((row.kind, row.kind.verdict, row.person) for row in matched.rows)
+    kinds = dict(sorted(kinds.items(), key=lambda item: (item[0].verdict is None, item[0][1:])))
+    voted = [row for row in matched.rows if row.kind.verdict is not None]
+    whole = _against_people([(row, bool(row.kind.verdict)) for row in voted])
+    if any(kind.labelled for kind in kinds.values()):
+        rate, interval = stats.pass_rate(list(kinds.values()))
+        whole = replace(whole, pass_rate=rate, interval=interval)
+    by_judge, best = _panel(voted, whole)
+    table, suggested = by_threshold(voted, kinds) if whole.labelled else ([], None)
+    return replace(
+        whole,
+        cases=len(matched.rows),
+        settled=len(matched.rows) - len(voted),
+        by_judge=by_judge,
+        best_judge=best,
+        by_threshold=table,
+        suggested_threshold=suggested,
+        by_kind={str(kind): stratum for kind, stratum in kinds.items()},
+        label_next=_label_next(matched.rows, kinds),
+        unknown_ids=list(dict.fromkeys(matched.unknown)),
+        notes=[*_doubts(whole, kinds), *_left_out(matched, len(matched.rows) - len(voted))],
+        metric=metric,
+    )
+
+
+def _against_people(verdicts: Sequence[tuple[Judged, bool]]) -> Calibration:
+    """Of the panel's verdicts or of one judge's, which may differ within a kind of case."""
+    cells = list(strata(((row.kind, said), said, row.person) for row, said in verdicts).values())
+    labelled = sum(cell.labelled for cell in cells)
+    agreement, kappa, false_pass, false_fail = (
+        stats.estimate(cells, figure) if labelled else stats.Estimate()
+        for figure in (Table.agreement, Table.kappa, Table.false_pass_rate, Table.false_fail_rate)
+    )
+    return Calibration(
+        cases=len(verdicts),
+        labelled=labelled,
+        judged_pass_rate=sum(said for _, said in verdicts) / len(verdicts) if verdicts else None,
+        agreement=agreement.value,
+        agreement_interval=agreement.interval,
+        kappa=kappa.value,
+        kappa_interval=kappa.interval,
+        false_pass_rate=false_pass.value,
+        false_pass_interval=false_pass.interval,
+        false_fail_rate=false_fail.value,
+        false_fail_interval=false_fail.interval,
+        disagreements=sorted(row.record.id for row, said in verdicts if row.person is (not said)),
+    )
+
+
+def _panel(rows: Sequence[Judged], whole: Calibration) -> tuple[dict[str, Calibration], str | None]:
+    sides = [(row, row.sides()) for row in rows]
+    if all(len(said) < 2 for _, said in sides):
+        return {}, None
+    figures = {
+        judge: replace(
+            _against_people([(row, said[judge]) for row, said in sides if judge in said]),
+            pass_rate=whole.pass_rate,
+            interval=whole.interval,
+        )
+        for judge in sorted({judge for _, said in sides for judge in said})
+    }
+    first, *others = sorted(figures, key=lambda judge: -(figures[judge].agreement or 0.0))
+
+    def ahead_of(other: str) -> bool:
+        """Right on most of the cases where the two differ."""
+        cells = strata(
+            (
+                (row.kind, said[first]),
+                None,
+                None if row.person is None else row.person is said[first],
+            )
+            for row, said in sides
+            if {said.get(first), said.get(other)} == {True, False}
+        )
+        return bool(cells) and stats.pass_rate(stats.beyond_these([*cells.values()]))[1][0] > 0.5
+
+    ranked = {judge: figures[judge] for judge in (first, *others)}
+    return ranked, first if all(map(ahead_of, others)) else None
+
+
+def _label_next(rows: Sequence[Judged], kinds: Mapping[Kind, Stratum]) -> list[str]:
+    waiting = defaultdict(list)
+    for row in reversed(rows):
+        if row.person is None:
+            waiting[row.kind].append(row.record.id)
+    order = list(kinds)
+    return [waiting[order[at]].pop() for at in stats.next_labels([*kinds.values()], _NEXT_LABELS)]
+
+
+def _doubts(whole: Calibration, kinds: Mapping[Kind, Stratum]) -> Iterator[str]:
+    low, high = whole.interval
+    if whole.labelled < _ENOUGH_LABELS:
+        yield (
+            f"Too few labels to trust the judge on: {whole.labelled:,}, where about "
+            f"{_ENOUGH_LABELS} give a first idea and 100 a fair one."
+        )
+    elif high - low > _TOO_WIDE:
+        yield f"Too few labels where they count: people might pass {low:.0%} to {high:.0%}."
+    kappa = stats.estimate(stats.beyond_these([*kinds.values()]), Table.kappa).interval
+    if whole.labelled and kappa and kappa[0] <= 0:
+        if kappa[1] < _MODERATE_KAPPA and whole.labelled >= _ENOUGH_LABELS:
+            yield (
+                "On these labels the judge is no better than chance. Do not gate on it: read the "
+                "disagreements, then reword the criteria or try another judge."
+            )
+        else:
+            yield "These labels cannot yet tell the judge from chance."
+    for kind, stratum in kinds.items() if whole.labelled else ():
+        if not stratum.labelled:
+            yield (
+                f"No label on the {plural(stratum.cases, 'case')} of the kind '{kind}', so the "
+                "intervals allow for any answer there. Label some of them next."
+            )
+
+
+def _left_out(matched: Matched, settled: int) -> Iterator[str]:
+    if settled:
+        yield (
+            f"No judge decided the {plural(settled, 'case')} settled by a label, so the judge's "
+            "figures are of the other cases. To check it on all, use a run without labels."
+        )
+    if matched.undecided:
+        yield f"Left out: {plural(matched.undecided, 'case')} with no verdict."
+    if matched.borrowed:
+        yield (
+            f"For this metric, {plural(matched.borrowed, 'label')} of a whole case stood in. "
+            "A person may have failed such a case for another metric's sake."
+        )
+    for ids, why in (
+        (matched.unknown, "with an unknown id"),
+        (matched.lapsed, "of an output that has since changed"),
+        (matched.unfit, "short of a verdict, one output or all the case's metrics to match"),
+    ):
+        if ids:
+            yield f"Not used, {plural(len(ids), 'label')} {why}: {some_of([*dict.fromkeys(ids)])}."
