@@ -10,49 +10,85 @@ from deepeval_multirun.records import Record
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.summary import Summary
 
-# With these, even text of four-byte characters stays under a comment's limit of 65,536.
+_COMMENT_LIMIT = 65_536
 _MOST_ROWS = 15
 _LONGEST_CELL = 140
+_LONGEST_NOTE = 1_000
 
 
 def render_markdown(summary: Summary) -> str:
-    return "\n".join(_lines(summary)) + "\n"
+    """With fewer rows, if that is what it takes to fit in a GitHub comment."""
+    texts = ("\n".join(_lines(summary, most)) + "\n" for most in range(_MOST_ROWS, 0, -1))
+    return next(text for text in texts if len(text.encode()) < _COMMENT_LIMIT)
 
 
-def _lines(summary: Summary) -> Iterator[str]:
-    yield f"## LLM tests: {says.headline(summary.totals)}\n"
-    if summary.totals["total_requests"]:
-        yield f"Spent: {says.spending(summary.totals)}.\n"
+def _lines(summary: Summary, most: int) -> Iterator[str]:
+    yield f"## LLM tests: {summary.headline}\n"
+    yield from _list(summary.alerts, most)
+    if summary.spent:
+        yield f"Spent: {summary.spent}.\n"
     if comparison := summary.comparison:
         yield f"**{says.gate_headline(comparison)}.**\n"
         drops = [[_code(each.id), says.drop(each)] for each in comparison.regressions]
-        yield from _table("Regressions", ["Case", "Passes, before and after"], drops)
-        yield from (f"- {_code(note, 400)}\n" for note in comparison.notes)
-    columns = ["Case", "Result", "Passes", "Why"]
-    yield from _table("Did not pass", columns, [_row(r) for r in summary.cases if not r.passed])
-    doubtful = [_row(each) for each in summary.records if says.needs_review(each) and each.passed]
-    yield from _table("Passed with low confidence", columns, doubtful)
+        yield from _table("Regressions", ["Case", "Passes, before and after"], drops, most)
+        yield from _list(comparison.notes, most)
+    cases, passed = summary.cases, [each for each in summary.records if each.passed]
+    for title, records in {
+        "Did not pass": [each for each in cases if says.failed(each) and not each.advisory],
+        "No verdict": [each for each in cases if says.undecided(each)],
+        "Passed with low confidence": [each for each in passed if says.needs_review(each)],
+        "Passed by a person's label": [each for each in cases if each.passed and each.settled],
+        "Advisory, so no test fails": [r for r in cases if says.failed(r) and r.advisory],
+        "Skipped": [each for each in cases if each.skipped and not each.outcome],
+    }.items():
+        yield from _table(title, ["Case", "Result", "Passes", "Why"], [*map(_row, records)], most)
+    if panel := summary.panel:
+        judges = [[_code(name), *rest] for name, *rest in map(says.judge_cells, panel.judges)]
+        yield from _table("Judges", says.JUDGE_COLUMNS, judges, most)
+        yield f"{says.panel_headline(panel)}.\n"
+    if summary.remarks:
+        yield "### Notes\n"
+        yield from _list(summary.remarks, most)
 
 
 def _row(record: Record) -> list[str]:
-    reasons = (reason for series in record.series for reason in series.reasons(False))
-    why = record.error or next(reasons, "")
-    counts = ", ".join(says.counts(record))
-    return [_code(record.id), says.word(record.outcome), _code(counts), _code(why)]
+    reasons = (
+        reason
+        for series in says.notable(record)
+        for reason in (series.note, *series.reasons(False))
+    )
+    why = record.error or next(filter(None, reasons), "")
+    counts = "" if record.skipped else ", ".join(says.counts(record))
+    return [_code(record.id), says.status(record), _code(counts), _code(why)]
 
 
-def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def _table(
+    title: str, columns: Sequence[str], rows: Sequence[Sequence[str]], most: int
+) -> Iterator[str]:
     if rows:
         yield f"### {title} ({len(rows):,})\n"
-        for cells in (columns, ["---"] * len(columns), *rows[:_MOST_ROWS]):
-            yield f"| {' | '.join(cells)} |"
-        yield f"\nAnd {len(rows) - _MOST_ROWS:,} more.\n" if len(rows) > _MOST_ROWS else ""
+        for cells in (columns, ["---"] * len(columns), *rows[:most]):
+            yield f"| {' | '.join(map(_pipes_escaped, cells))} |"
+        yield _rest(len(rows) - most)
+
+
+def _list(texts: Sequence[str], most: int) -> Iterator[str]:
+    if texts:
+        yield from (f"- {_code(text, _LONGEST_NOTE)}" for text in texts[:most])
+        yield _rest(len(texts) - most)
+
+
+def _rest(more: int) -> str:
+    return f"\nAnd {more:,} more.\n" if more > 0 else ""
 
 
 def _code(text: str, limit: int = _LONGEST_CELL) -> str:
     """In a code span GitHub sees no markup, link, @mention or #reference."""
-    line = one_line(text, limit)
+    line = one_line(text, limit).replace("`", "'")
     line = line if len(line) <= limit else line[: limit - 3] + "..."
-    # A backslash before a pipe would undo the pipe's own escape.
-    line = re.sub(r"(\\?)\|", lambda found: r"\ \|" if found[1] else r"\|", line.replace("`", "'"))
     return f"`{line}`" if line else ""
+
+
+def _pipes_escaped(cell: str) -> str:
+    # A backslash before a pipe would undo the pipe's own escape.
+    return re.sub(r"(\\?)\|", lambda found: r"\ \|" if found[1] else r"\|", cell)

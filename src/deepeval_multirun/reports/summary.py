@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from deepeval_multirun.analysis import totals as count
-from deepeval_multirun.analysis.panel import panel_figures, repeats_bought_nothing
+from deepeval_multirun.analysis.panel import (
+    JudgeFigures,
+    PanelFigures,
+    panel_figures,
+    repeats_bought_nothing,
+)
 from deepeval_multirun.core.text import dollars, plural
 from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
 from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import codec
 
+JUDGE_COLUMNS = ("Judge", "Passed", "Stood alone", "Missing", "Cost")
 _WORDS = {Outcome.PASS: "PASSED", Outcome.FAIL: "FAILED", Outcome.INCONCLUSIVE: "INCONCLUSIVE"}
 
 
@@ -32,19 +39,34 @@ class Summary:
             records, key=lambda each: (self.urgency(each), each.id, each.test or "")
         )
         self.cases = [record for record in self.records if not record.run]
-        self.totals = count.counts(self.cases) | count.spending(self.records)
+        self.totals = totals_of(self.cases) | count.spending(self.records)
         self.panel = panel_figures(self.records)
+
+    @property
+    def headline(self) -> str:
+        return ("pytest failed; " if self.alerts else "") + headline(self.totals)
+
+    @property
+    def spent(self) -> str | None:
+        asked = self.totals["total_requests"] or self.totals["total_cached"]
+        return spending(self.totals) if asked else None
 
     @property
     def alerts(self) -> list[str]:
         """Why the run is not what its counts suggest. Every report puts these first."""
-        return [f"{each.test}: {each.text}" for each in self.notices if each.failed]
+        return [_alert(each) for each in self.notices if each.failed]
 
-    @property
+    @cached_property
     def remarks(self) -> list[str]:
         """Notes and advice, a sentence or two each."""
-        notes = [each.text for each in self.notices if not each.failed]
-        return [*dict.fromkeys(notes), *filter(None, [repeats_bought_nothing(self.records)])]
+        judges = self.panel.judges if self.panel else []
+        remarks = (
+            *(each.text for each in self.notices if not each.failed),
+            *(_missing_votes(judge) for judge in judges if judge.missing),
+            *(note for record in self.records for note in record.notes),
+            repeats_bought_nothing(self.records),
+        )
+        return [remark for remark in dict.fromkeys(remarks) if remark]
 
     def regressed(self, record: Record) -> bool:
         return any(record.key(series) in self._regressed for series in record.series)
@@ -54,10 +76,10 @@ class Summary:
         own = not record.run  # One run of a rerun test may fail without failing anything.
         reasons = (
             self.regressed(record),
-            own and record.outcome is not None and not record.passed,
-            own and record.outcome is None,
+            own and failed(record) and not record.advisory,
+            own and undecided(record),
             needs_review(record),
-            record.split,
+            record.split or (own and not record.passed),
             True,
         )
         return reasons.index(True)
@@ -65,31 +87,76 @@ class Summary:
     def as_json(self) -> dict[str, Any]:
         return {
             "totals": self.totals,
+            "alerts": self.alerts,
+            "remarks": self.remarks,
+            "panel": codec.to_plain(self.panel),
             "regressions": codec.to_plain(tuple(self.regressions)),
             "notes": self.comparison.notes if self.comparison else [],
             "cases": codec.to_plain(tuple(self.records)),
         }
 
 
+def totals_of(cases: Sequence[Record]) -> dict[str, Any]:
+    advisory = sum(failed(record) and record.advisory for record in cases)
+    return count.counts(cases) | {"advisory_failures": advisory}
+
+
+def failed(record: Record) -> bool:
+    """It has a verdict, and that is no pass."""
+    return record.outcome is not None and not record.passed
+
+
+def undecided(record: Record) -> bool:
+    """It should have had a verdict."""
+    return record.outcome is None and not record.skipped
+
+
 def needs_review(record: Record) -> bool:
     """Low confidence, unless only because a single vote was all that was asked for."""
-    voted = record.kind == "votes" and record.outcome is not None
-    return voted and not record.confident and record.settings.get("num_runs") != 1
+    if record.kind != "votes" or record.outcome is None or record.confident:
+        return False
+    voted = (s for each in (record, *record.samples) for s in each.series if not s.settled)
+    return {series.rule.limit if series.rule else series.n for series in voted} != {1}
 
 
 def word(outcome: Outcome | None) -> str:
     return _WORDS[outcome] if outcome else "ERROR"
 
 
+def status(record: Record) -> str:
+    """The case's `word`, unless that would mislead."""
+    if record.outcome is None and record.skipped:
+        return "SKIPPED"
+    return "ADVISORY" if record.advisory and failed(record) else word(record.outcome)
+
+
+def notable(record: Record) -> list[Series]:
+    """The series that most deserve a look. Those that gave the case its verdict come first."""
+    shown = [series for series in record.series if not series.score_only]
+    odd = [s for s in shown if s.outcome is not Outcome.PASS or not s.confident or s.settled]
+    return sorted(odd or shown, key=lambda s: (s.advisory, s.outcome is not record.outcome))
+
+
 def counts(record: Record) -> list[str]:
-    """Such as "Correctness 3 of 5", for each series that most deserves a look."""
-    notable = [s for s in record.series if s.outcome is not Outcome.PASS or not s.confident]
-    return [_count(series) for series in notable or record.series if not series.score_only]
+    """Such as "Correctness 3 of 5", with its own verdict where that is not the case's."""
+    return [
+        count_of(record, series)
+        + (f" ({word(series.outcome).lower()})" if _differs(series, record) else "")
+        for series in notable(record)
+    ]
 
 
-def _count(series: Series) -> str:
+def _differs(series: Series, record: Record) -> bool:
+    return series.outcome is not None and series.outcome is not record.outcome
+
+
+def count_of(record: Record, series: Series) -> str:
+    if series.settled:
+        return f"{series.label} by a person's label"
+    unit = " outputs" if record.samples else ""
     errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
-    return f"{series.label} {series.k} of {series.n}{errors}".strip()
+    advisory = " (advisory)" if series.advisory else ""
+    return f"{series.label} {series.k} of {series.n}{unit}{errors}{advisory}".strip()
 
 
 def interval(series: Series) -> str:
@@ -97,18 +164,53 @@ def interval(series: Series) -> str:
 
 
 def headline(totals: dict[str, Any]) -> str:
-    parts = [f"{totals['passed_cases']:,} of {plural(totals['total_cases'], 'case')} passed"]
-    if totals["failed_cases"]:
-        parts.append(f"{totals['failed_cases']:,} did not")
-    if totals["error_cases"]:
-        parts.append(f"{totals['error_cases']:,} had no verdict")
-    return ", ".join(parts)
+    advisory = totals.get("advisory_failures")
+    others = {
+        f"did not ({advisory:,} advisory)" if advisory else "did not": totals["failed_cases"],
+        "had no verdict": totals["error_cases"],
+        "skipped": totals["skipped_cases"],
+        "settled by a person": totals["settled_cases"],
+    }
+    passed = f"{totals['passed_cases']:,} of {plural(totals['total_cases'], 'case')} passed"
+    return ", ".join([passed, *(f"{n:,} {what}" for what, n in others.items() if n)])
 
 
 def spending(totals: dict[str, Any]) -> str:
+    requests, cost = totals["total_requests"], totals["total_cost"]
+    at_least = "at least " if cost and totals["unpriced_requests"] else ""
+    known = cost or (None if totals["unpriced_requests"] else 0.0)
+    spent = f"{plural(requests, 'judge request')}, cost {at_least}{dollars(known)}"
+    if not totals["total_cached"]:
+        return spent
+    saved = f", which saved {dollars(totals['total_saved'])}" if totals["total_saved"] else ""
+    return f"{spent}; the cache answered {plural(totals['total_cached'], 'request')}{saved}"
+
+
+def panel_headline(panel: PanelFigures) -> str:
+    judges = f"Panel of {len(panel.judges)} judges"
+    if panel.agreement is None:
+        return judges
+    return f"{judges}: agreement {panel.agreement:.2f} (Krippendorff's alpha: 1 is full, 0 chance)"
+
+
+def judge_cells(judge: JudgeFigures) -> list[str]:
+    """Under `JUDGE_COLUMNS`."""
+    rate = f" ({judge.passes / judge.votes:.0%})" if judge.votes else ""
+    cost = dollars(judge.cost if judge.requests else 0.0)
+    passed = f"{judge.passes:,} of {judge.votes:,}{rate}"
+    return [judge.name, passed, f"{judge.alone:,}", f"{judge.missing:,}", cost]
+
+
+def _missing_votes(judge: JudgeFigures) -> str:
     return (
-        f"{plural(totals['total_requests'], 'judge request')}, cost {dollars(totals['total_cost'])}"
+        f"The judge {judge.name} missed {judge.missing:,} of "
+        f"{plural(judge.missing + judge.votes, 'vote')}. Verdicts stand where the other votes "
+        f"settled them. Its last error: {judge.last_error}"
     )
+
+
+def _alert(notice: Notice) -> str:
+    return f"pytest failed{f' in {notice.test}' if notice.test else ''}: {notice.text}"
 
 
 def drop(regression: Regression) -> str:
@@ -119,9 +221,9 @@ def drop(regression: Regression) -> str:
 
 
 def gate_headline(comparison: BaselineCheck) -> str:
-    found = (
-        plural(len(comparison.regressions), "regression")
-        if comparison.regressions
-        else "No regression"
-    )
+    """No report may show it as a success unless `comparison.compared`."""
+    if not comparison.compared:
+        return "Warning: nothing was compared with the baseline"
+    drops = len(comparison.regressions)
+    found = plural(drops, "regression") if drops else "No regression"
     return f"{found} against the baseline ({comparison.compared:,} compared)"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from deepeval_multirun.analysis.totals import overall_stats
+from deepeval_multirun.analysis.panel import PanelFigures
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.gate import BaselineCheck
 from deepeval_multirun.records import Record
@@ -18,6 +18,14 @@ from deepeval_multirun.stats.rules import Early, Outcome
 _MOST_LISTED = 25
 _NARROWEST_ID = 16
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red", Outcome.INCONCLUSIVE: "yellow", None: "red"}
+_GROUPS = _FAILED, _UNDECIDED, _DOUBTFUL, _SETTLED, _ADVISORY, _SKIPPED = (
+    "Failed clearly",
+    "No verdict",
+    "Low confidence, to review",
+    "Settled by a person",
+    "Advisory, so no test fails",
+    "Skipped",
+)
 
 
 class Line(NamedTuple):
@@ -35,7 +43,7 @@ class Terminal:
         self._width, self._encoding = width, encoding or "utf-8"
 
     def summary(self, summary: Summary) -> list[Line]:
-        lines: list[Line] = []
+        lines = [Line(), *alerts] if (alerts := self.alerts(summary)) else []
         for kind, section in (
             ("reruns", self._reruns),
             ("rate", self._rates),
@@ -43,13 +51,19 @@ class Terminal:
         ):
             if records := [record for record in summary.records if record.kind == kind]:
                 lines += [Line(), *section(records)]
-        if summary.totals["total_requests"]:
-            lines.append(Line(f"Spent: {says.spending(summary.totals)}"))
-        lines += [Line(self.safe(remark, 2_000), "yellow") for remark in summary.remarks]
-        return lines[1:]
+        if summary.panel:
+            lines += [Line(), *self._panel(summary.panel)]
+        if summary.spent:
+            lines.append(Line(f"Spent: {summary.spent}"))
+        lines += self._some(summary.remarks, "yellow", 2_000)
+        return lines if lines and lines[0].text else lines[1:]
+
+    def alerts(self, summary: Summary) -> list[Line]:
+        return self._some(summary.alerts, "red", 300)
 
     def gate(self, comparison: BaselineCheck) -> Iterator[Line]:
-        yield Line(says.gate_headline(comparison), "red" if comparison.regressions else "green")
+        colour = "red" if comparison.regressions else "green" if comparison.compared else "yellow"
+        yield Line(says.gate_headline(comparison), colour)
         for each in comparison.regressions:
             yield Line(f"  REGRESSION {self.safe(each.id)}: {says.drop(each)}", "red")
         yield from (Line(self.safe(note, 2_000), "yellow") for note in comparison.notes)
@@ -57,6 +71,14 @@ class Terminal:
     def safe(self, text: str, limit: int = 300) -> str:
         line = one_line(text, limit)
         return line.encode(self._encoding, "backslashreplace").decode(self._encoding)
+
+    def _some(self, texts: Sequence[str], colour: str, limit: int) -> list[Line]:
+        return [*(Line(self.safe(t, limit), colour) for t in texts[:_MOST_LISTED]), *_rest(texts)]
+
+    def _panel(self, panel: PanelFigures) -> Iterator[Line]:
+        yield Line(says.panel_headline(panel))
+        rows = (Row(says.judge_cells(judge)) for judge in panel.judges)
+        yield from self._table([Row(says.JUDGE_COLUMNS), *rows], indent="  ")
 
     def _reruns(self, records: Sequence[Record]) -> Iterator[Line]:
         def row(record: Record) -> Row:
@@ -80,28 +102,22 @@ class Terminal:
             needed = f"> {samples.threshold * 100:g}%" if samples.threshold else ""
             return _row(record, f"{samples.k} / {samples.n}", says.interval(samples), needed)
 
-        yield Line(f"Rates: {says.headline(overall_stats(records))}")
+        yield Line(f"Rates: {says.headline(says.totals_of(records))}")
         head = Row(["Case", "Passed", "True rate", "Needed", "Result"])
         yield from self._table([head, None, *map(row, records)])
 
     def _votes(self, records: Sequence[Record]) -> Iterator[Line]:
-        votes = sum(series.n for record in records for series in record.series)
-        yield Line(f"Votes: {says.headline(overall_stats(records))}; {plural(votes, 'vote')}")
-        doubtful = [record for record in records if says.needs_review(record)]
-        others = [r for r in records if not (r.passed or r.run or says.needs_review(r))]
-        for title, listed in (
-            ("Failed clearly", [record for record in others if record.outcome]),
-            ("No verdict", [record for record in others if not record.outcome]),
-            ("Low confidence, to review", doubtful),
-        ):
+        votes = plural(sum(map(_votes_cast, records)), "vote")
+        yield Line(f"Votes: {says.headline(says.totals_of(records))}; {votes}")
+        groups: dict[str | None, list[Record]] = {title: [] for title in _GROUPS}
+        for record in records:
+            groups.get(_group(record), []).append(record)
+        for title, listed in groups.items():
             if listed:
                 yield Line(f"{title} ({len(listed):,}):")
                 rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
                 yield from self._table(rows, indent="  ")
-            if len(listed) > _MOST_LISTED:
-                yield Line(
-                    f"  and {len(listed) - _MOST_LISTED:,} more; the HTML report has them all"
-                )
+                yield from _rest(listed)
 
     def _table(self, rows: Sequence[Row | None], indent: str = "") -> Iterator[Line]:
         """The first column gives way to the others. None draws a rule."""
@@ -129,17 +145,48 @@ class Terminal:
             yield Line(text.rstrip(), row.colour)
 
 
+def _group(record: Record) -> str | None:
+    """The one list that a voted case is in, if any."""
+    own = not record.run  # One run of a rerun test may fail without failing anything.
+    advisory = (record.advisory and says.failed(record)) or (
+        record.passed and any(s.advisory and s.outcome is Outcome.FAIL for s in record.series)
+    )
+    claims = (
+        (own and says.undecided(record), _UNDECIDED),
+        (says.needs_review(record), _DOUBTFUL),
+        (own and record.outcome is None, _SKIPPED),
+        (own and advisory, _ADVISORY),
+        (own and record.settled, _SETTLED),
+        (own and says.failed(record), _FAILED),
+    )
+    return next((title for holds, title in claims if holds), None)
+
+
+def _votes_cast(record: Record) -> int:
+    """An output that an application repeated was judged once."""
+    outputs = {each.fingerprint: each for each in record.voted_outputs}.values()
+    return sum(series.n for output in outputs for series in output.series)
+
+
+def _rest(listed: Sized) -> list[Line]:
+    more = len(listed) - _MOST_LISTED
+    return [Line(f"  and {more:,} more; the HTML report has them all")] if more > 0 else []
+
+
 def _row(record: Record, *cells: str) -> Row:
-    return Row([record.id, *cells, says.word(record.outcome)], _COLOURS[record.outcome])
+    harmless = record.skipped or (record.advisory and says.failed(record))
+    colour = "yellow" if harmless else _COLOURS[record.outcome]
+    return Row([record.id, *cells, says.status(record)], colour)
 
 
 def _metric_rows(record: Record) -> list[Row]:
-    """A row for each notable metric. The first also has the case's id and verdict."""
-    first, *others = says.counts(record) or [""]
-    return [
-        _row(record, first),
-        *(Row(["", each, ""], _COLOURS[record.outcome]) for each in others),
-    ]
+    """The first row is the case's. Each further metric is marked unless it passed."""
+    shown = [] if record.skipped else says.notable(record)
+    rows = [_row(record, says.count_of(record, shown[0]) if shown else "")]
+    for series in shown[1:]:
+        word = "" if series.outcome is Outcome.PASS else says.word(series.outcome)
+        rows.append(Row(["", says.count_of(record, series), word], _COLOURS[series.outcome]))
+    return rows
 
 
 def _fit(text: str, width: int) -> str:
