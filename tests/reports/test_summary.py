@@ -128,6 +128,13 @@ def test_repeats_that_bought_nothing():
     assert lines[-1] in markdown
 
 
+def test_advice_on_where_the_noise_comes_from():
+    outputs = tuple(case("", [passed] * 3, text=str(n)) for n, passed in enumerate([1, 0, 1, 0]))
+    lines, markdown = shown(*(case(name, [1, 0, 1, 0], samples=outputs) for name in "abc"))
+    assert "application 100%, judge 0%. Sample more outputs" in lines[-1]
+    assert lines[-1] in markdown
+
+
 def test_a_gate_that_compared_nothing_is_not_green():
     comparison = gate.compare([case("a", [1] * 5)], gate.entries_of([case("b", [1] * 5)]))
     warning = "Warning: nothing was compared with the baseline"

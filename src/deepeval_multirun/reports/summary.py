@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from deepeval_multirun.analysis import totals as count
+from deepeval_multirun.analysis.noise import advice
 from deepeval_multirun.analysis.panel import (
     JudgeFigures,
     PanelFigures,
@@ -63,8 +64,9 @@ class Summary:
         remarks = (
             *(each.text for each in self.notices if not each.failed),
             *(_missing_votes(judge) for judge in judges if judge.missing),
-            *(note for record in self.records for note in record.notes),
             repeats_bought_nothing(self.records),
+            *advice(self.records),
+            *(note for record in self.records for note in record.notes),
         )
         return [remark for remark in dict.fromkeys(remarks) if remark]
 
