@@ -1,10 +1,13 @@
-"""The real pytest-retry. It can be configured only once in a process, so each run is a child."""
+"""The real pytest-retry. It breaks pytester's in-process runs, so CI installs it apart."""
 
+import os
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not find_spec("pytest_retry"), reason="needs pytest-retry")
+RETRY = find_spec("pytest_retry")
+pytestmark = pytest.mark.skipif(not RETRY, reason="needs pytest-retry")
 
 SUITE = """
 import itertools, pytest
@@ -33,6 +36,7 @@ OURS, THEIRS = ("-p", "deepeval_multirun.pytest_plugin"), ("-p", "pytest_retry.r
 )
 def test_it_retries_other_tests_but_not_inside_our_runs(suite, monkeypatch, arguments):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONPATH", str(Path(RETRY.origin).parents[1]), prepend=os.pathsep)
     suite.makeini("[pytest]")
     suite.makepyfile(SUITE)
     result = suite.runpytest_subprocess(*arguments, "-s", "--tb=no", "--strict-markers")
