@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from deepeval_multirun.records import Record, Series, Trial
@@ -20,6 +20,50 @@ _PASSED = {Outcome.PASS: True, Outcome.FAIL: False}
 def passed(outcome: Outcome | None) -> bool | None:
     """None for anything but a pass or a failure."""
     return _PASSED.get(outcome) if outcome else None
+
+
+def cases_of(records: Iterable[Record]) -> list[Record]:
+    """The records that are cases. One with a verdict and no metric is given one, to be paired."""
+    return [
+        replace(record, series=(Series(outcome=record.outcome, k=int(record.passed), n=1),))
+        if record.outcome and not record.series
+        else record
+        for record in records
+        if not record.run
+    ]
+
+
+def counts_outputs(record: Record) -> bool:
+    """Whether its trials are outputs of the application, and not votes on one output."""
+    return record.kind != "votes" or bool(record.samples)
+
+
+def share_passed(record: Record, series: Series) -> float | None:
+    """The share of its outputs that passed: 0 or 1 if there is one, however its votes split."""
+    if series.score_only:
+        return None
+    if counts_outputs(record):
+        return series.k / series.n if series.n else None
+    verdict = passed(series.outcome)
+    return None if verdict is None else float(verdict)
+
+
+def voted_series(record: Record, series: Series) -> list[Series]:
+    """The metric's votes on each of the record's outputs."""
+    outputs = record.voted_outputs
+    return [each for output in outputs for each in output.series if each.name == series.name]
+
+
+def design(record: Record, series: Series) -> Hashable:
+    """How many outputs and votes it was to take. That alone can move a verdict."""
+    votes = voted_series(record, series) if record.samples else []
+    return series.rule or series.n, next((each.rule for each in votes if each.rule), None)
+
+
+def judges(record: Record, series: Series) -> frozenset[str]:
+    cast = voted_series(record, series) or [series]
+    named = (trial.judge or each.judge for each in cast for trial in each.trials)
+    return frozenset(filter(None, named))
 
 
 def fair_trials(series: Series) -> tuple[Trial, ...]:
@@ -40,12 +84,14 @@ def metric_key(record: Record, series: Series) -> MetricKey:
     return series.metric_id or record.kind, number[0] if number else ""
 
 
-def metric_names(evidence: Iterable[tuple[Record, Series]]) -> dict[MetricKey, str]:
+def metric_names(
+    evidence: Iterable[tuple[Record, Series]], *, display: bool = False
+) -> dict[MetricKey, str]:
     """Each metric's key in the breakdown or, where metrics share that, its display name."""
     examples = {metric_key(*each): each for each in evidence}
     uses = Counter(series.name for _, series in examples.values())
     names = {
-        key: (series.name if uses[series.name] == 1 else series.label) or record.kind
+        key: (series.label if display or uses[series.name] > 1 else series.name) or record.kind
         for key, (record, series) in examples.items()
     }
     uses = Counter(names.values())
@@ -57,7 +103,9 @@ def metric_names(evidence: Iterable[tuple[Record, Series]]) -> dict[MetricKey, s
 def votes_in_reruns(records: Sequence[Record]) -> list[Record]:
     """Each case that a rerun test voted on, in the shape that `evaluate_app` gives: a run is an
     output. Only fair runs are kept. `run` stays set, since the test's own record is the case."""
-    fair = {r.test: len(fair_trials(r.series[0])) for r in records if r.kind == "reruns"}
+    # Another plugin's retries follow only a failure, so none of those is fair.
+    fair = {r.test: 0 for r in records if not r.run}
+    fair |= {r.test: len(fair_trials(r.series[0])) for r in records if r.kind == "reruns"}
     outputs: defaultdict[tuple[str | None, str], list[Record]] = defaultdict(list)
     for record in records:
         if (

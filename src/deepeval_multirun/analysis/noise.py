@@ -73,7 +73,7 @@ def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[
         for key, outputs in _outputs(record).items():
             cases[key].append(outputs)
     evidence = [(record, series) for record in voted for series in record.series]
-    labels = {metric_key(record, series): series.label for record, series in evidence}
+    labels = metric_names(evidence, display=True)
     for key, name in metric_names(evidence).items():
         if key in cases:
             yield name, labels[key], cases[key]

@@ -1,0 +1,37 @@
+"""`deepeval-multirun diff`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deepeval_multirun.analysis.comparison import compare_results
+from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.reports.diff import render_html, render_markdown, terminal_lines
+from deepeval_multirun.storage import files
+
+_RENDERERS = {".html": render_html, ".htm": render_html, ".md": render_markdown}
+
+
+def diff(
+    before: Annotated[Path, typer.Argument(help="The results file to compare with.")],
+    after: Annotated[Path, typer.Argument(help="The results file of the change.")],
+    alpha: Annotated[
+        float, typer.Option(help="The chance of a false verdict when nothing changed.")
+    ] = 0.05,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Also write a .html or .md file.")
+    ] = None,
+) -> None:
+    """Say whether one run is better than another. Exits with 1 if it is WORSE."""
+    with plain_errors():
+        alpha = Given("--alpha", alpha, "command line").fraction()
+        if output and output.suffix.lower() not in _RENDERERS:
+            raise Given("--output", str(output), "command line").refused("end it in .html or .md")
+        check_output(output, before, after)
+        comparison = compare_results(before, after, alpha)
+        if output:
+            files.write_report(output, _RENDERERS[output.suffix.lower()](comparison), "--output")
+    typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
+    raise typer.Exit(1 if comparison.verdict == "WORSE" else 0)

@@ -1,0 +1,166 @@
+"""A comparison of two runs in words, for the terminal, Markdown and the page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from deepeval_multirun.analysis.comparison import Comparison
+from deepeval_multirun.analysis.effects import Effect, Figure
+from deepeval_multirun.analysis.moves import CaseMove, Move
+from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.records import Record
+from deepeval_multirun.reports import markdown
+from deepeval_multirun.reports.pages import render_page
+from deepeval_multirun.reports.terminal import Line, Row, Terminal
+
+_MOST_IN_TERMINAL = 5
+_MOST_IN_MARKDOWN = 20
+_MOST_ON_PAGE = 50
+_COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": None}
+
+
+def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]:
+    yield Line(terminal.safe(_headline(comparison)), _COLOURS[comparison.verdict] or "yellow")
+    yield from (Line(terminal.safe(sentence, 2_000)) for sentence in _explanation(comparison))
+    yield from (Line(terminal.safe(note, 2_000), "yellow") for note in comparison.notes)
+    yield Line()
+    # The sentences above give the verdicts, and 80 columns have no room for them again.
+    rows = [Row([_name(e), *_cells(e)[:-1]], _COLOURS[e.verdict]) for e in _shown(comparison)]
+    yield from terminal._table([Row(_columns(comparison)[:-1]), None, *rows])
+    if moved := comparison.moved[:_MOST_IN_TERMINAL]:
+        yield Line()
+        yield Line(f"{_moved_title(comparison, len(moved))}:")
+        for case in moved:
+            yield Line(f"  {terminal.safe(case.after.id)}")
+            yield Line(f"    {terminal.safe(_summary(comparison, case))}")
+
+
+def render_markdown(comparison: Comparison) -> str:
+    code = markdown._code
+    lines = [f"## {_headline(comparison)}\n"]
+    lines += [f"{sentence}\n" for sentence in _explanation(comparison, code)]
+    lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
+    figures = [[code(_name(effect)), *_cells(effect)] for effect in _shown(comparison)]
+    lines += markdown._table("Figures", _columns(comparison), figures, _MOST_IN_MARKDOWN)
+    cases = [[code(case.after.id), code(_summary(comparison, case))] for case in comparison.moved]
+    lines += markdown._table(
+        "Cases that moved", ["Case", "Before and after"], cases, _MOST_IN_MARKDOWN
+    )
+    return "\n".join(lines) + "\n"
+
+
+def render_html(comparison: Comparison) -> str:
+    moved, effects = comparison.moved[:_MOST_ON_PAGE], _shown(comparison)
+    return render_page(
+        "diff.html",
+        comparison=comparison,
+        headline=_headline(comparison),
+        explanation=list(_explanation(comparison)),
+        columns=_columns(comparison),
+        figures=[(effect, _name(effect), _cells(effect)) for effect in effects],
+        reach=max(abs(end) for effect in effects for end in effect.interval),
+        moved_title=_moved_title(comparison, len(moved)),
+        moved=[(case, list(_changes(comparison, case))) for case in moved],
+        outputs=_outputs,
+    )
+
+
+def _headline(comparison: Comparison) -> str:
+    return (
+        f"{comparison.verdict} on {plural(comparison.cases, 'paired case')}: "
+        f"{comparison.wins:,} passed more, {comparison.losses:,} less, {comparison.ties:,} the same"
+    )
+
+
+def _explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterator[str]:
+    effects = _shown(comparison)
+    if comparison.mixed:
+        yield "The metrics moved both ways. A gain does not excuse a loss, so the verdict is WORSE."
+    for verdict in ("WORSE", "BETTER"):
+        if found := [_name(e) for e in effects if e.verdict == verdict and not e.advisory]:
+            yield f"Clearly {verdict.lower()}: {quoted(some_of(found))}."
+    if advisory := [_name(e) for e in effects if e.verdict == "WORSE" and e.advisory]:
+        yield f"Worse, but deciding nothing: {quoted(some_of(advisory))}."
+    if comparison.verdict != "INCONCLUSIVE":
+        return
+    low, high = comparison.interval
+    yield (
+        f"Ruled out with {_level(comparison)} confidence: a fall in the pass rate of more than "
+        f"{100 * max(0.0, -low):.1f} points, or a rise of more than {100 * max(0.0, high):.1f}."
+    )
+    if close := [_name(e) for e in effects if e.p_value <= comparison.alpha and not e.advisory]:
+        yield f"Moved, but among this many figures that can be chance: {quoted(some_of(close))}."
+    yield (
+        f"About {comparison.cases_needed:,} cases would settle whether the pass rate moved by "
+        f"{100 * (comparison.size_to_find or 0):.1f} points."
+    )
+
+
+def _shown(comparison: Comparison) -> list[Effect]:
+    """A lone metric's pass rate is that of the cases, and is shown once."""
+    overall, *others = comparison.effects
+    alone = len(comparison.metrics) == 1
+    twins = [e for e in others if alone and e.figure == "pass rate" and e.gains == overall.gains]
+    return [overall, *(effect for effect in others if effect not in twins)]
+
+
+def _level(comparison: Comparison) -> str:
+    return f"{100 * (1 - comparison.alpha):g}%"
+
+
+def _columns(comparison: Comparison) -> list[str]:
+    interval = f"{_level(comparison)} interval"
+    return ["Figure", "Before", "After", "Change", interval, "Won/lost", "Verdict"]
+
+
+def _name(effect: Effect) -> str:
+    if (metric := effect.metric) is None:
+        return "Pass rate"
+    lower = " (lower is better)" if metric.lower_is_better and effect.figure == "score" else ""
+    return f"{metric.label} {effect.figure}{lower}{' (advisory)' if metric.advisory else ''}"
+
+
+def _cells(effect: Effect) -> list[str]:
+    level, change = (".3f", "+.3f") if effect.figure == "score" else (".1%", "+.1%")
+    low, high = effect.interval
+    return [
+        format(effect.before, level),
+        format(effect.after, level),
+        format(effect.change, change),
+        f"{low:{change}} to {high:{change}}",
+        f"{effect.wins:,}/{effect.losses:,}",
+        "unclear" if effect.verdict == "INCONCLUSIVE" else effect.verdict.lower(),
+    ]
+
+
+def _moved_title(comparison: Comparison, shown: int) -> str:
+    moved = len(comparison.moved)
+    return f"Moved most ({shown} of {moved:,})" if shown < moved else f"Moved ({moved})"
+
+
+def _changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]]:
+    """Each figure of the case that changed, in words, and whether that is for the better."""
+    if case.overall and case.overall.change:
+        yield _step("passed", "pass rate", case.overall), case.overall.change > 0
+    for metric in comparison.metrics:
+        if (move := case.passes.get(metric.key)) and move.change and move != case.overall:
+            yield _step(f"{metric.label} passed", "pass rate", move), move.change > 0
+        if (move := case.scores.get(metric.key)) and move.change and not metric.turned:
+            yield _step(metric.label, "score", move), (move.change < 0) == metric.lower_is_better
+
+
+def _step(name: str, figure: Figure, move: Move) -> str:
+    form = ".2f" if figure == "score" else ".0%"
+    return f"{name} {move.before:{form}} -> {move.after:{form}}"
+
+
+def _summary(comparison: Comparison, case: CaseMove) -> str:
+    return ", ".join(text for text, _ in _changes(comparison, case))
+
+
+def _outputs(record: Record) -> list[tuple[Record, int]]:
+    """Each distinct output and how often it came, with the failures first."""
+    copies: dict[object, list[Record]] = {}
+    for output in record.samples or [record]:
+        copies.setdefault((output.fingerprint, output.output, output.outcome), []).append(output)
+    return sorted(((same[0], len(same)) for same in copies.values()), key=lambda o: o[0].passed)
