@@ -43,7 +43,12 @@ def plain_errors() -> Iterator[None]:
         try:
             yield
         except MultiRunError as error:
+            _show(caught)  # One may give the cause.
             typer.echo(f"Error: {printable(str(error), 2_000)}", err=True)
             raise typer.Exit(2) from None
+    _show(caught)
+
+
+def _show(caught: Iterable[warnings.WarningMessage]) -> None:
     for warning in caught:
-        typer.echo(f"Warning: {warning.message}", err=True)
+        typer.echo(f"Warning: {printable(str(warning.message), 2_000)}", err=True)

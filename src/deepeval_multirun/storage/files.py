@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,23 @@ def read_text(path: Path, what: str, limit: int) -> str:
             f"The {what} {path} is damaged at line {line}: it is not valid {error.encoding}. "
             "Save it as UTF-8, or restore it."
         ) from None
+
+
+def refuse_conflict(text: str, path: Path, what: str, fix: str) -> None:
+    if marker := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise ConfigError(
+            f"The {what} {path} has a merge conflict, with a marker at line {line}. {fix}."
+        ) from None
+
+
+def looks_like_results(text: str) -> bool:
+    return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice)":', text))
+
+
+def looks_like_baseline(text: str) -> bool:
+    """With a version, or in the plain form."""
+    return bool(re.match(r'\s*\{\s*("version":\s*\d+,\s*"cases":|"[^"]*":\s*\{\s*"k":)', text))
 
 
 def check_writable(path: Path, source: str) -> None:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import gc
 import json
 import re
+import sys
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from deepeval_multirun.core.checks import MAX_SAMPLES
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.text import some_of
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.results import Result, from_record, to_records
@@ -26,19 +29,25 @@ SIZE_LIMIT = 500 * files.MEGABYTE
 
 
 class ResultsWriter:
-    """An older file at the path survives until there is something to put in its place."""
+    """The one live writer of a path. An older file there survives until a case is decided."""
 
     def __init__(self, path: files.PathLike, source: str) -> None:
         self._path, self._source = Path(path).absolute(), source
-        self._mode = "wb"
-        files.check_writable(self._path, source)
         try:
-            self._release = weakref.finalize(self, Lock(self._path, wait=0).release)
+            self.release = weakref.finalize(self, Lock(self._path, wait=0).release)
         except TimeoutError:
             raise ConfigError(
                 f"Another run is writing {self._path} ({source}). Wait for it, or give each run "
                 "a file of its own; `cat` joins them."
             ) from None
+        try:
+            files.check_writable(self._path, source)
+        except ConfigError:
+            self.release()
+            raise
+        self._mode = "wb"
+        self._held: list[Record | Notice] = []
+        self.keeps_old_file = self._path.is_file() and self._path.stat().st_size > 0
 
     def __enter__(self) -> ResultsWriter:
         return self
@@ -46,14 +55,29 @@ class ResultsWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        """Lets another run write to the path."""
-        self._release()
-
-    def append(self, *records: Record | Notice) -> None:
+    def append(self, *entries: Record | Notice) -> None:
+        self._held += entries
+        if any(isinstance(each, Record) and each.outcome for each in entries):
+            self.keeps_old_file = False
+        if self.keeps_old_file:
+            return
+        held, self._held = self._held, []
         with files.writing(self._path, self._source), self._path.open(self._mode) as file:
             self._mode = "ab"
-            file.writelines(files.encoded(to_line(record)) for record in records)
+            file.writelines(files.encoded(to_line(each)) for each in held)
+
+    def close(self) -> None:
+        """Lets another run write to the path, and warns if the file is still an older run's."""
+        was_open = self.release.alive
+        self.release()
+        # Under -W error, the warning must not take the place of the error that ended the run.
+        with suppress(*([MultiRunWarning] if sys.exc_info()[0] else [])):
+            if was_open and self.keeps_old_file:
+                warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
+
+
+def old_file_kept(path: object) -> str:
+    return f"No case was decided, so {path} still holds the results of an earlier run."
 
 
 def save_results(results: Iterable[Result], path: files.PathLike) -> None:
@@ -81,7 +105,13 @@ def load_results(path: files.PathLike) -> list[Result]:
 
 @_collector_paused()
 def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
-    lines = re.split(r"\r\n?|\n", files.read_text(path, "results file", SIZE_LIMIT))
+    text = files.read_text(path, "results file", SIZE_LIMIT)
+    if files.looks_like_baseline(text):
+        raise ConfigError(
+            f"{path} is a baseline, not a results file. Give a file from --multirun-results, "
+            "results_path or save_results."
+        )
+    lines = re.split(r"\r\n?|\n", text)
     records: list[Record] = []
     notices: list[Notice] = []
     for number, line in enumerate(lines, start=1):
@@ -100,12 +130,33 @@ def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
                 torn = f"Skipped line {number} of {path}: it was cut off while being written."
                 warnings.warn(torn, MultiRunWarning, stacklevel=5)
                 break
+            files.refuse_conflict(text, path, "results file", "Keep one side's file")
             problem = "it is not valid JSON" if not_json else error
             raise ConfigError(
                 f"The results file {path} is damaged at line {number}: {problem}. "
                 "Mend or delete that line."
             ) from None
+    if mixed := several_runs(records):
+        warnings.warn(f"{path}: {mixed}", MultiRunWarning, stacklevel=5)
     return records, notices
+
+
+def several_runs(records: Iterable[Record]) -> str | None:
+    """A line that says so, if a case is here from more than one run. Shards share no case."""
+    runs: dict[str, str] = {}
+    repeated = {
+        record.id
+        for record in records
+        for series in record.series
+        if record.origin
+        and runs.setdefault(record.key(series), record.origin.id) != record.origin.id
+    }
+    if not repeated:
+        return None
+    return (
+        "These results hold the same cases from several runs, and count them once for each: "
+        f"{some_of(sorted(repeated))}. Keep a file for each run."
+    )
 
 
 def to_line(entry: Record | Notice) -> str:
@@ -120,6 +171,8 @@ def from_line(line: str) -> Record | Notice:
     if "notice" in plain:
         return codec.from_plain(Notice, plain["notice"])
     record = codec.from_plain(Record, plain)
+    if any(series.n > MAX_SAMPLES for each in (record, *record.samples) for series in each.series):
+        raise ValueError(f"n is over the limit of {MAX_SAMPLES:,} trials")
     return _from_version_1(record) if plain["version"] == 1 else record
 
 
