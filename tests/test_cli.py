@@ -40,6 +40,20 @@ def test_compare():
     assert (regressed.exit_code, "rate: 20/20 -> 3/20" in regressed.output) == (1, True)
 
 
+def test_compare_is_not_green_when_nothing_was_compared():
+    save_results([counted("another", 20, 20)], "other.jsonl")
+    shown = command("compare base.json other.jsonl")
+    assert (shown.exit_code, shown.output.startswith("Warning: nothing was compared")) == (2, True)
+
+
+def test_compare_takes_the_users_word_for_a_deterministic_application():
+    save_baseline([voted("vote", [1] * 5)], "base.json")
+    save_results([voted("vote", [0] * 5, text="Another answer.")], "new.jsonl")
+    unlucky = command("compare base.json new.jsonl")
+    assert (unlucky.exit_code, "Turned from pass to fail: vote" in unlucky.output) == (0, True)
+    assert command("compare base.json new.jsonl --deterministic").exit_code == 1
+
+
 def test_a_torn_line_is_one_plain_warning():
     with Path("good.jsonl").open("a", encoding="utf-8") as file:
         file.write('{"version": 1, "id"')

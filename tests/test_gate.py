@@ -1,3 +1,7 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 from deepeval_multirun import (
@@ -8,7 +12,13 @@ from deepeval_multirun import (
     save_baseline,
     two_proportion_pvalue,
 )
+from deepeval_multirun.gate import compare, entries_of
+from deepeval_multirun.gate.entries import merged
+from deepeval_multirun.records import Series
+from deepeval_multirun.stats.rules import Outcome
 from tests.support.records import counted, voted
+
+pytestmark = pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning")
 
 
 def gate(before, after, **options):
@@ -76,3 +86,90 @@ def test_bad_input():
             gate(suite_of(1), suite_of(1), **options)
     with pytest.raises(ConfigError, match="give MultiRunResults or CaseResults"):
         save_baseline([("id", 1, 2)], "base.json")
+
+
+def answer(name, passed, text, votes=5, question=None, **fields):
+    return voted(name, [passed] * votes, text=text, question=question or name, **fields).to_record()
+
+
+def check(before, after, **options):
+    return compare(after, entries_of(before), **options)
+
+
+def found(*sides, **options):
+    return [(each.id, each.pvalue) for each in check(*sides, **options).regressions]
+
+
+def test_the_votes_on_a_new_output_are_one_trial():
+    before, after = [answer("a", 1, "old"), answer("b", 0, "old")], [answer("a", 0, "new")]
+    result = check(before, [*after, answer("b", 1, "new")])
+    assert (result.regressions, result.turned) == ([], {"a::GEval": False, "b::GEval": True})
+    fell, rose, advice = result.notes
+    assert fell == "Turned from pass to fail: a::GEval."
+    assert rose == "Turned from fail to pass: b::GEval."
+    assert "evaluate_app" in advice
+    assert found(before, after, deterministic=True) == [("a::GEval", pytest.approx(1 / 252))]
+    assert found(before, after, method="z") == []
+
+
+@pytest.mark.parametrize(("turned", "expected"), [(5, []), (6, [("<suite>", 1 / 64)])])
+def test_many_new_outputs_that_turn_are_a_sign_test(turned, expected):
+    before = [answer(str(n), 1, "old") for n in range(50)]
+    assert found(before, [answer(str(n), n >= turned, "new") for n in range(50)]) == expected
+
+
+def test_the_metrics_on_one_new_output_are_one_trial():
+    def suite(passed, text):
+        return [answer("a", passed, text, metric=f"Metric{n}") for n in range(10)]
+
+    assert check(suite(1, "old"), suite(0, "new")).compared == 10
+    assert found(suite(1, "old"), suite(0, "new")) == []
+
+
+def test_verdicts_under_different_rules_are_compared_by_their_first_votes():
+    before = [voted(str(n), [0, 1, 1], text="old", question=str(n)).to_record() for n in range(9)]
+    assert found(before, [answer(str(n), 0, "new", votes=1) for n in range(9)]) == []
+
+
+def test_sampled_outputs_name_a_single_case():
+    def sampled(*texts):
+        outputs = tuple(answer("a", text.startswith("good"), text) for text in texts)
+        return [voted("a", [each.passed for each in outputs], samples=outputs).to_record()]
+
+    good, bad = ([f"{word} {n}" for n in range(5)] for word in ("good", "bad"))
+    assert found(sampled(*good), sampled(*bad)) == [("a::GEval", pytest.approx(1 / 252))]
+    assert found([answer("a", 1, "good")], sampled(*bad)) == []
+
+
+def test_one_verdict_on_a_repeated_output_is_not_five():
+    def sampled(passed):
+        return [voted("a", [passed] * 5, samples=(answer("a", passed, "same"),) * 5).to_record()]
+
+    assert found(sampled(1), sampled(0)) == []
+    assert check(sampled(1), sampled(0)).turned == {"a::GEval": False}
+
+
+def test_a_version_1_baseline_counts_every_vote_and_says_so():
+    Path("base.json").write_text(json.dumps({"a::GEval": {"k": 5, "n": 5}}), "utf-8")
+    with pytest.warns(MultiRunWarning, match="version 1.*Save it again"):
+        assert check_regression([voted("a", [0] * 5)], "base.json")[0][0] == "a::GEval"
+
+
+def test_a_settled_case_is_neither_compared_nor_missed_nor_overwritten():
+    label = Series(name="GEval", metric="GEval", outcome=Outcome.FAIL, k=0, n=0, settled=True)
+    before = [answer("a", 1, "old"), answer("b", 1, "old")]
+    after = [answer("a", 0, "old", series=(label,)), before[1]]
+    assert check(before, after).notes == [
+        "Not compared for being settled by a person's label: a::GEval."
+    ]
+    assert merged(after, entries_of(before), lambda _: False)["a::GEval"].k == 5
+
+
+def test_a_metric_keeps_its_counts_when_another_of_its_class_is_added():
+    def metric(key, name, passed):
+        return replace(answer("a", passed, "same").series[0], name=key, metric=name)
+
+    before = [answer("a", 1, "same", series=(metric("GEval", "Tone", 1),))]
+    after = [answer("a", 0, "same", series=(metric("Fit", "Fit", 1), metric("Tone", "Tone", 0)))]
+    assert [name for name, _ in found(before, after)] == ["a::Tone"]
+    assert sorted(merged(after, entries_of(before), lambda _: False)) == ["a::Fit", "a::Tone"]

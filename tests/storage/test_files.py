@@ -1,6 +1,8 @@
 import gc
 import json
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,13 +16,17 @@ from deepeval_multirun import (
     ResultsAnalyzer,
     check_regression,
     load_results,
+    run_case_budgeted,
     save_baseline,
     save_results,
 )
+from deepeval_multirun.engine.origin import origin
+from deepeval_multirun.records import Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage import baseline, results_file
-from deepeval_multirun.storage.baseline import Entry, read_baseline
+from deepeval_multirun.storage.baseline import Entry, read_baseline, update_baseline
+from deepeval_multirun.storage.results_file import ResultsWriter
 from tests.support.programs import ROOT
 from tests.support.records import counted, voted
 
@@ -51,11 +57,14 @@ def test_the_samples_of_version_1_open_whole():
     lines = (path.read_text("utf-8").splitlines() for path in (RESULTS_V1, FILE))
     for old, new in zip(*lines, strict=True):
         assert holds(json.loads(new), json.loads(old) | {"version": 2})
-    with pytest.warns(MultiRunWarning, match="no verdict"):
+    with pytest.warns(MultiRunWarning) as warned:
         assert check_regression(results, BASELINE_V1) == []
+    assert "as in version 1" in str(warned[0].message)
+    assert "no verdict" in str(warned[1].message)
     with pytest.warns(MultiRunWarning, match="no verdict"):
         save_baseline(results[::-1], FILE)
-    assert FILE.read_text("utf-8") == BASELINE_V1.read_text("utf-8")
+    new, old = (json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V1))
+    assert (list(new), holds(new, old)) == (list(old), True)
 
 
 @pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
@@ -83,13 +92,89 @@ def test_the_plain_form():
         (b'{"a": {"k": 1, "n": 2, "stopped_by": {"name": "soon"}}}', "'soon'.*'early'"),
         (b'{"a": {"k": 1, "n": 2}, "a": {"k": 2, "n": 2}}', "duplicate key 'a'"),
         (b'{\n"caf\xe9": {"k": 1, "n": 2}}', "line 2.*UTF-8"),
-        (b'{"version": 2, "cases": []}', "newer.*Upgrade"),
+        (b'{"version": 3, "cases": []}', "newer.*Upgrade"),
+        (b'{"a": {"k": 1, "n": 1%s}}' % (b"0" * 400), r"a\.n.*100000"),
+        (b'{\n<<<<<<< HEAD\n"a": {"k": 1, "n": 2}\n=======\n>>>>>>> b\n}', "conflict.*line 2"),
+        (RESULTS_V1.read_bytes(), "is a results file, not a baseline"),
+        (RESULTS_V1.read_bytes().splitlines()[0], "is a results file, not a baseline"),
     ],
+    ids=lambda value: repr(value[:30]),
 )
 def test_a_damaged_baseline_is_never_taken_for_none(content, complaint):
     FILE.write_bytes(content)
     with pytest.raises(ConfigError, match=complaint):
         check_regression([], FILE)
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (BASELINE_V1.read_text("utf-8"), "is a baseline, not a results file"),
+        ('{"a": {"k": 1, "n": 2}}', "is a baseline, not a results file"),
+        (f"<<<<<<< HEAD\n{RESULTS_V1.read_text('utf-8')}", "merge conflict.*line 1"),
+        (RESULTS_V1.read_text("utf-8").replace('"n": 16', f'"n": {10**400}'), "over the limit"),
+    ],
+    ids=["baseline", "plain baseline", "conflict", "huge"],
+)
+def test_what_is_no_results_file_is_named(content, complaint):
+    FILE.write_text(content, "utf-8")
+    with pytest.raises(ConfigError, match=complaint):
+        load_results(FILE)
+
+
+def test_saves_at_the_same_time_keep_each_others_cases():
+    def save(name):
+        def slowly(old):
+            time.sleep(0.02)
+            return old | {name: Entry(1, 2)}
+
+        update_baseline(FILE, slowly)
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(save, "abcdef"))
+    assert list(read_baseline(FILE)) == list("abcdef")
+
+
+def test_a_results_file_has_one_writer_and_outlives_a_run_that_decided_nothing():
+    undecided = Record(id="stopped", kind="votes", error="The key is wrong.", stopped=True)
+    with ResultsWriter(FILE, "first") as writer:
+        writer.append(counted("old", 1, 2).to_record())
+        with pytest.raises(ConfigError, match=r"Another run is writing .* \(second\)"):
+            ResultsWriter(FILE, "second")
+    with pytest.warns(MultiRunWarning, match="still holds"), ResultsWriter(FILE, "") as writer:
+        writer.append(undecided)
+    assert [each.record.id for each in load_results(FILE)] == ["old"]
+    with ResultsWriter(FILE, "") as writer:
+        writer.append(undecided)
+        writer.append(counted("new", 1, 2).to_record())
+    assert [each.record.id for each in load_results(FILE)] == ["stopped", "new"]
+
+
+def test_joined_files_warn_if_they_are_no_shards():
+    save_results([voted(name, [1], origin=origin(name)) for name in "ab"], FILE)
+    assert len(load_results(FILE)) == 2
+    save_results([voted("a", [1], origin=origin(run)) for run in "12"], FILE)
+    with pytest.warns(MultiRunWarning, match="same cases from several runs.*: a"):
+        load_results(FILE)
+
+
+def test_only_free_text_is_redacted(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "password")
+    monkeypatch.setenv("SORT_KEY", "sequential")
+    plan = '{"url":"http://localhost:8080","plan":"gold","email":"a@example.com"}'
+    results = [
+        counted("reset_password", 20, 20),
+        run_case_budgeted("sequential", bool, 1),
+        voted("text", [1], question=plan, text="The password of redis://me:hunter2@db is set."),
+    ]
+    save_results(results, FILE)
+    first, second, third = (each.record for each in load_results(FILE))
+    assert (first.id, second.series[0].rule.name) == ("reset_password", "sequential")
+    assert (third.input, third.output) == (plan, "The [hidden] of redis://[hidden]@db is set.")
+    save_baseline(results, FILE)
+    with pytest.warns(MultiRunWarning, match="Turned from pass to fail"):
+        found = check_regression([counted("reset_password", 0, 20), *results[1:]], FILE)
+    assert [name for name, _ in found] == ["reset_password"]
 
 
 def test_a_failed_write_leaves_the_old_baseline(monkeypatch):

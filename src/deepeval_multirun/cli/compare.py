@@ -9,6 +9,7 @@ from deepeval_multirun import gate
 from deepeval_multirun.cli.common import Results, plain_errors, styled, terminal
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
+from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import read_results
 
@@ -20,12 +21,20 @@ def compare(
         float, typer.Option(help="The most that an unchanged suite may alarm.")
     ] = 0.05,
     method: Annotated[str, typer.Option(help="exact, or z: per case, uncorrected.")] = "exact",
+    deterministic: Annotated[
+        bool,
+        typer.Option(
+            "--deterministic", help="One input gives one output, so a new output is a real change."
+        ),
+    ] = False,
 ) -> None:
-    """Gate a results file on a baseline."""
+    """Gate a results file on a baseline. Exits with 2 if they share no case."""
     with plain_errors():
-        comparison = against_baseline(read_results(results)[0], baseline, alpha, method)
-    typer.echo(styled(terminal().gate(comparison)), nl=False)
-    raise typer.Exit(1 if comparison.regressions else 0)
+        records, notices = read_results(results)
+        comparison = against_baseline(records, baseline, alpha, method, deterministic)
+    alerts = terminal().alerts(Summary(records, comparison, notices))
+    typer.echo(styled([*alerts, *terminal().gate(comparison)]), nl=False)
+    raise typer.Exit(1 if comparison.regressions else 0 if comparison.compared else 2)
 
 
 def against_baseline(

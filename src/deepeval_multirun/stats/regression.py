@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
@@ -15,6 +15,8 @@ from deepeval_multirun.stats.rules import AnyRule, Fixed, Outcome, Rule
 
 # Past this the exact sum grows slow, and the normal curve has become as good.
 _EXACT_VARIANCE = 400
+# A sum of few coin tosses is quick however large their stakes, and is nothing like that curve.
+_EXACT_TERMS = 200
 _BISECTIONS = 60
 
 
@@ -44,6 +46,16 @@ class Change:
         """Whether the suite-wide test can use it: stopping biases a rate, but both sides alike."""
         return self.before.rule == self.after.rule
 
+    @property
+    def alike(self) -> bool:
+        """Both sides were drawn in one way, so they could as well have come in the other order."""
+        return self.poolable and (not self.fixed_size or self.before.n == self.after.n)
+
+    @property
+    def shift(self) -> int:
+        """Passes gained, at the mean size of the two sides."""
+        return round((self.after.rate - self.before.rate) * (self.before.n + self.after.n) / 2)
+
 
 def case_drops(changes: Sequence[Change], alpha: float) -> dict[int, float]:
     """The p-value, by index, of each case that dropped, with `alpha` shared among all.
@@ -60,13 +72,19 @@ def case_drops(changes: Sequence[Change], alpha: float) -> dict[int, float]:
     return {index: pvalue for index, pvalue in pvalues.items() if pvalue <= cut}
 
 
-def suite_pvalue(changes: Sequence[Change]) -> float:
-    """The chance of so few passes in all, if no case changed."""
+def suite_pvalue(changes: Sequence[Change], shifts: Iterable[int] = ()) -> float:
+    """The chance of so few passes in all, if no case changed.
+
+    Each of `shifts` is the passes gained by a further group of trials, of which we know only that
+    by chance it is as likely up as down.
+    """
     strata = [_stratum(change) for change in changes if change.poolable]
+    strata += [_sign_flip(shift) for shift in shifts if shift]
     observed = sum(value for value, _ in strata)
     nulls = [null for _, null in strata]
+    terms = sum(len(null) for null in nulls if len(null) > 1)
     variance = sum(map(dist.variance, nulls))
-    if variance <= _EXACT_VARIANCE:
+    if variance <= _EXACT_VARIANCE or terms <= _EXACT_TERMS:
         return dist.at_most(reduce(dist.add, nulls, {0: 1.0}), observed)
     step = math.gcd(*(value - min(null) for null in nulls for value in null))
     return normal_tail((sum(map(dist.mean, nulls)) - observed - step / 2) / math.sqrt(variance))
@@ -74,12 +92,11 @@ def suite_pvalue(changes: Sequence[Change]) -> float:
 
 def _stratum(change: Change) -> tuple[int, dist.Chances]:
     """A case's score, low for a drop, and how chance alone would distribute it."""
-    before, after = change.before, change.after
-    if change.fixed_size:
-        return after.k, _fisher_null(change)
-    # Both sides stopped by one rule, so they could as well have come in the other order.
-    gap = round(abs(before.rate - after.rate) * (before.n + after.n) / 2)
-    return (0 if after.rate < before.rate else gap), ({0: 0.5, gap: 0.5} if gap else {0: 1.0})
+    return (change.after.k, _fisher_null(change)) if change.fixed_size else _sign_flip(change.shift)
+
+
+def _sign_flip(shift: int) -> tuple[int, dist.Chances]:
+    return max(shift, 0), ({0: 0.5, abs(shift): 0.5} if shift else {0: 1.0})
 
 
 @lru_cache(maxsize=4096)
