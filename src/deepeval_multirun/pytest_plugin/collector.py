@@ -5,10 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Generator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from deepeval_multirun.errors import is_failed_verdict
+from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.recording import RunningTest, running
 
 if TYPE_CHECKING:
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 REPEAT_STEP = "__pytest_repeat_step_number"
 _CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
+_IS_RERUN = pytest.StashKey[bool]()
 
 
 class Collector:
@@ -34,16 +38,26 @@ class Collector:
         self._noticed: set[Notice] = set()
         self._of_this_test: list[Record] = []
         self._keys_of_this_test: set[str] = set()
+        self._ran: set[str] = set()
+        self._failures: list[pytest.TestReport | pytest.CollectReport] = []
+        self._lost_worker = False
+        self._min_pass_rate = None
+        if options.given(config, options.MIN_PASS_RATE):
+            from deepeval_multirun.pytest_plugin.pass_rate import minimum
+
+            with options.as_usage_error():
+                self._min_pass_rate = minimum(config)
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
             from deepeval_multirun.pytest_plugin.outputs import Outputs
 
-            self._outputs = Outputs(self._config)
+            self._outputs = Outputs(self._config, self._min_pass_rate)
         return self._outputs
 
     def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
         """Results made inside belong to `item`, or to one run of it."""
+        item.stash[_IS_RERUN] = bool(run)
 
         def receive(result: Result | Notice) -> None:
             from deepeval_multirun.records import Notice
@@ -63,9 +77,11 @@ class Collector:
         return running(RunningTest(stable_id(item), receive, resampled))
 
     def add(self, item: pytest.Item, record: Record, run: int | None = None) -> None:
-        from deepeval_multirun.pytest_plugin.identity import tied
+        from deepeval_multirun.pytest_plugin.identity import question_of, tied
 
-        record = tied(record, stable_id(item), run, self._keys_of_this_test)
+        if record.kind == "reruns":
+            record = replace(record, case=question_of(parameters(item), self._of_this_test))
+        record = tied(record, stable_id(item), run, _repeat(item), self._keys_of_this_test)
         self._of_this_test.append(record)
         self._send(record)
 
@@ -95,16 +111,49 @@ class Collector:
         with self.watching(item):
             return (yield)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Says what kind of failure it is on the report, which reaches xdist's controller."""
+        report = yield
+        if call.excinfo and call.when == "call":
+            from deepeval_multirun.pytest_plugin.raised import is_crash
+
+            if is_crash(call.excinfo.value):
+                vars(report)["multirun_crash"] = True
+            # A rerun test's verdict rests on all its runs.
+            elif is_failed_verdict(call.excinfo.value) and not item.stash.get(_IS_RERUN, False):
+                vars(report)["multirun_verdict"] = True
+        return report
+
+    # A wrapper, so as to come before the session counts the failure.
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        if report.failed and self._min_pass_rate is not None:
+            from deepeval_multirun.pytest_plugin.pass_rate import forgive
+
+            forgive(report, self._of_this_test)
         if report.when == "teardown" and self._of_this_test:
             from deepeval_multirun.pytest_plugin.junit import junit_properties
 
             report.user_properties.extend(junit_properties(self._of_this_test))
+        if report.failed:
+            self._failures.append(report)
+        if report.when == "call":
+            self._ran.add(report.nodeid)
+        return (yield)
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._failures.append(report)
+
+    @pytest.hookimpl(tryfirst=True)  # Before the JUnit file is written.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._outputs:
-            self._outputs.finish(session)
+            from deepeval_multirun.pytest_plugin.progress import Progress
+
+            self._outputs.finish(Progress(session, self._ran, self._failures, self._lost_worker))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._outputs:
@@ -117,9 +166,10 @@ class Collector:
         channel.setcallback(self._deliver)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
         from deepeval_multirun.engine.ledger import remove_ledger
 
+        self._lost_worker |= bool(error)
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
         if message := getattr(node, "workeroutput", {}).get(_USAGE_ERROR):
             raise pytest.UsageError(message)

@@ -32,7 +32,8 @@ _SWITCHES = {
     "multirun": "let the judge vote in every deepeval.assert_test call",
     "multirun_deterministic": "one input gives one output, so a new output is a real change",
 }
-_SHARE = {"multirun_min_pass_rate": "the run is green if this share of judged cases passes"}
+MIN_PASS_RATE = "multirun_min_pass_rate"
+_SHARE = {MIN_PASS_RATE: "the run is green if this share of judged cases passes"}
 # A stored expectation changes only when someone asks for it.
 _NO_INI = ("multirun_save_baseline", "no_llm_flaky_report")
 

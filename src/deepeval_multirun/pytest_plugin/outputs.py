@@ -4,50 +4,55 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
 from deepeval_multirun import gate
-from deepeval_multirun.core.text import plural
+from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.pytest_plugin import options
+from deepeval_multirun.gate.entries import merged
+from deepeval_multirun.pytest_plugin import options, pass_rate
+from deepeval_multirun.pytest_plugin.progress import Progress
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import files
-from deepeval_multirun.storage.baseline import read_baseline, write_baseline
-from deepeval_multirun.storage.results_file import ResultsWriter, from_line
+from deepeval_multirun.storage.baseline import read_baseline, update_baseline
+from deepeval_multirun.storage.results_file import ResultsWriter, from_line, old_file_kept
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
 _RESULTS, _BASELINE, _SAVE = "multirun_results", "multirun_baseline", "multirun_save_baseline"
 _RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
-_COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 _OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
 
 
 class Outputs:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, min_pass_rate: float | None) -> None:
         """Refuses a path or a baseline that cannot be used, before any test has run."""
-        self._config = config
+        self._config, self._min_pass_rate = config, min_pass_rate
+        self._deterministic = bool(options.given(config, "multirun_deterministic"))
         self._paths = paths = _paths(config)
         read = cache(read_baseline)  # Both options often name one file.
-        self._baselines = {name: read(paths[name]) for name in (_BASELINE, _SAVE) if name in paths}
+        baselines = {name: read(paths[name]) for name in (_BASELINE, _SAVE) if name in paths}
+        self._baseline = baselines.get(_BASELINE)
         for name in paths.keys() - {_BASELINE, _RESULTS}:
             files.check_writable(paths[name], options.flag(name))
         results = paths.get(_RESULTS)
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
         if self._writer:
-            config.add_cleanup(self._writer.close)
+            config.add_cleanup(self._writer.release)
         self._write_error: ConfigError | None = None
         self._records: list[Record] = []
         self._notices: list[Notice] = []
+        self._for_files: list[Notice] = []
         self._comparison: gate.BaselineCheck | None = None
         self._messages: list[Line] = []
 
@@ -57,23 +62,24 @@ class Outputs:
             self._notices.append(record)
         else:
             self._records.append(record)
-        try:
-            if self._writer:
-                self._writer.append(record)
-        except ConfigError as error:  # The run is being paid for, and the other outputs may work.
-            self._writer, self._write_error = None, error
+        self._store(record)
 
-    def finish(self, session: pytest.Session) -> None:
-        if not self._records and (
-            session.exitstatus not in _COMPLETE or self._config.option.collectonly
-        ):
-            return  # Nothing ran, so the last run's files stay.
-        for step in (self._gate, self._close_results, self._write_reports):
+    def finish(self, progress: Progress) -> None:
+        nothing_happened = progress.cut_short and not progress.failures
+        if not self._records and (nothing_happened or self._config.option.collectonly):
+            return  # The last run's files stay.
+        for notice in progress.notices():
+            self._tell(notice)
+        self._apply_min_pass_rate(progress.session)
+        steps: list[Callable[[], None]] = [partial(self._gate, progress), self._close_results]
+        steps += (partial(self._write_report, name) for name in _RENDERERS if name in self._paths)
+        for step in steps:
             try:
-                step(session)
+                step()
             except ConfigError as error:
-                self._messages.append(Line(f"ERROR: {error}", "red"))
-                session.exitstatus = pytest.ExitCode.USAGE_ERROR
+                self._say(f"ERROR: {error}", "red")
+                self._tell_files(Notice(str(error), failed=True))
+                progress.session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
     def summarise(self, terminalreporter: TerminalReporter) -> None:
         config, writer = self._config, self._config.get_terminal_writer()
@@ -91,50 +97,96 @@ class Outputs:
         for text, colour in lines:
             terminalreporter.line(text, **({colour: True} if colour else {}))
 
-    def _gate(self, session: pytest.Session) -> None:
-        complete = session.exitstatus in _COMPLETE and not (
-            session.shouldfail or session.shouldstop
-        )
-        if (baseline := self._baselines.get(_BASELINE)) is not None:
-            self._comparison = gate.compare(self._records, baseline)
-        elif _BASELINE in self._paths:
-            self._say(
-                f"There is no baseline {self._shown(_BASELINE)} yet, so nothing was compared."
+    def _apply_min_pass_rate(self, session: pytest.Session) -> None:
+        if self._min_pass_rate is not None:
+            verdict = pass_rate.verdict(self._records, self._min_pass_rate)
+            self._tell(verdict)
+            if verdict.failed:
+                self._fail(session, "min_pass_rate", verdict.text)
+
+    def _gate(self, progress: Progress) -> None:
+        if self._baseline is not None:
+            self._comparison = gate.compare(
+                self._records,
+                self._baseline,
+                deterministic=self._deterministic,
+                not_run=progress.left_out,
             )
-        regressed = bool(self._comparison and self._comparison.regressions)
-        if regressed and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        elif _BASELINE in self._paths:
+            absent = f"There is no baseline {self._shown(_BASELINE)} yet, so nothing was compared."
+            self._say(absent)
+            self._tell_files(Notice(absent))
+        if self._comparison and self._comparison.regressions:
+            ids = some_of([each.id for each in self._comparison.regressions])
+            regressed = f"The run regressed against {self._shown(_BASELINE)}: {ids}."
+            self._tell_files(Notice(regressed, failed=True))
+            self._fail(progress.session, "baseline", regressed)
         if _SAVE not in self._paths:
             return
-        if regressed:
-            self._say(
-                "The baseline was not saved, as the run regressed. To accept the drop, run "
-                "--multirun-save-baseline without --multirun-baseline."
-            )
-        elif not complete:
-            self._say("The baseline was not saved, as the run was cut short.")
-        elif entries := gate.entries_of(self._records):
-            write_baseline((self._baselines[_SAVE] or {}) | entries, self._paths[_SAVE])
-            self._say(f"Saved {plural(len(entries), 'count')} to {self._shown(_SAVE)}", None)
-        else:
-            self._say("The baseline was not saved, as no test voted, was rerun or recorded a rate.")
+        if reason := self._reason_not_to_save(progress):
+            self._say(f"The baseline was not saved, as {reason}.")
+            return
+        update_baseline(
+            self._paths[_SAVE], lambda old: merged(self._records, old, progress.left_out)
+        )
+        saved = plural(len(gate.entries_of(self._records)), "count")
+        self._say(f"Saved {saved} to {self._shown(_SAVE)}", None)
 
-    def _close_results(self, session: pytest.Session) -> None:
+    def _reason_not_to_save(self, progress: Progress) -> str | None:
+        if self._comparison and self._comparison.regressions:
+            return (
+                "the run regressed. To accept the drop, run --multirun-save-baseline without "
+                "--multirun-baseline"
+            )
+        if progress.cut_short:
+            return "the run was cut short"
+        if stopped := sum(record.stopped for record in self._records):
+            return f"the budget or the judge gave out on {plural(stopped, 'case')}"
+        if crashed := progress.crashed:
+            return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
+        if not gate.entries_of(self._records):
+            return "no test voted, was rerun or recorded a rate"
+        return None
+
+    def _fail(self, session: pytest.Session, name: str, text: str) -> None:
+        if session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if self._min_pass_rate is not None:
+            pass_rate.log_failure(self._config, name, text)
+
+    def _store(self, entry: Record | Notice) -> None:
+        try:
+            if self._writer:
+                self._writer.append(entry)
+        except ConfigError as error:  # The run is being paid for, and the other outputs may work.
+            self._writer, self._write_error = None, error
+
+    def _tell(self, notice: Notice) -> None:
+        self._notices.append(notice)
+        self._store(notice)
+
+    def _tell_files(self, notice: Notice) -> None:
+        """Of what the terminal says in its own last lines."""
+        self._for_files.append(notice)
+        self._store(notice)
+
+    def _close_results(self) -> None:
         if self._write_error:
             raise self._write_error
-        if self._writer:
-            self._writer.append()  # A run with no records must not leave an older run's file.
+        if self._writer and self._writer.keeps_old_file:
+            self._say(old_file_kept(self._shown(_RESULTS)))
+        elif self._writer:
+            self._writer.append()
             self._say(f"Wrote {self._shown(_RESULTS)}", None)
 
-    def _write_reports(self, session: pytest.Session) -> None:
-        for name, render in _RENDERERS.items():
-            if path := self._paths.get(name):
-                files.write_report(path, render(self._final_summary), options.flag(name))
-                self._say(f"Wrote {self._shown(name)}", None)
+    def _write_report(self, name: str) -> None:
+        text = _RENDERERS[name](self._final_summary)
+        files.write_report(self._paths[name], text, options.flag(name))
+        self._say(f"Wrote {self._shown(name)}", None)
 
     @cached_property
     def _final_summary(self) -> Summary:
-        return Summary(self._records, self._comparison, self._notices)
+        return Summary(self._records, self._comparison, self._notices + self._for_files)
 
     def _say(self, text: str, colour: str | None = "yellow") -> None:
         self._messages.append(Line(text, colour))

@@ -1,0 +1,55 @@
+"""--multirun-min-pass-rate: failed verdicts become xfails, and the run has a verdict of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+
+import pytest
+
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.text import plural
+from deepeval_multirun.pytest_plugin import options
+from deepeval_multirun.records import Notice, Record
+
+_FLAG = options.flag(options.MIN_PASS_RATE)
+
+
+def minimum(config: pytest.Config) -> float | None:
+    found = options.given(config, options.MIN_PASS_RATE)
+    return Given(*found, typed=True).fraction(ends=True) if found else None
+
+
+def forgive(report: pytest.TestReport, of_test: Iterable[Record]) -> None:
+    """Only a failure that will count against the pass rate."""
+    counted = any(not record.passed for record in _judged(of_test))
+    if counted and getattr(report, "multirun_verdict", False):
+        report.outcome, report.wasxfail = "skipped", f"the case failed; {_FLAG} decides the run"
+
+
+def verdict(records: Iterable[Record], least: float) -> Notice:
+    if not (judged := _judged(records)):
+        return Notice(f"No case was judged, so {_FLAG} had nothing to decide.")
+    passed = sum(record.passed for record in judged)
+    needed = next(passes for passes in count() if passes / len(judged) >= least)
+    return Notice(
+        f"{passed:,} of {plural(len(judged), 'judged case')} passed, which "
+        f"{'meets' if passed >= needed else 'is below'} the minimum pass rate of "
+        f"{least * 100:g}% ({needed:,} needed).",
+        failed=passed < needed,
+    )
+
+
+def log_failure(config: pytest.Config, name: str, text: str) -> None:
+    """As one more test, since pytest's totals and JUnit would otherwise show only xfails."""
+    plugins = config.pluginmanager
+    # --last-failed would look for this test for ever.
+    unconcerned = [plugins.get_plugin(each) for each in ("lfplugin", "multirun-collector")]
+    log = plugins.subset_hook_caller("pytest_runtest_logreport", unconcerned)
+    node_id, where = f"multirun::{name}", ("multirun", 0, name)
+    log(report=pytest.TestReport(node_id, where, {}, "failed", text, "call"))
+    log(report=pytest.TestReport(node_id, where, {}, "passed", None, "teardown"))
+
+
+def _judged(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if record.outcome and not (record.run or record.advisory)]

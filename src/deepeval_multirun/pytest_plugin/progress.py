@@ -1,0 +1,83 @@
+"""How far pytest got: the tests that ran, and the failures that no verdict explains."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pytest
+
+from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.records import Notice
+
+_COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+_XDIST_GROUP = re.compile(r"@[^\]:/]*$")
+# What a case's id has after its test's node id.
+_CASE_SUFFIX = re.compile(r"(?:#\d+|#case-\w+| \(\d+\))+$")
+_LONGEST_MESSAGE = 500
+
+
+@dataclass(frozen=True)
+class Progress:
+    session: pytest.Session
+    ran: set[str]
+    failures: Sequence[pytest.TestReport | pytest.CollectReport]
+    lost_worker: bool
+    _words: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def cut_short(self) -> bool:
+        session = self.session
+        stopped = session.shouldfail or session.shouldstop or session.exitstatus not in _COMPLETE
+        return bool(stopped or self.lost_worker)
+
+    @property
+    def crashed(self) -> list[str]:
+        """The tests that ended in anything but a check that did not hold."""
+        return sorted(
+            {
+                _test(report.nodeid)
+                for report in self.failures
+                if report.when != "call" or getattr(report, "multirun_crash", False)
+            }
+        )
+
+    def notices(self) -> Iterator[Notice]:
+        if self.cut_short:
+            yield Notice("The run was cut short, so cases may be missing.", failed=True)
+        redact = redactor()
+        for report in self.failures:
+            if not getattr(report, "multirun_verdict", False):
+                message = one_line(redact(_message(report)), _LONGEST_MESSAGE)
+                yield Notice(message, _test(report.nodeid), failed=True)
+
+    def left_out(self, case_id: str) -> bool:
+        """Whether the case's test is still in its file but did not run, as under -k or a shard."""
+        if (test := _CASE_SUFFIX.sub("", case_id)) in self._tests:
+            return False
+        file, *names = test.partition("[")[0].split("::")
+        return bool(names) and self._words_in(file) >= set(names)
+
+    def _words_in(self, file: str) -> set[str]:
+        if file not in self._words:
+            path = self.session.config.rootpath / file
+            text = path.read_text("utf-8", "replace") if path.is_file() else ""
+            self._words[file] = set(re.findall(r"\w+", text))
+        return self._words[file]
+
+    @cached_property
+    def _tests(self) -> set[str]:
+        return set(map(_test, self.ran))
+
+
+def _test(node_id: str) -> str:
+    return _XDIST_GROUP.sub("", node_id)
+
+
+def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return str(crash.message).partition("\n")[0]
+    lines = report.longreprtext.splitlines() or ["It failed."]
+    return next((line[1:] for line in lines if line.startswith("E ")), lines[-1])

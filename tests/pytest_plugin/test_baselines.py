@@ -1,0 +1,157 @@
+"""The gate and the files, on suites that crash, change and run in parts."""
+
+import pytest
+
+from deepeval_multirun import load_results
+from deepeval_multirun.storage.baseline import read_baseline
+from deepeval_multirun.storage.results_file import read_results
+
+HEAD = """
+import os, signal, pytest
+from deepeval.dataset import Golden
+from deepeval.test_case import LLMTestCase
+from deepeval_multirun import MultiRunEvaluator, multirun_assert_test, record
+from tests.support.judges import SimulatedJudge, case, geval
+from tests.support.records import counted, voted
+
+def judge(question, passes=True):
+    asked = LLMTestCase(input=question, actual_output="Yes.", expected_output="Yes.")
+    MultiRunEvaluator().evaluate_test_case(asked, [geval(SimulatedJudge(0.9 if passes else 0.1))])
+"""
+GOOD = HEAD + "def test_good(): record(counted('good', 20, 20))\n"
+GATE, SAVE = "--multirun-baseline=base.json", "--multirun-save-baseline=base.json"
+REPORTS = "--multirun-markdown=r.md", "--multirun-html=r.html", "--multirun-results=r.jsonl"
+
+
+def read(suite, name):
+    return (suite.path / name).read_text("utf-8")
+
+
+def saved(suite):
+    return {key: entry.k for key, entry in read_baseline(suite.path / "base.json").items()}
+
+
+@pytest.mark.parametrize(
+    ("test", "why"),
+    [
+        ("def test_bad(): raise KeyError('app')", "1 test ended in an error: test_it.py::test_bad"),
+        ("def test_bad(no_such_fixture): pass", "1 test ended in an error: test_it.py::test_bad"),
+        (
+            "def test_bad(): record(voted('x', [1], outcome=None, error='No.', stopped=True)); 1/0",
+            "the budget or the judge gave out on 1 case",
+        ),
+    ],
+)
+def test_a_crash_is_in_every_report_and_nothing_is_saved(suite, test, why):
+    suite.makepyfile(test_it=GOOD + test)
+    result = suite.runpytest(SAVE, *REPORTS)
+    alert = "pytest failed in test_it.py::test_bad: "
+    result.stdout.fnmatch_lines([f"{alert}*", f"The baseline was not saved, as {why}."])
+    assert alert in read(suite, "r.md")
+    (notice,) = read_results(suite.path / "r.jsonl")[1]
+    assert (notice.test, notice.failed) == ("test_it.py::test_bad", True)
+    assert not (suite.path / "base.json").exists()
+
+
+def test_a_failed_verdict_is_no_alert_and_no_failed_check_stops_the_saving(suite):
+    suite.makepyfile(
+        test_it=GOOD
+        + "def test_verdict(): multirun_assert_test(case(), [geval(SimulatedJudge(0.1))])\n"
+        + "def test_check(): assert 1 == 2"
+    )
+    alerts = [line for line in suite.runpytest(SAVE).outlines if line.startswith("pytest failed")]
+    assert alerts == ["pytest failed in test_it.py::test_check: assert 1 == 2"]
+    assert len(saved(suite)) == 2
+
+
+def test_nothing_is_saved_after_a_worker_was_killed(suite):
+    suite.makepyfile(
+        test_it="""
+        import os
+        from deepeval_multirun import assert_eval
+        def test_good(): assert_eval("good", bool, 1)
+        def test_killed(): os._exit(1)
+        """
+    )
+    flags = "-p", "no:deepeval", "-n1", "--max-worker-restart=0", SAVE, REPORTS[0]
+    suite.runpytest_subprocess(*flags).stdout.fnmatch_lines(["*not saved*cut short."])
+    assert "pytest failed in test_it.py::test_killed: worker" in read(suite, "r.md")
+    assert not (suite.path / "base.json").exists()
+
+
+def test_a_run_that_decided_nothing_keeps_the_results_but_no_green_report(suite):
+    suite.makepyfile(test_it=GOOD)
+    suite.runpytest(*REPORTS)
+    suite.makepyfile(test_it="import no_such_module")
+    suite.runpytest(*REPORTS).stdout.fnmatch_lines(["*r.jsonl still holds the results of an*"])
+    assert len(load_results("r.jsonl")) == 1
+    assert "pytest failed in test_it.py: ModuleNotFoundError" in read(suite, "r.md")
+
+
+def test_every_output_warns_that_nothing_was_compared(suite):
+    suite.makepyfile(test_it=GOOD)
+    for _ in ("no file", "no case in common"):
+        printed = suite.runpytest(GATE, *REPORTS).stdout.str()
+        for text in (printed, read(suite, "r.md")):
+            assert "nothing was compared" in text
+            assert "No regression" not in text
+        suite.makefile(".json", base='{"another": {"k": 1, "n": 1}}')
+
+
+def test_the_markdown_is_written_though_the_page_cannot_be(suite):
+    suite.makepyfile(test_it=GOOD + "def test_spoil(): os.mkdir('r.html')")
+    suite.runpytest(*REPORTS).stdout.fnmatch_lines(["ERROR: Cannot write *r.html*", "Wrote r.md"])
+
+
+def test_a_baseline_that_another_run_saved_meanwhile_keeps_its_cases(suite):
+    suite.makepyfile(
+        test_it=GOOD
+        + "from deepeval_multirun import save_baseline\n"
+        + "def test_other_run(): save_baseline([counted('theirs', 7, 20)], 'base.json')"
+    )
+    suite.runpytest(SAVE)
+    assert saved(suite) == {"good": 20, "theirs": 7}
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "def test_it(golden): judge(golden.input, golden.input != 'hard')",
+        "@pytest.mark.llm(max_runs=2)\ndef test_it(golden): assert golden.input != 'hard'",
+    ],
+    ids=["votes", "reruns"],
+)
+def test_a_golden_put_at_the_top_shifts_nothing(suite, test):
+    def run(questions, *flags):
+        goldens = f"@pytest.mark.parametrize('golden', [Golden(input=q) for q in {questions}])\n"
+        suite.makepyfile(test_it=HEAD + goldens + test)
+        return suite.runpytest(*flags)
+
+    run(["easy", "hard"], SAVE)
+    result = run(["new", "easy", "hard"], GATE, SAVE)
+    result.stdout.fnmatch_lines(["No regression*(2 compared)", "New, so not*golden0*", "Saved 3*"])
+    result.stdout.no_fnmatch_line("Turned*")
+    assert [bool(passes) for passes in saved(suite).values()] == [True, True, False]
+
+
+def test_a_renamed_test_takes_its_entry_along_and_one_left_out_keeps_its_own(suite):
+    suite.makepyfile(test_it=HEAD + "def test_a(): judge('q')\ndef test_b(): judge('q', False)")
+    suite.runpytest(SAVE, "-k", "test_a")
+    suite.runpytest(GATE, SAVE, "-k", "test_b").stdout.fnmatch_lines(["*nothing was compared*"])
+    suite.makepyfile(test_it=HEAD + "def test_c(): judge('q')\ndef test_b(): judge('q', False)")
+    suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(["*(1 compared)"])
+    assert saved(suite) == {"test_it.py::test_b::GEval": 0, "test_it.py::test_c::GEval": 5}
+
+
+def test_a_named_case_under_pytest_repeat(suite):
+    suite.makepyfile(test_it=GOOD)
+    assert suite.runpytest(SAVE, "--count=2").ret == 0
+    assert list(saved(suite)) == ["good", "good (repeat 2)"]
+
+
+def test_deterministic_as_an_option_and_in_the_ini_file(suite):
+    suite.makepyfile(test_it=HEAD + "def test_it(): record(voted('a', [1] * 5))")
+    suite.runpytest(SAVE)
+    suite.makepyfile(test_it=HEAD + "def test_it(): record(voted('a', [0] * 5, text='New.'))")
+    flags = [], ["--multirun-deterministic"], ["-o", "multirun_deterministic=true"]
+    assert [suite.runpytest(GATE, *each).ret for each in flags] == [0, 1, 1]
