@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 import deepeval_multirun
-from deepeval_multirun.engine import ledger, retries
+from deepeval_multirun.engine import retries, run
 from tests.support.programs import ROOT
 from tests.support.server import JudgeServer
 
@@ -35,7 +35,7 @@ def _isolated(monkeypatch, tmp_path):
     os.environ.update(MULTIRUN_RATE_LIMIT_DELAY="0", COLUMNS="120")
     monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.chdir(tmp_path)
-    ledger._ledger.cache_clear()
+    monkeypatch.setattr(run, "_run", run.Run())
     yield
     monkeypatch.undo()
     os.environ.clear()

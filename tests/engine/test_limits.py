@@ -125,7 +125,7 @@ def test_votes_wait_for_what_another_machine_put_in_redis(redis_url):
     evaluator = MultiRunEvaluator(max_rpm=600, redis_url=redis_url)
     result = evaluator.evaluate_test_case(case(), [geval(judge)])
     assert all(start - began >= 0.49 + index * 0.1 for index, start in enumerate(judge.starts))
-    assert PASSWORD not in repr(result.record) + repr(evaluator._limits.settings)
+    assert PASSWORD not in repr(result.record) + repr(evaluator._voting.settings)
 
 
 @pytest.mark.parametrize("fault", ["nobody listens", "wrong password", "no scheme", "bad port"])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
 
 from deepeval_multirun.errors import ConfigError
 
@@ -27,6 +28,8 @@ class Given:
     value: object
     source: str = "argument"
     typed: bool = False
+    base: Path | None = None
+    """The folder that a relative path starts from, if not the current one."""
 
     def __str__(self) -> str:
         return f"{self.name}={self.value!r} ({self.source})"
@@ -42,10 +45,10 @@ class Given:
         span = f"from {least} to {most:,}" if most else f"of {least} or more"
         raise self.refused(f"give a whole number {span}")
 
-    def seconds(self) -> float:
+    def amount(self, unit: str) -> float:
         if (number := self._number()) >= 0:
             return number
-        raise self.refused("give a finite number of seconds, 0 or more")
+        raise self.refused(f"give a finite number of {unit}, 0 or more")
 
     def positive(self) -> float:
         if (number := self._number()) > 0:
@@ -58,6 +61,9 @@ class Given:
             return number
         span = "from 0 to 1" if ends else "above 0 and below 1"
         raise self.refused(f"give a fraction {span} (0.8 means 80%)")
+
+    def path(self) -> Path:
+        return (self.base or Path.cwd()) / Path(str(self.value).strip()).expanduser()
 
     def flag(self) -> bool:
         word = str(self.value).strip().lower()

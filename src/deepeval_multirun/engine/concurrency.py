@@ -7,14 +7,13 @@ import concurrent.futures
 import contextvars
 import threading
 import time
-import warnings
-import weakref
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import nest_asyncio
 
+from deepeval_multirun.engine.loops import event_loop
 from deepeval_multirun.errors import MultiRunError
 
 __tracebackhide__ = True
@@ -25,12 +24,10 @@ T = TypeVar("T")
 _THREAD_GRACE_SECONDS = 1.0
 _TASK_GRACE_SECONDS = 3.0
 
-_kept = threading.local()
-
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run to the end from synchronous code, also where an event loop is already running."""
-    loop = _event_loop()
+    loop = event_loop()
     nested = loop.is_running()
     if nested:
         nest_asyncio.apply(loop)  # As DeepEval does.
@@ -113,23 +110,13 @@ async def in_thread(function: Callable[[], T]) -> T:
             thread.join()
 
 
+async def off_loop(blocks: bool, function: Callable[[], T]) -> T:
+    return await in_thread(function) if blocks else function()
+
+
 async def _outlast(futures: Collection[asyncio.Future[Any]], seconds: float) -> None:
     """Wait for the futures even if cancelled meanwhile: the caller is already on its way out."""
     deadline = time.monotonic() + seconds
     while not all(future.done() for future in futures) and time.monotonic() < deadline:
         with suppress(asyncio.CancelledError):
             await asyncio.wait(futures, timeout=deadline - time.monotonic())
-
-
-def _event_loop() -> asyncio.AbstractEventLoop:
-    """The loop that DeepEval uses in this thread. It stays open, as clients are bound to it."""
-    with warnings.catch_warnings(), suppress(RuntimeError):
-        warnings.simplefilter("ignore", DeprecationWarning)
-        if not (current := asyncio.get_event_loop()).is_closed():
-            return current
-    loop: asyncio.AbstractEventLoop | None = getattr(_kept, "loop", None)
-    if loop is None or loop.is_closed():
-        loop = _kept.loop = asyncio.new_event_loop()
-        weakref.finalize(threading.current_thread(), loop.close)
-    asyncio.set_event_loop(loop)
-    return loop

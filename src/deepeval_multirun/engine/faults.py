@@ -15,6 +15,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from types import TracebackType
@@ -22,6 +23,9 @@ from types import TracebackType
 from tenacity import RetryError
 
 from deepeval_multirun.core.text import one_line
+from deepeval_multirun.errors import BudgetExceededError, ConfigError, JudgeUnavailableError
+
+__tracebackhide__ = True
 
 # A provider that asks for a longer wait has a quota used up, not a busy moment.
 LONGEST_PAUSE_SECONDS = 300
@@ -48,6 +52,10 @@ _FATAL_WORDS = re.compile(
     "|API key not valid|Incorrect API key|key is (not configured|empty)"
     "|Unable to locate credentials|PerDayPerProject"
 )
+_INPUT_WORDS = re.compile(
+    r"context.(length|window)|too long|maximum number of tokens|content.(filter|policy)|flagged",
+    re.IGNORECASE,
+)
 
 
 class UnusableReplyError(Exception):
@@ -63,7 +71,7 @@ class Fault(Enum):
 
 
 def classify(error: BaseException) -> Fault:
-    for link in _chain(error):
+    for link in causes(error):
         status, message = _status(link), str(link)
         names = {cls.__name__ for cls in type(link).__mro__}
         if status in (401, 402, 403, 404) or (retry_after(link) or 0) > LONGEST_PAUSE_SECONDS:
@@ -81,7 +89,7 @@ def classify(error: BaseException) -> Fault:
 
 def retry_after(error: BaseException) -> float | None:
     """The seconds for which the provider asked us to wait."""
-    for link in _chain(error):
+    for link in causes(error):
         response = getattr(link, "response", None)
         headers = _aws_metadata(link).get("HTTPHeaders") or getattr(response, "headers", None)
         if not isinstance(headers := headers or getattr(link, "headers", None), Mapping):
@@ -98,7 +106,16 @@ def retry_after(error: BaseException) -> float | None:
 
 def real_cause(error: BaseException) -> BaseException:
     """The error inside any of tenacity's wrappers."""
-    return next(_chain(error))
+    return next(causes(error))
+
+
+def is_about_the_input(error: BaseException) -> bool:
+    """Such as a prompt that is too long. It says nothing of whether the judge is well."""
+    return any(_INPUT_WORDS.search(f"{_code(link)} {link}") for link in causes(error))
+
+
+def is_from_provider(error: BaseException) -> bool:
+    return classify(error) is not Fault.PERMANENT or any(map(_status, causes(error)))
 
 
 def describe(error: BaseException, redact: Callable[[str], str]) -> str:
@@ -107,14 +124,30 @@ def describe(error: BaseException, redact: Callable[[str], str]) -> str:
     return one_line(redact(f"{type(cause).__name__}{code}: {cause}"), 1_000)
 
 
-def scrubbed(error: BaseException, redact: Callable[[str], str]) -> BaseException:
-    """The real cause, fit to be chained and printed: a provider's message may repeat the key."""
-    cause = real_cause(error)
-    cause.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in cause.args)
-    # An SDK's frames tell the user nothing, and pytest would print their arguments.
-    from_provider = _status(cause) or classify(cause) is not Fault.PERMANENT
-    cause.__cause__ = None
-    return cause.with_traceback(None if from_provider else _past_plumbing(cause.__traceback__))
+@dataclass(frozen=True)
+class Loss:
+    """Why a trial is missing."""
+
+    message: str
+    cause: BaseException
+    """Fit to be chained and printed: a provider's message may repeat the key."""
+
+    @classmethod
+    def of(cls, error: Exception, redact: Callable[[str], str], subject: str) -> Loss:
+        """Raises instead where the next trial would only meet the same fault."""
+        if isinstance(error, BudgetExceededError | ConfigError | JudgeUnavailableError):
+            raise error
+        message, fault, cause = describe(error, redact), classify(error), real_cause(error)
+        # An SDK's frames tell the user nothing, and pytest would print their arguments.
+        traceback = None if is_from_provider(cause) else _past_plumbing(cause.__traceback__)
+        cause.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in cause.args)
+        cause.__cause__, cause.__traceback__ = None, traceback
+        if fault is Fault.FATAL:
+            raise JudgeUnavailableError(
+                f"{subject} cannot be used, and trying again would not help. Check its key, its "
+                f"quota and the model's name. It said: {message}"
+            ) from cause
+        return cls(message, cause)
 
 
 def _past_plumbing(traceback: TracebackType | None) -> TracebackType | None:
@@ -127,7 +160,7 @@ def _past_plumbing(traceback: TracebackType | None) -> TracebackType | None:
     return kept
 
 
-def _chain(error: BaseException) -> Iterator[BaseException]:
+def causes(error: BaseException) -> Iterator[BaseException]:
     link: BaseException | None = error
     for _ in range(10):  # Causes can form a cycle.
         if link is None:

@@ -1,20 +1,20 @@
-"""Named numbers that threads, and the workers of a pytest-xdist run, change atomically."""
+"""Named values that threads, and the workers of a pytest-xdist run, change atomically."""
 
 from __future__ import annotations
 
-import os
-import sqlite3
 import tempfile
 import threading
 import time
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
+from typing import Any
 
-Numbers = defaultdict[str, float]
+from deepeval_multirun.engine.database import Database
+
+Values = defaultdict[str, Any]
+"""Numbers or text. One that was never set is 0."""
 
 
 class Ledger:
@@ -24,67 +24,51 @@ class Ledger:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._numbers: Numbers = defaultdict(float)
+        self._values: Values = defaultdict(float)
 
     @contextmanager
-    def open(self) -> Iterator[Numbers]:
+    def open(self) -> Iterator[Values]:
         with self._lock:
-            yield self._numbers
+            yield self._values
 
-    def take_turn(self, interval: float) -> float:
+    def take_turn(self, interval: float, account: str = "") -> float:
         """Book a request `interval` after the last one and give 0, or give the seconds to wait."""
-        with self.open() as numbers:
+        with self.open() as values:
             now = time.time()
-            spaced = min(numbers["last"], now) + interval
-            wait = max(spaced, numbers["paused_until"]) - now
+            spaced = min(values["last"], now) + interval
+            wait: float = max(spaced, values[f"paused_until{account}"]) - now
             if wait <= 0 and interval:
-                numbers["last"] = now
+                values["last"] = now
         return max(wait, 0.0)
 
-    def pause(self, seconds: float) -> None:
-        with self.open() as numbers:
-            numbers["paused_until"] = max(numbers["paused_until"], time.time() + seconds)
+    def pause(self, seconds: float, account: str = "") -> None:
+        with self.open() as values:
+            name = f"paused_until{account}"
+            values[name] = max(values[name], time.time() + seconds)
 
 
 class FileLedger(Ledger):
-    """Kept in SQLite, whose locks the system releases when a process is killed."""
-
     blocks = True
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-        weakref.finalize(self, self._db.close)
-        self._db.execute("PRAGMA synchronous = OFF")
-        self._db.execute("CREATE TABLE IF NOT EXISTS numbers (name TEXT PRIMARY KEY, value REAL)")
+        self._database = Database(path)
+        with self._database.writing() as db:
+            db.execute("CREATE TABLE IF NOT EXISTS ledger (name TEXT PRIMARY KEY, value)")
 
     @contextmanager
-    def open(self) -> Iterator[Numbers]:
-        with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            numbers = defaultdict(float, self._db.execute("SELECT name, value FROM numbers"))
-            yield numbers
-            self._db.executemany("REPLACE INTO numbers VALUES (?, ?)", numbers.items())
+    def open(self) -> Iterator[Values]:
+        with self._database.writing() as db:
+            before = dict(db.execute("SELECT name, value FROM ledger"))
+            values = defaultdict(float, before)
+            yield values
+            changed = [(name, v) for name, v in values.items() if v != before.get(name, 0)]
+            db.executemany("REPLACE INTO ledger VALUES (?, ?)", changed)
 
 
-def _path(xdist_run_id: str) -> Path:
+def ledger_path(xdist_run_id: str) -> Path:
     return Path(tempfile.gettempdir()) / f"deepeval-multirun-{xdist_run_id}.sqlite"
 
 
 def remove_ledger(xdist_run_id: str) -> None:
     with suppress(OSError):
-        _path(xdist_run_id).unlink()
-
-
-_opening = threading.Lock()
-
-
-def run_ledger() -> Ledger:
-    """The ledger of the whole run: this process, or all the workers under xdist."""
-    with _opening:
-        return _ledger(os.environ.get("PYTEST_XDIST_TESTRUNUID"))
-
-
-@cache
-def _ledger(xdist_run_id: str | None) -> Ledger:
-    return FileLedger(_path(xdist_run_id)) if xdist_run_id else Ledger()
+        ledger_path(xdist_run_id).unlink()

@@ -1,75 +1,108 @@
-"""What a vote waits for before it starts, and a request before it is sent."""
+"""What a case, a vote and a request each wait for."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import cache
-from typing import TypeVar
+from functools import partial
 
-from deepeval_multirun.engine.budget import Budget
-from deepeval_multirun.engine.concurrency import in_thread
-from deepeval_multirun.engine.ledger import run_ledger
+from deepeval_multirun.engine.budget import Budget, Share
+from deepeval_multirun.engine.concurrency import off_loop
+from deepeval_multirun.engine.evidence import enclosing
+from deepeval_multirun.engine.ledger import Ledger
 from deepeval_multirun.engine.redis_pace import RedisPace
+from deepeval_multirun.engine.retries import Retries
+from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.engine.slots import Slots
 
 __tracebackhide__ = True
-
-T = TypeVar("T")
 
 # Requests take uneven times to arrive; this keeps a minute at the provider within the limit.
 _MARGIN = 1.01
 
-_in_flight = Slots()
-_queue_for_turn = Slots()
-_redis_pace = cache(RedisPace)
-
 
 class Limits:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._pace = _redis_pace(settings.redis_url) if settings.redis_url else run_ledger()
-        self._interval = 60 * _MARGIN / settings.max_rpm if settings.max_rpm else 0.0
-        self._requests = Budget(settings, "max_requests") if settings.max_requests else None
-        self._cost = Budget(settings, "max_cost") if settings.max_cost else None
-        self._blocks = any(each.blocks for each in (self._pace, self._requests, self._cost) if each)
+    """Of one evaluator, wrapped metric or assertion."""
 
-    def slot(self, priority: int) -> AbstractAsyncContextManager[None]:
-        return _in_flight.hold(self.settings.max_concurrency, priority)
+    def __init__(self, settings: Settings, run: Run) -> None:
+        self.settings, self.run = settings, run
+        self.pace: Ledger | RedisPace = run.ledger
+        if url := settings.redis_url:
+            self.pace = run.shared(("pace", url), partial(RedisPace, url))
+        self.interval = 60 * _MARGIN / settings.max_rpm if settings.max_rpm else 0.0
+        names = ("max_requests", "max_cost")
+        self.budgets = {n: Budget(settings, n, run) for n in names if getattr(settings, n)}
 
-    async def admit(self, priority: int, *, starts_vote: bool = False) -> None:
+
+class CaseLimits:
+    """Of one case."""
+
+    def __init__(self, limits: Limits, most_votes: int) -> None:
+        self.shared, self._run = limits, limits.run
+        self.shares = {name: Share(each, most_votes) for name, each in limits.budgets.items()}
+        self.depth = len(outer.votes) if (outer := enclosing()) else 0
+        """Votes cast inside a vote must not wait for anything that the outer ones hold."""
+        self._priority = next(limits.run.case_numbers)
+        self._setting_aside = asyncio.Lock()
+        self._needs_budget = bool(self.shares) and not self.depth
+        self._paid_votes = 0
+
+    async def set_aside(self) -> None:
+        """Wait until the budget can pay for the whole case."""
+        async with self._setting_aside:
+            if self._needs_budget:
+                async with self.queue(1, "budget"):
+                    for share in self.shares.values():
+                        await share.set_aside()
+                self._needs_budget = False
+
+    def give_back(self) -> None:
+        for share in self.shares.values():
+            share.give_back(self._paid_votes)
+
+    def charge_vote(self, dollars: float | None) -> None:
+        self._paid_votes += 1
+        if dollars and (share := self.shares.get("max_cost")):
+            share.charge(dollars)
+
+    def queue(self, capacity: int, *name: str) -> AbstractAsyncContextManager[None]:
+        """For one of so many places under that name. The oldest case goes first."""
+        return self._run.slots(*name, self.depth).hold(capacity, self._priority)
+
+
+class JudgeLimits:
+    """Of one case's requests to one judge."""
+
+    def __init__(self, case: CaseLimits, account: str, most_retries: int) -> None:
+        """`account` names the judge whose pause applies; "" is the pause of all."""
+        self._case, self._account, self._most_retries = case, account, most_retries
+        self._pace, self._interval = case.shared.pace, case.shared.interval
+
+    def retries(self) -> Retries:
+        return Retries(self._most_retries, partial(self._pace.pause, account=self._account))
+
+    async def admit(self, *, starts_vote: bool) -> None:
         """Wait until one request may be sent. They queue, so that only one polls the ledger."""
-        if self._requests:
-            await self._off_loop(self._count_request)
-        async with _queue_for_turn.hold(1, priority) if self._interval else nullcontext():
-            while wait := await self._off_loop(self._take_turn):
+        self._take("max_requests", 1)
+        queue = self._case.queue(1, "turn", self._account) if self._interval else nullcontext()
+        async with queue:
+            while wait := await off_loop(self._pace.blocks, self._take_turn):
                 await asyncio.sleep(wait)
-        if starts_vote and (cost := self._cost):
-            await self._off_loop(lambda: cost.take(0))
+        if starts_vote:  # One that has started is let finish.
+            self._take("max_cost", 0)
 
-    def admit_blocking(self, abandoned: threading.Event) -> None:
+    def admit_blocking(self, stop: threading.Event, *, starts_vote: bool) -> None:
         """`admit` for synchronous code. It cannot queue, as it may be blocking the queue's loop."""
-        self._count_request()
-        while (wait := self._take_turn()) and not abandoned.wait(wait):
+        self._take("max_requests", 1)
+        while (wait := self._take_turn()) and not stop.wait(wait):
             pass
-
-    def pause(self, seconds: float) -> None:
-        """Hold back everything that shares the limit."""
-        self._pace.pause(seconds)
-
-    async def charge(self, dollars: float | None) -> None:
-        if dollars and (cost := self._cost):
-            await self._off_loop(lambda: cost.charge(dollars))
-
-    def _count_request(self) -> None:
-        if self._requests:
-            self._requests.take(1)
+        if starts_vote:
+            self._take("max_cost", 0)
 
     def _take_turn(self) -> float:
-        return self._pace.take_turn(self._interval)
+        return self._pace.take_turn(self._interval, self._account)
 
-    async def _off_loop(self, function: Callable[[], T]) -> T:
-        return await in_thread(function) if self._blocks else function()
+    def _take(self, budget: str, amount: float) -> None:
+        if share := self._case.shares.get(budget):
+            share.take(amount)

@@ -1,58 +1,38 @@
-"""When and how soon to try again."""
+"""When and how soon to try again: one policy, for a request and for a whole vote."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+import random
+from collections.abc import Callable
 
-import tenacity
-
-from deepeval_multirun.engine.faults import Fault, classify, retry_after
-from deepeval_multirun.engine.limits import Limits
-
-__tracebackhide__ = True
-
-T = TypeVar("T")
+from deepeval_multirun.engine.faults import Fault, causes, classify, retry_after
 
 FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
+_GIVEN_UP = "multirun_given_up"
+
+_jitter = random.Random()  # Its own, so that a user's seeded sequence stays as it is.
 
 
-async def retried(
-    attempt: Callable[[], Awaitable[T]], limits: Limits, eligible: Callable[[], bool]
-) -> T:
-    """`attempt`, tried again after each passing fault while `eligible` says so."""
-    retrying = tenacity.AsyncRetrying(**_policy(limits, eligible))
-    try:
-        return await retrying(attempt)
-    finally:
-        # It refers to itself, which would leave every vote for the garbage collector to find.
-        retrying.iter_state.reset()
+class Retries:
+    def __init__(self, most: int, pause: Callable[[float], None]) -> None:
+        """`pause` holds back the next try, and every other request that shares its limit."""
+        self._most, self._pause = most, pause
+        self.made = 0
 
-
-def retried_blocking(attempt: Callable[[], T], limits: Limits, abandoned: threading.Event) -> T:
-    """`retried` for synchronous code, which cannot be cancelled and so is told to stop."""
-    policy = _policy(limits, lambda: not abandoned.is_set())
-    return tenacity.Retrying(sleep=abandoned.wait, **policy)(attempt)  # type: ignore[arg-type]
-
-
-def _policy(limits: Limits, eligible: Callable[[], bool]) -> dict[str, Any]:
-    def worth_retrying(error: BaseException) -> bool:
-        if (
-            not isinstance(error, Exception)
-            or classify(error) is not Fault.TRANSIENT
-            or not eligible()
-        ):
-            return False
+    def wait_after(self, error: Exception) -> float | None:
+        """The seconds before the next try, or None to give up, here and in any retries outside."""
+        if classify(error) is not Fault.TRANSIENT or _was_given_up(error):
+            return None
         if seconds := retry_after(error):
-            limits.pause(seconds)  # The next try waits for it too, like every other request.
-        return True
+            self._pause(seconds)
+        if self.made == self._most:
+            vars(error)[_GIVEN_UP] = True
+            return None
+        backoff = min(FIRST_WAIT_SECONDS * 2.0**self.made, _LONGEST_WAIT_SECONDS)
+        self.made += 1
+        return backoff + _jitter.uniform(0, FIRST_WAIT_SECONDS)
 
-    backoff = tenacity.wait_exponential(FIRST_WAIT_SECONDS, max=_LONGEST_WAIT_SECONDS)
-    return {
-        "retry": tenacity.retry_if_exception(worth_retrying),
-        "stop": tenacity.stop_after_attempt(1 + limits.settings.max_retries),
-        "wait": backoff + tenacity.wait_random(0, FIRST_WAIT_SECONDS),
-        "reraise": True,
-    }
+
+def _was_given_up(error: BaseException) -> bool:
+    return any(_GIVEN_UP in vars(each) for each in (error, *causes(error)))

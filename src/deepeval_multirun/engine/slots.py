@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 class _Claim:
     priority: int
     arrival: int
-    capacity: int = field(compare=False)
+    capacity: int | None = field(compare=False)
     granted: asyncio.Future[None] = field(compare=False)
     withdrawn: bool = field(default=False, compare=False)
 
@@ -31,15 +31,19 @@ class Slots:
         self._waiting: list[_Claim] = []
         self._held: dict[int, asyncio.AbstractEventLoop] = {}
 
+    @property
+    def busy(self) -> bool:
+        return self._inside() > 0
+
     @asynccontextmanager
-    async def hold(self, capacity: int, priority: int = 0) -> AsyncIterator[None]:
+    async def hold(self, capacity: int | None, priority: int = 0) -> AsyncIterator[None]:
         """Enter once fewer than `capacity` are inside. The lowest `priority` goes first."""
         granted = asyncio.get_running_loop().create_future()
         claim = _Claim(priority, next(self._arrivals), capacity, granted)
         try:
             with self._lock:
                 heapq.heappush(self._waiting, claim)
-                self._grant()
+                self._grant(claim)
                 must_wait = claim.arrival not in self._held
             if must_wait:
                 await granted
@@ -50,15 +54,20 @@ class Slots:
                 self._held.pop(claim.arrival, None)
                 self._grant()
 
-    def _grant(self) -> None:
+    def _inside(self) -> int:
+        # After an error DeepEval stops its loop with tasks pending. Those are not in flight.
+        with self._lock:
+            return sum(loop.is_running() for loop in self._held.values())
+
+    def _grant(self, own: _Claim | None = None) -> None:
         while self._waiting:
             claim = self._waiting[0]
             loop = claim.granted.get_loop()
             wanted = not claim.withdrawn and not loop.is_closed()
-            # After an error DeepEval stops its loop with tasks pending. Those are not in flight.
-            if wanted and sum(held.is_running() for held in self._held.values()) >= claim.capacity:
+            if wanted and claim.capacity and self._inside() >= claim.capacity:
                 return
             heapq.heappop(self._waiting)
             if wanted:
                 self._held[claim.arrival] = loop
-                loop.call_soon_threadsafe(claim.wake)
+                if claim is not own:
+                    loop.call_soon_threadsafe(claim.wake)

@@ -65,6 +65,13 @@ class Tally:
             trials=tuple(self.trials),
         )
 
+    def unfinished(self, more: Iterable[Trial]) -> Series:
+        """What there is of a series that was stopped, with the trials of its last wave."""
+        trials = (*self.trials, *more)
+        passes = sum(trial.passed is True for trial in trials)
+        counted = sum(trial.error is None for trial in trials)
+        return Series(k=passes, n=counted, rule=self.rule, trials=trials)
+
 
 def no_verdict(subject: str, series: Series, noun: str) -> str:
     """Why a series that has no outcome has none."""

@@ -6,6 +6,8 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -34,6 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
             standing_rule(config)
         if options.any_given(config, options.FILES) and not collector.is_worker:
             collector.outputs()
+        if options.any_given(config, options.SETTINGS):
+            _hand_down_settings(config)
         if options.given(config, "multirun"):
             _vote_everywhere(config)
 
@@ -57,12 +61,36 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         config.pluginmanager.register(Reruns(rules, collector))
 
 
-def _vote_everywhere(config: pytest.Config) -> None:
-    from deepeval_multirun.engine.limits import Limits
-    from deepeval_multirun.engine.settings import Settings
-    from deepeval_multirun.votes.takeover import every_assert_test_voting
+def _hand_down_settings(config: pytest.Config) -> None:
+    """The options that are settings for votes. Their paths hold whatever folder a test is in."""
+    from deepeval_multirun.core.checks import Given
+    from deepeval_multirun.engine.run import current_run
 
-    Limits(Settings.read({}))  # A bad setting is one usage error, not a failure of every test.
+    run, given = current_run(), {}
+    for name in options.SETTINGS:
+        if found := options.given(config, name):
+            base = config.rootpath if found[2] == "ini file" else config.invocation_params.dir
+            given[name.removeprefix("multirun_")] = Given(*found, typed=True, base=base)
+    config.add_cleanup(partial(setattr, run, "options", run.options))
+    run.options = given
+    _check_settings()
+
+
+def _vote_everywhere(config: pytest.Config) -> None:
+    from deepeval_multirun.adapter.runner import every_assert_test_voting
+    from deepeval_multirun.votes.metric import hook_deepeval
+
+    _check_settings()
+    hook_deepeval()
     undo = ExitStack()
     undo.enter_context(every_assert_test_voting())
     config.add_cleanup(undo.close)
+
+
+def _check_settings() -> None:
+    """A bad setting is one usage error, not a failure of every test."""
+    from deepeval_multirun.engine.settings import Settings
+    from deepeval_multirun.votes.voting import Voting
+
+    # A conftest may yet set the keys that the panel's models need.
+    Voting(replace(Settings.read({}), judges=()))

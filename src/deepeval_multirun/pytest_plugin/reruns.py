@@ -141,6 +141,6 @@ def _restart_timeout(item: pytest.Item) -> None:
 def _deepeval_cache_off() -> AbstractContextManager[None]:
     if "deepeval" not in sys.modules:
         return nullcontext()
-    from deepeval_multirun.votes.cache import cache_off
+    from deepeval_multirun.adapter.runner_cache import cache_off
 
     return cache_off()

@@ -137,6 +137,9 @@ def _run(cases: Cases, scorer: Scorer, rule: RateRule, at_once: int) -> list[Cas
             sampler = Sampler(case_id, scorer, sample, at_once)
             sampled = sampler.run(rule)
             if sampled.error:
+                record(CaseResult.from_record(sampled))  # Or the reports would not miss it.
+                if sampler.stop:
+                    raise sampler.stop
                 raise EvaluationError(sampled.error) from sampler.cause
             results.append(CaseResult.from_record(sampled))
     return results

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.engine.concurrency import resolved
+from deepeval_multirun.engine.evidence import add_evidence
 from deepeval_multirun.errors import EvaluationError
-from deepeval_multirun.rates.evidence import add_evidence
 from deepeval_multirun.rates.replies import read_verdict
 from deepeval_multirun.records import Trial
 

@@ -9,17 +9,20 @@ from numbers import Real
 from typing import Any
 
 from deepeval_multirun.core.text import one_line, redactor
-from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.concurrency import for_each, in_thread, resolved, run_sync
+from deepeval_multirun.engine.evidence import collecting
+from deepeval_multirun.engine.faults import Loss, describe
+from deepeval_multirun.engine.origin import origin
+from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.engine.tally import Tally, no_verdict
 from deepeval_multirun.errors import (
     BudgetExceededError,
     ConfigError,
     EvaluationError,
     JudgeUnavailableError,
+    MultiRunError,
 )
-from deepeval_multirun.rates.evidence import Evidence, collecting
-from deepeval_multirun.records import Record, Trial
+from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.rules import RateRule
 
 __tracebackhide__ = True
@@ -35,18 +38,34 @@ class Sampler:
         self._case_id, self._scorer, self._sample = case_id, scorer, sample
         self._at_once = at_once
         self._wave: list[Trial] = []
-        self._judges: set[str] = set()
         self._errors_in_a_row = 0
         self.cause: BaseException | None = None
+        self.stop: MultiRunError | None = None
 
     def run(self, rule: RateRule) -> Record:
-        shown = self._sample if isinstance(self._sample, str) else repr(self._sample)
+        """The record has an error if there is no verdict; `stop` is what ended it early."""
         tally = Tally(rule)
-        for wave in tally.waves():
-            tally.add(self._draw(wave))
-        series = replace(tally.series(), judge=", ".join(sorted(self._judges)) or None)
-        error = None if series.outcome else no_verdict(repr(self._case_id), series, "samples")
-        return Record.of_one(self._case_id, "rate", series, error=error, input=shown)
+        try:
+            for wave in tally.waves():
+                tally.add(self._draw(wave))
+            series = tally.series()
+        except (BudgetExceededError, EvaluationError) as error:
+            self.stop, series = error, tally.unfinished(self._wave)
+        judges = sorted({trial.judge for trial in series.trials if trial.judge})
+        record = Record.of_one(
+            self._case_id,
+            "rate",
+            replace(series, judge=", ".join(judges) or None),
+            error=self._error(series),
+            input=self._sample if isinstance(self._sample, str) else repr(self._sample),
+        )
+        stopped = isinstance(self.stop, BudgetExceededError | JudgeUnavailableError)
+        return replace(record, origin=origin(current_run().id), stopped=stopped)
+
+    def _error(self, series: Series) -> str | None:
+        if self.stop:
+            return str(self.stop)
+        return None if series.outcome else no_verdict(repr(self._case_id), series, "samples")
 
     def _draw(self, wave: range) -> list[Trial]:
         self._wave = []
@@ -66,31 +85,23 @@ class Sampler:
     @contextmanager
     def _trial(self) -> Iterator[Callable[[object], None]]:
         """Makes a trial of the scorer's answer, or of its exception."""
-        evidence = Evidence(judges=self._judges)
-        try:
-            with collecting(evidence):
+        with collecting() as evidence:
+            try:
                 yield lambda value: self._wave.append(evidence.trial(self._passed(value)))
-            self._errors_in_a_row = 0
-        except (ConfigError, BudgetExceededError, JudgeUnavailableError):
-            raise
-        except Exception as error:
-            self._wave.append(evidence.trial(None, self._tolerated(error)))
+                self._errors_in_a_row = 0
+            except Exception as error:
+                self._wave.append(evidence.trial(None, describe(error, redactor())))
+                self._go_on_after(error)
 
-    def _tolerated(self, error: Exception) -> str:
-        redact = redactor()
-        message = faults.describe(error, redact)
-        fatal = faults.classify(error) is faults.Fault.FATAL
-        self.cause = faults.scrubbed(error, redact)
+    def _go_on_after(self, error: Exception) -> None:
+        loss = Loss.of(error, redactor(), f"The scorer for {self._case_id!r}")
+        self.cause = loss.cause
         self._errors_in_a_row += 1
-        subject = f"No verdict for {self._case_id!r}"
-        if fatal:
-            raise JudgeUnavailableError(f"{subject}: the scorer met {message}") from self.cause
         if self._errors_in_a_row == _ERRORS_IN_A_ROW:
             raise EvaluationError(
-                f"{subject}: the scorer raised {_ERRORS_IN_A_ROW} times in a row. To fail a "
-                f"sample, return False. The last error was {message}"
-            ) from self.cause
-        return message
+                f"No verdict for {self._case_id!r}: the scorer raised {_ERRORS_IN_A_ROW} times in "
+                f"a row. To fail a sample, return False. The last error was {loss.message}"
+            ) from loss.cause
 
     def _passed(self, value: object) -> bool:
         # `item` is how NumPy's and other arrays' scalars give their Python value.

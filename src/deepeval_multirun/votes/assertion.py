@@ -7,26 +7,28 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from deepeval.errors import MissingTestCaseParamsError
-from deepeval.utils import should_skip_on_missing_params
-
-from deepeval_multirun.engine.concurrency import run_sync, together
-from deepeval_multirun.engine.limits import Limits
+from deepeval_multirun.adapter import Case, Metric, MissingTestCaseParamsError, internals
+from deepeval_multirun.adapter.cases import checked_case
+from deepeval_multirun.adapter.measure import Calling
+from deepeval_multirun.adapter.runner import note_span_metrics, plain_assert_test
+from deepeval_multirun.core.text import printable, redactor
+from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import MultiRunError, failed_verdict
-from deepeval_multirun.recording import record, running_test
 from deepeval_multirun.results import ConfidenceLevel, MultiRunResult
-from deepeval_multirun.votes import Case, Metric
-from deepeval_multirun.votes.cache import cached_votes
-from deepeval_multirun.votes.cases import case_id, checked_case
-from deepeval_multirun.votes.election import Election
+from deepeval_multirun.votes.ahead import Finished
+from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.explain import explain_failure
-from deepeval_multirun.votes.metric import voters_for, voting_metric
-from deepeval_multirun.votes.takeover import plain_assert_test
+from deepeval_multirun.votes.ids import case_id
+from deepeval_multirun.votes.leave import leave_result
+from deepeval_multirun.votes.metric import as_metric, prepare
+from deepeval_multirun.votes.prepared import PreparedMetric, by_name, check_one_decides
+from deepeval_multirun.votes.voting import Voting
 
 __tracebackhide__ = True
 
 _SIGNATURE = inspect.signature(plain_assert_test)
+_MESSAGE_LIMIT = 5_000
 
 
 def multirun_assert_test(
@@ -43,59 +45,75 @@ def multirun_assert_test(
     theirs = {name: kwargs.pop(name) for name in list(kwargs) if name in _SIGNATURE.parameters}
     arguments = _SIGNATURE.bind(test_case, metrics, *args, **theirs).arguments
     try:
-        return _assert(arguments, kwargs)
+        return _assert(arguments, Voting(Settings.read(kwargs)))
     except (AssertionError, MultiRunError, MissingTestCaseParamsError) as error:
         # The frames between here and there are asyncio's and DeepEval's, and tell a user nothing.
         raise error.with_traceback(None) from error.__cause__
 
 
-def _assert(arguments: dict[str, Any], settings: dict[str, Any]) -> MultiRunResult:
+def _assert(arguments: dict[str, Any], voting: Voting) -> MultiRunResult:
     case, golden = arguments["test_case"], arguments.get("golden")
-    run_async = arguments.get("run_async", True)
-    limits = Limits(Settings.read(settings if run_async else {"max_concurrency": 1, **settings}))
-    other_checks = bool(arguments.get("classifiers") or getattr(case, "expectations", None))
-    if not arguments["metrics"] and (golden or other_checks):
+    other_checks = golden or arguments.get("classifiers") or getattr(case, "expectations", None)
+    if traced := case is None and golden is not None:
+        note_span_metrics(known=bool(arguments["metrics"]))
+    if not arguments["metrics"] and other_checks:
         plain_assert_test(**arguments)
-        return MultiRunResult(_id(case), True, 0, 0, ConfidenceLevel.LOW)
+        return MultiRunResult(case_id(case), True, 0, 0, ConfidenceLevel.LOW)
 
-    voters = voters_for(
-        arguments["metrics"], limits, run_async=run_async, must_decide=not (golden or other_checks)
-    )
-    traced = case is None and golden is not None
-    election = Election(_id(case if traced else checked_case(case, voters)), voters)
-    voting = [voting_metric(voter, partial(election.poll, i)) for i, voter in enumerate(voters)]
-    if not traced:
-        # Voting first keeps our waits outside DeepEval's deadline. It then gets the same votes.
-        run_sync(together(_vote_ahead(election, i, each, case) for i, each in enumerate(voting)))
-    failure = _failure_of(arguments | {"metrics": voting})
-    result = election.decided(record(election.result()))
-    if failure is None:
-        return result
-    if result.final_pass:
-        raise AssertionError(failure)
-    explained = explain_failure(result.to_record())
-    raise failed_verdict(f"{explained}\nDeepEval reports: {failure}" if other_checks else explained)
+    calling = Calling.ASYNC if arguments.get("run_async", True) else Calling.SYNC
+    metrics = prepare(arguments["metrics"], voting, Calling.MEASURE if traced else calling)
+    if not other_checks:
+        check_one_decides(metrics)
+    assertion = _Assertion(metrics, arguments["metrics"], golden if traced else None)
+    if not traced:  # A trace's case does not exist until DeepEval makes it.
+        assertion.vote(checked_case(case, by_name(metrics)))
+    finished = [as_metric(each, partial(assertion.finished, i)) for i, each in enumerate(metrics)]
+    return assertion.conclude(_failure_of(arguments | {"metrics": finished}))
 
 
-async def _vote_ahead(election: Election, index: int, voting: Metric, case: Case) -> None:
-    if cached := cached_votes(voting, case):
-        election.adopt(index, cached)
-    try:
-        await election.poll(index, case)
-    except MissingTestCaseParamsError:
-        if not should_skip_on_missing_params():  # If so, DeepEval meets it again and skips.
-            raise
+class _Assertion:
+    def __init__(self, metrics: list[PreparedMetric], given: list[Metric], golden: Any) -> None:
+        self._metrics, self._given, self._golden = metrics, given, golden
+        self._voted: tuple[CaseVotes, MultiRunResult] | None = None
+
+    def vote(self, case: Case) -> CaseVotes:
+        """Once, however often it is asked for."""
+        if self._voted is None:
+            votes = CaseVotes(case_id(None if self._golden else case), case, self._metrics)
+            cache = internals.should_use_cache() and not self._golden
+            skip_missing = internals.should_skip_on_missing_params()
+            record = run_sync(votes.cast(skip_missing=skip_missing, deepevals_cache=cache))
+            self._voted = votes, hand_in(record)
+            if votes.stop:
+                raise votes.stop
+            for given, each in zip(self._given, votes.metrics, strict=True):
+                if each.metric.calling is not Calling.ASYNC:  # There DeepEval measures a copy.
+                    leave_result(given, each)
+        return self._voted[0]
+
+    def finished(self, index: int, case: Case) -> Finished:
+        votes, cached = self.vote(case), internals.get_is_running_deepeval()
+        return Finished.of(votes, votes.metrics[index], strict=False, cached=cached)
+
+    def conclude(self, failure: str | None) -> MultiRunResult:
+        """`failure` is DeepEval's own message, if it found one."""
+        if self._voted is None:  # The trace had an error, so DeepEval measured nothing.
+            if failure:
+                raise AssertionError(failure)
+            return MultiRunResult(case_id(None), False, 0, 0, ConfidenceLevel.LOW)
+        votes, result = self._voted
+        record = votes.decided(result).to_record()
+        if result.final_pass or record.skipped or record.advisory:
+            if failure:
+                raise AssertionError(failure)
+            return result
+        theirs = f"\nDeepEval reports: {failure}" if failure else ""
+        raise failed_verdict(explain_failure(record) + theirs)
 
 
 def _failure_of(arguments: dict[str, Any]) -> str | None:
     try:
         plain_assert_test(**arguments)
     except AssertionError as error:
-        return str(error)
+        return printable(redactor()(str(error)), _MESSAGE_LIMIT)
     return None
-
-
-def _id(case: Case | None) -> str:
-    if case is not None:
-        return case_id(case)
-    return test.case_id("golden") if (test := running_test()) else "golden"

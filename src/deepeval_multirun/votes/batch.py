@@ -2,64 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 
-from deepeval.errors import MissingTestCaseParamsError
-
+from deepeval_multirun.adapter import Case
+from deepeval_multirun.analysis.panel import repeats_bought_nothing
 from deepeval_multirun.engine.concurrency import for_each
-from deepeval_multirun.errors import BudgetExceededError
-from deepeval_multirun.recording import record
+from deepeval_multirun.engine.settings import Settings
+from deepeval_multirun.errors import BudgetExceededError, MultiRunError
 from deepeval_multirun.records import Record
-from deepeval_multirun.results import MultiRunResult
+from deepeval_multirun.results import MultiRunResult, to_records
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.results_file import ResultsWriter
-from deepeval_multirun.votes import Case
-from deepeval_multirun.votes.cases import batch_ids
-from deepeval_multirun.votes.election import Election
+from deepeval_multirun.votes.case import GAVE_OUT, CaseVotes, hand_in
+from deepeval_multirun.votes.open_case import logger
+from deepeval_multirun.votes.prepared import PreparedMetric
 from deepeval_multirun.votes.progress import progress_bar
-from deepeval_multirun.votes.voter import Voter
 
 __tracebackhide__ = True
 
+Job = Callable[[bool, Exception | None], Awaitable[tuple[Record, Exception | None]]]
+"""Is told whether it is the first, and what ended an earlier one. Gives its record and its end."""
+
 
 class Batch:
-    def __init__(
-        self, cases: Sequence[Case], voters: Sequence[Voter], path: PathLike | None
-    ) -> None:
-        self._cases, self._voters = cases, voters
-        self._ids = batch_ids(cases)
-        self._writer = None if path is None else ResultsWriter(path, "results_path")
-        self._results: list[MultiRunResult | None] = [None] * len(cases)
-        self._over_budget: BudgetExceededError | None = None
+    def __init__(self, jobs: Sequence[Job], settings: Settings, path: PathLike | None) -> None:
+        self._jobs, self._settings, self._path = jobs, settings, path
+        self._results: list[MultiRunResult | None] = [None] * len(jobs)
+        self._ended: Exception | None = None
 
     def finished(self) -> list[MultiRunResult]:
         """In input order."""
         return [result for result in self._results if result is not None]
 
-    async def run(self, at_once: int) -> list[MultiRunResult]:
-        with progress_bar(len(self._cases)) as advance:
-            await for_each(range(len(self._cases)), partial(self._evaluate, advance), at_once)
-        if self._over_budget:
-            raise self._over_budget
-        if self._writer:
-            self._writer.append()  # An empty batch must not leave an older run's file.
+    async def run(self) -> list[MultiRunResult]:
+        """After the budget or the judge gives out, each case left still gets a record."""
+        with ExitStack() as held:
+            writer = None
+            if self._path is not None:
+                writer = held.enter_context(ResultsWriter(self._path, "results_path"))
+            advance = held.enter_context(progress_bar(len(self._jobs)))
+            hearers = [advance, writer.append] if writer else [advance]
+            at_once = self._settings.max_concurrency
+            await for_each(range(len(self._jobs)), partial(self._run_one, hearers), at_once)
+            if self._ended:
+                raise self._ended
+            if writer:
+                writer.append()
+        advice = repeats_bought_nothing(to_records(self.finished()))
+        if advice and self._settings.enable_logging:
+            logger.info("%s", advice)
         return self.finished()
 
-    async def _evaluate(self, advance: Callable[[Record], None], index: int) -> None:
-        if self._over_budget:
-            return
-        election = Election(self._ids[index], self._voters)
-        try:
-            await election.poll_all(self._cases[index])
-            result = election.result()
-        except MissingTestCaseParamsError as error:
-            result = election.result(error=f"{type(error).__name__}: {error}")
-        except BudgetExceededError as error:
-            self._over_budget = error  # Not raised yet: other cases may be fully paid for.
-            return
-        self._results[index] = record(result)
-        finished = result.to_record()
-        if self._writer:
-            self._writer.append(finished)
-        advance(finished)
+    async def _run_one(self, hearers: Sequence[Callable[[Record], None]], index: int) -> None:
+        record, stop = await self._jobs[index](index == 0, self._ended)
+        if isinstance(stop, MultiRunError) and not isinstance(stop, GAVE_OUT):
+            raise stop
+        result = hand_in(record)
+        if record.stopped:
+            self._ended = self._ended or stop
+        else:
+            self._results[index] = result
+        for hear in hearers:
+            hear(record)
+
+
+async def vote_on(
+    id: str, case: Case, metrics: Sequence[PreparedMetric], first: bool, ended: Exception | None
+) -> tuple[Record, Exception | None]:
+    votes = CaseVotes(id, case, metrics)
+    votes.open.insists = first
+    # A budget that is used up refuses requests by itself, and lets what is free go on.
+    votes.open.stop = None if isinstance(ended, BudgetExceededError) else ended
+    return await votes.cast(), votes.stop

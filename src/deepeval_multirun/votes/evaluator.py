@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Generic, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from deepeval.dataset import EvaluationDataset
-
+from deepeval_multirun.adapter import AnyGolden, Case, EvaluationDataset, Metric
+from deepeval_multirun.adapter.cases import checked_case, checked_cases, checked_goldens
+from deepeval_multirun.adapter.measure import Calling
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync
-from deepeval_multirun.engine.limits import Limits
 from deepeval_multirun.engine.settings import FurtherSettings, Settings
 from deepeval_multirun.errors import keeping_results
-from deepeval_multirun.recording import record
 from deepeval_multirun.results import MultiRunResult
+from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.files import PathLike
-from deepeval_multirun.votes import Case, Metric
-from deepeval_multirun.votes.batch import Batch
-from deepeval_multirun.votes.cases import case_id, checked_case, checked_cases
-from deepeval_multirun.votes.election import Election
-from deepeval_multirun.votes.metric import voters_for
+from deepeval_multirun.votes.batch import Batch, vote_on
+from deepeval_multirun.votes.case import CaseVotes, hand_in
+from deepeval_multirun.votes.ids import batch_ids, case_id
+from deepeval_multirun.votes.metric import prepare
+from deepeval_multirun.votes.prepared import PreparedMetric, by_name, check_one_decides
+from deepeval_multirun.votes.sampled import App, Sampling, rule_for
+from deepeval_multirun.votes.voting import Voting
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -35,7 +40,7 @@ class _Setting(Generic[T]):
         self._name = name
 
     def __get__(self, evaluator: MultiRunEvaluator | None, owner: type) -> T:
-        return getattr(evaluator._limits.settings, self._name) if evaluator else self  # type: ignore[return-value]
+        return getattr(evaluator._voting.settings, self._name) if evaluator else self  # type: ignore[return-value]
 
     def __set__(self, evaluator: MultiRunEvaluator, value: object) -> None:
         raise AttributeError(
@@ -58,6 +63,10 @@ class MultiRunEvaluator:
     max_cost = _Setting[float | None]()
     max_retries = _Setting[int]()
     redis_url = _Setting[str | None]()
+    cache = _Setting[str | Path | None]()
+    cache_days = _Setting[float]()
+    judges = _Setting[tuple[Any, ...]]()
+    labels = _Setting[Any]()
 
     def __init__(
         self,
@@ -73,7 +82,7 @@ class MultiRunEvaluator:
             "enable_logging": enable_logging,
             "rate_limit_delay": rate_limit_delay,
         }
-        self._limits = Limits(Settings.read({**first, **settings}))
+        self._voting = Voting(Settings.read({**first, **settings}))
 
     def evaluate_test_case(
         self, test_case: Case, metrics: Sequence[Metric], test_case_id: str | None = None
@@ -84,11 +93,12 @@ class MultiRunEvaluator:
     async def a_evaluate_test_case(
         self, test_case: Case, metrics: Sequence[Metric], test_case_id: str | None = None
     ) -> MultiRunResult:
-        voters = voters_for(metrics, self._limits)
-        case = checked_case(test_case, voters)
-        election = Election(case_id(case) if test_case_id is None else str(test_case_id), voters)
-        await election.poll_all(case)
-        return election.decided(record(election.result()))
+        prepared = self._prepared(metrics)
+        case, named = checked_case(test_case, by_name(prepared)), test_case_id is not None
+        votes = CaseVotes(
+            str(test_case_id) if named else case_id(case), case, prepared, named=named
+        )
+        return votes.decided(hand_in(await votes.cast()))
 
     def evaluate(
         self,
@@ -104,7 +114,7 @@ class MultiRunEvaluator:
         """
         batch = self._batch(test_cases, metrics, results_path)
         with keeping_results(batch.finished):
-            return run_sync(batch.run(self.max_concurrency))
+            return run_sync(batch.run())
 
     async def a_evaluate(
         self,
@@ -115,10 +125,59 @@ class MultiRunEvaluator:
     ) -> list[MultiRunResult]:
         batch = self._batch(test_cases, metrics, results_path)
         with keeping_results(batch.finished):
-            return await batch.run(self.max_concurrency)
+            return await batch.run()
 
-    def _batch(
-        self, cases: Iterable[Case] | EvaluationDataset, metrics: object, path: PathLike | None
+    def evaluate_app(
+        self,
+        app: App,
+        goldens: Iterable[AnyGolden] | EvaluationDataset,
+        metrics: Sequence[Metric],
+        samples: int = 5,
+        min_passes: int | None = None,
+        *,
+        results_path: PathLike | None = None,
+    ) -> list[MultiRunResult]:
+        """Like `evaluate`, on `samples` outputs of `app(golden)` for each golden.
+
+        The breakdowns count outputs, of which `min_passes` must pass: by default all but one.
+        """
+        batch = self._app_batch(app, goldens, metrics, rule_for(samples, min_passes), results_path)
+        with keeping_results(batch.finished):
+            return run_sync(batch.run())
+
+    async def a_evaluate_app(
+        self,
+        app: App,
+        goldens: Iterable[AnyGolden] | EvaluationDataset,
+        metrics: Sequence[Metric],
+        samples: int = 5,
+        min_passes: int | None = None,
+        *,
+        results_path: PathLike | None = None,
+    ) -> list[MultiRunResult]:
+        batch = self._app_batch(app, goldens, metrics, rule_for(samples, min_passes), results_path)
+        with keeping_results(batch.finished):
+            return await batch.run()
+
+    def _prepared(self, metrics: object) -> list[PreparedMetric]:
+        prepared = prepare(metrics, self._voting, Calling.BY_MODE)
+        check_one_decides(prepared)
+        return prepared
+
+    def _batch(self, given: object, metrics: object, path: PathLike | None) -> Batch:
+        prepared = self._prepared(metrics)
+        cases = checked_cases(given, by_name(prepared))
+        named = zip(batch_ids(cases), cases, strict=True)
+        jobs = [partial(vote_on, id, case, prepared) for id, case in named]
+        return Batch(jobs, self._voting.settings, path)
+
+    def _app_batch(
+        self, app: App, given: object, metrics: object, rule: Fixed, path: PathLike | None
     ) -> Batch:
-        voters = voters_for(metrics, self._limits)
-        return Batch(checked_cases(cases, voters), voters, path)
+        if not callable(app):
+            raise Given("app", type(app)).refused("give a function that takes a golden")
+        sampling = Sampling(app, self._prepared(metrics), rule)
+        goldens = checked_goldens(given, by_name(sampling.metrics))
+        named = zip(batch_ids(goldens), goldens, strict=True)
+        jobs = [partial(sampling.run, id, golden) for id, golden in named]
+        return Batch(jobs, self._voting.settings, path)

@@ -2,75 +2,105 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
-from deepeval.config.settings import get_settings
-from deepeval.metrics import BaseConversationalMetric, BaseMetric
-
+from deepeval_multirun.adapter import (
+    BaseConversationalMetric,
+    BaseMetric,
+    Case,
+    Metric,
+    Wrapper,
+    runner_cache,
+)
+from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.measure import Calling
+from deepeval_multirun.adapter.metrics import HOW_IT_RUNS, RESULTS, checked_metric
+from deepeval_multirun.adapter.runner import Evaluation, hook_runners
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync
-from deepeval_multirun.engine.limits import Limits
 from deepeval_multirun.engine.settings import AllSettings, Settings
-from deepeval_multirun.engine.tally import no_verdict
-from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.recording import record
-from deepeval_multirun.records import Series
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.votes import Case, Metric, cache
-from deepeval_multirun.votes.cases import case_id
-from deepeval_multirun.votes.election import Election
+from deepeval_multirun.votes.ahead import Finished, HandOver, vote_ahead, vote_now
 from deepeval_multirun.votes.explain import summarise
-from deepeval_multirun.votes.voter import Voter
+from deepeval_multirun.votes.prepared import PreparedMetric
+from deepeval_multirun.votes.voting import Voting
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __tracebackhide__ = True
 
-Decide = Callable[[Case], Awaitable[Series]]
-
-_MIRRORED = ("strict_mode", "include_reason", "evaluation_model", "requires_trace")
-_A_WEEK = 7 * 24 * 3600.0
+_in_use: WeakSet[Voting] = WeakSet()
 
 
-class _Voting:
+def _mirrored(name: str) -> Any:
+    return property(lambda self: getattr(self.metric, name, None))
+
+
+class _Voting(Wrapper):
+    threshold, strict_mode, flaky = map(_mirrored, ("threshold", "strict_mode", "flaky"))
+    include_reason, requires_trace = map(_mirrored, ("include_reason", "requires_trace"))
+
     # DeepEval copies a metric by calling its constructor with the attributes of the same names.
-    def __init__(self, voter: Voter, decide: Decide) -> None:
-        self.voter, self.decide = voter, decide
-        vars(self).update(
-            {name: getattr(voter.metric, name, None) for name in _MIRRORED},
-            threshold=voter.threshold,
-            flaky=voter.flaky,
-            # A field of the cache's key that we have no other use for.
-            assessment_questions=[cache.cache_key(voter)],
-        )
+    def __init__(
+        self, metric: Metric, voting: Voting, judge: str | None, finished: HandOver | None = None
+    ) -> None:
+        vars(self).update(metric=metric, voting=voting, judge=judge, finished=finished)
+        vars(self).update(runner_cache.never_matching(), evaluation_model=judge)
+
+    if TYPE_CHECKING:
+        metric: Metric
+        voting: Voting
+        judge: str | None
+        finished: HandOver | None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A change such as `threshold = 0.8` goes to our own copy of the user's metric."""
+        if name in AllSettings.__annotations__:
+            raise AttributeError(f"{name} is read-only; give it to multirun(...) to change it")
+        if name not in (*RESULTS, *HOW_IT_RUNS):
+            vars(self)["metric"] = shallow_copy(self.metric)
+            setattr(self.metric, name, value)
+        if name != "assessment_questions":
+            vars(self)[name] = value
 
     def measure(self, test_case: Case, *args: Any, **kwargs: Any) -> Any:
-        return run_sync(self.a_measure(test_case))
+        if self.finished:
+            return self.report(self.finished(test_case))
+        calling = Calling.MEASURE if getattr(self, "async_mode", True) else Calling.SYNC
+        return self.report(run_sync(vote_now(self.prepared(calling), test_case)))
 
     async def a_measure(self, test_case: Case, *args: Any, **kwargs: Any) -> Any:
-        self.success: bool | None = False
-        try:
-            series = await self.decide(test_case)
-        except Exception as error:
-            self.error: str | None = str(error)  # Or DeepEval would cache it as a failure.
-            raise
-        self.error = None if series.outcome else no_verdict(self.voter.name, series, "votes")
-        self.success = None if series.score_only else series.outcome is Outcome.PASS
-        self.score = series.mean_score
-        self.reason: str | None = summarise(series)
-        self.evaluation_cost = series.cost
-        self.verbose_logs: str | None = cache.to_logs(series)
-        return self.score
+        if self.finished:
+            return self.report(self.finished(test_case))
+        return self.report(await vote_now(self.prepared(Calling.ASYNC), test_case))
 
     def is_successful(self) -> bool | None:
         """The vote's verdict. The mean score plays no part in it."""
         return self.success
 
+    def prepared(self, calling: Calling) -> PreparedMetric:
+        return PreparedMetric(self.metric, self.voting, calling)
+
     @property
     def __name__(self) -> str:
-        return str(self.voter.metric.__name__)
+        return str(self.metric.__name__)
+
+    def report(self, finished: Finished) -> float | None:
+        """Show the votes as a metric's result."""
+        series = finished.series
+        self.success: bool | None = None if series.score_only else series.outcome is Outcome.PASS
+        self.error = finished.error  # Or DeepEval would cache it as a failure.
+        self.evaluation_cost = series.cost
+        self.score = None if finished.raises else series.mean_score
+        if finished.raises:
+            raise finished.raises
+        self.reason: str | None = summarise(series)
+        self.verbose_logs: str | None = finished.logs
+        return self.score
 
 
 class VotingMetric(_Voting, BaseMetric):
@@ -83,65 +113,49 @@ class ConversationalVotingMetric(_Voting, BaseConversationalMetric):
 
 def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
     """`metric` as a voting metric, for `deepeval.evaluate` or anywhere else that takes a metric."""
-    limits = Limits(Settings.read(settings))
-    voter = Voter(_checked(unwrapped(metric)), limits)
-    if limits.settings.max_rpm:
-        _lift_deadline_per_case()
-
-    async def decide(case: Case) -> Series:
-        election = Election(case_id(case), [voter], keys=[voter.name])
-        series = await election.poll(0, case)
-        election.decided(record(election.result()))
-        return series
-
-    return voting_metric(voter, decide)
+    voting = Voting(Settings.read(settings))
+    inner = metric.metric if isinstance(metric, _Voting) else checked_metric(metric)
+    _in_use.add(voting)
+    hook_deepeval()
+    return as_metric(PreparedMetric(inner, voting, Calling.ASYNC))
 
 
-def voting_metric(voter: Voter, decide: Decide) -> VotingMetric | ConversationalVotingMetric:
-    if isinstance(voter.metric, BaseConversationalMetric):
-        return ConversationalVotingMetric(voter, decide)
-    return VotingMetric(voter, decide)
+def as_metric(prepared: PreparedMetric, finished: HandOver | None = None) -> Metric:
+    conversational = isinstance(prepared.original, BaseConversationalMetric)
+    cls = ConversationalVotingMetric if conversational else VotingMetric
+    return cls(prepared.original, prepared.voting, prepared.judge_names, finished)
 
 
-def voters_for(
-    metrics: object, limits: Limits, *, run_async: bool = True, must_decide: bool = True
-) -> list[Voter]:
+def prepare(metrics: object, voting: Voting, calling: Calling) -> list[PreparedMetric]:
     """A metric that is wrapped already votes once, under the settings that it was wrapped with."""
     if not isinstance(metrics, Sequence) or isinstance(metrics, str) or not metrics:
         shown = type(metrics) if isinstance(metrics, Metric) else metrics
         raise Given("metrics", shown).refused("give a list of one or more metrics")
-    voters = [
-        each.voter
+    return [
+        each.prepared(calling)
         if isinstance(each, _Voting)
-        else Voter(_checked(each), limits, run_async=run_async)
+        else PreparedMetric(checked_metric(each), voting, calling)
         for each in metrics
     ]
-    if must_decide and all(voter.flaky or voter.threshold is None for voter in voters):
-        raise ConfigError(
-            f"No metric could decide a case ({', '.join(voter.name for voter in voters)}): give at "
-            "least one a threshold, and do not mark it flaky."
-        )
-    return voters
 
 
-def unwrapped(metric: Any) -> Any:
-    return metric.voter.metric if isinstance(metric, _Voting) else metric
+def hook_deepeval() -> None:
+    hook_runners(_with_finished_votes, lambda: bool(_in_use))
 
 
-def _checked(metric: object) -> Metric:
-    if isinstance(metric, Metric):
-        return metric
-    if isinstance(metric, type):
-        raise Given("metric", metric).refused(
-            f"give an instance, {metric.__name__}(...), not the class"
-        )
-    raise Given("metric", metric).refused("give a DeepEval BaseMetric or BaseConversationalMetric")
+async def _with_finished_votes(evaluation: Evaluation) -> list[Metric]:
+    metrics = list(evaluation.metrics)
+    live = {i: m for i, m in enumerate(metrics) if isinstance(m, _Voting) and not m.finished}
+    prepared = {place: wrapper.prepared(evaluation.calling) for place, wrapper in live.items()}
+    for place, hand_over in (await vote_ahead(evaluation, prepared)).items():
+        # Without async, DeepEval makes no copies, and the user reads the last result on theirs.
+        leave_on = live[place] if evaluation.calling is Calling.SYNC else None
+        metrics[place] = as_metric(prepared[place], partial(_also_on, leave_on, hand_over))
+    return metrics
 
 
-def _lift_deadline_per_case() -> None:
-    """DeepEval would count waiting on `max_rpm` against it. Requests keep their timeout."""
-    settings = get_settings()
-    per_request = settings.DEEPEVAL_PER_ATTEMPT_TIMEOUT_SECONDS
-    with settings.edit(persist=False):
-        settings.DEEPEVAL_PER_ATTEMPT_TIMEOUT_SECONDS_OVERRIDE = per_request or None
-        settings.DEEPEVAL_PER_TASK_TIMEOUT_SECONDS_OVERRIDE = _A_WEEK
+def _also_on(wrapper: _Voting | None, hand_over: HandOver, case: Case) -> Finished:
+    finished = hand_over(case)
+    if wrapper:
+        wrapper.report(finished)
+    return finished

@@ -21,7 +21,7 @@ _REFRESH_SECONDS = 0.1
 def progress_bar(total: int) -> Iterator[Callable[[Record], None]]:
     """Gives the function to call with each finished case."""
     in_ci = os.environ.get("CI", "").strip().lower() not in ("", "0", "false")
-    if in_ci or not sys.stderr.isatty():
+    if in_ci or total < 2 or not sys.stderr.isatty():
         yield lambda record: None
         return
     columns = (

@@ -10,8 +10,8 @@ from openai import OpenAI
 from pydantic import BaseModel
 
 from deepeval_multirun import MultiRunEvaluator
-from deepeval_multirun.votes import Metric
-from deepeval_multirun.votes.blueprint import Blueprint
+from deepeval_multirun.adapter import Metric
+from deepeval_multirun.adapter.metrics import UsersMetric
 from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, geval
 
 # This leaves out only ArenaGEval, which picks a winner and has no verdict to vote on.
@@ -107,8 +107,8 @@ def is_mutable(value):
 def test_a_copy_of_each_built_in_metric_keeps_everything_and_shares_nothing(name, server):
     original = build(EXPORTED[name])
     original.error, original.skipped = None, False
-    blueprint = Blueprint(original)
-    everyone = [original, blueprint.build(lambda judge: judge), blueprint.build(lambda j: j)]
+    copied = UsersMetric(original)
+    everyone = [original, copied.copy(lambda judge: judge), copied.copy(lambda j: j)]
     contents = [
         [
             (path, type(v) if is_mutable(v) or isinstance(v, tuple) else v)
@@ -120,7 +120,7 @@ def test_a_copy_of_each_built_in_metric_keeps_everything_and_shares_nothing(name
     mutable = [{id(v) for _, v in walk(metric) if is_mutable(v)} for metric in everyone]
     assert len(set.union(*mutable)) == sum(map(len, mutable))
     judges = {id(v) for _, v in walk(original) if isinstance(v, DeepEvalBaseLLM)}
-    assert set(map(id, blueprint.judges)) == judges
+    assert set(map(id, copied.judges)) == judges
 
 
 def test_the_metrics_were_found():

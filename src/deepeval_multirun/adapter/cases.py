@@ -1,0 +1,167 @@
+"""What we take from DeepEval's cases and goldens: their identity, their text and their kind."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from deepeval.dataset import Golden
+from deepeval.test_case import ConversationalTestCase, LLMTestCase
+
+from deepeval_multirun.adapter import (
+    AnyGolden,
+    BaseConversationalMetric,
+    Case,
+    EvaluationDataset,
+    Metric,
+)
+from deepeval_multirun.adapter.describe import Description
+from deepeval_multirun.adapter.internals import trace_of, with_media_named
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.records import Record
+
+__tracebackhide__ = True
+
+SHOWN_LIMIT = 20_000
+"""The characters that a record keeps of each field beside the input and the output."""
+_NOT_THE_OUTPUT = {
+    *("name", "comments", "tags", "metadata", "additional_metadata", "custom_column_key_values"),
+    *("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms"),
+    *("flaky", "multimodal", "user_id", "call_recording_path", "expectations", "expected_labels"),
+}
+_KEPT_WHOLE = ("input", "actual_output")
+
+
+def question(case: Case | AnyGolden) -> str:
+    """A fingerprint of the input alone, since the output differs from run to run."""
+    if isinstance(case, LLMTestCase | Golden):
+        asked = case.input
+    else:
+        said = (turn.content for turn in case.turns or () if turn.role == "user")
+        asked = case.scenario or "\n".join(said)
+    return fingerprint(with_media_named(str(asked), fingerprint))
+
+
+def everything(case: Case) -> str:
+    """A fingerprint of all that a metric's code could read, such as timings."""
+    return Description([_fields(case), trace_of(case)], secrets=False).key()
+
+
+def blank_record(id: str, case: Case, redact: Callable[[str], str]) -> Record:
+    """The case's identity and text, before any vote."""
+    shown = _shown(_fields(case) | {"trace": trace_of(case)})
+    asked, answered = _input_and_output(case)
+    return Record(
+        id=id,
+        kind="votes",
+        named=id == case.name,
+        case=question(case),
+        fingerprint=Description(shown, secrets=False).key(16),
+        advisory=bool(getattr(case, "flaky", False)),
+        input=asked,
+        output=answered,
+        shown={name: _text(v, redact) for name, v in shown.items() if name not in _KEPT_WHOLE},
+    )
+
+
+def golden_record(id: str, golden: AnyGolden) -> Record:
+    asked = golden.input if isinstance(golden, Golden) else golden.scenario
+    return Record(id=id, kind="votes", named=id == golden.name, case=question(golden), input=asked)
+
+
+def case_from(golden: AnyGolden, output: object) -> Case:
+    """From what an application returned for the golden."""
+    if isinstance(output, Case):
+        return output
+    if isinstance(output, str) and isinstance(golden, Golden):
+        given = {name: v for name, v in golden if v is not None}
+        shared = {name: v for name, v in given.items() if name in LLMTestCase.model_fields}
+        metadata = {"additional_metadata": golden.additional_metadata}
+        return LLMTestCase(**{**shared, **metadata, "actual_output": output})
+    wanted = "the output as text, or an LLMTestCase"
+    raise ConfigError(
+        f"The app returned {repr(output)[:80]} ({type(output).__name__}). Return "
+        f"{wanted if isinstance(golden, Golden) else 'a ConversationalTestCase'}."
+    )
+
+
+def fits(metric: Metric, case: Case | AnyGolden) -> bool:
+    return isinstance(metric, BaseConversationalMetric) != isinstance(case, LLMTestCase | Golden)
+
+
+def checked_case(case: object, metrics: Mapping[str, Metric]) -> Case:
+    """`metrics` are by their names."""
+    if not isinstance(case, Case):
+        raise Given("test_case", case).refused("give an LLMTestCase or a ConversationalTestCase")
+    _check_fit(case, metrics)
+    return case
+
+
+def checked_cases(cases: object, metrics: Mapping[str, Metric]) -> list[Case]:
+    if isinstance(cases, EvaluationDataset):
+        if cases.goldens and not cases.test_cases:
+            raise ConfigError(
+                "The dataset has goldens but no test cases. Give it to evaluate_app, or run your "
+                "application on each golden and add the result with dataset.add_test_case(...)."
+            )
+        cases = cases.test_cases
+    return [checked_case(case, metrics) for case in _listed("test_cases", cases)]
+
+
+def checked_goldens(goldens: object, metrics: Mapping[str, Metric]) -> list[AnyGolden]:
+    if isinstance(goldens, EvaluationDataset):
+        if goldens.test_cases and not goldens.goldens:
+            raise ConfigError("The dataset has test cases but no goldens. Give it to evaluate.")
+        goldens = goldens.goldens
+    for golden in (listed := _listed("goldens", goldens)):
+        if not isinstance(golden, AnyGolden):
+            raise Given("golden", golden).refused("give a Golden or a ConversationalGolden")
+        _check_fit(golden, metrics)
+    return listed
+
+
+def _listed(name: str, given: object) -> list[Any]:
+    if isinstance(given, Case | AnyGolden | str) or not isinstance(given, Iterable):
+        raise Given(name, type(given)).refused("give a list or an EvaluationDataset")
+    return list(given)
+
+
+def _check_fit(case: Case | AnyGolden, metrics: Mapping[str, Metric]) -> None:
+    for name, metric in metrics.items():
+        if not fits(metric, case):
+            conversational = isinstance(metric, BaseConversationalMetric)
+            needs = "a ConversationalTestCase" if conversational else "an LLMTestCase"
+            raise ConfigError(f"The metric {name} needs {needs}, not {type(case).__name__}.")
+
+
+def _fields(case: Case) -> dict[str, Any]:
+    """Without defaults, so that a field which a later DeepEval adds changes no fingerprint."""
+    return case.model_dump(exclude_defaults=True, warnings=False)
+
+
+def _shown(fields: Mapping[str, Any]) -> dict[str, Any]:
+    shown = {name: v for name, v in fields.items() if v is not None and name not in _NOT_THE_OUTPUT}
+    return shown | ({"turns": list(map(_shown, shown["turns"]))} if "turns" in shown else {})
+
+
+def _text(value: object, redact: Callable[[str], str]) -> str:
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = "\n\n".join(value)
+    if not isinstance(value, str):
+        plain = json.loads(Description(value, secrets=False).text)
+        value = json.dumps(plain, ensure_ascii=False, indent=1)
+    text = redact(value)  # Before the cut, which could leave half a key that no pattern knows.
+    more = len(text) - SHOWN_LIMIT
+    return f"{text[:SHOWN_LIMIT]}... ({more:,} more characters)" if more > 0 else text
+
+
+def _input_and_output(case: Case) -> tuple[str, str | None]:
+    """For a conversation: all up to the last reply, and that reply."""
+    if not isinstance(case, ConversationalTestCase):
+        return case.input, case.actual_output
+    turns = list(case.turns)
+    reply = turns.pop().content if turns and turns[-1].role == "assistant" else None
+    return "\n".join(f"{turn.role}: {turn.content}" for turn in turns), reply

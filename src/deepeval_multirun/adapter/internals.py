@@ -1,0 +1,117 @@
+"""Every name of DeepEval's that we rely on and that it does not document."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from deepeval.config.settings import get_settings
+from deepeval.metrics.utils import initialize_model, is_native_model
+from deepeval.test_case import llm_test_case
+from deepeval.test_run import global_test_run_manager
+from deepeval.test_run.cache import global_test_run_cache_manager
+from deepeval.tracing.context import current_trace_context
+from deepeval.utils import (
+    get_is_running_deepeval,
+    set_should_use_cache,
+    should_skip_on_missing_params,
+    should_use_cache,
+)
+
+from deepeval_multirun.adapter import Case
+
+__all__ = [
+    "get_is_running_deepeval",
+    "initialize_model",
+    "is_native_model",
+    "set_should_use_cache",
+    "should_skip_on_missing_params",
+    "should_use_cache",
+]
+
+RUNNER: Any = import_module("deepeval.evaluate.evaluate")
+"""Its `assert_test` and `evaluate` both call its `execute_test_cases` or `a_execute_test_cases`."""
+EXECUTE: Any = import_module("deepeval.evaluate.execute")
+ITERATORS = ("execute_agentic_test_cases_from_loop", "a_execute_agentic_test_cases_from_loop")
+"""The generators in `EXECUTE` behind `dataset.evals_iterator`."""
+FROM_ASSERT_TEST = "_is_assert_test"
+
+NATIVE_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_audio_model"}
+"""Where a metric keeps a judge, and the flag that says whether its replies come with a cost."""
+GATEWAY_RETRY = "_retry"
+"""OpenRouter, Portkey and LiteLLM keep DeepEval's retries on the instance, under this name."""
+
+_MEDIA = re.compile(r"(?<=\[DEEPEVAL:)(IMAGE|PDF):(\w+)")
+_A_WEEK = 7 * 24 * 3600.0
+
+
+def quiet_switches(method: Callable[..., object]) -> dict[str, bool]:
+    """What DeepEval passes to `measure`, as far as the method takes it. It differs by version."""
+    parameters = inspect.signature(method).parameters
+    forwards = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    anyway = {"_show_indicator": forwards, "_in_component": forwards}
+    names = (*anyway, "_log_metric_to_confident")
+    return {name: False for name in names if anyway.get(name) or name in parameters}
+
+
+def trace_of(case: Case) -> object:
+    return getattr(case, "_trace_dict", None)
+
+
+def with_media_named(text: str, name: Callable[[str], str]) -> str:
+    """An image's placeholder holds a random id. This puts `name(its content)` there."""
+
+    def named(found: re.Match[str]) -> str:
+        media = llm_test_case._MLLM_IMAGE_REGISTRY.get(found[2])
+        return f"{found[1]}:{name(str(media.dataBase64 or media.url))}" if media else found[0]
+
+    return _MEDIA.sub(named, text) if "[DEEPEVAL:" in text else text
+
+
+def span_metrics() -> Iterator[object]:
+    """The metrics that the running test's trace holds by itself."""
+    trace = current_trace_context.get()
+    yield from (trace and trace.metrics) or ()
+    spans = list(trace.root_spans) if trace else []
+    while spans:
+        spans += (span := spans.pop()).children
+        yield from span.metrics or ()
+
+
+def cached_logs(case: Any) -> list[str]:
+    """The `verbose_logs` of each metric that DeepEval's own cache holds for this case."""
+    hyperparameters = getattr(global_test_run_manager.get_test_run(), "hyperparameters", None)
+    cached = global_test_run_cache_manager.get_cached_test_case(case, hyperparameters)
+    entries = cached.cached_metrics_data if cached else []
+    return [logs for entry in entries if (logs := entry.metric_data.verbose_logs)]
+
+
+def deadline() -> float | None:
+    """The seconds that DeepEval gives a case."""
+    settings = get_settings()
+    disabled = settings.DEEPEVAL_DISABLE_TIMEOUTS
+    return None if disabled else settings.DEEPEVAL_PER_TASK_TIMEOUT_SECONDS
+
+
+@contextmanager
+def runners_deadline_lifted() -> Iterator[None]:
+    """Only where the runner reads it. The setting itself, and each request's timeout, stay."""
+    readers = [
+        (module, name, getattr(module, name))
+        for path, module in list(sys.modules.items())
+        if path.startswith(EXECUTE.__name__)
+        for name in ("get_per_task_timeout_seconds", "get_gather_timeout")
+        if hasattr(module, name)
+    ]
+    for module, name, _ in readers:
+        setattr(module, name, lambda: _A_WEEK)
+    try:
+        yield
+    finally:
+        for module, name, reader in readers:
+            setattr(module, name, reader)

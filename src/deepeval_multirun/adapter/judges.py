@@ -1,0 +1,140 @@
+"""A judge model: its name, its secrets and its identity; and the models of a panel."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from deepeval.models import DeepEvalBaseLLM
+from pydantic import SecretStr
+
+from deepeval_multirun.adapter import is_deepevals
+from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.describe import SECRET_NAME, Description
+from deepeval_multirun.adapter.internals import initialize_model, is_native_model
+from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.engine.settings import Settings
+
+__tracebackhide__ = True
+
+_METHODS = (
+    *("generate", "generate_with_schema", "generate_raw_response"),
+    *("a_generate", "a_generate_with_schema", "a_generate_raw_response"),
+    *("batch_generate", "generate_samples"),
+)
+_STANDS_FOR = "_multirun_stands_for"
+# The SDKs read these by themselves, each time that a client is made.
+_ENDPOINT_VARIABLE = re.compile(
+    r"(OPENAI|ANTHROPIC|AZURE|GOOGLE|GEMINI|AWS|OLLAMA|LITELLM|OPENROUTER|DEEPSEEK|XAI)_"
+    r"\w*(BASE_URL|API_BASE|ENDPOINT|HOST)"
+)
+
+
+class Judge:
+    def __init__(self, model: DeepEvalBaseLLM) -> None:
+        """A metric inside a vote may be given that vote's stand-in; this is the model behind it."""
+        self.model: DeepEvalBaseLLM = vars(model).get(_STANDS_FOR, model)
+        self.native = is_native_model(self.model)
+        """Its replies come with their cost."""
+        self.secrets = sorted(set(_secrets(vars(self.model))))
+        self.methods = [name for name in _METHODS if _sends_a_request(self.model, name)]
+
+    @cached_property
+    def name(self) -> str:
+        given = self.model.get_model_name() or type(self.model).__name__
+        return redactor(self.secrets)(str(given))
+
+    @cached_property
+    def account(self) -> str:
+        """Judges that share this would all be down, or all be asked to wait, together."""
+        where = str(vars(self.model).get("base_url")), _endpoints()
+        return fingerprint(repr((type(self.model).__qualname__, self.name, where, self.secrets)))
+
+    @cached_property
+    def key(self) -> str | None:
+        """A fingerprint of all that may change its replies. None if that cannot be told."""
+        model = shallow_copy(self.model)
+        vars(model).pop("model_data", None)  # Prices and abilities, from a table that all share.
+        if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
+            vars(model).pop("model", None)  # A client, made from the other attributes.
+        described = Description([model, self.name, _endpoints()], entries=_METHODS)
+        return described.key() if described.complete else None
+
+    def stand_in(self, methods: Mapping[str, object]) -> DeepEvalBaseLLM:
+        """A copy with those methods. They call on the model itself, which keeps its own state."""
+        stand_in = shallow_copy(self.model)
+        vars(stand_in).update({**methods, _STANDS_FOR: self.model})
+        return stand_in
+
+
+class Reshaped(DeepEvalBaseLLM):
+    """A panel's judge, for a custom metric that unpacks replies as its own judge gave them."""
+
+    def __init__(self, stand_in: DeepEvalBaseLLM, *, with_cost: bool) -> None:
+        self._stand_in, self._with_cost = stand_in, with_cost
+        vars(self)[_STANDS_FOR] = vars(stand_in)[_STANDS_FOR]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stand_in, name)
+
+    def load_model(self, *args: Any, **kwargs: Any) -> Any:
+        return self._stand_in.load_model(*args, **kwargs)
+
+    def get_model_name(self, *args: Any, **kwargs: Any) -> Any:
+        return self._stand_in.get_model_name()
+
+    def generate(self, *args: Any, **kwargs: Any) -> Any:
+        return self._reshaped(self._stand_in.generate(*args, **kwargs))
+
+    async def a_generate(self, *args: Any, **kwargs: Any) -> Any:
+        return self._reshaped(await self._stand_in.a_generate(*args, **kwargs))
+
+    def _reshaped(self, reply: Any) -> Any:
+        return (reply, 0.0) if self._with_cost else reply[0]
+
+
+def panel_models(settings: Settings) -> list[DeepEvalBaseLLM]:
+    """Each name becomes the model that a metric's `model=` would make of it."""
+    source, models = settings.source("judges"), []
+    for given in settings.judges:
+        if not isinstance(given, DeepEvalBaseLLM | str) or not str(given).strip():
+            shown = given if isinstance(given, type | str | int | float | None) else type(given)
+            raise replace(source, value=[shown]).refused(
+                "give what a metric's model= takes: a model's name, or a DeepEvalBaseLLM instance"
+            )
+        try:
+            models.append(initialize_model(given.strip() if isinstance(given, str) else given)[0])
+        except Exception as error:
+            problem = one_line(redactor()(str(error))).rstrip(".")
+            raise replace(source, value=[given]).refused(problem) from None
+    return [model for model in models if model is not None]
+
+
+def _sends_a_request(model: DeepEvalBaseLLM, name: str) -> bool:
+    """The base class's methods only raise, or call another that is counted."""
+    method = vars(model).get(name) or getattr(type(model), name, None)
+    if method is None or method is getattr(DeepEvalBaseLLM, name, None):
+        return False
+    refuses = "raw" in name and is_deepevals(method) and model.supports_log_probs() is False
+    return not refuses
+
+
+def _secrets(attributes: Mapping[Any, object], depth: int = 2) -> Iterator[str]:
+    for name, value in attributes.items():
+        if isinstance(value, SecretStr):
+            yield value.get_secret_value()
+        elif isinstance(value, str):
+            yield from [value] if SECRET_NAME.search(str(name)) else []
+        elif depth and isinstance(value, dict):
+            yield from _secrets(value, depth - 1)
+        elif depth == 2 and type(value).__dictoffset__ and not callable(value):
+            yield from _secrets(vars(value), 0)  # A client.
+
+
+def _endpoints() -> list[tuple[str, str]]:
+    return sorted((name, os.environ[name]) for name in os.environ if _ENDPOINT_VARIABLE.match(name))

@@ -1,0 +1,153 @@
+"""All the metrics' votes on one case, from the first log line to the record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deepeval_multirun.adapter import Case, MissingTestCaseParamsError, runner_cache
+from deepeval_multirun.adapter.cases import blank_record, everything
+from deepeval_multirun.analysis.labels import settling
+from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.text import one_line
+from deepeval_multirun.engine.concurrency import together
+from deepeval_multirun.engine.evidence import add_evidence, enclosing, must_be_fresh
+from deepeval_multirun.engine.origin import origin
+from deepeval_multirun.engine.tally import no_verdict
+from deepeval_multirun.errors import BudgetExceededError, EvaluationError, JudgeUnavailableError
+from deepeval_multirun.recording import record as put_in_summary
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.results import MultiRunResult
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.votes.open_case import CaseBudget, OpenCase
+from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys
+from deepeval_multirun.votes.series import MetricVotes
+
+__tracebackhide__ = True
+
+GAVE_OUT = (BudgetExceededError, JudgeUnavailableError)
+
+
+class CaseVotes:
+    def __init__(
+        self,
+        id: str,
+        case: Case,
+        metrics: Sequence[PreparedMetric],
+        *,
+        keys: Sequence[str] = (),
+        named: bool = False,
+        budget: CaseBudget | None = None,
+    ) -> None:
+        """Whoever gives a `budget` gives it back."""
+        pairs = zip(metrics, keys or breakdown_keys(metrics), strict=True)
+        self.metrics = [MetricVotes(metric, key) for metric, key in pairs]
+        self.id = id
+        self._voting, self._owns_budget = metrics[0].voting, budget is None
+        blank = blank_record(id, case, metrics[0].redact)
+        blank = replace(blank, named=named or blank.named)
+        logs = self._voting.settings.enable_logging
+        self.open = OpenCase(case, blank, budget or CaseBudget(metrics), logs=logs)
+        self.stop: Exception | None = None
+        """What left it unfinished."""
+
+    async def cast(self, *, skip_missing: bool = False, deepevals_cache: bool = False) -> Record:
+        self.open.log("Starting multi-run evaluation for %s", one_line(self.open.blank.id))
+        self._settle_by_labels()
+        if deepevals_cache and not must_be_fresh():
+            self._take_from_deepevals_cache()
+        try:
+            undecided = (each for each in self.metrics if each.series.outcome is None)
+            await together(each.cast(self.open, skip_missing=skip_missing) for each in undecided)
+        finally:
+            if self._owns_budget:
+                self.open.budget.give_back()
+        kept = [each for each in self.metrics if not (skip_missing and _lacks_a_field(each))]
+        self.stop = next((each.stop for each in kept if each.stop), None)
+        return self._logged(self._record([each.series for each in kept]))
+
+    def decided(self, result: MultiRunResult) -> MultiRunResult:
+        """`result`, or the reason that it has no verdict."""
+        if self.stop:
+            raise self.stop
+        if result.error:
+            undecided = (each for each in self.metrics if each.series.outcome is None)
+            raise EvaluationError(result.error) from next(undecided).cause
+        return result
+
+    def key_in_deepevals_cache(self, votes: MetricVotes) -> str | None:
+        """None where the votes must not be served again."""
+        metric = votes.metric
+        parts = [metric.key, *(j.key for each in metric.in_turn for j in each.judges.values())]
+        if None in parts or votes.series.settled:
+            return None
+        return fingerprint(repr((parts, metric.settings.rule, everything(self.open.case))), 64)
+
+    def _settle_by_labels(self) -> None:
+        draft = replace(self.open.blank, series=tuple(each.series for each in self.metrics))
+        for votes in self.metrics:
+            if (labels := votes.metric.voting.labels) is None:
+                continue
+            deciding, notes = settling(labels, draft)
+            self.open.notes.update(dict.fromkeys(notes))
+            if label := deciding.get(votes.series.name):
+                outcome = Outcome.PASS if label.passed else Outcome.FAIL
+                settled = replace(votes.series, outcome=outcome, settled=True, note=label.note)
+                votes.series = replace(settled, judge=None)
+
+    def _take_from_deepevals_cache(self) -> None:
+        for votes in self.metrics:
+            key = self.key_in_deepevals_cache(votes)
+            if key and (cached := runner_cache.cached_votes(self.open.case, key)):
+                votes.series = replace(cached, name=votes.series.name, title=votes.series.title)
+
+    def _record(self, series: list[Series]) -> Record:
+        settings = self._voting.settings.shareable()
+        blank = replace(
+            self.open.blank,
+            origin=origin(self._voting.run.id),
+            notes=tuple(self.open.notes),
+            settings={name: value for name, value in settings.items() if value is not None},
+        )
+        return with_verdict(blank, series, self.stop, "votes")
+
+    def _logged(self, record: Record) -> Record:
+        id, confidence = one_line(record.id), "high" if record.confident else "low"
+        if record.error:
+            self.open.log("Could not evaluate %s: %s", id, record.error)
+        else:
+            done = id, record.passed, confidence
+            self.open.log("Completed evaluation for %s: Pass=%s, Confidence=%s", *done)
+        return record
+
+
+def with_verdict(
+    blank: Record, series: Sequence[Series], stop: Exception | None, noun: str
+) -> Record:
+    """One failed metric fails the case, whatever the others say."""
+    record = replace(blank, series=tuple(series))
+    if stop:
+        kind = "" if isinstance(stop, GAVE_OUT) else f"{type(stop).__name__}: "
+        return replace(record, error=f"{kind}{stop}", stopped=isinstance(stop, GAVE_OUT))
+    if not series:
+        return replace(record, skipped=True)
+    deciding = [each for each in series if not each.advisory]
+    failed = any(each.outcome is Outcome.FAIL for each in deciding)
+    if not failed and (undecided := [each for each in deciding if each.outcome is None]):
+        subject = f"{undecided[0].label} on {record.id!r}"
+        return replace(record, error=no_verdict(subject, undecided[0], noun))
+    confident = all(each.confident for each in series if not each.score_only)
+    return replace(record, outcome=Outcome.FAIL if failed else Outcome.PASS, confident=confident)
+
+
+def hand_in(record: Record) -> MultiRunResult:
+    """To the pytest summary; or, inside a sample or another vote, to that trial's evidence."""
+    result = MultiRunResult.from_record(record)
+    if enclosing() is None:
+        return put_in_summary(result)
+    add_evidence(*(vote for series in record.series for vote in series.trials))
+    return result
+
+
+def _lacks_a_field(votes: MetricVotes) -> bool:
+    return isinstance(votes.stop, MissingTestCaseParamsError)

@@ -1,0 +1,115 @@
+"""A metric, ready to vote under its settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from deepeval_multirun.adapter import Metric, internals, prices
+from deepeval_multirun.adapter.judges import Judge
+from deepeval_multirun.adapter.measure import Calling
+from deepeval_multirun.adapter.metrics import UsersMetric
+from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.text import redactor
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.records import Series
+from deepeval_multirun.votes.voting import Voting
+
+__tracebackhide__ = True
+
+
+@dataclass(frozen=True)
+class Judged:
+    """By whom a vote is: a member of the panel, or else the judges that the metric holds."""
+
+    name: str | None
+    judges: dict[int, Judge]
+    """By the id of the metric's own model that each stands for."""
+    account: str
+
+    @cached_property
+    def key(self) -> str:
+        return " ".join(sorted({str(judge.key) for judge in self.judges.values()}))
+
+
+class PreparedMetric(UsersMetric):
+    def __init__(self, metric: Metric, voting: Voting, calling: Calling) -> None:
+        super().__init__(metric)
+        self.voting, self.settings, self.calling = voting, voting.settings, calling
+        self.deadline = internals.deadline()
+        own = {id(model): Judge(model) for model in self.judges}
+        panel = [Judge(model) for model in voting.panel]
+        self.redact = redactor(each for judge in (*own.values(), *panel) for each in judge.secrets)
+        if panel and self.has_a_judge_out_of_reach:
+            raise replace(self.settings.source("judges"), value=[j.name for j in panel]).refused(
+                f"the judge of {self.name} cannot be replaced. Keep it as a DeepEvalBaseLLM in an "
+                "attribute of the metric, or let this metric vote without judges"
+            )
+        self.in_turn = self._panel(panel) if panel and own else [self._own(own)]
+        """Vote i is by entry i mod m."""
+        self.has_panel = len(self.in_turn) > 1
+        self.judge_names = ", ".join(each.name for each in self.in_turn if each.name) or None
+        if self.settings.max_cost:
+            judges = (judge for each in self.in_turn for judge in each.judges.values())
+            prices.check_before(self, judges, self.settings)
+
+    def blank_series(self, key: str) -> Series:
+        """Its identity, before any vote."""
+        # "Correctness [GEval]" tells more than its key; "Answer Relevancy" does not.
+        in_key = self.name.replace(" ", "") in key.replace(" ", "")
+        return Series(
+            name=key,
+            title=None if in_key else self.name,
+            metric=self.name,
+            setup=self.setup,
+            k=0,
+            n=0,
+            rule=self.settings.rule,
+            threshold=None if self.threshold is None else float(self.threshold),
+            judge=self.judge_names,
+            advisory=self.flaky,
+        )
+
+    def _own(self, judges: dict[int, Judge]) -> Judged:
+        said = self.original.evaluation_model
+        names = ", ".join(dict.fromkeys(judge.name for judge in judges.values()))
+        accounts = sorted(judge.account for judge in judges.values())
+        account = fingerprint(" ".join(accounts) or f"{type(self.original)} {self.name} {said}")
+        return Judged(self.redact(str(said)) if said else names or None, judges, account)
+
+    def _panel(self, panel: Sequence[Judge]) -> list[Judged]:
+        return [
+            Judged(name, dict.fromkeys(map(id, self.judges), judge), f"{judge.account} {name}")
+            for name, judge in zip(numbered(judge.name for judge in panel), panel, strict=True)
+        ]
+
+
+def by_name(metrics: Iterable[PreparedMetric]) -> dict[str, Metric]:
+    return {metric.name: metric.original for metric in metrics}
+
+
+def check_one_decides(metrics: Sequence[PreparedMetric]) -> None:
+    if all(metric.flaky or metric.threshold is None for metric in metrics):
+        raise ConfigError(
+            f"No metric could decide a case ({', '.join(each.name for each in metrics)}): give at "
+            "least one a threshold, and do not mark it flaky."
+        )
+
+
+def breakdown_keys(metrics: Sequence[PreparedMetric]) -> list[str]:
+    """The class name; if shared, the display name; if that is shared too, numbered."""
+    classes = [str(type(metric.original).__name__) for metric in metrics]
+    pairs = zip(metrics, classes, strict=True)
+    return numbered(metric.name if classes.count(cls) > 1 else cls for metric, cls in pairs)
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """Such as "A", "A #2"."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        key, number = name, 1
+        while key in distinct:
+            key = f"{name} #{(number := number + 1)}"
+        distinct[key] = None
+    return list(distinct)

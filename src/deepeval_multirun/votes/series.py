@@ -1,0 +1,83 @@
+"""All the votes of one metric on one case."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from deepeval_multirun.adapter import MissingTestCaseParamsError
+from deepeval_multirun.engine.concurrency import together
+from deepeval_multirun.engine.spacing import Spacing
+from deepeval_multirun.engine.tally import Tally
+from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
+from deepeval_multirun.records import Series, Trial
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.votes.open_case import OpenCase
+from deepeval_multirun.votes.prepared import PreparedMetric
+from deepeval_multirun.votes.vote import Vote
+
+__tracebackhide__ = True
+
+
+class MetricVotes:
+    def __init__(self, metric: PreparedMetric, key: str) -> None:
+        self.metric, self.series = metric, metric.blank_series(key)
+        self.stop: Exception | None = None
+        """What ended its votes before the rule did."""
+        self.votes: list[Vote] = []
+        self._down: list[JudgeUnavailableError] = []
+
+    @property
+    def cause(self) -> BaseException | None:
+        """The error behind the last missing vote."""
+        return next((vote.cause for vote in reversed(self.votes) if vote.cause), None)
+
+    async def cast(self, case: OpenCase, *, skip_missing: bool) -> None:
+        """Vote until the rule is satisfied, or the case is stopped."""
+        settings = self.metric.settings
+        tally = Tally(settings.rule)
+        spacings = {
+            each.account: Spacing(settings.rate_limit_delay) for each in self.metric.in_turn
+        }
+
+        async def cast(vote: Vote) -> Trial | None:
+            spacing = spacings[vote.judged.account]
+            try:
+                return await vote.cast(spacing)
+            except (MultiRunError, MissingTestCaseParamsError) as error:
+                lost = vote.trial(Trial(error=str(error)))
+                if self.metric.has_panel and _is_one_judges(error, case):
+                    self._down.append(error)  # type: ignore[arg-type]
+                    return lost
+                self.stop = self.stop or error
+                if not (skip_missing and isinstance(error, MissingTestCaseParamsError)):
+                    case.stop = case.stop or error
+                spacing.waive()
+                return lost if lost.requests else None
+
+        for wave in tally.waves():
+            self.votes += (votes := [Vote(self.metric, case, number) for number in wave])
+            trials = list(filter(None, await together(map(cast, votes))))
+            if self.stop:
+                self._finish(tally.unfinished(trials))
+                return
+            tally.add(trials)
+        self._finish(tally.series())
+        too_few_left = settings.num_runs - len(self._down) < settings.pass_threshold
+        if self.series.outcome is None and self._down and too_few_left:
+            self.stop = self._down[-1]
+
+    def _finish(self, counted: Series) -> None:
+        self.series = with_counts(self.series, counted)
+
+
+def with_counts(blank: Series, counted: Series) -> Series:
+    """A metric with no threshold gives only scores, if it gives anything."""
+    counts = {name: getattr(counted, name) for name in ("outcome", "k", "n", "rule", "trials")}
+    series = replace(blank, **counts)
+    if blank.threshold is None and series.n and all(each.passed is None for each in series.trials):
+        return replace(series, outcome=Outcome.INCONCLUSIVE, advisory=True)
+    return series
+
+
+def _is_one_judges(error: Exception, case: OpenCase) -> bool:
+    return isinstance(error, JudgeUnavailableError) and error is not case.stop
