@@ -5,11 +5,10 @@ from random import Random
 import pytest
 from typer.testing import CliRunner
 
-from deepeval_multirun import ConfigError, MultiRunResult, calibrate, save_results
+from deepeval_multirun import ConfidenceLevel, ConfigError, MultiRunResult, calibrate, save_results
 from deepeval_multirun.cli import app
-from deepeval_multirun.records import Series
-from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage.labels import Label, Labels
+from tests.support.mixed_run import changed, settled, two_metrics
 from tests.support.people import (
     PANEL,
     at_random,
@@ -19,16 +18,6 @@ from tests.support.people import (
     simulated_panel,
 )
 from tests.support.records import counted, voted
-
-
-def changed(result, **fields):
-    return MultiRunResult.from_record(replace(result.record, **fields))
-
-
-def two_metrics(id, tone, facts):
-    both = [voted(id, tone, metric="Tone"), voted(id, facts, metric="Facts")]
-    outcome = Outcome.PASS if all(each.final_pass for each in both) else Outcome.FAIL
-    return changed(both[0], outcome=outcome, series=tuple(r.record.series[0] for r in both))
 
 
 def said(found):
@@ -140,8 +129,7 @@ def test_noise_seldom_suggests_a_threshold(people_need, noise):
 
 
 def test_a_settled_case_is_no_agreement():
-    by_hand = Series(name="GEval", outcome=Outcome.PASS, k=0, n=0, settled=True)
-    results = [changed(voted("a", [1]), series=(by_hand,)), voted("b", [1, 1, 1])]
+    results = [settled("a"), voted("b", [1, 1, 1])]
     found = calibrate(results, {"a": True, "b": False})
     assert (found.labelled, found.settled, found.agreement, found.pass_rate) == (1, 1, 0, 0.5)
 
@@ -177,6 +165,11 @@ def test_each_distinct_output_of_a_sampled_case_counts_once():
     found = calibrate(results, Labels([Label("a", True, fingerprint=outputs[2].fingerprint)]))
     assert (found.cases, found.disagreements) == (2, ["a (output 3)"])
     assert calibrate(results, {"a": True}).labelled == 0
+
+
+def test_results_built_by_hand():
+    results = [MultiRunResult(id, True, 1, 1, ConfidenceLevel.HIGH) for id in "ab"]
+    assert calibrate(results, {"a": True, "b": False}).disagreements == ["b"]
 
 
 def test_results_without_votes_are_refused():

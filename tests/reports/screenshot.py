@@ -28,7 +28,7 @@ def take():
         for summary in page.locator(".case[open] > summary").all()[:0:-1]:
             summary.click()
         page.evaluate("scrollTo(0, 0)")
-        page.screenshot(path=ROOT / "docs/report.png")
+        page.screenshot(path=ROOT / "docs/report.png", full_page=True)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,5 @@
-from pathlib import Path
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from deepeval_multirun import gate
-from deepeval_multirun.reports.html import render_html
-from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.results import to_records
-from tests.support.programs import program
 from tests.support.records import counted, voted
 
 HOSTILE = "</pre></script><img src=x onerror=\"document.title='hacked'\">{{ 7*7 }}\x1b[31m"
@@ -17,33 +9,6 @@ RESULTS = [
     voted("c failure", [0.1] * 5),
     counted("d rate", 40, 40),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def show(browser):
-    context, problems = browser.new_context(offline=True), []
-
-    def show(results, before=None):
-        records = to_records(results)
-        comparison = before and gate.compare(records, gate.entries_of(to_records(before)))
-        Path("page.html").write_text(render_html(Summary(records, comparison)), encoding="utf-8")
-        page, address = context.new_page(), Path("page.html").resolve().as_uri()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda request: request.url == address or problems.append(request.url))
-        page.goto(address)
-        return page
-
-    yield show
-    context.close()
-    assert problems == []
 
 
 def ids(page):

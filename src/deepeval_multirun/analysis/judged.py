@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from deepeval_multirun.analysis.labels import deciding, of_this_output, series_named
@@ -38,7 +38,7 @@ class Kind(NamedTuple):
         verdict = "passed" if self.verdict else "failed"
         if not self.split:
             return f"{verdict} unanimously"
-        return f"{verdict}, split, about {self.tenths * 10}% of votes for"
+        return f"{verdict}, about {self.tenths * 10}% of votes to pass"
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +147,10 @@ def _chosen(outputs: Sequence[Record], metric: str | None) -> list[tuple[Record,
             "multirun_assert_test or MultiRunEvaluator."
         )
     if metric is None:
-        return [(output, _deciding(output)) for output in outputs]
+        # A result built by hand may have a verdict and no metrics.
+        whole = (Series(k=0, n=0),)
+        filled = (each if each.series else replace(each, series=whole) for each in outputs)
+        return [(output, _deciding(output)) for output in filled]
     chosen = [(each, [series]) for each in outputs if (series := series_named(each, str(metric)))]
     if not chosen:
         names = sorted({series.label for output in outputs for series in output.series})
@@ -169,5 +172,7 @@ def _person(series: Sequence[Series], said: dict[str, Label]) -> bool | None:
 def _kind(verdict: bool, series: Sequence[Series]) -> Kind:
     if any(each.settled for each in series):
         return Kind(None, split=not all(each.settled for each in series))
-    weakest = min((each.k / each.n for each in series if each.n), default=float(verdict))
-    return Kind(verdict, round(10 * weakest), any(each.split for each in series))
+    if not any(each.split for each in series):
+        return Kind(verdict, 10 * verdict)
+    weakest = min(each.k / each.n for each in series if each.n)
+    return Kind(verdict, round(10 * weakest), split=True)

@@ -1,57 +1,97 @@
 """`deepeval-multirun report`."""
 
 import json
-from collections.abc import Callable
+import textwrap
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from deepeval_multirun.analysis.calibration import Calibration, calibrate_records
 from deepeval_multirun.cli.common import Results, check_output, plain_errors, styled, terminal
 from deepeval_multirun.cli.compare import against_baseline
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
+from deepeval_multirun.reports.rows import render_csv
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line
 from deepeval_multirun.storage import files
+from deepeval_multirun.storage.labels import load_labels
 from deepeval_multirun.storage.results_file import read_results
 
-_RENDERERS: dict[str, Callable[[Summary], str]] = {
-    "html": render_html,
-    "markdown": render_markdown,
-    "json": lambda summary: json.dumps(summary.as_json(), indent=2) + "\n",
-}
-_SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"}
+_FORMS = ("terminal", "html", "markdown", "json", "csv")
+_SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".csv": "csv"}
 
 
 def report(
     results: Results,
     form: Annotated[
-        str | None,
-        typer.Option("--format", "-f", help="terminal, html, markdown or json; else by --output."),
+        str | None, typer.Option("--format", "-f", help=f"{', '.join(_FORMS)}; else by --output.")
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Show the change from this.")] = None,
+    deterministic: Annotated[
+        bool, typer.Option("--deterministic", help="With --baseline, as for compare.")
+    ] = False,
+    labels: Annotated[Path | None, typer.Option(help="Check the judge against these.")] = None,
+    metric: Annotated[str | None, typer.Option(help="With --labels, as for calibrate.")] = None,
+    level: Annotated[
+        str | None, typer.Option(help="What a row of CSV is: case, metric (the default) or vote.")
+    ] = None,
 ) -> None:
-    """Show results in the terminal, or as HTML, Markdown or JSON."""
+    """Show results in the terminal, or as HTML, Markdown, JSON or CSV."""
     with plain_errors():
         implied = _SUFFIXES.get(output.suffix.lower(), "terminal") if output else "terminal"
-        form = Given("--format", form or implied, "command line").choice(["terminal", *_RENDERERS])
-        check_output(output, results, baseline)
+        form = Given("--format", form or implied, "command line").choice(_FORMS)
+        for option, idle, fix in (
+            ("--deterministic", deterministic and not baseline, "Add --baseline"),
+            ("--metric", metric and not labels, "Add --labels"),
+            ("--labels", labels and form == "csv", "Choose another --format"),
+            ("--level", level and form != "csv", "Add --format csv"),
+        ):
+            if idle:
+                raise ConfigError(f"{option} would do nothing here. {fix}, or leave it out.")
+        check_output(output, results, baseline, labels)
+        given = load_labels(labels) if labels else None
         records, notices = read_results(results)
-        comparison = against_baseline(records, baseline) if baseline else None
+        comparison = None
+        if baseline:
+            comparison = against_baseline(records, baseline, deterministic=deterministic)
         summary = Summary(records, comparison, notices)
-        text = (
-            _RENDERERS[form](summary) if form in _RENDERERS else styled(_lines(summary), not output)
-        )
+        found = None if given is None else calibrate_records(records, given, metric)
+        text = {
+            "terminal": lambda: styled(_lines(summary, found), colour=not output),
+            "html": lambda: render_html(summary, given, found),
+            "markdown": lambda: _markdown(summary, found),
+            "json": lambda: _json(summary, found),
+            "csv": lambda: render_csv(summary, level or "metric"),
+        }[form]()
         if output:
             files.write_report(output, text, "--output")
         else:
-            typer.echo(files.encoded(text) if form in _RENDERERS else text, nl=False)
+            typer.echo(text if form == "terminal" else files.encoded(text), nl=False)
     raise typer.Exit(1 if summary.regressions else 0)
 
 
-def _lines(summary: Summary) -> list[Line]:
+def _lines(summary: Summary, found: Calibration | None) -> list[Line]:
     lines = terminal().summary(summary) or [Line("The file holds no results.")]
-    return [*lines, Line(), *terminal().gate(summary.comparison)] if summary.comparison else lines
+    if summary.comparison:
+        lines += [Line(), *terminal().gate(summary.comparison)]
+    return [*lines, Line(), *trust.lines(found, terminal())] if found else lines
+
+
+def _markdown(summary: Summary, found: Calibration | None) -> str:
+    if not found:
+        return render_markdown(summary)
+    # In an indented block, no id or judge's name is markup.
+    block = textwrap.indent(styled(trust.lines(found, terminal()), colour=False), "    ")
+    return f"{render_markdown(summary)}\n### Calibration\n\n{block}"
+
+
+def _json(summary: Summary, found: Calibration | None) -> str:
+    calibration = {"calibration": asdict(found)} if found else {}
+    return json.dumps(summary.as_json() | calibration, indent=2) + "\n"

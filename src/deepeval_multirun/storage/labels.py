@@ -24,15 +24,16 @@ SIZE_LIMIT = 20 * files.MEGABYTE
 WORDS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
     ("fail", "failed", "no", "n", "false", "0", "0.0"), False
 )
-_COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on")
-_HEADER_WITHIN = 20
-_FORMULA_GUARD = re.compile(r"^'(?=[=+\-@\t\r'])")
-_REPEAT = re.compile(r"(?: \((?:run |output )?\d+\))+$")
+COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on")
+HEADER_WITHIN = 20
+# The page writes an apostrophe before what a spreadsheet would take for a formula, number or date.
+GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
+REPEAT = re.compile(r"(?: \((?:run |output )?\d+\))+$")
 
 
 def plain_id(id: str) -> str:
     """Without the " (run 2)", " (output 2)" or " (2)" that tells the repeats of a case apart."""
-    return _REPEAT.sub("", id).strip()
+    return REPEAT.sub("", id).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,7 @@ def _table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows below the header, each with its line's number."""
     lines = io.StringIO(files.read_text(path, "labels file", SIZE_LIMIT), newline="").readlines()
     above, delimiter, names = _header(lines, path)
-    for name in _COLUMNS:
+    for name in COLUMNS:
         if names.count(name) > 1:
             raise ConfigError(f"The labels file {path} has two columns named {name}. Keep one.")
     reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -146,7 +147,7 @@ def _table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     try:
         for cells in reader:
             row = dict(zip(names, cells, strict=False))
-            texts = {name: _FORMULA_GUARD.sub("", row.get(name, "").strip()) for name in _COLUMNS}
+            texts = {name: GUARD.sub("", row.get(name, "").strip()) for name in COLUMNS}
             yield line, {name: text.strip() for name, text in texts.items()}
             line = above + reader.line_num + 1
     except csv.Error as error:
@@ -157,7 +158,7 @@ def _table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     """The header's line, and the delimiter that makes it one. A title may stand above it."""
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for delimiter in ",;\t|":
             cells = next(
                 csv.reader(
@@ -169,5 +170,5 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
                 return number, delimiter, names
     raise ConfigError(
         f"The labels file {path} has no header with the columns id and label in its first "
-        f"{_HEADER_WITHIN} lines. Add one, or export the labels from the HTML report."
+        f"{HEADER_WITHIN} lines. Add one, or export the labels from the HTML report."
     )

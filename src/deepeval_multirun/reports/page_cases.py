@@ -1,0 +1,143 @@
+"""The cases, as the page's script draws them. Whatever is empty is left out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from deepeval_multirun.analysis.judged import output_key
+from deepeval_multirun.analysis.labels import name_in_labels
+from deepeval_multirun.analysis.totals import spending
+from deepeval_multirun.core.text import printable
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.reports import summary as says
+from deepeval_multirun.reports.page_figures import tags
+from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.stats.rules import Outcome
+
+_LONGEST_TEXT = 200_000
+_LONGEST_NAME = 300
+_INCONCLUSIVE = (
+    "This is not a pass: the true rate may lie on either side of the threshold. Allow more {}, "
+    "lower the threshold, or improve the case."
+)
+_STOPPED = (
+    "The budget ran out or the judge stopped answering. Raise max_requests or max_cost, or mend "
+    "the judge's access, and run again."
+)
+_ERRED = (
+    "Errors left too little to decide on, so this says nothing about the answer. Mend what the "
+    "error names, or raise max_retries if it comes and goes, and run again."
+)
+
+
+def case_rows(summary: Summary) -> list[dict[str, Any]]:
+    """A rerun test holds the cases of its runs, and a sampled case its outputs."""
+    reruns = {record.test for record in summary.cases if record.kind == "reruns" and record.test}
+    runs = defaultdict[str | None, list[Record]](list)
+    for record in sorted(summary.records, key=lambda each: (each.run or 0, each.id)):
+        if record.run and record.test in reruns:
+            runs[record.test].append(record)
+    rows = []
+    for record in summary.records:
+        if not (record.run and record.test in reruns):
+            parts = runs[record.test] if record.kind == "reruns" else []
+            rows.append(_case(record, parts, summary) | {"tags": tags(record, parts, summary)})
+    return rows
+
+
+def _case(record: Record, runs: Sequence[Record], summary: Summary) -> dict[str, Any]:
+    texts = {"input": record.input, "output": record.output} | record.shown
+    name = printable(record.id, _LONGEST_NAME)
+    return _present(
+        id=record.id,
+        name=name if name != record.id else None,
+        status=says.status(record).lower(),
+        counts=printable(", ".join(says.counts(record)), _LONGEST_NAME),
+        error=_text(record.error),
+        advice=_advice(record),
+        notes=[_text(note) for note in record.notes],
+        test=_text(record.test) if record.test and record.test not in record.id else None,
+        texts=[
+            [_text(title).replace("_", " ").capitalize(), _text(text)]
+            for title, text in texts.items()
+            if text is not None
+        ],
+        series=[_series(record, series, summary) for series in record.series],
+        parts=[_case(part, (), summary) for part in (*runs, *record.samples)],
+        key=output_key(record) if record.kind == "votes" and not record.samples else None,
+        fingerprint=record.fingerprint,
+    )
+
+
+def _series(record: Record, series: Series, summary: Summary) -> dict[str, Any]:
+    unit = {"votes": "Outputs", "reruns": "Runs", "rate": "Samples"}[record.kind]
+    # Identical votes are drawn once, with their number.
+    votes = Counter((t.passed, t.score, t.judge, t.reason, t.error) for t in series.trials)
+    return _present(
+        id=record.key(series),
+        name=printable(series.label, _LONGEST_NAME) or unit,
+        metric=name_in_labels(record, series),
+        status=None if series.score_only else says.word(series.outcome).lower(),
+        advisory=series.advisory or None,
+        settled=series.settled or None,
+        note=_text(series.note),
+        facts=" ".join(_facts(record, series)),
+        baseline=_baseline(record, series, summary),
+        threshold=series.threshold,
+        rate=series.k / series.n if series.interval and series.n else None,
+        interval=series.interval,
+        votes=[
+            _present(
+                passed=passed,
+                score=score,
+                judge=_text(judge),
+                reason=_text(reason),
+                error=_text(error),
+                times=times,
+            )
+            for (passed, score, judge, reason, error), times in votes.items()
+            if not record.samples
+        ],
+    )
+
+
+def _facts(record: Record, series: Series) -> Iterator[str]:
+    if series.settled:
+        return
+    if not series.score_only:
+        needs = f"; it takes {series.rule.describe()}" if series.rule else ""
+        yield f"{series.k:,} of {series.n:,}{' outputs' if record.samples else ''} passed{needs}."
+    if series.interval:
+        yield f"The true pass rate is likely {says.interval(series)}."
+    if series.judge and not any(trial.judge for trial in series.trials):
+        yield f"Judge: {printable(series.judge, _LONGEST_NAME)}."
+    if series.requests or series.cached:
+        yield f"Spent: {says.spending(spending([replace(record, series=(series,))]))}."
+
+
+def _baseline(record: Record, series: Series, summary: Summary) -> str | None:
+    before = summary.comparison and summary.comparison.baseline.get(record.key(series))
+    if not (before and before.n and series.n):
+        return None
+    points = 100 * (series.k / series.n - before.k / before.n)
+    return f"Baseline: {before.k:,} of {before.n:,} ({points:+.0f} points)."
+
+
+def _advice(record: Record) -> str | None:
+    if record.outcome is Outcome.INCONCLUSIVE:
+        more = "runs with max_runs" if record.kind == "reruns" else "samples with max_samples"
+        return _INCONCLUSIVE.format(more)
+    if says.undecided(record):
+        return _STOPPED if record.stopped else _ERRED
+    return None
+
+
+def _text(text: str | None) -> str:
+    return printable(text or "", _LONGEST_TEXT)
+
+
+def _present(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, "", [])}

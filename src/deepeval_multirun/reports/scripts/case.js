@@ -1,0 +1,132 @@
+// One case: its row, what the judge was shown, and the votes.
+
+const BADGES = {
+  passed: "✓ Passed",
+  failed: "✕ Failed",
+  inconclusive: "? Inconclusive",
+  error: "! No verdict",
+  skipped: "– Skipped",
+  advisory: "✕ Advisory",
+};
+const FLAGS = {
+  regressed: ["failed", "▼ regressed"],
+  fell: ["failed", "turned to fail"],
+  rose: ["passed", "turned to pass"],
+  review: ["doubtful", "low confidence"],
+  settled: ["person", "settled by a person"],
+};
+const VOTES_AT_FIRST = 10;
+
+const badge = (status) => status && h(`span.badge.${status}`, {}, BADGES[status]);
+
+/** Its body is drawn when it is first opened. */
+function caseRow(item, selector, open) {
+  const flags = (item.tags ?? [])
+    .filter((tag) => Object.hasOwn(FLAGS, tag))
+    .map((tag) => FLAGS[tag]);
+  const summary = h(
+    "summary",
+    {},
+    badge(item.status),
+    h("code", {}, nameOf(item)),
+    flags.map(([tone, words]) => h(`span.tag.${tone}`, {}, words)),
+    labelTag(item),
+    h("span.quiet.counts", {}, item.counts),
+  );
+  const row = h(selector, {}, summary);
+  const draw = () =>
+    row.children.length === 1 && fill(row.appendChild(h("div", {})), caseBody(item));
+  summary.addEventListener("click", draw);
+  row.addEventListener("toggle", draw);
+  if (open) draw();
+  return Object.assign(row, { item, open });
+}
+
+function caseBody(item) {
+  const parts = (item.parts ?? []).map((part) => caseRow(part, "details.part", isWanted(part)));
+  return [
+    item.advice && side("error", BADGES[item.status], [item.error, item.advice].map(paragraph)),
+    item.notes?.map((note) => h("p.quiet", {}, note)),
+    shownToJudge(item),
+    evidence(item),
+    parts.length > 0 && h("section", {}, parts),
+    item.key && labelForm(item),
+    h(
+      "p.quiet",
+      {},
+      h("a", { href: linkTo({ case: item.id ?? "" }) }, "Link to this case"),
+      item.test && [" · From ", h("code", {}, item.test)],
+    ),
+  ];
+}
+
+function shownToJudge({ texts = [] }) {
+  const boxes = texts.map(([title, text]) => h("div", {}, h("h4", {}, title), h("pre", {}, text)));
+  return h("div.pair", {}, boxes);
+}
+
+function evidence(item) {
+  return item.series?.map((series) =>
+    h(
+      "section",
+      {},
+      h(
+        "h3",
+        {},
+        `${series.name} `,
+        badge(series.status),
+        " ",
+        series.advisory && h("span.tag", {}, "does not decide"),
+      ),
+      h("p.quiet", {}, series.facts, " ", series.baseline && h("b", {}, series.baseline)),
+      series.settled &&
+        side("person", "A person's decision. No judge was asked.", [paragraph(series.note)]),
+      series.interval && ratePlot(series),
+      !series.interval &&
+        series.votes?.some((vote) => vote.score !== undefined) &&
+        votesPlot(series),
+      votesBySide(series),
+      item.key && item.series.length > 1 && labelForm(item, series),
+    ),
+  );
+}
+
+function votesBySide({ votes = [], threshold }) {
+  const told = votes.filter((vote) => vote.reason || vote.error || vote.score !== undefined);
+  const of = (tone, title) => {
+    const own = told.filter((vote) => (vote.error ? "error" : toneOf(vote)) === tone);
+    return (
+      own.length > 0 &&
+      side(
+        tone,
+        title,
+        own.map((vote) => voteLine(vote, threshold)),
+      )
+    );
+  };
+  return [
+    h("div.pair", {}, of("passed", "● To pass"), of("failed", "✕ To fail")),
+    of("unsided", "Scores"),
+    of("error", "! Errors, not counted"),
+  ];
+}
+
+function voteLine({ score, judge, reason, error, times }, threshold) {
+  const who = [judge, times > 1 && `× ${times}`].filter(Boolean).join(" ");
+  return h(
+    "p.vote",
+    {},
+    score !== undefined && h("b", {}, `${scoreText(score, threshold)} `),
+    who && h("small", {}, `${who} `),
+    h("span", {}, error ?? reason),
+  );
+}
+
+const paragraph = (text) => text && h("p", {}, text);
+
+function side(tone, title, lines) {
+  const rest = lines.slice(VOTES_AT_FIRST);
+  const onclick = (event) => event.target.replaceWith(fill(h("div", {}), rest));
+  const more = rest.length > 0 && h("button", { onclick }, `${rest.length} more`);
+  return h(`div.side.${tone}`, {}, h("h4", {}, title), lines.slice(0, VOTES_AT_FIRST), more);
+}

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from deepeval_multirun import gate
+from deepeval_multirun.reports.html import render_html
+from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.results import to_records
+from tests.support.programs import program
+
+
+# Not for the session: while Playwright runs, so does an event loop in this thread.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file offline. Any error, message or request of the page fails the test."""
+    context, problems = browser.new_context(offline=True), []
+    context.set_default_timeout(15_000)
+
+    def visit(path):
+        page, address = context.new_page(), Path(path).resolve().as_uri()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("request", lambda request: request.url == address or problems.append(request.url))
+        page.goto(address)
+        return page
+
+    yield visit
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def show(visit):
+    def show(results, before=None, notices=()):
+        records = to_records(results)
+        comparison = before and gate.compare(records, gate.entries_of(to_records(before)))
+        summary = Summary(records, comparison, notices)
+        Path("page.html").write_text(render_html(summary), encoding="utf-8")
+        return visit("page.html")
+
+    return show

@@ -1,0 +1,175 @@
+"""Giving, keeping, exporting and loading labels, in a real browser."""
+
+import csv
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from typer.testing import CliRunner
+
+from deepeval_multirun import ConfigError, calibrate, load_labels, save_results
+from deepeval_multirun.cli import app
+from tests.support.mixed_run import settled, two_metrics
+from tests.support.records import voted
+
+SPLITS = [voted(f"split {n}", [0.9, 0.9, 0.1], text=f"Answer {n}.") for n in range(3)]
+
+
+def export(page):
+    with page.expect_download() as download:
+        page.click("#export")
+    download.value.save_as("labels.csv")
+    return load_labels("labels.csv")
+
+
+def load(page, content):
+    Path("given.csv").write_bytes(content)
+    page.set_input_files("#file", "given.csv")
+    expect(page.locator("#message")).to_contain_text("oaded")
+    return page.text_content("#message")
+
+
+def verdicts(labels):
+    return {label.id: label.passed for label in labels}
+
+
+def test_by_keyboard_and_mouse_through_the_splits(show):
+    page, seen = show([*SPLITS, voted("clear", [0.9] * 3)]), []
+    page.click("text=Split votes (3 left)")
+    seen.append(page.text_content("#queue code"))
+    page.keyboard.type("nToo short, per Jo.")
+    page.keyboard.press("Escape")
+    page.keyboard.press("f")
+    seen.append(page.text_content("#queue code"))
+    page.reload()
+    expect(page.locator("#queue code")).to_have_text(seen[1])
+    page.dblclick("button.passed")
+    seen.append(page.text_content("#queue code"))
+    page.keyboard.press("p")
+    expect(page.locator("#queue")).to_contain_text("every one has a label")
+    expect(page.locator("#kept")).to_have_text("3 labels, not yet exported")
+
+    labels = export(page)
+    assert verdicts(labels) == dict(zip(seen, (False, True, True), strict=True))
+    assert [label.note for label in labels] == ["Too short, per Jo.", None, None]
+    assert calibrate(SPLITS, labels).disagreements == seen[:1]
+    page.go_back()
+    expect(page.locator("[data-count=labelled]")).to_have_text("3")
+
+
+def test_a_spot_check_hides_the_verdict_until_the_label_is_given(show):
+    page = show([voted("only", [0.1] * 3, shown={"context": "The policy."})])
+    page.click("text=Spot check")
+    shown = page.inner_text("body")
+    assert "The policy." in shown
+    assert not any(word in shown for word in ("Failed", "0.1", "simulated", "0 of 3"))
+    page.keyboard.press("p")
+    expect(page.locator("#message")).to_contain_text("You passed only. The judge: ✕ Failed")
+
+
+def test_in_the_list_a_label_opens_the_next_case_and_a_metric_can_have_its_own(show):
+    page = show([two_metrics("both", [0.1] * 3, [0.9] * 3), voted("clear", [0.9] * 3)])
+    page.locator("section", has_text="Facts").locator("button.failed").click()
+    page.click(".whole button.passed")
+    expect(page.locator(".case[open] > summary code")).to_have_text("clear")
+    expect(page.locator(".tag.person").first).to_have_text("labelled fail")
+    page.keyboard.press("f")
+    assert len(export(page)) == 3
+    page.click(".case[open] >> text=Clear >> nth=-1")
+    said = {(label.id, label.metric, label.passed, label.judged_on) for label in export(page)}
+    assert said == {("both", "Facts", False, ()), ("both", None, True, ("Tone", "Facts"))}
+
+
+def test_one_output_under_other_metrics_has_a_label_of_its_own(show):
+    page = show([voted("a", [1, 1, 0], metric="Tone"), voted("a (2)", [1, 1, 0], metric="Facts")])
+    page.click("text=Split votes")
+    page.keyboard.type("pf")
+    assert sorted(label.judged_on for label in export(page)) == [("Facts",), ("Tone",)]
+
+
+def test_ids_survive_and_nothing_becomes_a_formula(show):
+    ids = ["=1+1", "+a", "-a", "@a", "'a", '"a", b;\tc', "two\nlines", "007", "1e5", "12", "é (2)"]
+    results = [voted(id, [1, 1, 0]) for id in ids]
+    page = show(results)
+    page.click("text=Split votes")
+    for _ in ids:
+        page.fill("textarea", " =HYPERLINK(1)")
+        page.click("button.passed")
+    labels = export(page)
+    assert (set(verdicts(labels)), calibrate(results, labels).labelled) == (set(ids), len(ids))
+    with Path("labels.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = {cell for row in csv.reader(file) for cell in row}
+    assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+    assert {"'007", "'1e5", "12"} <= cells
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.click("#forget")
+    expect(page.locator("#export")).to_be_disabled()
+    assert load(page, Path("labels.csv").read_bytes()) == "Loaded 11 labels. "
+    assert export(page) == labels
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (
+            'My labels\r\n\r\n"ID"; Label;x\r\nsplit 0;YES;\r\nsplit 1;;\r\n"other; id";0',
+            "utf-8-sig",
+        ),
+        ('label\tid\tnote\nTRUE\tsplit 0\t"a\n""b"""\nFail\tother; id\n', "utf-16"),
+    ],
+)
+def test_the_page_reads_a_spreadsheet_as_load_labels_does(show, text, encoding):
+    page = show(SPLITS)
+    assert "1 for no output here, kept for export: other; id" in load(page, text.encode(encoding))
+    assert export(page) == load_labels("given.csv")
+    expect(page.locator("[data-count=labelled]")).to_have_text("1")
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [('"a\nb",pass\nc,maybe', "ine 4"), ("a,pass\na,fail", "ine 3"), ('a,1\n"b,0', "ine 3")],
+)
+def test_a_bad_file_names_its_line_and_changes_nothing(show, rows, line):
+    page = show(SPLITS)
+    assert line in load(page, f"id,label\n{rows}".encode())
+    expect(page.locator("#export")).to_be_disabled()
+    with pytest.raises(ConfigError, match=line):
+        load_labels("given.csv")
+
+
+def test_two_tabs_lose_nothing(show, visit):
+    first, second = show(SPLITS), visit("page.html")
+    first.locator("button.passed").nth(0).click()
+    expect(second.locator("#kept")).to_contain_text("1 label")
+    second.locator("button.failed").nth(2).click()
+    assert verdicts(export(second)) == {"split 0": True, "split 2": False}
+
+
+def test_a_browser_that_keeps_nothing_says_so_and_still_exports(show):
+    page = show(SPLITS)
+    page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full'); }; }")
+    page.click("text=Split votes")
+    page.keyboard.type("pf")
+    expect(page.locator("#message")).to_contain_text("will not keep labels")
+    assert len(export(page)) == 2
+
+
+def test_an_export_keeps_the_labels_that_settled_the_run(show):
+    (label,) = export(show([settled("settled", note="Right.")]))
+    assert (label.id, label.passed, label.note) == ("settled", True, "Right.")
+
+
+def test_report_puts_labels_and_the_calibration_on_the_page(visit):
+    save_results(SPLITS, "r.jsonl")
+    Path("given.csv").write_text("id,label\nsplit 1,fail\ngone,pass\n", encoding="utf-8")
+    done = CliRunner().invoke(app, "report r.jsonl --labels given.csv -o page.html")
+    assert done.exit_code == 0
+    page = visit("page.html")
+    for words in ("1 label on 3 cases", "Too few labels", "unknown id: gone", "0.5 (now)"):
+        expect(page.locator("#calibration")).to_contain_text(words)
+    page.click("#calibration a")
+    expect(page.locator(".case")).to_contain_text("no fingerprint")
+    page.click("text=Most useful next (2 left)")
+    page.keyboard.press("p")
+    assert len(export(page)) == 3

@@ -1,0 +1,166 @@
+"""The page's figures, links and search, in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from deepeval_multirun.records import Notice, Origin
+from deepeval_multirun.reports.html import render_html
+from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.results import to_records
+from tests.support.mixed_run import before, changed, mixed_run
+from tests.support.records import counted, voted
+
+MANY = [voted(f"filler {n:03}", [0.9] * 3) for n in range(250)]
+
+
+def ids(page):
+    return page.locator(".case > summary code").all_text_contents()
+
+
+def opened(page, id):
+    page.goto(f"{page.url.partition('#')[0]}#case={id}")
+    expect(page.locator(".case > summary code")).to_have_text(id)
+    return page.locator(".case")
+
+
+def test_each_figure_is_a_filter_that_gives_that_many_rows(show):
+    page, found = show(mixed_run(), before()), {}
+    for figure in page.locator("[data-count]").all():
+        figure.click()
+        found[figure.get_attribute("data-count")] = sorted(ids(page))
+        assert figure.text_content() == str(len(ids(page)))
+    expect(page.locator("h1")).to_contain_text("7 of 15 cases passed, 6 did not")
+    assert [len(found[tag]) for tag in ("all", "passed", "unpassed", "failed")] == [15, 7, 6, 5]
+    assert found["split"] == ["nearly", "panel", "t.py::rerun"]
+    for tag, only in {
+        "inconclusive": "unsure",
+        "error": "erred",
+        "skipped": "skipped",
+        "advisory": "flaky",
+        "settled": "settled",
+        "review": "panel",
+        "rose": "rose",
+        "failed:Tone": "rude",
+        "failed:Facts": "wrong",
+    }.items():
+        assert found[tag] == [only]
+    assert "fell" in found["fell"]
+
+    page.fill("#search", "new answer")
+    page.click("[data-count=unpassed]")
+    assert (page.text_content("[data-count=unpassed]"), ids(page)) == ("1", ["fell"])
+
+
+def test_what_is_said_of_the_whole_run(show):
+    notices = [Notice("KeyError: 'x'", "t.py::crash", failed=True), Notice("The cache was full.")]
+    page = show(mixed_run(), [counted("another suite", 5, 5)], notices)
+    for selector, words in (
+        ("h1", "pytest failed"),
+        (".alerts", "t.py::crash"),
+        (".gate.error", "nothing was compared"),
+        (".remarks", "The cache was full."),
+        ("#panel", "simulated C"),
+        ("#rate", "53.8%: 7 of the 13 with a verdict"),
+        ("#rate", "cost at least $"),
+        ("#rate", "the cache answered 1 request, which saved $0.0020"),
+    ):
+        expect(page.locator(selector)).to_contain_text(words)
+
+
+def test_what_is_said_of_each_kind_of_case(show):
+    page = show(mixed_run())
+    panel = opened(page, "panel")
+    expect(panel).to_contain_text("Retrieval context30 days.")
+    expect(panel.locator(".failed .vote")).to_have_text("0.2 simulated C simulated reason for 0.2")
+    expect(opened(page, "unsure")).to_contain_text("This is not a pass")
+    expect(opened(page, "erred")).to_contain_text("and run again")
+    expect(opened(page, "settled")).to_contain_text("No judge was asked.Terse, but right.")
+    for id, words in (("sampled", "Take 2."), ("t.py::rerun", "Run 3.")):
+        last = opened(page, id).locator(".part").last
+        last.locator("summary").click()
+        expect(last).to_contain_text(words)
+
+
+def test_the_runs_of_a_test_that_never_ended_are_no_cases(show):
+    page = show([voted("case", [1]), voted("stray (run 1)", [0], test="stray", run=1)])
+    assert ids(page) == ["case"]
+    page.click("[data-count=unfinished]")
+    assert ids(page) == ["stray (run 1)"]
+
+
+def test_a_regression_is_a_link_and_its_id_is_found(show):
+    id = "a.py::test[50% + more & #1]"
+    page = show([voted(id, [0.1] * 21), *MANY], [voted(id, [0.9] * 21)])
+    page.click(".gate a")
+    page.reload()
+    assert ids(page) == [id]
+    expect(page.locator(".case[open]")).to_contain_text("Baseline: 21 of 21")
+    page.fill("#search", page.text_content(".gate a"))
+    assert ids(page) == [id]
+
+
+def test_reload_and_back_give_the_same_view(show):
+    page = show([*mixed_run(), *MANY])
+    page.click("[data-count=passed]")
+    page.fill("#search", "filler")
+    page.press("#search", "Enter")
+    page.locator(".case").nth(99).scroll_into_view_if_needed()
+    page.locator(".case > summary").nth(120).click()
+    page.wait_for_function("() => history.state?.open.includes(120)")
+    scrolled = page.evaluate("scrollY")
+    for leave_and_return in (page.reload, lambda: (page.click(".case[open] a"), page.go_back())):
+        leave_and_return()
+        expect(page.locator(".case[open] > summary code")).to_have_text("filler 120")
+        assert page.input_value("#search") == "filler"
+        assert page.evaluate("scrollY") == pytest.approx(scrolled, abs=400)
+    page.go_back()
+    page.go_back()
+    expect(page.locator("#shown")).to_have_text("265 of 265 shown")
+    expect(page.locator("[value=all]")).to_be_checked()
+
+
+def test_search(show):
+    texts = {"street": "Hauptstraße", "cafe": "Cafe\u0301 ΟΔΟΣ", "mention": "See filler 007."}
+    page = show([*MANY, *(voted(id, [0.1], text=text) for id, text in texts.items())])
+    for query, first in (("STRASSE", "street"), ("caf\u00e9 οδοσ", "cafe")):
+        page.fill("#search", query)
+        assert ids(page) == [first]
+    page.fill("#search", "Filler 007")
+    assert ids(page) == ["filler 007", "mention"]
+    page.fill("#search", "filler")
+    page.evaluate("scrollTo(0, 3000)")
+    page.fill("#search", "filler 1")
+    expect(page.locator(".case").first).to_be_in_viewport()
+
+
+def test_only_what_is_shown_is_drawn_and_focus_stays_clear_of_the_bar(show):
+    page = show(MANY)
+    assert page.locator("*").count() < 1_000
+    page.locator(".case > summary").nth(60).focus()
+    for _ in range(25):
+        page.keyboard.press("Shift+Tab")
+        bar, row = (page.locator(each).bounding_box() for each in ("#controls", ":focus"))
+        assert row["y"] >= bar["y"] + bar["height"]
+    for drawn in (200, 250):
+        page.locator(".case").last.scroll_into_view_if_needed()
+        expect(page.locator(".case")).to_have_count(drawn)
+
+
+def test_close_scores_stay_apart_on_a_phone(show):
+    close = voted("close", [0.4996, 0.5001, 0.52, 0.54, 0.56])
+    page = show([close, *mixed_run()], before())
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    case = opened(page, "close")
+    assert {"0.4996 ", "0.5001 "} <= set(case.locator(".vote b").all_text_contents())
+    boxes = [mark.bounding_box() for mark in case.locator(".mark").all()]
+    assert len(boxes) == 5
+    for at, one in enumerate(boxes):
+        for other in boxes[:at]:
+            apart = abs(one["x"] - other["x"]), abs(one["y"] - other["y"])
+            assert apart[0] >= one["width"] or apart[1] >= one["height"]
+
+
+def test_the_page_depends_on_neither_the_order_of_records_nor_their_time():
+    later = [changed(each, origin=Origin("run", "later", "1")) for each in mixed_run()[::-1]]
+    assert render_html(Summary(to_records(later))) == render_html(Summary(to_records(mixed_run())))
