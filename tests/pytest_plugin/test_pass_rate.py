@@ -53,7 +53,6 @@ def test_forgiven_rerun(): judge(0, False)
 
 def test_crash(): raise KeyError
 def test_assertion(): judge(0, True); assert False
-def test_no_verdict(): multirun_assert_test(case(), [geval(SimulatedJudge())], max_requests=1)
 def test_inconclusive(): assert_eval("few", bool, 1, n_samples=2)
 @pytest.mark.llm
 def test_rerun_that_crashed(runs=[KeyError, None]):
@@ -66,9 +65,22 @@ def test_in_a_fixture(judged): pass
 """
     )
     result = suite.runpytest("-rx")
-    result.assert_outcomes(passed=9, xfailed=3, failed=5, errors=1)
+    result.assert_outcomes(passed=9, xfailed=3, failed=4, errors=1)
     result.stdout.fnmatch_lines(["XFAIL *golden?0?*", "XFAIL *_rate*", "XFAIL *forgiven_rerun*"])
     assert result.ret == pytest.ExitCode.TESTS_FAILED
+
+
+def test_a_missing_verdict_is_not_forgiven_even_if_its_test_passes(suite):
+    suite.makepyfile(
+        test_it=GOLDENS
+        + "from deepeval_multirun import MultiRunEvaluator\n"
+        + "def test_batch():\n"
+        + "    MultiRunEvaluator().evaluate([case(name='x')], [geval(SimulatedJudge(KeyError()))])"
+    )
+    result = suite.runpytest(f"{RATE}=0.5")
+    result.assert_outcomes(passed=10, xfailed=1, failed=1)
+    result.stdout.fnmatch_lines(["pytest failed: 1 case had no verdict*: x."])
+    result.stdout.no_fnmatch_line("*[[]109%]*")
 
 
 def test_a_regression_is_not_forgiven(suite, monkeypatch):

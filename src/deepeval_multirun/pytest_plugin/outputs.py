@@ -152,7 +152,7 @@ class Outputs:
         if session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._min_pass_rate is not None:
-            pass_rate.log_failure(self._config, name, text)
+            pass_rate.log_failure(session, name, text)
 
     def _store(self, entry: Record | Notice) -> None:
         try:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 import pytest
 
 from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import plural
+from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.records import Notice, Record
 
@@ -22,13 +22,19 @@ def minimum(config: pytest.Config) -> float | None:
 
 def forgive(report: pytest.TestReport, of_test: Iterable[Record]) -> None:
     """Only a failure that will count against the pass rate."""
-    counted = any(not record.passed for record in _judged(of_test))
+    counted = any(not record.passed for record in _counted(of_test))
     if counted and getattr(report, "multirun_verdict", False):
         report.outcome, report.wasxfail = "skipped", f"the case failed; {_FLAG} decides the run"
 
 
-def verdict(records: Iterable[Record], least: float) -> Notice:
-    if not (judged := _judged(records)):
+def verdict(records: Sequence[Record], least: float) -> Notice:
+    if missing := sorted(record.id for record in _counted(records) if not record.outcome):
+        return Notice(
+            f"{plural(len(missing), 'case')} had no verdict, which {_FLAG} never forgives: "
+            f"{some_of(missing)}.",
+            failed=True,
+        )
+    if not (judged := _counted(records)):
         return Notice(f"No case was judged, so {_FLAG} had nothing to decide.")
     passed = sum(record.passed for record in judged)
     needed = next(passes for passes in count() if passes / len(judged) >= least)
@@ -40,9 +46,10 @@ def verdict(records: Iterable[Record], least: float) -> Notice:
     )
 
 
-def log_failure(config: pytest.Config, name: str, text: str) -> None:
+def log_failure(session: pytest.Session, name: str, text: str) -> None:
     """As one more test, since pytest's totals and JUnit would otherwise show only xfails."""
-    plugins = config.pluginmanager
+    session.testscollected += 1
+    plugins = session.config.pluginmanager
     # --last-failed would look for this test for ever.
     unconcerned = [plugins.get_plugin(each) for each in ("lfplugin", "multirun-collector")]
     log = plugins.subset_hook_caller("pytest_runtest_logreport", unconcerned)
@@ -51,5 +58,5 @@ def log_failure(config: pytest.Config, name: str, text: str) -> None:
     log(report=pytest.TestReport(node_id, where, {}, "passed", None, "teardown"))
 
 
-def _judged(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if record.outcome and not (record.run or record.advisory)]
+def _counted(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if not (record.run or record.advisory or record.skipped)]
