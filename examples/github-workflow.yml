@@ -1,10 +1,8 @@
 # Copy to .github/workflows/llm-tests.yml. The suite calls plain deepeval.assert_test, and
 # requirements.txt installs deepeval-multirun from a git URL or a wheel.
 #
-# One vote fails a good output more often than five do, so each count has its own baseline. Save
-# both, and commit them:
-#   MULTIRUN_NUM_RUNS=1 pytest --multirun --multirun-save-baseline=llm-baseline-1.json
-#   MULTIRUN_NUM_RUNS=5 pytest --multirun --multirun-save-baseline=llm-baseline-5.json
+# Save a baseline once, and commit it:
+#   pytest --multirun --multirun-save-baseline=llm-baseline.json
 #
 # Where an output differs from the baseline's, the gate counts its votes as one trial, so it takes
 # several broken cases to set it off. If your application always gives one output for one input,
@@ -57,15 +55,14 @@ jobs:
           restore-keys: llm-cache-
 
       # Without exec, cancelling would signal the shell, and pytest would go on spending.
-      - name: One vote on pull requests, five on main, each gated on its baseline
+      - name: One vote on pull requests, five on main, both gated on the committed baseline
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: |
-          export MULTIRUN_NUM_RUNS=1
-          if [ "$ENABLE_MULTIRUN" = true ]; then MULTIRUN_NUM_RUNS=5; fi
+          if [ "$ENABLE_MULTIRUN" != true ]; then export MULTIRUN_NUM_RUNS=1; fi
           exec pytest -n 4 --multirun \
             --multirun-cache=.llm-cache/replies.sqlite \
-            --multirun-baseline="llm-baseline-$MULTIRUN_NUM_RUNS.json" \
+            --multirun-baseline=llm-baseline.json \
             --multirun-results=llm-report/results.jsonl \
             --multirun-html=llm-report/index.html \
             --multirun-markdown="$GITHUB_STEP_SUMMARY"
