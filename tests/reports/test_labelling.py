@@ -87,6 +87,13 @@ def test_one_output_under_other_metrics_has_a_label_of_its_own(show):
     assert sorted(label.judged_on for label in export(page)) == [("Facts",), ("Tone",)]
 
 
+def test_a_repeated_output_is_offered_once_with_the_votes_that_put_it_there(show):
+    repeats = voted("a (output 1)", [1, 1, 0]), voted("a (output 2)", [1, 1, 1])
+    page = show([voted("a", [1, 1], samples=tuple(each.record for each in repeats))])
+    page.click("text=Split votes (1 left)")
+    expect(page.locator("#queue")).to_contain_text("2 of 3 passed")
+
+
 def test_ids_survive_and_nothing_becomes_a_formula(show):
     ids = ["=1+1", "+a", "-a", "@a", "'a", '"a", b;\tc', "two\nlines", "007", "1e5", "12", "é (2)"]
     results = [voted(id, [1, 1, 0]) for id in ids]

@@ -7,7 +7,7 @@ from deepeval_multirun.records import Notice, Origin
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.results import to_records
-from tests.support.mixed_run import before, changed, mixed_run
+from tests.support.mixed_run import before, changed, mixed_run, settled
 from tests.support.records import counted, voted
 
 MANY = [voted(f"filler {n:03}", [0.9] * 3) for n in range(250)]
@@ -86,6 +86,11 @@ def test_the_runs_of_a_test_that_never_ended_are_no_cases(show):
     assert ids(page) == ["case"]
     page.click("[data-count=unfinished]")
     assert ids(page) == ["stray (run 1)"]
+
+
+def test_a_case_says_so_if_a_person_decided_one_of_its_outputs(show):
+    page = show([voted("a", [1], samples=(settled("a (output 1)").record,))])
+    expect(page.locator(".case > summary")).to_contain_text("settled by a person")
 
 
 def test_a_regression_is_a_link_and_its_id_is_found(show):

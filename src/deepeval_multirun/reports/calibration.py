@@ -28,9 +28,6 @@ def headline(found: Calibration) -> str:
 
 
 def tables(found: Calibration) -> Iterator[Table]:
-    kappa = "unknown"
-    if found.kappa is not None and found.kappa_interval:
-        kappa = "{:.2f} ({:.2f} to {:.2f})".format(found.kappa, *found.kappa_interval)
     agreement, false_passes, false_fails = _errors(found)
     yield Table(
         ["Figure", "Estimate (95% interval)"],
@@ -38,7 +35,7 @@ def tables(found: Calibration) -> Iterator[Table]:
             ["The judge passed", _percent(found.judged_pass_rate)],
             ["People would pass", _percent(found.pass_rate, found.interval)],
             ["Agreement", agreement],
-            ["Kappa", kappa],
+            ["Kappa", _figure(found.kappa, found.kappa_interval, ".2f")],
             ["False passes, of what people fail", false_passes],
             ["False fails, of what people pass", false_fails],
         ],
@@ -104,6 +101,11 @@ def _errors(found: Calibration) -> list[str]:
 
 
 def _percent(value: float | None, interval: Interval | None = None) -> str:
+    return _figure(value, interval, ".0%")
+
+
+def _figure(value: float | None, interval: Interval | None, form: str) -> str:
     if value is None:
         return "unknown"
-    return f"{value:.0%}" + (" ({:.0%} to {:.0%})".format(*interval) if interval else "")
+    low, high = interval or (value, value)
+    return f"{value:{form}}" + (f" ({low:{form}} to {high:{form}})" if low < high else "")

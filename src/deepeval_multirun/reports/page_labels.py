@@ -19,12 +19,14 @@ from deepeval_multirun.storage.labels import Label, Labels, plain_id
 def label_data(
     records: Sequence[Record], labels: Labels, calibration: Calibration | None
 ) -> dict[str, Any]:
-    outputs = distinct_outputs(records)
+    outputs = {output_key(each): each for each in distinct_outputs(records)}
     # Their order is as good as random, so labelling the start of a queue is a fair sample of it.
-    judged = {output_key(each): each for each in outputs if each.outcome and not each.settled}
+    judged = {key: each for key, each in outputs.items() if each.outcome and not each.settled}
     keys = {output.id: key for key, output in judged.items()}
     next_ids = calibration.label_next if calibration else []
     return {
+        # Which of an output's repeats a queue shows: the one whose votes calibration counts.
+        "firsts": {key: output.id for key, output in outputs.items()},
         "queues": {
             "split": [key for key, output in judged.items() if output.split],
             "failed": [key for key, output in judged.items() if not output.passed],
@@ -40,7 +42,7 @@ def label_data(
                 "note": label.note or "",
                 "judged_on": " | ".join(label.judged_on),
             }
-            for label in _known(outputs, labels)
+            for label in _known(list(outputs.values()), labels)
         ],
         "file": {
             "columns": file.COLUMNS,

@@ -14,6 +14,7 @@ const FLAGS = {
   rose: ["passed", "turned to pass"],
   review: ["doubtful", "low confidence"],
   settled: ["person", "settled by a person"],
+  within: ["person", "outputs settled by a person"],
 };
 const VOTES_AT_FIRST = 10;
 

@@ -3,7 +3,7 @@
 const outputs = new Map(
   data.cases
     .flatMap(within)
-    .filter((item) => item.key)
+    .filter((item) => data.firsts[item.key] === (item.id ?? ""))
     .map((item) => [item.key, item]),
 );
 
@@ -19,10 +19,7 @@ function labelTag(item) {
   return following(tag, () => {
     const said = item.key ? personsVerdict(item) : undefined;
     const some = within(item).some((each) => labelsOn(each).length);
-    fill(
-      tag,
-      said === undefined ? some && "labelled in part" : `labelled ${said ? "pass" : "fail"}`,
-    );
+    fill(tag, said === undefined ? some && "has labels" : `labelled ${said ? "pass" : "fail"}`);
   });
 }
 
