@@ -96,6 +96,11 @@ def test_scores_that_changed_direction_are_not_compared():
     assert "changed direction" in found.notes[0]
 
 
+def test_a_score_that_is_no_number_is_no_score():
+    found = compare_results(run(Tone=0.1), run(Tone=float("nan")))
+    assert (found.ties, found.by_metric["Tone"].score_change) == (30, None)
+
+
 def test_metrics_that_move_both_ways():
     found = compare_results(run(Tone=0.6, Truth=0.9), run(Tone=0.9, Truth=0.7))
     assert (found.verdict, found.mixed) == ("WORSE", True)

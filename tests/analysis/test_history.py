@@ -2,7 +2,9 @@ import os
 import shutil
 from pathlib import Path
 
-from deepeval_multirun import save_results
+import pytest
+
+from deepeval_multirun import ConfigError, save_results
 from deepeval_multirun.analysis.history import read_history
 from deepeval_multirun.results import to_records
 from tests.analysis.simulated import sampled, saved_runs
@@ -20,6 +22,16 @@ def test_runs_come_in_order_of_time_with_their_totals():
     first, second = read_history([paths[1], paths[0], paths[1].resolve()]).runs
     assert (first.path, first.totals["total_cost"], first.commit) == (paths[0], 0.005, "c0ffee0")
     assert second.totals["overall_pass_rate"] == 0.5
+
+
+def test_times_are_compared_in_utc():
+    first, second = saved_runs([voted("a", [1])], [voted("a", [0])])
+    text = first.read_text("utf-8")
+    first.write_text(text.replace("01T00:00:00+00:00", "01T23:00:00-05:00"), "utf-8")
+    assert [run.path for run in read_history([first, second]).runs] == [second, first]
+    first.write_text(text.replace("2025-01-01T00:00:00+00:00", "noon"), "utf-8")
+    with pytest.raises(ConfigError, match=r"time='noon' \(run0.jsonl\)"):
+        read_history([first])
 
 
 def test_each_flip_has_its_cause():

@@ -61,8 +61,9 @@ def design(record: Record, series: Series) -> Hashable:
 
 
 def judges(record: Record, series: Series) -> frozenset[str]:
+    """As configured, where that is known: a rule that stops early may not reach them all."""
     cast = voted_series(record, series) or [series]
-    named = (trial.judge or each.judge for each in cast for trial in each.trials)
+    named = (each.judge or trial.judge for each in cast for trial in each.trials)
     return frozenset(filter(None, named))
 
 

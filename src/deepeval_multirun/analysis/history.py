@@ -9,14 +9,19 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import AwareDatetime, TypeAdapter
+
 from deepeval_multirun.analysis import totals
 from deepeval_multirun.analysis.evidence import cases_of, design, judges, passed, voted_series
 from deepeval_multirun.analysis.pairing import Identity, pair
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.records import Record, Series
+from deepeval_multirun.records import Origin, Record, Series
 from deepeval_multirun.storage.results_file import read_results
 
 Cause = Literal["judge", "output", "setup", "unknown"]
+
+_TIME = TypeAdapter[datetime](AwareDatetime)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +40,8 @@ class Sighting:
 @dataclass(frozen=True)
 class Run:
     path: Path
-    time: str
-    """ISO 8601, in UTC."""
+    time: datetime
+    """In UTC."""
     dated: bool
     """Its records say when it ran. Otherwise `time` is when the file was last changed."""
     commit: str | None
@@ -95,17 +100,25 @@ def _read(path: Path) -> tuple[Run, list[Sighting]]:
     records, notices = read_results(path)
     cases = cases_of(records)
     origins = [record.origin for record in records if record.origin]
-    first = min(origins, key=lambda origin: origin.time, default=None)
+    first = min(origins, key=lambda origin: _time(origin, path), default=None)
     changed = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
     run = Run(
         path=path,
-        time=first.time if first else changed.isoformat(timespec="microseconds"),
+        time=_time(first, path) if first else changed,
         dated=first is not None,
         commit=first.commit if first else None,
         totals=totals.counts(cases) | totals.spending(records),
         crashed=any(notice.failed for notice in notices),
     )
     return run, list(_sightings(cases))
+
+
+def _time(origin: Origin, path: Path) -> datetime:
+    try:
+        return _TIME.validate_python(origin.time).astimezone(timezone.utc)
+    except ValueError:
+        given = Given("time", origin.time, str(path))
+        raise given.refused("give ISO 8601 with a zone, such as 2026-01-31T09:00:00Z") from None
 
 
 def _sightings(cases: Sequence[Record]) -> Iterator[Sighting]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -126,7 +127,7 @@ def _verdict(output: Record, names: set[str]) -> bool | None:
 
 
 def _move(before: float | None, after: float | None, alike: bool) -> Iterator[Move]:
-    if before is not None and after is not None:
+    if before is not None and after is not None and math.isfinite(after - before):
         yield Move(before, after, alike)
 
 

@@ -80,7 +80,7 @@ def _run_cells(run: Run) -> list[str]:
 
 
 def _when(run: Run) -> str:
-    return run.time[:16].replace("T", " ")
+    return f"{run.time:%Y-%m-%d %H:%M}"
 
 
 def _cost(run: Run) -> str:
