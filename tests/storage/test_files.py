@@ -21,12 +21,13 @@ from deepeval_multirun import (
     save_results,
 )
 from deepeval_multirun.engine.origin import origin
+from deepeval_multirun.gate import compare
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage import baseline, results_file
-from deepeval_multirun.storage.baseline import Entry, read_baseline, update_baseline
-from deepeval_multirun.storage.results_file import ResultsWriter
+from deepeval_multirun.storage.baseline import Entry, read_baseline, update_baseline, write_baseline
+from deepeval_multirun.storage.results_file import ResultsWriter, from_line, read_results, to_line
 from tests.support.programs import ROOT
 from tests.support.records import counted, voted
 
@@ -34,8 +35,17 @@ BASELINE_V1, RESULTS_V1 = (
     ROOT / "tests/samples/baseline-v1.json",
     ROOT / "tests/samples/results-v1.jsonl",
 )
+BASELINE_V2, RESULTS_V2 = (
+    ROOT / "tests/samples/baseline-v2.json",
+    ROOT / "tests/samples/results-v2.jsonl",
+)
 FILE = Path("file")
-READERS = {BASELINE_V1: read_baseline, RESULTS_V1: load_results}
+READERS = {
+    BASELINE_V1: read_baseline,
+    RESULTS_V1: load_results,
+    BASELINE_V2: read_baseline,
+    RESULTS_V2: load_results,
+}
 
 
 def holds(new, old):
@@ -67,6 +77,19 @@ def test_the_samples_of_version_1_open_whole():
     assert (list(new), holds(new, old)) == (list(old), True)
 
 
+def test_the_samples_of_version_2_open_whole():
+    for line in RESULTS_V2.read_text("utf-8").splitlines():
+        assert holds(json.loads(to_line(from_line(line))), json.loads(line))
+    write_baseline(read_baseline(BASELINE_V2), FILE)
+    assert holds(*(json.loads(path.read_text("utf-8")) for path in (FILE, BASELINE_V2)))
+    records, (crash, *_) = read_results(RESULTS_V2)
+    assert crash.failed
+    for kind in ("samples", "settled", "cached", "stopped", "advisory", "shown", "run"):
+        assert any(getattr(record, kind) for record in records), kind
+    check = compare(records, read_baseline(BASELINE_V2))
+    assert (check.compared, check.regressions, check.turned) == (len(read_baseline(FILE)), [], {})
+
+
 @pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\r\n\r\n", "\r"], ids=repr)
@@ -95,6 +118,7 @@ def test_the_plain_form():
         (b'{"version": 3, "cases": []}', "newer.*Upgrade"),
         (b'{"a": {"k": 1, "n": 1%s}}' % (b"0" * 400), r"a\.n.*100000"),
         (b'{\n<<<<<<< HEAD\n"a": {"k": 1, "n": 2}\n=======\n>>>>>>> b\n}', "conflict.*line 2"),
+        (BASELINE_V1.read_bytes().replace(b'"needed": 2', b'"needed": 4'), "needed=4"),
         (RESULTS_V1.read_bytes(), "is a results file, not a baseline"),
         (RESULTS_V1.read_bytes().splitlines()[0], "is a results file, not a baseline"),
     ],
@@ -248,12 +272,15 @@ def mutated(draw, text):
 @pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning")
 @given(st.data())
 def test_any_file_gives_a_value_or_our_error(data):
-    line = data.draw(st.sampled_from(RESULTS_V1.read_text("utf-8").splitlines()))
+    base, stored = data.draw(
+        st.sampled_from([(BASELINE_V1, RESULTS_V1), (BASELINE_V2, RESULTS_V2)])
+    )
+    line = data.draw(st.sampled_from(stored.read_text("utf-8").splitlines()))
     FILE.write_bytes(data.draw(st.binary() | mutated(line) | mutated(line)))
     with suppress(ConfigError):
         results = load_results(FILE)
         assert render_html(Summary(result.to_record() for result in results))
-        assert isinstance(check_regression(results, BASELINE_V1), list)
-    FILE.write_bytes(data.draw(st.binary() | mutated(BASELINE_V1.read_text("utf-8"))))
+        assert isinstance(check_regression(results, base), list)
+    FILE.write_bytes(data.draw(st.binary() | mutated(base.read_text("utf-8"))))
     with suppress(ConfigError):
-        assert isinstance(check_regression(load_results(RESULTS_V1), FILE), list)
+        assert isinstance(check_regression(load_results(stored), FILE), list)

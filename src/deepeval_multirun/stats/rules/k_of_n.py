@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from deepeval_multirun.core.checks import Given
 from deepeval_multirun.stats.rules.base import Outcome, Rule
 
 
@@ -20,11 +21,19 @@ def settled(passes: int, trials: int, needed: int, limit: int) -> Outcome | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fixed(Rule):
+class _KOfN(Rule):
+    needed: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Given("needed", self.needed).count(0, most=self.limit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fixed(_KOfN):
     """Takes every trial."""
 
     name: Literal["fixed"] = "fixed"
-    needed: int
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         return settled(passes, trials, self.needed, self.limit) if trials == self.limit else None
@@ -37,11 +46,10 @@ class Fixed(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Early(Rule):
+class Early(_KOfN):
     """Gives the verdict of `Fixed`, as soon as it is settled."""
 
     name: Literal["early"] = "early"
-    needed: int
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         return settled(passes, trials, self.needed, self.limit)
