@@ -36,10 +36,6 @@ def saved(suite):
     [
         ("def test_bad(): raise KeyError('app')", "1 test ended in an error: test_it.py::test_bad"),
         ("def test_bad(no_such_fixture): pass", "1 test ended in an error: test_it.py::test_bad"),
-        (
-            "def test_bad(): record(voted('x', [1], outcome=None, error='No.', stopped=True)); 1/0",
-            "the budget or the judge gave out on 1 case",
-        ),
     ],
 )
 def test_a_crash_is_in_every_report_and_nothing_is_saved(suite, test, why):
@@ -48,8 +44,26 @@ def test_a_crash_is_in_every_report_and_nothing_is_saved(suite, test, why):
     alert = "pytest failed in test_it.py::test_bad: "
     result.stdout.fnmatch_lines([f"{alert}*", f"The baseline was not saved, as {why}."])
     assert alert in read(suite, "r.md")
+    assert alert in read(suite, "r.html")
     (notice,) = read_results(suite.path / "r.jsonl")[1]
     assert (notice.test, notice.failed) == ("test_it.py::test_bad", True)
+    assert not (suite.path / "base.json").exists()
+
+
+def test_a_budget_that_ends_most_tests(suite, server, monkeypatch):
+    monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "32")
+    suite.makepyfile(
+        test_it=HEAD
+        + "@pytest.mark.parametrize('n', range(20))\n"
+        + "def test_it(n): multirun_assert_test(case(n), [geval()])"
+    )
+    suite.runpytest(SAVE).stdout.fnmatch_lines(
+        [
+            "Votes: 6 of 20 cases passed, 14 had no verdict*",
+            f"Spent: {server.requests} judge requests*",
+            "The baseline was not saved, as the budget or the judge gave out on 14 cases.",
+        ]
+    )
     assert not (suite.path / "base.json").exists()
 
 
@@ -92,7 +106,7 @@ def test_every_output_warns_that_nothing_was_compared(suite):
     suite.makepyfile(test_it=GOOD)
     for _ in ("no file", "no case in common"):
         printed = suite.runpytest(GATE, *REPORTS).stdout.str()
-        for text in (printed, read(suite, "r.md")):
+        for text in (printed, read(suite, "r.md"), read(suite, "r.html")):
             assert "nothing was compared" in text
             assert "No regression" not in text
         suite.makefile(".json", base='{"another": {"k": 1, "n": 1}}')
@@ -141,6 +155,40 @@ def test_a_renamed_test_takes_its_entry_along_and_one_left_out_keeps_its_own(sui
     suite.makepyfile(test_it=HEAD + "def test_c(): judge('q')\ndef test_b(): judge('q', False)")
     suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(["*(1 compared)"])
     assert saved(suite) == {"test_it.py::test_b::GEval": 0, "test_it.py::test_c::GEval": 5}
+
+
+def test_a_second_geval_does_not_hide_the_fall_of_the_first(suite):
+    def run(metrics, flag):
+        test = f"def test_it(): MultiRunEvaluator().evaluate([case()], [{metrics}])"
+        suite.makepyfile(test_it=HEAD + test)
+        return suite.runpytest(flag)
+
+    run("geval(SimulatedJudge(0.9))", SAVE)
+    result = run("geval(SimulatedJudge(), name='Tone'), geval(SimulatedJudge(0.1))", GATE)
+    result.stdout.fnmatch_lines(["*REGRESSION *::Correctness ?GEval?: 5/5 -> 0/5*", "New*Tone*"])
+
+
+def test_evaluate_app_names_the_one_case_that_broke(suite, monkeypatch):
+    suite.makepyfile(
+        test_it=HEAD
+        + """
+import uuid
+from tests.support.judges import SyncOnlyMetric
+
+def app(golden):
+    return f"{golden.input != os.environ.get('BROKEN')} {uuid.uuid4()}"
+
+def test_it():
+    metric = SyncOnlyMetric(lambda case: float(case.actual_output.startswith("True")))
+    MultiRunEvaluator().evaluate_app(app, [Golden(input=q, name=q) for q in "abc"], [metric])
+"""
+    )
+    suite.runpytest(SAVE)
+    assert suite.runpytest(GATE).ret == 0
+    monkeypatch.setenv("BROKEN", "b")
+    suite.runpytest(GATE).stdout.fnmatch_lines(
+        ["  b *0 of 5 outputs*FAILED", "1 regression*", "  REGRESSION b::*: 5/5 -> 0/5*"]
+    )
 
 
 def test_a_named_case_under_pytest_repeat(suite):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -77,6 +78,8 @@ def test_one_summary_and_the_same_files_with_and_without_xdist(suite):
         result.stdout.fnmatch_lines(["OTHER"])
         files = [(suite.path / "out" / name).read_text("utf-8") for name in names.values()]
         (suite.path / "out/base.json").unlink()
+        assert len({each.record.origin.id for each in load_results("out/r.jsonl")}) == 1
+        files[0] = re.sub(r'"origin": \{.*?\}', "", files[0])
         properties = ElementTree.parse(suite.path / "j.xml").iter("property")
         return (
             result,

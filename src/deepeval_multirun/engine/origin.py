@@ -19,7 +19,8 @@ _version = cache(version)
 
 
 def new_run_id() -> str:
-    return uuid.uuid4().hex[:12]
+    """The workers of one pytest-xdist run all get the same."""
+    return os.environ.get("PYTEST_XDIST_TESTRUNUID", uuid.uuid4().hex)[:12]
 
 
 def origin(run_id: str) -> Origin:

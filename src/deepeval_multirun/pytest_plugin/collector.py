@@ -77,8 +77,11 @@ class Collector:
         return running(RunningTest(stable_id(item), receive, resampled))
 
     def add(self, item: pytest.Item, record: Record, run: int | None = None) -> None:
+        from deepeval_multirun.engine.origin import origin
+        from deepeval_multirun.engine.run import current_run
         from deepeval_multirun.pytest_plugin.identity import question_of, tied
 
+        record = replace(record, origin=record.origin or origin(current_run().id))
         if record.kind == "reruns":
             record = replace(record, case=question_of(parameters(item), self._of_this_test))
         record = tied(record, stable_id(item), run, _repeat(item), self._keys_of_this_test)

@@ -78,6 +78,6 @@ def _test(node_id: str) -> str:
 
 def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
     if crash := getattr(report.longrepr, "reprcrash", None):
-        return str(crash.message).partition("\n")[0]
+        return str(crash.message).partition("\n")[0].removeprefix("deepeval_multirun.errors.")
     lines = report.longreprtext.splitlines() or ["It failed."]
     return next((line[1:] for line in lines if line.startswith("E ")), lines[-1])
