@@ -45,6 +45,14 @@ NATIVE_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_au
 """Where a metric keeps a judge, and the flag that says whether its replies come with a cost."""
 GATEWAY_RETRY = "_retry"
 """OpenRouter, Portkey and LiteLLM keep DeepEval's retries on the instance, under this name."""
+PRIVATE_SETTINGS = ("_max_tokens", "_thinking", "_temperature_configured")
+"""What Anthropic's and Gemini's models send with each request, but keep under a private name."""
+BEDROCK_CLIENT = "_get_client"
+"""The async context manager that gives each of Bedrock's requests its client."""
+LITELLM_MODULE, LITELLM_COST = "_litellm", "_response_cost"
+"""The method that gives LiteLLM's model its SDK in newer releases, and one that sees each reply."""
+NO_LOG_PROBS = "LogProbsUnsupportedError"
+"""Newer releases raise it; with a cause, if it took a request to find out."""
 
 _MEDIA = re.compile(r"(?<=\[DEEPEVAL:)(IMAGE|PDF):(\w+)")
 _A_WEEK = 7 * 24 * 3600.0

@@ -14,7 +14,7 @@ from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import prices
 from deepeval_multirun.adapter.judges import Judge
-from deepeval_multirun.adapter.providers import single_try
+from deepeval_multirun.adapter.providers import a_single_try, single_try, was_not_sent
 from deepeval_multirun.adapter.replay import Hit, Replay, Request
 from deepeval_multirun.adapter.replies import PROBES
 from deepeval_multirun.engine.concurrency import cancel_and_drain, off_loop
@@ -90,7 +90,7 @@ class Requests:
         while True:
             self._admit_blocking()
             try:
-                return self._received(key, request, single_try(request)())
+                return self._received(key, request, single_try(request, self._admit_blocking))
             except Exception as error:
                 if (wait := retries.wait_after(error)) is None:
                     self._failed(key, request, error)
@@ -108,7 +108,7 @@ class Requests:
         while True:
             await self._admit()
             try:
-                return self._received(key, request, await single_try(request)())
+                return self._received(key, request, await a_single_try(request, self._admit))
             except Exception as error:
                 if (wait := retries.wait_after(error)) is None:
                     self._failed(key, request, error)
@@ -142,9 +142,9 @@ class Requests:
 
     def _failed(self, key: str | None, request: Request, error: Exception) -> None:
         self.failure = error
-        if isinstance(error, NotImplementedError):  # Nothing was sent, so the next goes free.
+        if was_not_sent(error):  # So the next goes free.
             self.prepaid = True
-        elif self._replay and key and isinstance(error, tuple(PROBES.values())):
+        if self._replay and key and isinstance(error, tuple(PROBES.values())):
             self._replay.note(key, request, error, None)
 
     def _open_limits(self) -> JudgeLimits:

@@ -53,13 +53,20 @@ _FATAL_WORDS = re.compile(
     "|Unable to locate credentials|PerDayPerProject"
 )
 _INPUT_WORDS = re.compile(
-    r"context.(length|window)|too long|maximum number of tokens|content.(filter|policy)|flagged",
+    r"context.(length|window)|too long|maximum number of tokens|content.(filter|policy)"
+    r"|(input|prompt) was flagged|flagged_input",
     re.IGNORECASE,
 )
+# Gemini's google.rpc.RetryInfo, in the body that its SDK and LiteLLM both quote.
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 
 
 class UnusableReplyError(Exception):
     """The judge answered, but with nothing that can be counted. Worth asking again."""
+
+
+class RefusalError(Exception):
+    """The judge, or its provider's filter, declined this input."""
 
 
 class Fault(Enum):
@@ -74,11 +81,13 @@ def classify(error: BaseException) -> Fault:
     for link in causes(error):
         status, message = _status(link), str(link)
         names = {cls.__name__ for cls in type(link).__mro__}
+        if isinstance(link, RefusalError) or (status == 403 and is_about_the_input(link)):
+            return Fault.PERMANENT
         if status in (401, 402, 403, 404) or (retry_after(link) or 0) > LONGEST_PAUSE_SECONDS:
             return Fault.FATAL
         if not status and (names & _TRANSIENT_CLASSES or "invalid JSON" in message):
             return Fault.TRANSIENT
-        if _FATAL_WORDS.search(f"{_code(link)} {message}"):
+        if _FATAL_WORDS.search(_words(link)):
             return Fault.FATAL
         if status:
             return (
@@ -90,6 +99,8 @@ def classify(error: BaseException) -> Fault:
 def retry_after(error: BaseException) -> float | None:
     """The seconds for which the provider asked us to wait."""
     for link in causes(error):
+        if _status(link) and (delay := _RETRY_DELAY.search(str(link))):
+            return float(delay[1])
         response = getattr(link, "response", None)
         headers = _aws_metadata(link).get("HTTPHeaders") or getattr(response, "headers", None)
         if not isinstance(headers := headers or getattr(link, "headers", None), Mapping):
@@ -111,11 +122,18 @@ def real_cause(error: BaseException) -> BaseException:
 
 def is_about_the_input(error: BaseException) -> bool:
     """Such as a prompt that is too long. It says nothing of whether the judge is well."""
-    return any(_INPUT_WORDS.search(f"{_code(link)} {link}") for link in causes(error))
+    return _is_refusal(error) or bool(_INPUT_WORDS.search(_words(error)))
+
+
+def may_be_about_a_parameter(error: BaseException) -> bool:
+    """The same prompt may pass without its schema, or without log-probabilities."""
+    known = is_about_the_input(error) or _FATAL_WORDS.search(_words(error))
+    return _status(error) in (400, 404, 422) and not known
 
 
 def is_from_provider(error: BaseException) -> bool:
-    return classify(error) is not Fault.PERMANENT or any(map(_status, causes(error)))
+    answered = _is_refusal(error) or any(map(_status, causes(error)))
+    return answered or classify(error) is not Fault.PERMANENT
 
 
 def describe(error: BaseException, redact: Callable[[str], str]) -> str:
@@ -141,6 +159,8 @@ class Loss:
         # An SDK's frames tell the user nothing, and pytest would print their arguments.
         traceback = None if is_from_provider(cause) else _past_plumbing(cause.__traceback__)
         cause.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in cause.args)
+        texts = {name: each for name, each in vars(cause).items() if type(each) is str}
+        vars(cause).update({name: redact(text) for name, text in texts.items()})  # For `__str__`.
         cause.__cause__, cause.__traceback__ = None, traceback
         if fault is Fault.FATAL:
             raise JudgeUnavailableError(
@@ -169,7 +189,17 @@ def causes(error: BaseException) -> Iterator[BaseException]:
             link = link.last_attempt.exception()
         else:
             yield link
-            link = link.__cause__
+            # LiteLLM's errors drop the provider's code and headers, and name no cause.
+            rewrapped = type(link).__module__.startswith("litellm.")
+            link = link.__cause__ or (link.__context__ if rewrapped else None)
+
+
+def _is_refusal(error: BaseException) -> bool:
+    return any(isinstance(link, RefusalError) for link in causes(error))
+
+
+def _words(error: BaseException) -> str:
+    return " ".join(f"{_code(link)} {link} {getattr(link, 'body', '')}" for link in causes(error))
 
 
 def _code(error: BaseException) -> str:

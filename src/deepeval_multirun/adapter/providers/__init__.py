@@ -1,0 +1,54 @@
+"""Makes one call of a judge one request: a second try of its own would pass none of our limits."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from deepeval_multirun.adapter import is_deepevals
+from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.internals import NO_LOG_PROBS
+from deepeval_multirun.adapter.providers.switches import for_one_try
+from deepeval_multirun.adapter.providers.watch import Escape, Watch
+from deepeval_multirun.adapter.replay import Request
+
+__tracebackhide__ = True
+
+
+def single_try(request: Request, admit: Callable[[], None]) -> Any:
+    """`admit` is asked before a fallback, such as the same prompt without its schema."""
+    with _method(request, Watch(admit)) as method:
+        return method(*request.args, **request.kwargs)
+
+
+async def a_single_try(request: Request, admit: Callable[[], Awaitable[None]]) -> Any:
+    with _method(request, Watch(admit)) as method:
+        return await method(*request.args, **request.kwargs)
+
+
+def was_not_sent(error: Exception) -> bool:
+    """The model, or LiteLLM, knew without asking that this could not be done."""
+    knew = type(error.__cause__ or error).__name__ in (NO_LOG_PROBS, "UnsupportedParamsError")
+    return knew or isinstance(error, NotImplementedError)
+
+
+@contextmanager
+def _method(request: Request, watch: Watch) -> Iterator[Callable[..., Any]]:
+    """A user's own method is left as it is. DeepEval's runs on a copy of the model."""
+    model = request.judge.model
+    if not is_deepevals(method := getattr(model, request.method)):
+        yield method
+        return
+    twin = shallow_copy(model)
+    vars(twin).update(for_one_try(twin, request.method, watch))
+    before = dict(vars(twin))
+    try:
+        yield getattr(twin, request.method)
+    except Escape as escape:
+        fault = escape.fault
+    else:
+        return
+    finally:  # What the model learned, such as that its provider takes no schema.
+        vars(model).update({k: v for k, v in vars(twin).items() if before.get(k, twin) is not v})
+    raise fault

@@ -1,0 +1,58 @@
+"""Finds a refusal or an error in a reply with status 200, which DeepEval would call bad JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from deepeval_multirun.engine.faults import RefusalError
+
+__tracebackhide__ = True
+
+T = TypeVar("T")
+
+_REFUSED = {
+    "content_filter",  # OpenAI, and the gateways
+    "refusal",  # Anthropic
+    *("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII"),  # Gemini
+    *("content_filtered", "guardrail_intervened"),  # Bedrock
+}
+
+
+class UpstreamError(Exception):
+    """A gateway had sent its 200 when the provider behind it failed."""
+
+    def __init__(self, error: object) -> None:
+        code = _at(error, "code")
+        self.status_code = code if isinstance(code, int) and 400 <= code < 600 else 502
+        super().__init__(f"Error code: {self.status_code}, in a reply with status 200 - {error}")
+
+
+def raise_for_body(reply: T) -> T:
+    choice = _at(reply, "choices", 0)
+    if error := _at(reply, "error") or _at(choice, "error"):
+        raise UpstreamError(error)
+    stop = (
+        _at(choice, "finish_reason")
+        or _at(reply, "stop_reason")
+        or _at(reply, "candidates", 0, "finish_reason", "value")
+        or _at(reply, "stopReason")
+    )
+    if why := (
+        _at(choice, "message", "refusal")
+        or _at(choice, "message", "provider_specific_fields", "refusal")  # LiteLLM
+        or _at(reply, "prompt_feedback", "block_reason", "value")
+        or (stop in _REFUSED and stop)
+    ):
+        raise RefusalError(f"the judge refused to answer ({why})")
+    return reply
+
+
+def _at(value: Any, *path: str | int) -> Any:
+    """None where the path leads nowhere."""
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if isinstance(value, list) and value else None
+        else:
+            value = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
+    return value
