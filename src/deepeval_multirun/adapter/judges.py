@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
 from deepeval_multirun.adapter.describe import SECRET_NAME, Description
-from deepeval_multirun.adapter.internals import initialize_model, is_native_model
+from deepeval_multirun.adapter.internals import PRIVATE_SETTINGS, initialize_model, is_native_model
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.engine.settings import Settings
@@ -62,7 +62,8 @@ class Judge:
         vars(model).pop("model_data", None)  # Prices and abilities, from a table that all share.
         if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
             vars(model).pop("model", None)  # A client, made from the other attributes.
-        described = Description([model, self.name, _endpoints()], entries=_METHODS)
+        private = [vars(model).get(name) for name in PRIVATE_SETTINGS]
+        described = Description([model, private, self.name, _endpoints()], entries=_METHODS)
         return described.key() if described.complete else None
 
     def stand_in(self, methods: Mapping[str, object]) -> DeepEvalBaseLLM:
