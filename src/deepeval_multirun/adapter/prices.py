@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterable
 
-from deepeval_multirun.adapter import Metric
+from deepeval.models import LocalModel, OllamaModel
+
+from deepeval_multirun.adapter import Metric, is_deepevals
 from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.engine.settings import Settings
@@ -13,13 +16,18 @@ from deepeval_multirun.errors import ConfigError
 
 __tracebackhide__ = True
 
+_INPUT, _OUTPUT = "cost_per_input_token", "cost_per_output_token"
+
 
 def of_reply(judge: Judge, reply: object) -> float | None:
-    """DeepEval reports 0 for some models whose price it does not know."""
+    """DeepEval reports no cost for a price of 0, and a bare 0 for some that it does not know."""
+    if _listed_prices(judge) == (0, 0):
+        return 0.0
     if not (isinstance(reply, tuple) and len(reply) == 2):
         return None
     cost = _number(getattr(reply[1], "value", reply[1]))
-    return None if cost == 0 and _listed_prices(judge) != (0, 0) else cost
+    stated = hasattr(reply[1], "value") or not judge.native
+    return cost if cost or stated else None
 
 
 def of_metric(metric: Metric) -> float | None:
@@ -30,13 +38,14 @@ def of_metric(metric: Metric) -> float | None:
 def check_before(metric: UsersMetric, judges: Iterable[Judge], settings: Settings) -> None:
     """Refuse what is plain before any request: a custom judge, or one with no listed price."""
     for judge in judges if metric.built_in else ():
-        if not judge.native or None in (_listed_prices(judge) or ()):
+        listed = _listed_prices(judge)
+        if not judge.native or (listed and listed != (0, 0) and not all(listed)):
             raise unknown_price(metric, judge, settings)
 
 
 def unknown_price(metric: UsersMetric, judge: Judge | None, settings: Settings) -> ConfigError:
     if judge and judge.native:
-        fix = "Give the model its cost_per_input_token and cost_per_output_token, or use"
+        fix = _how_to_price(judge)
     elif metric.built_in:
         fix = "DeepEval knows no price for a model of your own, so use"
     else:
@@ -48,7 +57,24 @@ def unknown_price(metric: UsersMetric, judge: Judge | None, settings: Settings) 
     )
 
 
+def _how_to_price(judge: Judge) -> str:
+    cls = next(filter(is_deepevals, type(judge.model).__mro__))
+    prices = f"{_INPUT} and {_OUTPUT} (both 0 if it is free, else neither)"
+    if _INPUT in inspect.signature(cls).parameters:
+        return f"Give the model its {prices}, or use"
+    if hasattr(cls, _INPUT):
+        return f"Set the model's attributes {prices}, or use"
+    if issubclass(cls, LocalModel):
+        return f"Reach it through OpenAIModel, with its base_url, {prices}, or use"
+    return f"{cls.__name__} takes no price in this release of DeepEval, so use"
+
+
 def _listed_prices(judge: Judge) -> tuple[float | None, float | None] | None:
+    """None for a gateway, whose replies may state their cost."""
+    if isinstance(judge.model, OllamaModel):
+        return 0, 0
+    if isinstance(judge.model, LocalModel):  # Any OpenAI-compatible endpoint, paid ones too.
+        return None, None
     listed = vars(judge.model).get("model_data")
     return None if listed is None else (listed.input_price, listed.output_price)
 
