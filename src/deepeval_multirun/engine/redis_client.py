@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from deepeval_multirun.errors import ConfigError, MultiRunError
@@ -24,14 +24,14 @@ class Redis:
             raise ConfigError(
                 f"{setting} needs the redis package: run `pip install redis`."
             ) from None
+        patience: dict[str, Any] = {
+            "socket_timeout": _TIMEOUT_SECONDS,
+            "socket_connect_timeout": _TIMEOUT_SECONDS,
+            "retry": Retry(ConstantBackoff(0.5), retries=3),
+        }
         try:
-            pool = redis.ConnectionPool.from_url(
-                url,
-                socket_timeout=_TIMEOUT_SECONDS,
-                socket_connect_timeout=_TIMEOUT_SECONDS,
-                retry=Retry(ConstantBackoff(0.5), retries=3),
-                retry_on_error=[redis.ConnectionError, redis.TimeoutError],
-            )
+            passing = [redis.ConnectionError, redis.TimeoutError]
+            pool = redis.ConnectionPool.from_url(url, retry_on_error=passing, **patience)
         except ValueError:
             raise ConfigError(
                 f"{setting} is malformed: give redis://:password@host:6379/0, with any special "
@@ -43,6 +43,9 @@ class Redis:
         self.client: Any = redis.Redis(connection_pool=pool)
         with self.named_faults(ConfigError):
             self.client.ping()
+            with suppress(redis.ResponseError):  # An account may be denied INFO.
+                if self.client.info("cluster").get("cluster_enabled"):
+                    self.client = redis.RedisCluster.from_url(url, **patience)
 
     @contextmanager
     def named_faults(self, failure: type[MultiRunError]) -> Iterator[None]:
