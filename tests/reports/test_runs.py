@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from deepeval_multirun.cli import app
 from tests.analysis.simulated import saved_runs, scored
-from tests.support.programs import program
 from tests.support.records import counted, voted
 
 HOSTILE = "</pre><img src=x onerror=\"document.title='hacked'\">{{ 7*7 }}|@team\x1b[31m"
@@ -27,27 +26,13 @@ def _files():
     saved_runs(run(0.9, text="Yes."), run(0.2, text="No."), run(0.8, text="No."))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
-def page_of(browser):
-    context, problems = browser.new_context(offline=True), []
-
+def page_of(visit):
     def page_of(line):
         command(f"{line} -o page.html")
-        page = context.new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.goto(Path("page.html").resolve().as_uri())
-        return page
+        return visit("page.html")
 
-    yield page_of
-    context.close()
-    assert problems == []
+    return page_of
 
 
 def test_diff_exits_with_1_only_if_worse():
@@ -90,6 +75,12 @@ def test_history_in_the_terminal():
     ]
     assert ["Case", "Passed", "Flips", "Judge", "New", "output"] in lines
     assert ["case", "0:", "GEval", "2", "of", "3", "2", "1", "1"] in lines
+
+
+def test_an_unnamed_case_is_shown_with_its_question():
+    saved_runs(*([voted("case-3f2a", [s], question="Refunds?", named=False)] for s in (1, 0)))
+    assert "case-3f2a  Refunds?" in command("diff run0.jsonl run1.jsonl").output
+    assert '"Refunds?"' in command("history run0.jsonl run1.jsonl").output
 
 
 @pytest.mark.parametrize(

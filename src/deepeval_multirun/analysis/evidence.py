@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from deepeval_multirun.records import Record, Series, Trial
-from deepeval_multirun.stats.rules import Early, Outcome
+from deepeval_multirun.stats.rules import AnyRule, Early, Outcome
 
 MetricKey = tuple[str, str]
 
@@ -106,7 +106,8 @@ def votes_in_reruns(records: Sequence[Record]) -> list[Record]:
     output. Only fair runs are kept. `run` stays set, since the test's own record is the case."""
     # Another plugin's retries follow only a failure, so none of those is fair.
     fair = {r.test: 0 for r in records if not r.run}
-    fair |= {r.test: len(fair_trials(r.series[0])) for r in records if r.kind == "reruns"}
+    tests = {r.test: r.series[0] for r in records if r.kind == "reruns"}
+    fair |= {test: len(fair_trials(runs)) for test, runs in tests.items()}
     outputs: defaultdict[tuple[str | None, str], list[Record]] = defaultdict(list)
     for record in records:
         if (
@@ -115,10 +116,11 @@ def votes_in_reruns(records: Sequence[Record]) -> list[Record]:
             and record.run <= fair.get(record.test, record.run)
         ):
             outputs[record.test, _RUN.sub("", record.id)].append(record)
-    return [_sampled(case_id, runs) for (_, case_id), runs in outputs.items()]
+    rules = {test: runs.rule for test, runs in tests.items()}
+    return [_sampled(id, runs, rules.get(test)) for (test, id), runs in outputs.items()]
 
 
-def _sampled(case_id: str, runs: Sequence[Record]) -> Record:
+def _sampled(case_id: str, runs: Sequence[Record], rule: AnyRule | None) -> Record:
     outputs = tuple(output for run in runs for output in run.voted_outputs)
     by_name: defaultdict[str, list[Series]] = defaultdict(list)
     for output in outputs:
@@ -130,22 +132,22 @@ def _sampled(case_id: str, runs: Sequence[Record]) -> Record:
         outcome=_any_verdict(run.outcome for run in runs),
         fingerprint=None,
         samples=outputs,
-        series=tuple(map(_over_outputs, by_name.values())),
+        series=tuple(_over_outputs(voted, rule) for voted in by_name.values()),
     )
 
 
-def _over_outputs(voted: Sequence[Series]) -> Series:
+def _over_outputs(voted: Sequence[Series], rule: AnyRule | None) -> Series:
     trials = tuple(Trial(passed(each.outcome), each.mean_score) for each in voted)
     return replace(
         voted[0],
         outcome=_any_verdict(each.outcome for each in voted),
         k=sum(trial.passed is True for trial in trials),
         n=sum(trial.passed is not None for trial in trials),
-        rule=None,
+        rule=rule,
         trials=trials,
     )
 
 
 def _any_verdict(outcomes: Iterable[Outcome | None]) -> Outcome | None:
-    """No rule decided these outputs together, so all that can be said is that some were judged."""
+    """The rule decided the test and not this case, so all that is known is that it was judged."""
     return Outcome.INCONCLUSIVE if any(outcomes) else None

@@ -30,6 +30,8 @@ class Sighting:
 
     identity: Identity
     metric: str
+    question: str
+    """The start of its input, where its id is no name that a person chose."""
     passed: bool
     outputs: int | None
     """A hash of what was judged; None if that was not recorded."""
@@ -125,10 +127,13 @@ def _sightings(cases: Sequence[Record]) -> Iterator[Sighting]:
     for record in cases:
         prints = [output.fingerprint or "" for output in record.voted_outputs]
         outputs = hash(tuple(sorted(prints))) if prints and all(prints) else None
+        question = "" if record.named else (record.input or "")[:200]
         for series in record.series:
             if (verdict := passed(series.outcome)) is not None:
                 identity = Identity.of(record, series)
-                yield Sighting(identity, series.label, verdict, outputs, _setup(record, series))
+                yield Sighting(
+                    identity, series.label, question, verdict, outputs, _setup(record, series)
+                )
 
 
 def _setup(record: Record, series: Series) -> int:

@@ -31,7 +31,9 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
         yield Line()
         yield Line(f"{_moved_title(comparison, len(moved))}:")
         for case in moved:
-            yield Line(f"  {terminal.safe(case.after.id)}")
+            yield Line(
+                f"  {terminal.safe(case.after.id)}  {terminal.safe(case.after.input or '', 80)}".rstrip()
+            )
             yield Line(f"    {terminal.safe(_summary(comparison, case))}")
 
 
@@ -42,9 +44,12 @@ def render_markdown(comparison: Comparison) -> str:
     lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
     figures = [[code(_name(effect)), *_cells(effect)] for effect in _shown(comparison)]
     lines += markdown._table("Figures", _columns(comparison), figures, _MOST_IN_MARKDOWN)
-    cases = [[code(case.after.id), code(_summary(comparison, case))] for case in comparison.moved]
+    cases = [
+        [code(case.after.id), code(case.after.input or ""), code(_summary(comparison, case))]
+        for case in comparison.moved
+    ]
     lines += markdown._table(
-        "Cases that moved", ["Case", "Before and after"], cases, _MOST_IN_MARKDOWN
+        "Cases that moved", ["Case", "Input", "Before and after"], cases, _MOST_IN_MARKDOWN
     )
     return "\n".join(lines) + "\n"
 

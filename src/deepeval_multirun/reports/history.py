@@ -30,7 +30,11 @@ def terminal_lines(history: History, terminal: Terminal) -> Iterator[Line]:
         head = Row(["Case", "Passed", "Flips", *(_CAUSES[cause][0] for cause in causes)])
         yield Line()
         yield Line(f"{_flips_title(history, len(tracks))}:")
-        rows = [Row([_name(track), *_counts(track, causes)]) for track in tracks]
+        rows = []
+        for track in tracks:
+            rows.append(Row([_name(track), *(counts := _counts(track, causes))]))
+            if question := track.last.question:
+                rows.append(Row([f'"{question}"', *[""] * len(counts)]))
         yield from terminal._table([head, None, *rows])
         yield from (Line("{}: {}.".format(*_CAUSES[cause])) for cause in causes)
 
@@ -84,10 +88,10 @@ def _when(run: Run) -> str:
 
 
 def _cost(run: Run) -> str:
-    cost = run.totals["total_cost"]
-    if cost is None and not run.totals["total_requests"]:
-        return dollars(0.0)
-    return (">" if cost and run.totals["unpriced_requests"] else "") + dollars(cost)
+    cost = run.totals["total_cost"] or 0.0
+    if not run.totals["unpriced_requests"]:
+        return dollars(cost)
+    return f">{dollars(cost)}" if cost else dollars(None)
 
 
 def _flips_title(history: History, shown: int) -> str:

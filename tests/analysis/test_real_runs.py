@@ -1,0 +1,68 @@
+"""The analyses on what `evaluate_app` really records, with real GEval and a simulated judge."""
+
+import itertools
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from deepeval.dataset import Golden
+
+from deepeval_multirun import MultiRunEvaluator, ResultsAnalyzer, compare_results, to_rows
+from deepeval_multirun.analysis.history import read_history
+from deepeval_multirun.reports.history import render_html
+from tests.support.judges import SimulatedJudge, geval
+
+GOLDENS = [Golden(input=f"question-{number}?") for number in range(8)]
+
+
+class ReadingJudge(SimulatedJudge):
+    def _request(self, prompt, schema):
+        self.scores = iter([0.2 if "wrong-answer" in prompt else 0.9])
+        return super()._request(prompt, schema)
+
+
+def evaluate(*answers, goldens=GOLDENS, judge=None, **options):
+    """Each golden gets the answers in turn. An exception among them is raised."""
+    turns = defaultdict(lambda: itertools.cycle(answers))
+
+    async def app(golden):
+        if isinstance(answer := next(turns[golden.input]), Exception):
+            raise answer
+        return answer
+
+    evaluator = MultiRunEvaluator(num_runs=2, enable_logging=False)
+    metrics = [geval(judge or ReadingJudge())]
+    return evaluator.evaluate_app(app, goldens, metrics, samples=len(answers), **options)
+
+
+def test_from_goldens_to_a_verdict_on_an_edited_dataset():
+    before = evaluate("right", "right", "right", "wrong-answer")
+    edited = [Golden(input="new?"), *reversed(GOLDENS)]
+    after = evaluate("right", "wrong-answer", "wrong-answer", "wrong-answer", goldens=edited)
+    found = compare_results(before, after)
+    assert (found.verdict, found.change, found.cases, found.unpaired) == ("WORSE", -0.5, 8, 1)
+    assert found.by_metric["GEval"].score_change == pytest.approx(-0.35)
+    assert [note.split(":")[0] for note in found.notes] == ["Left out, as only in the run after"]
+
+    assert ResultsAnalyzer.pass_hat_k(before, 2) == 0.5
+    shares = {"cases": 0, "application": 1, "judge": 0}
+    assert ResultsAnalyzer.split_noise(before) == {"GEval": shares}
+    for level in ("case", "metric", "vote"):
+        assert sum(row["requests"] for row in to_rows(before, level)) == 8 * 2 * 2
+
+
+def test_a_crash_is_no_failure_and_is_said():
+    found = compare_results(evaluate("right", "right"), evaluate("right", KeyError("gone")))
+    assert (found.verdict, found.change, found.cases) == ("INCONCLUSIVE", 0, 8)
+    (note,) = found.notes
+    assert note.startswith("Errors left outputs unjudged in the run after, in 8 cases")
+
+
+def test_history_tells_the_judges_flips_from_the_applications():
+    paths = [Path(f"{name}.jsonl") for name in "cba"]
+    for path, (answer, score) in zip(paths, [("x", 0.9), ("x", 0.1), ("y", 0.9)], strict=True):
+        evaluate(answer, answer, judge=SimulatedJudge(score), results_path=path)
+    history = read_history(sorted(paths))
+    assert [run.path for run in history.runs] == paths
+    assert [track.flips for track in history.flipping] == [{"judge": 1, "output": 1}] * 8
+    assert render_html(history).count("<td>unknown</td>") == 3  # This judge has no price.
