@@ -12,6 +12,7 @@ SCRIPTS = {
     "environment_config.py": "ENABLE_MULTIRUN is off",
     "complete_demo.py": "AssertionError: Correctness [GEval] failed: 2 of 5 votes",
     "regression_gate.py": "Nothing changed: no regression\nOne case broke: question 7",
+    "compare_prompts.py": "The new prompt is BETTER.",
 }
 
 
