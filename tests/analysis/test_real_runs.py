@@ -7,7 +7,13 @@ from pathlib import Path
 import pytest
 from deepeval.dataset import Golden
 
-from deepeval_multirun import MultiRunEvaluator, ResultsAnalyzer, compare_results, to_rows
+from deepeval_multirun import (
+    ConfigError,
+    MultiRunEvaluator,
+    ResultsAnalyzer,
+    compare_results,
+    to_rows,
+)
 from deepeval_multirun.analysis.history import read_history
 from deepeval_multirun.reports.history import render_html
 from tests.support.judges import SimulatedJudge, geval
@@ -66,3 +72,14 @@ def test_history_tells_the_judges_flips_from_the_applications():
     assert [run.path for run in history.runs] == paths
     assert [track.flips for track in history.flipping] == [{"judge": 1, "output": 1}] * 8
     assert render_html(history).count("<td>unknown</td>") == 3  # This judge has no price.
+
+
+@pytest.mark.parametrize(
+    ("answer", "options", "complaint"),
+    [({"text": "x"}, {}, r"returned \{'text': 'x'\}"), ("x", {"min_passes": 3}, "samples=2")],
+)
+def test_bad_input_is_refused_before_the_judge_is_asked(answer, options, complaint):
+    judge = SimulatedJudge()
+    with pytest.raises(ConfigError, match=complaint):
+        evaluate(answer, answer, judge=judge, **options)
+    assert judge.calls == 0

@@ -31,9 +31,8 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
         yield Line()
         yield Line(f"{_moved_title(comparison, len(moved))}:")
         for case in moved:
-            yield Line(
-                f"  {terminal.safe(case.after.id)}  {terminal.safe(case.after.input or '', 80)}".rstrip()
-            )
+            question = terminal.safe(case.after.input or "", 80)
+            yield Line(f"  {terminal.safe(case.after.id)}  {question}".rstrip())
             yield Line(f"    {terminal.safe(_summary(comparison, case))}")
 
 
