@@ -66,7 +66,12 @@ def shared(name):
         return list(csv.DictReader(file))
 
 
-REAL_RATES = [int(row["gpt-4-0613"]) / 10 for row in shared("application-passes.csv")]
+REAL_RATES = [
+    int(passes) / 10
+    for row in shared("application-passes.csv")
+    for column, passes in row.items()
+    if column != "input"
+]
 REAL_JUDGE = [
     float(row["pass_probability"])
     for row in shared("judge-noise.csv")
