@@ -1,4 +1,4 @@
-"""Errors of SDKs that are not installed here are rebuilt in the shape that their source gives."""
+"""Errors rebuilt in the shape that each SDK's source gives. tests/providers has the real ones."""
 
 import time
 from email.utils import formatdate
@@ -8,7 +8,7 @@ import grpc
 import pytest
 import tenacity
 
-from deepeval_multirun.engine.faults import Fault, classify, describe, retry_after
+from deepeval_multirun.engine.faults import Fault, RefusalError, classify, describe, retry_after
 
 
 def shaped(*bases, message="", **attributes):
@@ -63,6 +63,11 @@ def http(status, **headers):
             shaped("RateLimitError", status_code=429, error_code="enforced_spend_limit_reached"),
             Fault.FATAL,
         ),
+        (gemini(429, "[{'retryDelay': '20s'}]"), Fault.TRANSIENT),
+        (gemini(429, "[{'retryDelay': '40000s'}]"), Fault.FATAL),
+        (shaped("APIError", status_code=403, message="Your input was flagged"), Fault.PERMANENT),
+        (shaped("APIError", status_code=403, message="Your account was flagged"), Fault.FATAL),
+        (RefusalError("I cannot help with this invalid JSON"), Fault.PERMANENT),
         (http(502), Fault.TRANSIENT),
         (http(429, **{"Retry-After": "86400"}), Fault.FATAL),
         (ValueError("Evaluation LLM outputted an invalid JSON."), Fault.TRANSIENT),

@@ -5,24 +5,27 @@ import traceback
 import pytest
 
 from deepeval_multirun import EvaluationError, JudgeUnavailableError, MultiRunEvaluator
+from deepeval_multirun.engine.ledger import Ledger
 from tests.providers.simulated import KEY, KINDS, REFUSE, Error, judge
 from tests.providers.votes import two_step, votes_of
 from tests.support.judges import cases, geval
 
 pytestmark = pytest.mark.providers
 
-WAIT = 0.4
+WAIT = 20
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "ollama"])
-def test_the_wait_that_a_provider_asks_for_is_honoured(kind, async_mode, provider):
+def test_the_wait_that_a_provider_asks_for_is_honoured(kind, async_mode, provider, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(Ledger, "pause", lambda self, seconds, account: pauses.append(seconds))
     info = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{WAIT}s"}
     busy = Error(429, headers={"Retry-After": str(WAIT)})
     if kind == "gemini":
         busy = Error(429, fields={"status": "RESOURCE_EXHAUSTED", "details": [info]})
     provider.fault = lambda number: busy if number == 1 else None
     votes_of(two_step(judge(kind, provider), async_mode))
-    assert provider.arrivals[1] - provider.arrivals[0] >= WAIT
+    assert pauses == [WAIT]
 
 
 def test_a_wrong_key_ends_the_batch_and_is_not_printed(kind, async_mode, provider):

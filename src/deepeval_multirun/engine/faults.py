@@ -189,9 +189,13 @@ def causes(error: BaseException) -> Iterator[BaseException]:
             link = link.last_attempt.exception()
         else:
             yield link
-            # LiteLLM's errors drop the provider's code and headers, and name no cause.
-            rewrapped = type(link).__module__.startswith("litellm.")
-            link = link.__cause__ or (link.__context__ if rewrapped else None)
+            link = cause_of(link)
+
+
+def cause_of(error: BaseException) -> BaseException | None:
+    """LiteLLM's errors name none, and drop the code and the headers of the one they replace."""
+    replaces = type(error).__module__.startswith("litellm.")
+    return error.__cause__ or (error.__context__ if replaces else None)
 
 
 def _is_refusal(error: BaseException) -> bool:

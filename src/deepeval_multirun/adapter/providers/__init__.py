@@ -12,6 +12,7 @@ from deepeval_multirun.adapter.internals import NO_LOG_PROBS
 from deepeval_multirun.adapter.providers.switches import for_one_try
 from deepeval_multirun.adapter.providers.watch import Escape, Watch
 from deepeval_multirun.adapter.replay import Request
+from deepeval_multirun.engine.faults import cause_of
 
 __tracebackhide__ = True
 
@@ -46,9 +47,6 @@ def _method(request: Request, watch: Watch) -> Iterator[Callable[..., Any]]:
     try:
         yield getattr(twin, request.method)
     except Escape as escape:
-        fault = escape.fault
-    else:
-        return
+        raise escape.fault from cause_of(escape.fault)
     finally:  # What the model learned, such as that its provider takes no schema.
         vars(model).update({k: v for k, v in vars(twin).items() if before.get(k, twin) is not v})
-    raise fault
