@@ -2,8 +2,9 @@ import pytest
 
 from deepeval_multirun import ConfigError, MultiRunEvaluator
 from tests.providers.simulated import COST, KINDS, PRICES, judge, priced
-from tests.providers.votes import votes_of
+from tests.providers.votes import newer_than, votes_of
 from tests.support.judges import SimulatedJudge, case, geval
+from tests.support.server import REQUEST_COST
 
 pytestmark = pytest.mark.providers
 
@@ -30,6 +31,12 @@ def test_one_price_of_0_is_refused_at_once_as_deepeval_then_reports_no_cost(prov
     with pytest.raises(ConfigError, match="both 0 if it is free, else neither"):
         votes_of(geval(half_free), max_cost=1)
     assert provider.requests == 0
+
+
+@pytest.mark.skipif(not newer_than("4.3.1"), reason="this DeepEval does not read LiteLLM's prices")
+def test_litellms_listed_price_is_taken(provider):
+    metric = geval(judge("litellm-openai", provider, "gpt-4.1"))
+    assert votes_of(metric, max_cost=1)["cost"] == pytest.approx(REQUEST_COST)
 
 
 def test_ollama_is_free(provider):

@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Iterable
 
-from deepeval.models import LocalModel, OllamaModel
+from deepeval import models
 
 from deepeval_multirun.adapter import Metric, is_deepevals
 from deepeval_multirun.adapter.judges import Judge
@@ -64,16 +64,17 @@ def _how_to_price(judge: Judge) -> str:
         return f"Give the model its {prices}, or use"
     if hasattr(cls, _INPUT):
         return f"Set the model's attributes {prices}, or use"
-    if issubclass(cls, LocalModel):
-        return f"Reach it through OpenAIModel, with its base_url, {prices}, or use"
+    if issubclass(cls, models.LocalModel):
+        openai = "OpenAIModel" if hasattr(models, "OpenAIModel") else "GPTModel"  # In DeepEval 3.
+        return f"Reach it through {openai}, with its base_url, {prices}, or use"
     return f"{cls.__name__} takes no price in this release of DeepEval, so use"
 
 
 def _listed_prices(judge: Judge) -> tuple[float | None, float | None] | None:
     """None for a gateway, whose replies may state their cost."""
-    if isinstance(judge.model, OllamaModel):
+    if isinstance(judge.model, models.OllamaModel):
         return 0, 0
-    if isinstance(judge.model, LocalModel):  # Any OpenAI-compatible endpoint, paid ones too.
+    if isinstance(judge.model, models.LocalModel):  # Any OpenAI-compatible endpoint, paid ones too.
         return None, None
     listed = vars(judge.model).get("model_data")
     return None if listed is None else (listed.input_price, listed.output_price)
