@@ -1,14 +1,17 @@
 """What we count is what the provider sees."""
 
+import json
 from importlib import import_module
+from unittest.mock import MagicMock
 
 import pytest
+from deepeval import models
 
 from deepeval_multirun import BudgetExceededError, MultiRunEvaluator
-from tests.providers.simulated import Error, judge
+from tests.providers.simulated import COST, KEY, PRICES, Error, judge
 from tests.providers.votes import newer_than, two_step, votes_of
 from tests.support.judges import case, geval
-from tests.support.server import BAD_JSON, DROP
+from tests.support.server import BAD_JSON, DROP, reply_with
 
 pytestmark = pytest.mark.providers
 
@@ -36,6 +39,22 @@ def test_max_requests_holds_through_an_outage(sdk_retries, kind, async_mode, pro
     with pytest.raises(BudgetExceededError):
         votes_of(two_step(judge(kind, provider), async_mode), max_requests=2)
     assert provider.requests == 2
+
+
+@pytest.mark.parametrize("name", ["DeepSeekModel", "KimiModel"])
+def test_models_with_a_fixed_endpoint(name, async_mode, provider):
+    model = getattr(models, name)("simulated", api_key=KEY, **PRICES)
+    model.base_url = provider.url
+    provider.fault = lambda number: Error(500) if number <= 2 else None
+    votes = votes_of(geval(model, async_mode=async_mode))
+    assert (votes["requests"], provider.requests, votes["cost"]) == (3, 3, pytest.approx(COST))
+
+
+def test_a_client_that_its_user_mocks_is_left_to_answer(provider, monkeypatch):
+    client = MagicMock()
+    client.chat.completions.create().choices[0].message.content = json.dumps(reply_with(0.7))
+    monkeypatch.setattr(models.LocalModel, "load_model", lambda self, async_mode=False: client)
+    assert votes_of(geval(judge("local", provider), async_mode=False))["scores"] == [0.7]
 
 
 def no_schemas(provider):

@@ -29,18 +29,17 @@ class UpstreamError(Exception):
 
 
 def raise_for_body(reply: T) -> T:
-    choice = _at(reply, "choices", 0)
-    if error := _at(reply, "error") or _at(choice, "error"):
+    if error := _at(reply, "error") or _at(reply, "choices", 0, "error"):
         raise UpstreamError(error)
     stop = (
-        _at(choice, "finish_reason")
+        _at(reply, "choices", 0, "finish_reason")
         or _at(reply, "stop_reason")
         or _at(reply, "candidates", 0, "finish_reason", "value")
         or _at(reply, "stopReason")
     )
     if why := (
-        _at(choice, "message", "refusal")
-        or _at(choice, "message", "provider_specific_fields", "refusal")  # LiteLLM
+        _at(reply, "choices", 0, "message", "refusal")
+        or _at(reply, "choices", 0, "message", "provider_specific_fields", "refusal")  # LiteLLM
         or _at(reply, "prompt_feedback", "block_reason", "value")
         or (stop in _REFUSED and stop)
     ):
@@ -49,10 +48,10 @@ def raise_for_body(reply: T) -> T:
 
 
 def _at(value: Any, *path: str | int) -> Any:
-    """None where the path leads nowhere."""
+    """The text, number or JSON object at the end of the path, if there is one."""
     for step in path:
         if isinstance(step, int):
             value = value[step] if isinstance(value, list) and value else None
         else:
             value = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
-    return value
+    return value if isinstance(value, str | int | dict) else None

@@ -46,7 +46,8 @@ def _client(model: Any, watch: Watch) -> dict[str, object]:
 
     def load_model(*args: Any, **kwargs: Any) -> Watched:
         client = load(*args, **kwargs)
-        if getattr(client, "max_retries", 0):  # Under DEEPEVAL_SDK_RETRY_PROVIDERS.
+        retries = getattr(client, "max_retries", 0)  # Above 0 under DEEPEVAL_SDK_RETRY_PROVIDERS.
+        if isinstance(retries, int) and retries and hasattr(client, "with_options"):
             client = client.with_options(max_retries=0)
         return Watched(client, watch)
 
