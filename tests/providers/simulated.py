@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from deepeval import models
 
-from tests.support.server import BAD_JSON, DROP, JudgeServer, _Handler, reply_with
+from tests.support import server
+from tests.support.server import BAD_JSON, DROP, JudgeServer, reply_with
 
 KEY = "simulated-key-of-a-provider"
 REFUSE = "refuse"
@@ -37,14 +38,14 @@ class Provider(JudgeServer):
         self.bodies, self.usage = [], {}
 
 
-class _AnyApi(_Handler):
+class _AnyApi(server._Handler):
     def do_POST(self):
-        body, server = self.rfile.read(int(self.headers["Content-Length"])).decode(), self.server
-        with server.lock:
-            server.arrivals.append(time.monotonic())
-            server.bodies.append(body)
-            fault = server.fault(server.requests)
-            score = 1.0 if fault else server.score(body)
+        body, provider = self.rfile.read(int(self.headers["Content-Length"])).decode(), self.server
+        with provider.lock:
+            provider.arrivals.append(time.monotonic())
+            provider.bodies.append(body)
+            fault = provider.fault(provider.requests)
+            score = 1.0 if fault else provider.score(body)
         api = next(api for ending, api in _APIS.items() if ending in self.path)
         if isinstance(fault, Error):
             self._send(fault.sent_as or fault.status, _error(api, fault), fault.headers)
@@ -53,7 +54,7 @@ class _AnyApi(_Handler):
                 "Sure! Here is {my answer" if fault == BAD_JSON else json.dumps(reply_with(score))
             )
             reply = api(None if fault == REFUSE else text)
-            reply.get("usage", {}).update(server.usage)
+            reply.get("usage", {}).update(provider.usage)
             self._send(200, reply, {})
 
 
@@ -66,27 +67,13 @@ def _error(api, error):
 
 
 def _openai(text):
-    message = {"role": "assistant", "content": text, "refusal": None if text else "I cannot help."}
-    return {
-        "id": "simulated",
-        "object": "chat.completion",
-        "created": 0,
-        "model": "simulated",
-        "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
-        "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
-    }
+    reply = server._openai(text)
+    reply["choices"][0]["message"]["refusal"] = None if text else "I cannot help."
+    return reply
 
 
 def _anthropic(text):
-    return {
-        "id": "simulated",
-        "type": "message",
-        "role": "assistant",
-        "model": "simulated",
-        "content": [{"type": "text", "text": text}] if text else [],
-        "stop_reason": "end_turn" if text else "refusal",
-        "usage": {"input_tokens": 100, "output_tokens": 20},
-    }
+    return server._anthropic(text) | ({} if text else {"content": [], "stop_reason": "refusal"})
 
 
 def _gemini(text):
