@@ -9,8 +9,10 @@ import pytest
 from hypothesis import settings
 
 import deepeval_multirun
+from deepeval_multirun import recording
 from deepeval_multirun.engine import retries, run
 from tests.support.programs import ROOT
+from tests.support.redis import redis_server
 from tests.support.server import JudgeServer
 
 # pytester forgets the modules that an in-process run imported, and some cannot be imported twice.
@@ -49,6 +51,26 @@ def server(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         yield server
+
+
+@pytest.fixture
+def redis_url():
+    with redis_server() as url:
+        yield url
+
+
+@pytest.fixture
+def real_defaults(monkeypatch):
+    """With the second between votes that users get."""
+    monkeypatch.delenv("MULTIRUN_RATE_LIMIT_DELAY")
+
+
+@pytest.fixture
+def recorded():
+    """The results that would go to the pytest summary."""
+    results = []
+    with recording.running(recording.RunningTest("test", results.append, lambda: False)):
+        yield results
 
 
 @pytest.fixture

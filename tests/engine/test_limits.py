@@ -1,4 +1,3 @@
-import socket
 import subprocess
 import sys
 import time
@@ -11,10 +10,9 @@ from deepeval_multirun import ConfigError, MultiRunEvaluator
 from deepeval_multirun.engine.ledger import FileLedger, Ledger
 from deepeval_multirun.engine.redis_pace import RedisPace
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval
-from tests.support.programs import program
+from tests.support.redis import PASSWORD, free_port
 from tests.support.server import refusal
 
-PASSWORD = "hunter2-of-redis"
 VOTING_SUITE = """
 import pytest
 from deepeval_multirun import multirun_assert_test
@@ -24,23 +22,6 @@ from tests.support.judges import case, geval
 def test_case(number):
     multirun_assert_test(case(number), [geval()])
 """
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-@pytest.fixture
-def redis_url():
-    port = free_port()
-    options = ["--port", str(port), "--bind", "127.0.0.1", "--save", "", "--requirepass", PASSWORD]
-    command = [program("redis-server"), *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as redis:
-        assert any("Ready to accept" in line for line in redis.stdout)
-        yield f"redis://:{PASSWORD}@127.0.0.1:{port}/0"
-        redis.terminate()
 
 
 def span(moments):

@@ -55,3 +55,27 @@ def test_a_bad_setting_is_a_usage_error(suite, monkeypatch):
     result = suite.runpytest("--multirun")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["ERROR: MULTIRUN_NUM_RUNS='five' (environment)*"])
+
+
+def test_the_summary_names_what_still_votes_once(suite):
+    suite.makepyfile("""
+        import deepeval
+        from deepeval.dataset import EvaluationDataset, Golden
+        from deepeval.tracing import observe, update_current_span
+        from deepeval_multirun import multirun
+        from tests.support.judges import SimulatedJudge, case, geval
+
+        def test_wrapped():
+            deepeval.evaluate([case()], [multirun(geval(SimulatedJudge()))])
+
+        def test_plain():
+            deepeval.evaluate([case()], [geval(SimulatedJudge())])
+
+        def test_span():
+            app = observe(metrics=[geval(SimulatedJudge())])(lambda: update_current_span(test_case=case()))
+            for _ in EvaluationDataset([Golden(input="?")]).evals_iterator():
+                app()
+    """)
+    suite.runpytest("--multirun", "-k", "wrapped").stdout.no_fnmatch_line("*does not reach*")
+    printed = suite.runpytest("--multirun").stdout
+    printed.fnmatch_lines(["*not reach the metrics of deepeval.evaluate*", "*not reach*spans*"])

@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-from deepeval import test_case
+from deepeval import models, test_case
 from deepeval.metrics import BaseMetric, GEval
 from deepeval.models import DeepEvalBaseLLM
 from deepeval.test_case import LLMTestCase
@@ -98,9 +98,30 @@ def geval(model="gpt-4.1", name="Correctness", **arguments):
     return GEval(name=name, model=model, **arguments)
 
 
+def openai_model(model="gpt-4.1", **arguments):
+    return (getattr(models, "OpenAIModel", None) or models.GPTModel)(model=model, **arguments)
+
+
 def case(number=0, **fields):
     return LLMTestCase(**{"input": f"question-{number}?", "actual_output": "An answer.", **fields})
 
 
 def cases(count):
     return [case(number) for number in range(count)]
+
+
+class NamedJudge(SimulatedJudge):
+    """A judge with a name and a temperature, as one of a panel or in a cache's key."""
+
+    def __init__(self, name, *scores, temperature=0.0, seconds=0.0):
+        super().__init__(*scores, seconds=seconds)
+        self.name, self.temperature = name, temperature
+
+    def get_model_name(self):
+        return self.name
+
+
+def only(result):
+    """The breakdown of a result's one metric."""
+    (votes,) = result.metrics_breakdown.values()
+    return votes

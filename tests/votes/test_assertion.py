@@ -18,7 +18,7 @@ from deepeval_multirun import (
     multirun,
     multirun_assert_test,
 )
-from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, geval, in_turn
+from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, geval, in_turn, only
 from tests.support.programs import script
 from tests.support.server import REQUEST_COST
 
@@ -29,11 +29,6 @@ REAL_METRICS = {
     "AnswerRelevancyMetric": (lambda: AnswerRelevancyMetric(model="gpt-4.1"), 3),
 }
 deepeval_4 = pytest.mark.skipif(deepeval.__version__ < "4", reason="new in DeepEval 4")
-
-
-def only(result):
-    (votes,) = result.metrics_breakdown.values()
-    return votes
 
 
 def deepeval_test_run(suite, *arguments):

@@ -1,0 +1,49 @@
+"""At the real default delay, where a batch has many cases open at once."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from deepeval.metrics import ExactMatchMetric, ToolCorrectnessMetric
+from deepeval.test_case import ToolCall
+
+from deepeval_multirun import BudgetExceededError, MultiRunEvaluator, multirun
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, only
+from tests.support.server import REQUEST_COST
+
+
+def finished(metric, **budget):
+    with pytest.raises(BudgetExceededError) as ended:
+        MultiRunEvaluator(**budget).evaluate(cases(20), [metric])
+    return len(ended.value.results)
+
+
+def test_a_budget_buys_whole_cases(real_defaults, server):
+    with ThreadPoolExecutor() as pool:  # Together, since each mostly waits.
+        forty = pool.submit(finished, geval(SimulatedJudge()), max_requests=40)
+        ninety = pool.submit(finished, geval(SimulatedJudge()), max_requests=90)
+        dollars = pool.submit(finished, geval(), max_cost=39.5 * REQUEST_COST)
+    assert (forty.result(), ninety.result(), dollars.result()) == (8, 18, 8)
+
+
+@pytest.mark.timeout(30)
+def test_wrapped_metrics_on_one_case_share_the_runs_budget(monkeypatch):
+    monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "33")
+    metrics = [multirun(geval(SimulatedJudge(seconds=0.01), name)) for name in "AB"]
+    with pytest.raises(BudgetExceededError) as ended:
+        MultiRunEvaluator().evaluate(cases(9), metrics)
+    assert len(ended.value.results) == 3
+
+
+class Free(SyncOnlyMetric):
+    needs_judge = False
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("build", [ExactMatchMetric, ToolCorrectnessMetric, lambda: Free(bool)])
+def test_a_metric_with_no_judge_is_free(build, server):
+    tools = [ToolCall(name="search")]
+    test_case = case(expected_output="An answer.", tools_called=tools, expected_tools=tools)
+    evaluator = MultiRunEvaluator(rate_limit_delay=1000, max_requests=1, max_cost=1e-9, max_rpm=0.1)
+    for result in evaluator.evaluate([test_case] * 3, [build()]):
+        votes = only(result)
+        assert (votes["pass_count"], votes["requests"], votes["cost"]) == (5, 0, 0)

@@ -1,0 +1,89 @@
+"""Votes inside votes, inside samples and inside forked processes."""
+
+import multiprocessing
+import os
+
+import pytest
+
+from deepeval_multirun import (
+    ConfigError,
+    MultiRunEvaluator,
+    assert_eval,
+    metric_scorer,
+    multirun,
+    multirun_assert_test,
+    recording,
+    run_case,
+)
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, only
+
+
+class Holding(SyncOnlyMetric):
+    def __init__(self, inner):
+        self.threshold, self.inner = 0.5, inner
+
+    def measure(self, test_case):
+        self.inner.measure(test_case)
+        self.score, self.success = self.inner.score, self.inner.success
+
+
+class Awaiting(Holding):
+    async def a_measure(self, test_case):
+        await self.inner.a_measure(test_case)
+        self.score, self.success = self.inner.score, self.inner.success
+
+
+class Wrapping(SyncOnlyMetric):
+    def __init__(self, judge):
+        self.threshold, self.judge = 0.5, judge
+
+    async def a_measure(self, test_case):
+        self.score = await multirun(geval(self.judge)).a_measure(test_case)
+        self.success = True
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("budget", [None, 1_000])
+@pytest.mark.parametrize("style", [Holding, Awaiting, Wrapping])
+def test_a_metric_that_votes_inside_finishes_and_is_one_record(style, budget, recorded):
+    os.environ["MULTIRUN_MAX_REQUESTS"] = str(budget or "")
+    judge = SimulatedJudge(seconds=0.01)
+    metric = style(judge if style is Wrapping else multirun(geval(judge)))
+    results = MultiRunEvaluator().evaluate(cases(2), [metric])
+    assert [only(result)["requests"] for result in results] == [25, 25]
+    assert (judge.calls, len(recorded)) == (50, 2)
+
+
+def _vote(number):
+    return multirun_assert_test(case(number), [geval(SimulatedJudge(seconds=0.01))]).final_pass
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_votes_in_a_forked_pool_after_a_vote_in_the_parent(monkeypatch):
+    monkeypatch.setattr(recording, "_running", [])
+    assert _vote(0)
+    with multiprocessing.get_context("fork").Pool(3) as pool:
+        assert pool.map_async(_vote, range(24), chunksize=1).get(timeout=60) == [True] * 24
+    assert _vote(0)
+
+
+def test_votes_inside_a_scorer_are_its_evidence_and_no_cases_of_their_own(recorded):
+    judge = SimulatedJudge()
+
+    def scorer(test_case):
+        return MultiRunEvaluator().evaluate_test_case(test_case, [geval(judge)]).final_pass
+
+    result = assert_eval("one case", scorer, case(), threshold=0.5, n=20)
+    assert recorded == [result]
+    assert result.record.requests == judge.calls == 100
+
+
+def test_a_metric_scorer_votes_as_it_is_told_and_else_once(monkeypatch):
+    monkeypatch.setenv("MULTIRUN_NUM_RUNS", "7")
+    once, often = SimulatedJudge(), SimulatedJudge(0.1, 0.1, 0.9, 0.9, 0.9)
+    run_case("once", metric_scorer([geval(once)]), case(), n=4)
+    voted = run_case("often", metric_scorer([geval(often)], num_runs=5), case(), n=4)
+    assert (once.calls, often.calls, voted.k) == (4, 20, 4)
+    with pytest.raises(ConfigError, match="must be independent"):
+        metric_scorer([geval(once)], cache="cache.sqlite")

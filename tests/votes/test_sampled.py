@@ -1,0 +1,119 @@
+"""`evaluate_app`."""
+
+import asyncio
+import itertools
+
+import pytest
+from deepeval.dataset import EvaluationDataset, Golden
+
+from deepeval_multirun import (
+    BudgetExceededError,
+    ConfigError,
+    MultiRunEvaluator,
+    ResultsAnalyzer,
+    check_regression,
+    load_results,
+    save_baseline,
+)
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval, in_turn, only
+
+
+def goldens(count=1):
+    return [Golden(input=f"question-{n}?", expected_output="Nine.") for n in range(count)]
+
+
+def says_good(test_case):
+    return float("good" in test_case.actual_output)
+
+
+def ever_new(text="good"):
+    numbers = itertools.count()
+    return lambda golden: f"{text} {next(numbers)}"
+
+
+@pytest.mark.parametrize(("good", "min_passes", "passes"), [(4, None, 1), (3, None, 0), (3, 3, 1)])
+def test_breakdowns_count_outputs(good, min_passes, passes):
+    app = in_turn(*(f"{'good' if n < good else 'bad'} {n}" for n in range(5)))
+    (result,) = MultiRunEvaluator(3).evaluate_app(
+        app, goldens(), [SyncOnlyMetric(says_good)], 5, min_passes, results_path="r.jsonl"
+    )
+    votes = only(result)
+    assert (result.final_pass, votes["pass_count"], votes["total_runs"]) == (passes, good, 5)
+    assert [each.series[0].n for each in result.record.samples] == [3] * 5
+    assert result.record.samples[0].shown == {"expected_output": "Nine."}
+    assert load_results("r.jsonl")[0].record.samples == result.record.samples
+
+
+def test_an_async_app_that_returns_cases_and_a_dataset():
+    async def app(golden):
+        return case(input=golden.input, retrieval_context=["A fact."], completion_time=next(times))
+
+    times, judge = itertools.count(), SimulatedJudge(seconds=0.01)
+    results = asyncio.run(
+        MultiRunEvaluator().a_evaluate_app(app, EvaluationDataset(goldens(3)), [geval(judge)])
+    )
+    assert [only(result)["pass_count"] for result in results] == [5, 5, 5]
+    assert judge.calls == sum(only(result)["requests"] for result in results) == 3 * 5
+    assert ResultsAnalyzer.pass_hat_k(results, 5) == 1
+
+
+def test_outputs_that_a_custom_metric_could_tell_apart_are_each_judged():
+    times = itertools.count()
+    quick = SyncOnlyMetric(lambda test_case: float(test_case.completion_time < 2))
+    app = lambda golden: case(completion_time=next(times))  # noqa: E731
+    assert only(MultiRunEvaluator().evaluate_app(app, goldens(), [quick])[0])["pass_count"] == 2
+
+
+def test_the_apps_exception_is_a_missing_output_and_never_a_failed_one():
+    def result_of(*outputs):
+        evaluator = MultiRunEvaluator(max_concurrency=1)
+        return evaluator.evaluate_app(in_turn(*outputs), goldens(), [SyncOnlyMetric(says_good)])[0]
+
+    down = RuntimeError("the app is down")
+    passed, unknown = result_of(down, *["good"] * 4), result_of(down, "bad", *["good"] * 3)
+    assert (passed.final_pass, only(passed)["total_runs"]) == (True, 4)
+    assert "1 of 5 outputs" in unknown.error
+    assert "the app is down" in result_of(down).error
+
+
+def test_the_budget_buys_whole_goldens_and_then_the_app_is_left_alone():
+    app, judge = ever_new(), SimulatedJudge(seconds=0.005)
+    with pytest.raises(BudgetExceededError) as ended:
+        MultiRunEvaluator(max_requests=60).evaluate_app(app, goldens(40), [geval(judge)])
+    assert (len(ended.value.results), judge.calls) == (2, 60)
+    assert int(app(None).split()[1]) <= 5 * 13
+
+
+def test_the_cache_answers_outputs_that_were_seen_before():
+    judge, evaluator = SimulatedJudge(), MultiRunEvaluator(cache="cache")
+    for _ in range(2):
+        (result,) = evaluator.evaluate_app(in_turn("a", "b"), goldens(), [geval(judge)])
+    assert (judge.calls, only(result)["cached"]) == (10, 10)
+
+
+def test_the_gate_names_one_case_of_a_random_application():
+    good, bad, metrics = ever_new(), ever_new("bad"), [SyncOnlyMetric(says_good)]
+    evaluate = MultiRunEvaluator(1).evaluate_app
+    save_baseline(evaluate(good, goldens(4), metrics, samples=12), "baseline.json")
+    after = evaluate(lambda g: (bad if "2" in g.input else good)(g), goldens(4), metrics, 12)
+    passed, report = check_regression(after, "baseline.json")
+    assert (passed, after[2].test_case_id in str(report)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fix"),
+    [
+        ({"app": lambda golden: {"answer": 1}}, r"\{'answer': 1\} \(dict\). Return the output"),
+        ({"app": lambda golden: None}, "returned None"),
+        ({"app": "app"}, "give a function"),
+        ({"min_passes": 6}, "more than samples=5"),
+        ({"samples": 0}, "whole number"),
+        ({"goldens": [case()]}, "give a Golden"),
+    ],
+)
+def test_bad_input_is_refused_before_any_request(arguments, fix):
+    judge = SimulatedJudge()
+    given = {"app": ever_new(), "goldens": goldens(3), "metrics": [geval(judge)], **arguments}
+    with pytest.raises(ConfigError, match=fix):
+        MultiRunEvaluator().evaluate_app(**given)
+    assert judge.calls == 0
