@@ -7,8 +7,6 @@ import itertools
 import os
 
 os.environ.setdefault("DEEPEVAL_TELEMETRY_OPT_OUT", "1")
-# At temperature 0 a judge's votes rarely split, and its doubts stay hidden.
-os.environ.setdefault("TEMPERATURE", "1")
 
 from deepeval import test_case
 from deepeval.metrics import AnswerRelevancyMetric, GEval

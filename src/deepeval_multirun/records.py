@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
@@ -18,6 +18,12 @@ def known_total(costs: Iterable[float | None]) -> float | None:
     """The sum of the costs that are known; None if none is."""
     known = [cost for cost in costs if cost is not None]
     return sum(known) if known else None
+
+
+def total_cost(spenders: Sequence[Trial | Series | Record]) -> float | None:
+    """Like `known_total`, but a free part does not make one of unknown price look free."""
+    total = known_total(each.cost for each in spenders)
+    return total if total or not any(s.cost is None and s.requests for s in spenders) else None
 
 
 def metric_id(name: str) -> str:
@@ -46,7 +52,7 @@ class Trial:
         """A trial that says nothing yet, and has spent what these did."""
         listed = list(trials)
         return cls(
-            cost=known_total(trial.cost for trial in listed),
+            cost=total_cost(listed),
             requests=sum(trial.requests for trial in listed),
             cached=sum(trial.cached for trial in listed),
             saved=known_total(trial.saved for trial in listed),
@@ -152,7 +158,7 @@ class Series:
 
     @property
     def cost(self) -> float | None:
-        return known_total(trial.cost for trial in self.trials)
+        return total_cost(self.trials)
 
     @property
     def requests(self) -> int:
@@ -242,7 +248,9 @@ class Record:
 
     @property
     def settled(self) -> bool:
-        return any(series.settled for series in self.series)
+        return any(each.settled for each in self.series) or any(
+            each.settled for each in self.samples
+        )
 
     @property
     def split(self) -> bool:
@@ -250,7 +258,7 @@ class Record:
 
     @property
     def cost(self) -> float | None:
-        return known_total(series.cost for series in self.series)
+        return total_cost(self.series)
 
     @property
     def requests(self) -> int:

@@ -7,10 +7,11 @@ from deepeval_multirun.stats.rules import Adaptive, Early, Fixed, Outcome
 from tests.support.programs import ROOT
 
 
-def votes_and_flips(rule):
+def votes_and_flips(rule, contested_only=False):
     """The mean votes per case, and the chance that two evaluations of a case disagree."""
     with (ROOT / "tests/samples/judge-noise.csv").open(encoding="utf-8") as file:
         rows = [(float(row["pass_probability"]), int(row["cases"])) for row in csv.DictReader(file)]
+    rows = [(rate, cases) for rate, cases in rows if 0 < rate < 1 or not contested_only]
     votes = flips = 0.0
     for rate, cases in rows:
         ending = forecast(rule, rate)
@@ -35,7 +36,11 @@ def draw():
         points = [votes_and_flips(rule) for rule in rules]
         (line,) = axes.plot(*zip(*points, strict=True), marker=marker, label=name)
         for rule, (votes, flips) in zip(rules, points, strict=True):
-            print(f"{name:9} {rule.describe():26} {votes:5.2f} votes  {flips:.2%} flips")
+            contested = "{:5.2f} votes {:6.2%} flips".format(*votes_and_flips(rule, True))
+            print(
+                f"{name:9} {rule.describe():26} {votes:5.2f} votes {flips:6.2%} flips;"
+                f" contested cases: {contested}"
+            )
             offset = (-18, -4) if name == "adaptive" else (4, 5)
             label = {"xytext": offset, "textcoords": "offset points", "color": line.get_color()}
             axes.annotate(rule.limit, (votes, flips), fontsize=8, **label)

@@ -77,6 +77,17 @@ def test_one_case_of_five_votes():
     assert shown("five votes / one plain assert_test", ratio) <= 1.3
 
 
+def test_one_case_at_the_default_delay(real_defaults):
+    slow = metric(LATENCY)
+    ratio = median_ratio(
+        lambda: multirun_assert_test(case(), [slow]),
+        lambda: deepeval.assert_test(case(), [slow]),
+        times=3,
+    )
+    # Four seconds of delay and one vote, against a little more than one vote.
+    assert shown("five votes at the default delay / one plain assert_test", ratio) <= 21
+
+
 def test_200_cases():
     slow, batch = metric(LATENCY), cases(200)
 

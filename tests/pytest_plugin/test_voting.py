@@ -72,7 +72,10 @@ def test_the_summary_names_what_still_votes_once(suite):
             deepeval.evaluate([case()], [geval(SimulatedJudge())])
 
         def test_span():
-            app = observe(metrics=[geval(SimulatedJudge())])(lambda: update_current_span(test_case=case()))
+            @observe(metrics=[geval(SimulatedJudge())])
+            def app():
+                update_current_span(test_case=case())
+
             for _ in EvaluationDataset([Golden(input="?")]).evals_iterator():
                 app()
     """)

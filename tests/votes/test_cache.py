@@ -79,6 +79,7 @@ def test_only_what_changed_is_paid_for():
     assert spent(metric()) == (10, 0)
     assert spent(metric(threshold=0.95)) == spent(metric(name="Renamed")) == (0, 10)
     assert spent(metric(), num_runs=7) == (4, 10)
+    assert vote(metric(), num_runs=8)["cost"] is None
     assert spent(metric(), case(actual_output="Another.")) == (5, 5)
     assert spent(metric(), case(1)) == (10, 0)
     assert spent(metric("b")) == spent(metric(temperature=1)) == (10, 0)
@@ -147,8 +148,8 @@ def test_a_hit_waits_for_nothing_and_spends_no_budget():
 def test_rates_and_reruns_never_replay(suite, server):
     judge = SimulatedJudge()
     vote(geval(judge))
-    run_case("rate", metric_scorer([geval(judge)]), case(), n=3)
-    run_case("rate", lambda each: vote(geval(judge), each)["final_pass"], case(), n=3)
+    run_case("rate", metric_scorer([geval(judge)]), case(), n_samples=3)
+    run_case("rate", lambda each: vote(geval(judge), each)["final_pass"], case(), n_samples=3)
     assert judge.calls == 5 + 3 + 15
     suite.makepyfile("""
         import pytest

@@ -86,7 +86,8 @@ def test_under_deepevals_command_skips_are_skips_and_its_cache_is_never_stale(su
             multirun_assert_test(case(1), [geval()])
 
         def test_tools():
-            multirun_assert_test(case(2, tools_called=[ToolCall(name=changed("a", "b"))]), [geval()])
+            tools = [ToolCall(name=changed("a", "b"))]
+            multirun_assert_test(case(2, tools_called=tools), [geval()])
 
         def test_rubric():
             rubric = [Rubric(score_range=(0, 10), expected_outcome=changed("a", "b"))]

@@ -28,7 +28,7 @@ def test_fingerprints_are_those_that_files_hold_whatever_deepevals_version():
     record = blank_record("id", case(retrieval_context=["A fact."], tools_called=tools), str)
     turns = [Turn(role="user", content="Hello"), Turn(role="assistant", content="Hi")]
     conversation = blank_record("id", ConversationalTestCase(turns=turns), str)
-    assert (record.case, record.fingerprint) == ("1a8ff5962515", "fa1d9fd6dde89eb8")
+    assert (record.case, record.fingerprint) == ("1a8ff5962515", "538d7d6ee029764b")
     assert (conversation.case, conversation.fingerprint) == ("185f8db32271", "2ccd535c7db99b88")
 
 
@@ -52,7 +52,8 @@ def test_an_output_is_all_that_a_judge_may_be_shown(change, same_output):
 
 def test_an_image_counts_by_its_content_and_not_by_its_random_id():
     def identity(url):
-        record = blank_record("id", case(input=f"What is {MLLMImage(url=url)}?"), str)
+        image = MLLMImage(url=url)
+        record = blank_record("id", case(input=f"What is {image}?"), str)
         return record.case, record.fingerprint
 
     assert identity("https://example.com/a.png") == identity("https://example.com/a.png")

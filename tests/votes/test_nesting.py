@@ -74,7 +74,7 @@ def test_votes_inside_a_scorer_are_its_evidence_and_no_cases_of_their_own(record
     def scorer(test_case):
         return MultiRunEvaluator().evaluate_test_case(test_case, [geval(judge)]).final_pass
 
-    result = assert_eval("one case", scorer, case(), threshold=0.5, n=20)
+    result = assert_eval("one case", scorer, case(), threshold=0.5, n_samples=20)
     assert recorded == [result]
     assert result.record.requests == judge.calls == 100
 
@@ -82,8 +82,8 @@ def test_votes_inside_a_scorer_are_its_evidence_and_no_cases_of_their_own(record
 def test_a_metric_scorer_votes_as_it_is_told_and_else_once(monkeypatch):
     monkeypatch.setenv("MULTIRUN_NUM_RUNS", "7")
     once, often = SimulatedJudge(), SimulatedJudge(0.1, 0.1, 0.9, 0.9, 0.9)
-    run_case("once", metric_scorer([geval(once)]), case(), n=4)
-    voted = run_case("often", metric_scorer([geval(often)], num_runs=5), case(), n=4)
+    run_case("once", metric_scorer([geval(once)]), case(), n_samples=4)
+    voted = run_case("often", metric_scorer([geval(often)], num_runs=5), case(), n_samples=4)
     assert (once.calls, often.calls, voted.k) == (4, 20, 4)
     with pytest.raises(ConfigError, match="must be independent"):
         metric_scorer([geval(once)], cache="cache.sqlite")

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from pathlib import Path
 
 import pytest
 from deepeval.dataset import EvaluationDataset, Golden
@@ -96,8 +97,21 @@ def test_the_gate_names_one_case_of_a_random_application():
     evaluate = MultiRunEvaluator(1).evaluate_app
     save_baseline(evaluate(good, goldens(4), metrics, samples=12), "baseline.json")
     after = evaluate(lambda g: (bad if "2" in g.input else good)(g), goldens(4), metrics, 12)
-    passed, report = check_regression(after, "baseline.json")
-    assert (passed, after[2].test_case_id in str(report)) == (False, True)
+    named = [id for id, _ in check_regression(after, "baseline.json")]
+    assert named == [f"{after[2].test_case_id}::SyncOnlyMetric"]
+
+
+def test_a_label_settles_an_output_and_the_case_says_so():
+    app, metrics = in_turn("bad"), [SyncOnlyMetric(says_good)]
+    (before,) = MultiRunEvaluator().evaluate_app(app, [Golden(input="?", name="a")], metrics)
+    output = before.record.samples[3]
+    Path("l.csv").write_text(
+        f"id,label,fingerprint\n{output.id},pass,{output.fingerprint}", "utf-8"
+    )
+    evaluator = MultiRunEvaluator(labels="l.csv")
+    (after,) = evaluator.evaluate_app(app, [Golden(input="?", name="a")], metrics)
+    assert (after.final_pass, only(after)["requests"]) == (True, 0)
+    assert ResultsAnalyzer.calculate_overall_stats([after])["settled_cases"] == 1
 
 
 @pytest.mark.parametrize(

@@ -25,13 +25,14 @@ from deepeval_multirun.records import Record
 
 __tracebackhide__ = True
 
-SHOWN_LIMIT = 20_000
+SHOWN_LIMIT = 50_000
 """The characters that a record keeps of each field beside the input and the output."""
 _NOT_THE_OUTPUT = {
     *("name", "comments", "tags", "metadata", "additional_metadata", "custom_column_key_values"),
     *("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms"),
     *("flaky", "multimodal", "user_id", "call_recording_path", "expectations", "expected_labels"),
 }
+_NESTED = ("turns", "tools_called", "expected_tools")
 _KEPT_WHOLE = ("input", "actual_output")
 
 
@@ -144,7 +145,9 @@ def _fields(case: Case) -> dict[str, Any]:
 
 def _shown(fields: Mapping[str, Any]) -> dict[str, Any]:
     shown = {name: v for name, v in fields.items() if v is not None and name not in _NOT_THE_OUTPUT}
-    return shown | ({"turns": list(map(_shown, shown["turns"]))} if "turns" in shown else {})
+    if shown.get("type") == "FUNCTION":  # A tool call's default, which DeepEval always writes out.
+        del shown["type"]
+    return shown | {name: list(map(_shown, shown[name])) for name in _NESTED if name in shown}
 
 
 def _text(value: object, redact: Callable[[str], str]) -> str:

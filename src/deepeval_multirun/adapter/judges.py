@@ -62,7 +62,7 @@ class Judge:
         vars(model).pop("model_data", None)  # Prices and abilities, from a table that all share.
         if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
             vars(model).pop("model", None)  # A client, made from the other attributes.
-        private = [vars(model).get(name) for name in PRIVATE_SETTINGS]
+        private = {name: v for name, v in vars(model).items() if name in PRIVATE_SETTINGS}
         described = Description([model, private, self.name, _endpoints()], entries=_METHODS)
         return described.key() if described.complete else None
 

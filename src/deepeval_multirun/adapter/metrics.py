@@ -78,7 +78,7 @@ class UsersMetric:
         """As far as its attributes and its code show."""
         if not self.may_ask_unseen:
             return self._holds_a_wrapper
-        if not self.judges and (self.original.model or self.original.evaluation_model):
+        if not self.judges and _names_a_judge(self.original):
             return True
         reachable = [each for each in self._copier.shared if not isinstance(each, DeepEvalBaseLLM)]
         for metric in self._custom:
@@ -147,9 +147,14 @@ def _is_another_model(value: object) -> bool:
     return any(cls.__module__.startswith("deepeval.models.") for cls in bases)
 
 
+def _names_a_judge(metric: Metric) -> bool:
+    on_its_class = isinstance(metric.model, str | DeepEvalBaseLLM)
+    return bool(on_its_class or vars(metric).get("model") or metric.evaluation_model)
+
+
 def _is_or_holds_a_judge(value: Any) -> bool:
     is_client = hasattr(type(value), "base_url") and hasattr(type(value), "auth_headers")
-    holds = isinstance(value, Metric) and bool(value.model or value.evaluation_model)
+    holds = isinstance(value, Metric) and _names_a_judge(value)
     return is_client or holds or isinstance(value, DeepEvalBaseLLM) or _is_another_model(value)
 
 

@@ -12,7 +12,7 @@ from deepeval_multirun.analysis.noise import split_noise
 from deepeval_multirun.analysis.totals import overall_stats
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.records import Record, Series, known_total
+from deepeval_multirun.records import Record, Series, total_cost
 from deepeval_multirun.results import Result, to_records
 from deepeval_multirun.stats.rules import Outcome
 
@@ -79,7 +79,7 @@ def _metric_stats(cases: Sequence[Series]) -> dict[str, Any]:
         "pass_rate": fmean(judged) if judged else None,
         "average_raw_score": fmean(scores) if scores else None,
         "split_votes": sum(series.split for series in cases),
-        "cost": known_total(series.cost for series in cases),
+        "cost": total_cost(cases),
     }
 
 

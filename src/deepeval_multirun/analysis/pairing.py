@@ -10,8 +10,8 @@ from itertools import product
 
 from deepeval_multirun.records import Record, Series
 
-# The numbers in "[golden3]", "#2" and " (2)", which shift when a case is put before them.
-_POSITION = re.compile(r"(?<=[A-Za-z_])\d+(?=[-\]])|#\d+$| \(\d+\)$")
+# The numbers in "[golden3]", "#2" and " (output 2)", which shift when a case is put before them.
+_POSITION = re.compile(r"(?<=[A-Za-z_])\d+(?=[-\]])|#\d+$| \((?:output )?\d+\)$")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

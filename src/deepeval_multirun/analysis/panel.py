@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.records import Record, Series, Trial, known_total
+from deepeval_multirun.records import Record, Series, Trial, total_cost
 from deepeval_multirun.stats.agreement import krippendorff_alpha
 
 # Real judges repeated themselves on 89% to 100% of answers at temperature 0.
@@ -111,6 +111,6 @@ def _figures(name: str, trials: list[Trial], alone: int) -> JudgeFigures:
         missing=len(errors),
         alone=alone,
         requests=sum(trial.requests for trial in trials),
-        cost=known_total(trial.cost for trial in trials),
+        cost=total_cost(trials),
         last_error=errors[-1] if errors else None,
     )

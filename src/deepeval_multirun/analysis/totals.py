@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from deepeval_multirun.records import Record, known_total
+from deepeval_multirun.records import Record, total_cost
 from deepeval_multirun.stats.intervals import wilson_interval
 
 
@@ -37,7 +37,7 @@ def spending(records: Sequence[Record]) -> dict[str, Any]:
     trials = [trial for record in records for series in record.series for trial in series.trials]
     return {
         "total_requests": sum(trial.requests for trial in trials),
-        "total_cost": known_total(trial.cost for trial in trials),
+        "total_cost": total_cost(trials),
         # Where there are any, the cost is only a lower bound.
         "unpriced_requests": sum(t.requests for t in trials if t.cost is None and not t.error),
         "total_cached": sum(trial.cached for trial in trials),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from deepeval_multirun.records import Record, known_total
+from deepeval_multirun.records import Record, total_cost
 
 
 def junit_properties(records: Sequence[Record]) -> Iterator[tuple[str, object]]:
@@ -16,5 +16,5 @@ def junit_properties(records: Sequence[Record]) -> Iterator[tuple[str, object]]:
         yield "multirun_low_confidence", sum(not record.confident for record in voted)
     if requests := sum(record.requests for record in records):
         yield "multirun_requests", requests
-    if (cost := known_total(record.cost for record in records)) is not None:
+    if (cost := total_cost(records)) is not None:
         yield "multirun_cost", round(cost, 8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -80,7 +81,7 @@ class _Voting(Wrapper):
 
     def is_successful(self) -> bool | None:
         """The vote's verdict. The mean score plays no part in it."""
-        return self.success
+        return None if self.success is None and self.score is not None else bool(self.success)
 
     def prepared(self, calling: Calling) -> PreparedMetric:
         return PreparedMetric(self.metric, self.voting, calling)
@@ -157,5 +158,6 @@ async def _with_finished_votes(evaluation: Evaluation) -> list[Metric]:
 def _also_on(wrapper: _Voting | None, hand_over: HandOver, case: Case) -> Finished:
     finished = hand_over(case)
     if wrapper:
-        wrapper.report(finished)
+        with suppress(Exception):  # Our copy raises it next.
+            wrapper.report(finished)
     return finished

@@ -1,0 +1,91 @@
+"""What the cache saves and costs, each as a ratio within one run: `pytest -m benchmark -s`."""
+
+import itertools
+import random
+import shutil
+import statistics
+
+import deepeval
+import pytest
+from deepeval.evaluate import AsyncConfig, CacheConfig, DisplayConfig
+
+from deepeval_multirun import MultiRunEvaluator, recording
+from tests.benchmarks.test_speed import LATENCY, median_ratio, seconds, shown
+from tests.support.judges import SimulatedJudge, case, cases, geval
+
+pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(1800)]
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_script(monkeypatch):
+    monkeypatch.setattr(recording, "_running", [])
+
+
+class Unhurried(SimulatedJudge):
+    """Its latency is no part of its identity, so that a cache can be filled at once."""
+
+    def __init__(self):
+        super().__init__()
+        self.keep_prompts = False
+
+    seconds = property(lambda self: latency[0], lambda self, value: None)
+
+
+latency = [LATENCY]
+
+
+def fill(path, batch):
+    latency[0] = 0
+    MultiRunEvaluator(cache=path, rate_limit_delay=0).evaluate(batch, [geval(Unhurried())])
+    latency[0] = LATENCY
+
+
+def test_a_second_run_of_1000_cases_at_the_default_settings(real_defaults):
+    fill("cache", batch := cases(1_000))
+    judge = Unhurried()
+    ours = seconds(lambda: MultiRunEvaluator(cache="cache").evaluate(batch, [geval(judge)]))
+    assert judge.calls == 0
+    plain = seconds(
+        lambda: deepeval.evaluate(
+            batch,
+            [geval(judge)],
+            async_config=AsyncConfig(max_concurrent=10),
+            cache_config=CacheConfig(write_cache=False),
+            display_config=DisplayConfig(show_indicator=False, print_results=False),
+        )
+    )
+    assert shown("one plain deepeval.evaluate / our second run", plain / ours) >= 4
+
+
+def test_twenty_runs_in_which_a_tenth_of_the_outputs_change():
+    rng, judge, batch = random.Random(13), SimulatedJudge(), cases(200)
+    for run in range(20):
+        MultiRunEvaluator(cache="cache", strategy="early").evaluate(batch, [geval(judge)])
+        for number in rng.sample(range(200), 20):
+            batch[number] = case(number, actual_output=f"The answer of run {run}.")
+    assert shown("requests a case and run, with the first", judge.calls / (20 * 200)) < 0.5
+
+
+def test_a_first_run_with_the_cache_against_none():
+    batch, paths = cases(100), map("cache{}".format, itertools.count())
+    ratio = median_ratio(
+        lambda: MultiRunEvaluator(cache=next(paths)).evaluate(batch, [geval(Unhurried())]),
+        lambda: MultiRunEvaluator().evaluate(batch, [geval(Unhurried())]),
+        times=3,
+    )
+    assert shown("a first run with the cache / with none", ratio) <= 1.05
+
+
+def test_a_cache_ten_times_the_size():
+    fill("small", batch := cases(1_000))
+    shutil.copy("small", "large")
+    fill("large", [case(number) for number in range(1_000, 10_000)])
+    copies = map("copy{}".format, itertools.count())
+
+    def second_run(path):
+        """On a copy, since a process checks each file only once."""
+        copy = shutil.copy(path, next(copies))
+        return seconds(lambda: MultiRunEvaluator(cache=copy).evaluate(batch, [geval(Unhurried())]))
+
+    ratio = statistics.median(second_run("large") / second_run("small") for _ in range(5))
+    assert shown("against ten times the cache / against its own", ratio) <= 1.2
