@@ -16,14 +16,12 @@ from deepeval_multirun.engine.slots import Slots
 
 T = TypeVar("T")
 
-_XDIST_RUN = "PYTEST_XDIST_TESTRUNUID"
-
 
 class Run:
     """This process; or, through its ledger, all the workers under xdist."""
 
     def __init__(self) -> None:
-        self._own_id = new_run_id()
+        self.id = new_run_id()
         self.options: dict[str, Given] = {}
         """Settings from pytest's command line or ini file."""
         self.case_numbers = itertools.count()
@@ -33,12 +31,8 @@ class Run:
         self.forget_threads()
 
     @property
-    def id(self) -> str:
-        return os.environ.get(_XDIST_RUN, self._own_id)[: len(self._own_id)]
-
-    @property
     def ledger(self) -> Ledger:
-        xdist_run = os.environ.get(_XDIST_RUN)
+        xdist_run = os.environ.get("PYTEST_XDIST_TESTRUNUID")
         return self.shared(
             ("ledger", xdist_run),
             lambda: FileLedger(ledger_path(xdist_run)) if xdist_run else Ledger(),

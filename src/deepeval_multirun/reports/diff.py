@@ -26,7 +26,7 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
     yield Line()
     # The sentences above give the verdicts, and 80 columns have no room for them again.
     rows = [Row([_name(e), *_cells(e)[:-1]], _COLOURS[e.verdict]) for e in _shown(comparison)]
-    yield from terminal._table([Row(_columns(comparison)[:-1]), None, *rows])
+    yield from terminal.table([Row(_columns(comparison)[:-1]), None, *rows])
     if moved := comparison.moved[:_MOST_IN_TERMINAL]:
         yield Line()
         yield Line(f"{_moved_title(comparison, len(moved))}:")
@@ -37,17 +37,17 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
 
 
 def render_markdown(comparison: Comparison) -> str:
-    code = markdown._code
+    code = markdown.code
     lines = [f"## {_headline(comparison)}\n"]
     lines += [f"{sentence}\n" for sentence in _explanation(comparison, code)]
     lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
     figures = [[code(_name(effect)), *_cells(effect)] for effect in _shown(comparison)]
-    lines += markdown._table("Figures", _columns(comparison), figures, _MOST_IN_MARKDOWN)
+    lines += markdown.table("Figures", _columns(comparison), figures, _MOST_IN_MARKDOWN)
     cases = [
         [code(case.after.id), code(case.after.input or ""), code(_summary(comparison, case))]
         for case in comparison.moved
     ]
-    lines += markdown._table(
+    lines += markdown.table(
         "Cases that moved", ["Case", "Input", "Before and after"], cases, _MOST_IN_MARKDOWN
     )
     return "\n".join(lines) + "\n"

@@ -24,7 +24,7 @@ def terminal_lines(history: History, terminal: Terminal) -> Iterator[Line]:
     yield Line(_headline(history))
     yield from (Line(terminal.safe(note, 2_000), "yellow") for note in history.notes)
     yield Line()
-    yield from terminal._table([None if row is None else Row(row) for row in _runs(history)])
+    yield from terminal.table([None if row is None else Row(row) for row in _runs(history)])
     if tracks := history.flipping[:_MOST_IN_TERMINAL]:
         causes = _causes(tracks)
         head = Row(["Case", "Passed", "Flips", *(_CAUSES[cause][0] for cause in causes)])
@@ -35,7 +35,7 @@ def terminal_lines(history: History, terminal: Terminal) -> Iterator[Line]:
             rows.append(Row([_name(track), *(counts := _counts(track, causes))]))
             if question := track.last.question:
                 rows.append(Row([f'"{question}"', *[""] * len(counts)]))
-        yield from terminal._table([head, None, *rows])
+        yield from terminal.table([head, None, *rows])
         yield from (Line("{}: {}.".format(*_CAUSES[cause])) for cause in causes)
 
 

@@ -29,8 +29,8 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
         yield f"Spent: {summary.spent}.\n"
     if comparison := summary.comparison:
         yield f"**{says.gate_headline(comparison)}.**\n"
-        drops = [[_code(each.id), says.drop(each)] for each in comparison.regressions]
-        yield from _table("Regressions", ["Case", "Passes, before and after"], drops, most)
+        drops = [[code(each.id), says.drop(each)] for each in comparison.regressions]
+        yield from table("Regressions", ["Case", "Passes, before and after"], drops, most)
         yield from _list(comparison.notes, most)
     cases, passed = summary.cases, [each for each in summary.records if each.passed]
     for title, records in {
@@ -41,10 +41,10 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
         "Advisory, so no test fails": [r for r in cases if says.failed(r) and r.advisory],
         "Skipped": [each for each in cases if each.skipped and not each.outcome],
     }.items():
-        yield from _table(title, ["Case", "Result", "Passes", "Why"], [*map(_row, records)], most)
+        yield from table(title, ["Case", "Result", "Passes", "Why"], [*map(_row, records)], most)
     if panel := summary.panel:
-        judges = [[_code(name), *rest] for name, *rest in map(says.judge_cells, panel.judges)]
-        yield from _table("Judges", says.JUDGE_COLUMNS, judges, most)
+        judges = [[code(name), *rest] for name, *rest in map(says.judge_cells, panel.judges)]
+        yield from table("Judges", says.JUDGE_COLUMNS, judges, most)
         yield f"{says.panel_headline(panel)}.\n"
     if summary.remarks:
         yield "### Notes\n"
@@ -59,10 +59,10 @@ def _row(record: Record) -> list[str]:
     )
     why = record.error or next(filter(None, reasons), "")
     counts = "" if record.skipped else ", ".join(says.counts(record))
-    return [_code(record.id), says.status(record), _code(counts), _code(why)]
+    return [code(record.id), says.status(record), code(counts), code(why)]
 
 
-def _table(
+def table(
     title: str, columns: Sequence[str], rows: Sequence[Sequence[str]], most: int
 ) -> Iterator[str]:
     if rows:
@@ -74,7 +74,7 @@ def _table(
 
 def _list(texts: Sequence[str], most: int) -> Iterator[str]:
     if texts:
-        yield from (f"- {_code(text, _LONGEST_NOTE)}" for text in texts[:most])
+        yield from (f"- {code(text, _LONGEST_NOTE)}" for text in texts[:most])
         yield _rest(len(texts) - most)
 
 
@@ -82,7 +82,7 @@ def _rest(more: int) -> str:
     return f"\nAnd {more:,} more.\n" if more > 0 else ""
 
 
-def _code(text: str, limit: int = _LONGEST_CELL) -> str:
+def code(text: str, limit: int = _LONGEST_CELL) -> str:
     """In a code span GitHub sees no markup, link, @mention or #reference."""
     line = one_line(text, limit).replace("`", "'")
     line = line if len(line) <= limit else line[: limit - 3] + "..."

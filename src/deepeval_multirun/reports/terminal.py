@@ -78,7 +78,7 @@ class Terminal:
     def _panel(self, panel: PanelFigures) -> Iterator[Line]:
         yield Line(says.panel_headline(panel))
         rows = (Row(says.judge_cells(judge)) for judge in panel.judges)
-        yield from self._table([Row(says.JUDGE_COLUMNS), *rows], indent="  ")
+        yield from self.table([Row(says.JUDGE_COLUMNS), *rows], indent="  ")
 
     def _reruns(self, records: Sequence[Record]) -> Iterator[Line]:
         def row(record: Record) -> Row:
@@ -94,7 +94,7 @@ class Terminal:
         )
         heading = [Row(["FAILED TESTS", "", ""], "red")] if failed else []
         head = Row(["Test", "Passed", "Result"])
-        return self._table([head, None, *passed, *heading, *failed, None, total])
+        return self.table([head, None, *passed, *heading, *failed, None, total])
 
     def _rates(self, records: Sequence[Record]) -> Iterator[Line]:
         def row(record: Record) -> Row:
@@ -104,7 +104,7 @@ class Terminal:
 
         yield Line(f"Rates: {says.headline(says.totals_of(records))}")
         head = Row(["Case", "Passed", "True rate", "Needed", "Result"])
-        yield from self._table([head, None, *map(row, records)])
+        yield from self.table([head, None, *map(row, records)])
 
     def _votes(self, records: Sequence[Record]) -> Iterator[Line]:
         votes = plural(sum(map(_votes_cast, records)), "vote")
@@ -116,10 +116,10 @@ class Terminal:
             if listed:
                 yield Line(f"{title} ({len(listed):,}):")
                 rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
-                yield from self._table(rows, indent="  ")
+                yield from self.table(rows, indent="  ")
                 yield from _rest(listed)
 
-    def _table(self, rows: Sequence[Row | None], indent: str = "") -> Iterator[Line]:
+    def table(self, rows: Sequence[Row | None], indent: str = "") -> Iterator[Line]:
         """The first column gives way to the others. None draws a rule."""
         room = self._width - len(indent) - 1
         cells = {
