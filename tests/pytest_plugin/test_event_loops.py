@@ -6,13 +6,17 @@ import pytest
 
 REMEDY = '*Create it inside the test*@pytest.mark.asyncio(loop_scope="session")*'
 PRELUDE = """
-import asyncio, openai, pytest
+import asyncio, contextlib, openai, pytest
 
 pytestmark = pytest.mark.llm
 client = openai.AsyncOpenAI(max_retries=0)
 
 async def ask(client):
     await client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi"}])
+
+def run(work):  # asyncio.run, which DeepEval may have patched in this process to keep its loop.
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(work)
 """
 
 
@@ -31,8 +35,8 @@ def run(suite, server, monkeypatch):
     ("source", "outcome"),
     [
         ("@pytest.mark.asyncio\nasync def test_it(): await ask(client)", "failed"),
-        ("def test_it(): asyncio.run(ask(client))", "failed"),
-        ("@pytest.fixture\ndef f(): asyncio.run(ask(client))\ndef test_it(f): pass", "errors"),
+        ("def test_it(): run(ask(client))", "failed"),
+        ("@pytest.fixture\ndef f(): run(ask(client))\ndef test_it(f): pass", "errors"),
     ],
     ids=["async", "asyncio.run", "in a fixture"],
 )
