@@ -1,4 +1,4 @@
-"""The pages that span several runs: one file each, with no script, and all text escaped."""
+"""Fills a template to make one self-contained page, with all text escaped."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from deepeval_multirun.core.text import dollars, printable
 
 def render_page(template: str, **values: object) -> str:
     jinja = Environment(
-        loader=PackageLoader(__package__, "runs"),
+        loader=PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
