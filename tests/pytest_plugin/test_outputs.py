@@ -104,6 +104,7 @@ def test_one_summary_and_the_same_files_with_and_without_xdist(suite):
             "asserted *20 / 20*PASSED",
             "asserted (2) *20 / 20*PASSED",
             "Votes: 8 of 8 cases passed; 40 votes",
+            "  4 of them within runs of rerun tests, where only the test counts",
             "Low confidence, to review (2):",
             "  voted-2 *GEval 3 of 5*PASSED",
             "Spent: 40 judge requests, cost $0.0400",

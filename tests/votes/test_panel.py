@@ -190,6 +190,20 @@ def test_the_log_says_when_repeating_bought_nothing(caplog):
     assert sum("bought nothing" in message for message in caplog.messages) == 1
 
 
+def test_so_does_the_log_of_a_pytest_run(suite):
+    suite.makepyfile("""
+        import pytest
+        from deepeval_multirun import multirun_assert_test
+        from tests.support.judges import SimulatedJudge, cases, geval
+
+        @pytest.mark.parametrize("case", cases(6))
+        def test_it(case):
+            multirun_assert_test(case, [geval(SimulatedJudge())])
+    """)
+    suite.runpytest("--log-file=run.log", "--log-file-level=INFO").assert_outcomes(passed=6)
+    assert (suite.path / "run.log").read_text("utf-8").count("bought nothing") == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "fix"),
     [

@@ -11,6 +11,7 @@ from deepeval_multirun import (
     BudgetExceededError,
     ConfigError,
     MultiRunEvaluator,
+    MultiRunWarning,
     ResultsAnalyzer,
     check_regression,
     load_results,
@@ -97,7 +98,8 @@ def test_the_gate_names_one_case_of_a_random_application():
     evaluate = MultiRunEvaluator(1).evaluate_app
     save_baseline(evaluate(good, goldens(4), metrics, samples=12), "baseline.json")
     after = evaluate(lambda g: (bad if "2" in g.input else good)(g), goldens(4), metrics, 12)
-    named = [id for id, _ in check_regression(after, "baseline.json")]
+    with pytest.warns(MultiRunWarning, match="Turned from pass to fail"):
+        named = [id for id, _ in check_regression(after, "baseline.json")]
     assert named == [f"{after[2].test_case_id}::SyncOnlyMetric"]
 
 

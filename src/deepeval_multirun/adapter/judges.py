@@ -27,6 +27,7 @@ _METHODS = (
     *("a_generate", "a_generate_with_schema", "a_generate_raw_response"),
     *("batch_generate", "generate_samples"),
 )
+_PLACES = ("base_url", "deployment_name", "region", "location", "project")
 _STANDS_FOR = "_multirun_stands_for"
 # The SDKs read these by themselves, each time that a client is made.
 _ENDPOINT_VARIABLE = re.compile(
@@ -52,7 +53,7 @@ class Judge:
     @cached_property
     def account(self) -> str:
         """Judges that share this would all be down, or all be asked to wait, together."""
-        where = str(vars(self.model).get("base_url")), _endpoints()
+        where = [str(vars(self.model).get(name)) for name in _PLACES], _endpoints()
         return fingerprint(repr((type(self.model).__qualname__, self.name, where, self.secrets)))
 
     @cached_property

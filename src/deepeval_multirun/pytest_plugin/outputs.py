@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from deepeval_multirun import gate
+from deepeval_multirun.analysis.panel import repeats_bought_nothing
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate.entries import merged
@@ -71,6 +73,7 @@ class Outputs:
         for notice in progress.notices():
             self._tell(notice)
         self._apply_min_pass_rate(progress.session)
+        self._log_advice()
         steps: list[Callable[[], None]] = [partial(self._gate, progress), self._close_results]
         steps += (partial(self._write_report, name) for name in _RENDERERS if name in self._paths)
         for step in steps:
@@ -96,6 +99,11 @@ class Outputs:
             terminalreporter.section(options.text(config, "llm_flaky_title", "LLM TESTS SUMMARY"))
         for text, colour in lines:
             terminalreporter.line(text, **({colour: True} if colour else {}))
+
+    def _log_advice(self) -> None:
+        logging_on = (each for each in self._records if each.settings.get("enable_logging"))
+        if advice := repeats_bought_nothing(logging_on):
+            logging.getLogger("deepeval_multirun").info("%s", advice)
 
     def _apply_min_pass_rate(self, session: pytest.Session) -> None:
         if self._min_pass_rate is not None:

@@ -109,6 +109,10 @@ class Terminal:
     def _votes(self, records: Sequence[Record]) -> Iterator[Line]:
         votes = plural(sum(map(_votes_cast, records)), "vote")
         yield Line(f"Votes: {says.headline(says.totals_of(records))}; {votes}")
+        if inner := sum(bool(record.run) for record in records):
+            yield Line(
+                f"  {inner:,} of them within runs of rerun tests, where only the test counts"
+            )
         groups: dict[str | None, list[Record]] = {title: [] for title in _GROUPS}
         for record in records:
             groups.get(_group(record), []).append(record)
