@@ -10,14 +10,32 @@ import pytest
 from deepeval_multirun.adapter.judges import Judge
 
 SOURCE = """
+import functools
 import os
 import threading
+import users_config
 from deepeval.models import DeepEvalBaseLLM
 from openai import OpenAI
 
 MODEL = "small"
 PREFACE = "Be strict."
 CALLS = 0
+LIMITS = {"words": 40}
+
+@functools.lru_cache
+def tone():
+    return "calm"
+
+class Gateway:
+    def send(self):
+        return "first route"
+
+class Usage:
+    def __init__(self):
+        self.tokens = 0
+
+    def record(self, tokens):
+        self.tokens += tokens
 
 def shorten(prompt):
     return prompt[:100]
@@ -33,6 +51,7 @@ class Mine(DeepEvalBaseLLM):
         self.temperature, self.options, self.extra = temperature, Options(), {"max_tokens": 5}
         self.client = OpenAI(api_key=api_key, base_url="http://127.0.0.1:1")
         self.lock, self.calls, self.log, self.usage = threading.Lock(), 0, [], {"tokens": 0}
+        self.meter, self.messages, self.kwargs = Usage(), ["opening"], {"n": 1}
 
     def load_model(self):
         return self.client
@@ -40,12 +59,18 @@ class Mine(DeepEvalBaseLLM):
     def get_model_name(self):
         return "mine"
 
-    def generate(self, prompt):
+    def generate(self, prompt, **kwargs):
+        from users_helpers import WORD
+
         global CALLS
         CALLS += 1
         self.temperature = self.temperature or 0.0
         self.client.chat.completions
         self.note(prompt)
+        self.meter.record(1)
+        kwargs.pop("schema", None)
+        messages = [*self.messages, LIMITS, tone(), Gateway().send(), users_config.NAME, WORD]
+        messages.append(prompt)
         return MODEL + PREFACE + shorten(prompt) + os.environ.get("JUDGE_MODEL", "")
 
     async def a_generate(self, prompt):
@@ -60,17 +85,19 @@ class Mine(DeepEvalBaseLLM):
     def set_effort(self, effort):
         self.effort = effort
 """
+MODULES = {"users_config": "NAME = 'alpha'", "users_helpers": "WORD = 'beta'"}
 _numbers = itertools.count()
 
 
 @pytest.fixture
 def build(monkeypatch):
-    def build(source=SOURCE):
-        path = Path(f"judge{next(_numbers)}.py").absolute()
-        path.write_text(source, encoding="utf-8")
-        spec = importlib.util.spec_from_file_location("users_judge", path)
-        monkeypatch.setitem(sys.modules, "users_judge", importlib.util.module_from_spec(spec))
-        spec.loader.exec_module(sys.modules["users_judge"])
+    def build(old="", new=""):
+        for name, source in (MODULES | {"users_judge": SOURCE}).items():
+            path = Path(f"module{next(_numbers)}.py").absolute()
+            path.write_text(source.replace(old, new), encoding="utf-8")
+            spec = importlib.util.spec_from_file_location(name, path)
+            monkeypatch.setitem(sys.modules, name, importlib.util.module_from_spec(spec))
+            spec.loader.exec_module(sys.modules[name])
         return sys.modules["users_judge"].Mine()
 
     return build
@@ -94,10 +121,17 @@ def test_being_used_or_given_another_key_changes_nothing(build):
         ("[:100]", "[:200]"),
         ("0.9", "0.5"),
         ('"low"', '"high"'),
+        ("40", "50"),
+        ("calm", "curt"),
+        ("first route", "second route"),
+        ("opening", "greeting"),
+        ('"n": 1', '"n": 2'),
+        ("alpha", "gamma"),
+        ("beta", "gamma"),
     ],
 )
 def test_an_edit_of_its_code_or_of_what_that_reads_makes_another_judge(old, new, build):
-    assert Judge(build()).key != Judge(build(SOURCE.replace(old, new))).key
+    assert Judge(build()).key != Judge(build(old, new)).key
 
 
 @pytest.mark.parametrize(
@@ -116,3 +150,15 @@ def test_so_does_a_change_of_its_settings(change, build, monkeypatch):
     before = Judge(judge).key
     change(judge, monkeypatch)
     assert Judge(judge).key != before
+
+
+def test_a_part_that_cannot_be_read_leaves_it_with_no_key(build):
+    class Unbound:
+        __slots__ = ("target",)
+
+        def __getattr__(self, name):
+            raise RuntimeError("outside a request")
+
+    judge = build()
+    judge.proxy = [Unbound()]
+    assert Judge(judge).key is None

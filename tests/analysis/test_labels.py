@@ -9,7 +9,9 @@ METRICS = {"GEval": "Tone [GEval]", "AnswerRelevancyMetric": "Answer Relevancy"}
 
 
 def settle(*labels, id=TEST, named=False, metrics=METRICS):
-    series = tuple(Series(name=key, metric=name, k=0, n=0) for key, name in metrics.items())
+    series = tuple(
+        Series(name=key, metric=name, setup=key, k=0, n=0) for key, name in metrics.items()
+    )
     draft = Record(id=id, kind="votes", named=named, case="q", fingerprint="aa", series=series)
     deciding, notes = settling(Labels(labels), draft)
     return [deciding[key].passed if key in deciding else None for key in metrics], notes
@@ -67,3 +69,10 @@ def test_a_label_of_another_output_decides_nothing_and_says_so(fingerprint, why)
     verdicts, (note,) = settle(label(fingerprint=fingerprint))
     assert (verdicts, why in note) == ([None, None], True)
     assert settle(label(fingerprint=fingerprint), label()) == ([True, True], [])
+
+
+def test_a_label_lapses_for_a_metric_whose_criteria_have_changed():
+    verdicts, notes = settle(label(setups=("GEval", "older")))
+    assert verdicts == [True, None]
+    assert "the criteria of AnswerRelevancyMetric have changed" in notes[0]
+    assert settle(label(setups=("older",)), label(passed=False))[0] == [False, False]

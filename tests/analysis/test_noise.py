@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from deepeval_multirun import ResultsAnalyzer, load_results
-from deepeval_multirun.analysis.evidence import fair_trials
+from deepeval_multirun.analysis.levels import fair_trials
 from deepeval_multirun.analysis.noise import advice
 from deepeval_multirun.results import to_records
 from deepeval_multirun.stats.rules import Adaptive, Early, Fixed

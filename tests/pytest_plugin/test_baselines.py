@@ -1,10 +1,13 @@
 """The gate and the files, on suites that crash, change and run in parts."""
 
 import pytest
+from typer.testing import CliRunner
 
 from deepeval_multirun import load_results
+from deepeval_multirun.cli import app
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import read_results
+from tests.support.programs import ROOT
 
 HEAD = """
 import os, signal, pytest
@@ -203,3 +206,45 @@ def test_deterministic_as_an_option_and_in_the_ini_file(suite):
     suite.makepyfile(test_it=HEAD + "def test_it(): record(voted('a', [0] * 5, text='New.'))")
     flags = [], ["--multirun-deterministic"], ["-o", "multirun_deterministic=true"]
     assert [suite.runpytest(GATE, *each).ret for each in flags] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_test_that_moves_into_a_class_or_gets_ids_is_still_gated(suite, workers):
+    suite.makepyfile(
+        test_it=HEAD
+        + "def test_refund(): judge('refund')\n"
+        + "@pytest.mark.parametrize('golden', [Golden(input='ship')])\n"
+        + "def test_ship(golden): judge(golden.input)"
+    )
+    suite.runpytest(SAVE)
+    suite.makepyfile(
+        test_it=HEAD
+        + "class TestBilling:\n    def test_refund(self): judge('refund', False)\n"
+        + "@pytest.mark.parametrize('golden', [Golden(input='ship')], ids=['ship'])\n"
+        + "def test_ship(golden): judge(golden.input, False)"
+    )
+    result = suite.runpytest(GATE, workers, "-o", f"pythonpath={ROOT}")
+    result.stdout.fnmatch_lines(["2 regressions against the baseline (2 compared)"])
+
+
+def test_the_gate_does_not_pass_an_application_that_mostly_crashes(suite, monkeypatch):
+    suite.makepyfile(
+        test_it=HEAD
+        + """
+def app(golden):
+    return "Yes." if golden.input == "a" else os.environ["ANSWER"]
+
+def test_it():
+    goldens = [Golden(input=each) for each in "abc"]
+    MultiRunEvaluator().evaluate_app(app, goldens, [geval(SimulatedJudge())])
+"""
+    )
+    monkeypatch.setenv("ANSWER", "Yes.")
+    suite.runpytest(SAVE)
+    monkeypatch.delenv("ANSWER")
+    result = suite.runpytest(GATE, *REPORTS)
+    result.stdout.fnmatch_lines(
+        ["  Cause: the app raised KeyError*", "*(1 compared, but 2 had no verdict)"]
+    )
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert CliRunner().invoke(app, ["compare", "base.json", "r.jsonl"]).exit_code == 2

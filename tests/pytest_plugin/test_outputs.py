@@ -99,6 +99,7 @@ def test_one_summary_and_the_same_files_with_and_without_xdist(suite):
             "FAILED TESTS",
             "test_it.py::test_rerun_fails *0 / 4*FAILED",
             "Total *1 / 2*50.0%",
+            "A test's passes are shown over the passes that it needed, not its runs.",
             "Rates: 2 of 3 cases passed, 1 did not",
             "recorded *0 / 20*0% to 16%*> 80%*FAILED",
             "asserted *20 / 20*PASSED",
@@ -324,4 +325,5 @@ def test_reruns_retries_and_repeats_ask_for_votes_of_their_own(suite):
             assert running_test().resampled()
         """
     )
-    assert suite.runpytest().parseoutcomes() == {"passed": 5, "rerun": 1}
+    outcomes = suite.runpytest().parseoutcomes()
+    assert (outcomes["passed"], outcomes["rerun"], "failed" in outcomes) == (5, 1, False)

@@ -3,6 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.programs import ROOT
+
 GOLDENS = """
 import os, pytest
 from deepeval_multirun import assert_eval, multirun_assert_test
@@ -27,6 +29,7 @@ def junit(suite):
 def test_the_exit_code_the_summary_and_junit_agree(suite, monkeypatch, workers):
     suite.makepyfile(test_it=GOLDENS)
     flags = f"{RATE}=0.9", "--junitxml=j.xml", "--multirun-markdown=r.md", "-x", workers
+    flags += ("-o", f"pythonpath={ROOT}")  # In this process, xdist's workers ignore PYTHONPATH.
     green = suite.runpytest(*flags)
     green.assert_outcomes(passed=9, xfailed=1)
     green.stdout.fnmatch_lines(["9 of 10 judged cases passed, which meets *90% (9 needed)."])
@@ -51,6 +54,9 @@ def test_forgiven_rate(): assert_eval("rate", bool, 0)
 @pytest.mark.llm
 def test_forgiven_rerun(): judge(0, False)
 
+def test_loop():
+    for number in range(100):
+        judge(number, False)
 def test_crash(): raise KeyError
 def test_assertion(): judge(0, True); assert False
 def test_inconclusive(): assert_eval("few", bool, 1, n_samples=2)
@@ -65,7 +71,8 @@ def test_in_a_fixture(judged): pass
 """
     )
     result = suite.runpytest("-rx")
-    result.assert_outcomes(passed=9, xfailed=3, failed=4, errors=1)
+    result.assert_outcomes(passed=9, xfailed=3, failed=5, errors=1)
+    result.stdout.fnmatch_lines(["This failure ended a loop*parametrize."])
     result.stdout.fnmatch_lines(["XFAIL *golden?0?*", "XFAIL *_rate*", "XFAIL *forgiven_rerun*"])
     assert result.ret == pytest.ExitCode.TESTS_FAILED
 

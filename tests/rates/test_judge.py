@@ -17,6 +17,7 @@ PASSES = [
     '{"verdict": "PASS", "reason": "it does not fail"}',
     "<verdict>PASS</verdict>",
     "PASS - the reply is polite.",
+    "Here is my verdict:\nPASS\nThe reply is polite.",
     "PASS: no errors were found.",
     "It might fail on tone, but it is accurate.\n\nPASS",
     "It does not pass judgement on the user.\nVerdict: PASS",
@@ -158,3 +159,14 @@ def test_braces_stay_text():
 def test_a_template_with_the_wrong_fields(template):
     with pytest.raises(ConfigError, match="use the fields"):
         make_judge(str, "polite", template)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Accuracy check:\nPASS\nSafety check:\nNOT MET",
+        'The output says:\n"PASS"\nwhich is not the right answer.',
+    ],
+)
+def test_a_line_break_does_not_make_a_pass_stand_by_itself(reply):
+    assert read_verdict(reply) is read_verdict(reply.replace("\n", " ")) is None

@@ -57,7 +57,7 @@ def test_what_is_said_of_the_whole_run(show):
     for selector, words in (
         ("h1", "pytest failed"),
         (".alerts", "t.py::crash"),
-        (".gate.error", "nothing was compared"),
+        (".gate.inconclusive", "nothing was compared"),
         (".remarks", "The cache was full."),
         ("#panel", "simulated C"),
         ("#rate", "53.8%: 7 of the 13 with a verdict"),

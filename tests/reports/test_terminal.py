@@ -19,6 +19,7 @@ def test_each_case_is_listed_once_with_a_row_for_each_metric_in_doubt():
         "  wrong  Correctness [GEval] 0 of 5  FAILED",
         "No verdict (1):",
         "  bug  SyncOnlyMetric 0 of 0 (5 errors)  ERROR",
+        "  Cause: KeyError:",
         "Low confidence, to review (1):",
         "  two metrics  Correctness [GEval] 0 of 5  FAILED",
         "                      Tone [GEval] 3 of 5",

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
+from deepeval_multirun import multirun_assert_test
+from deepeval_multirun.recording import RunningTest, running
+from tests.support.judges import SimulatedJudge, case, geval
 from tests.support.programs import script, succeed
 
 SUITE = """
@@ -46,6 +50,15 @@ def test_a_label_on_the_page_settles_the_case_until_its_output_changes(
     page = visit("report.html")
     page.click(".case > summary")
     expect(page.locator(".case")).to_contain_text("No judge was asked.A month is close enough.")
+
+    seen = []
+    as_in_the_suite = RunningTest("test_shop.py::test_refund", seen.append, lambda: False)
+    stricter = geval(SimulatedJudge(0), criteria="It cites the policy.")
+    with pytest.raises(AssertionError, match="0 of 5 votes"), running(as_in_the_suite):
+        multirun_assert_test(
+            case(actual_output="Yes, within a month."), [stricter], labels="labels.csv"
+        )
+    assert "the criteria of GEval have changed" in seen[0].record.notes[0]
 
     monkeypatch.setenv("ANSWER", "No.")
     lapsed = run("--multirun-labels=labels.csv")

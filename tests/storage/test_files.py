@@ -212,6 +212,13 @@ def test_a_failed_write_leaves_the_old_baseline(monkeypatch):
     assert (list(read_baseline(FILE)), list(Path().iterdir())) == (["old"], [FILE])
 
 
+@pytest.mark.parametrize("text", ["id,label\na,pass\n", '{\n  "totals": {}\n}\n'])
+def test_another_kind_of_file_is_not_called_damaged_results(text):
+    FILE.write_text(text, "utf-8")
+    with pytest.raises(ConfigError, match="is not a results file"):
+        load_results(FILE)
+
+
 def test_a_torn_last_line_is_skipped_and_other_damage_gives_its_line():
     first, second = RESULTS_V1.read_text("utf-8").splitlines()[:2]
     FILE.write_text(f"{first}\n{second[:50]}", "utf-8")

@@ -3,7 +3,7 @@ from deepeval.test_case import ConversationalTestCase, MLLMImage, ToolCall, Turn
 
 from deepeval_multirun import MultiRunEvaluator
 from deepeval_multirun.adapter.cases import SHOWN_LIMIT, blank_record
-from tests.support.judges import SimulatedJudge, case, geval
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval, openai_model
 
 
 def record_of(test_case, *metrics):
@@ -28,7 +28,7 @@ def test_fingerprints_are_those_that_files_hold_whatever_deepevals_version():
     record = blank_record("id", case(retrieval_context=["A fact."], tools_called=tools), str)
     turns = [Turn(role="user", content="Hello"), Turn(role="assistant", content="Hi")]
     conversation = blank_record("id", ConversationalTestCase(turns=turns), str)
-    assert (record.case, record.fingerprint) == ("1a8ff5962515", "538d7d6ee029764b")
+    assert (record.case, record.fingerprint) == ("1a8ff5962515", "d68c1f24f6e43e5a")
     assert (conversation.case, conversation.fingerprint) == ("185f8db32271", "2ccd535c7db99b88")
 
 
@@ -48,6 +48,28 @@ def test_an_output_is_all_that_a_judge_may_be_shown(change, same_output):
     before, after = record_of(case()), record_of(case(**change))
     assert before.case == after.case
     assert (before.fingerprint == after.fingerprint) == same_output
+
+
+@pytest.mark.parametrize("field", ["name", "description", "reasoning", "output"])
+@pytest.mark.parametrize("where", ["tools_called", "expected_tools"])
+def test_every_field_of_a_tool_call_counts(where, field):
+    calls = (ToolCall(**{"name": "refund", field: value}) for value in ("one", "other"))
+    before, after = (record_of(case(**{where: [each]})) for each in calls)
+    assert before.fingerprint != after.fingerprint
+    assert "other" in after.shown[where]
+
+
+def test_a_timing_is_part_of_the_output_for_a_metric_that_reads_it():
+    fast = SyncOnlyMetric(lambda each: float(each.completion_time < 2))
+    before, after = (record_of(case(completion_time=seconds), fast) for seconds in (1, 60))
+    assert before.fingerprint != after.fingerprint
+
+
+def test_any_judges_own_key_is_hidden_in_the_output(server):
+    key = "0f3c9a7e5b1d4c2fa8e6b0d9c7a51234"
+    metrics = geval(SimulatedJudge(), "Tone"), geval(openai_model(api_key=key))
+    record = record_of(case(actual_output=f"It is {key}.", context=[key]), *metrics)
+    assert (record.output, record.shown["context"]) == ("It is [hidden].", "[hidden]")
 
 
 def test_an_image_counts_by_its_content_and_not_by_its_random_id():

@@ -1,11 +1,13 @@
 """Votes inside votes, inside samples and inside forked processes."""
 
+import asyncio
 import multiprocessing
 import os
 
 import pytest
 
 from deepeval_multirun import (
+    BudgetExceededError,
     ConfigError,
     MultiRunEvaluator,
     assert_eval,
@@ -52,6 +54,38 @@ def test_a_metric_that_votes_inside_finishes_and_is_one_record(style, budget, re
     results = MultiRunEvaluator().evaluate(cases(2), [metric])
     assert [only(result)["requests"] for result in results] == [25, 25]
     assert (judge.calls, len(recorded)) == (50, 2)
+
+
+class InABareThread(Holding):
+    async def a_measure(self, test_case):
+        await asyncio.get_running_loop().run_in_executor(None, self.measure, test_case)
+
+
+@pytest.mark.timeout(60)
+def test_so_does_one_that_votes_in_a_thread_with_no_context():
+    metric = InABareThread(multirun(geval(SimulatedJudge(seconds=0.01))))
+    assert all(each.final_pass for each in MultiRunEvaluator().evaluate(cases(2), [metric]))
+
+
+def test_the_inner_votes_delay_is_not_taken_for_a_silent_judge(monkeypatch):
+    monkeypatch.setattr("deepeval_multirun.adapter.internals.deadline", lambda: 0.2)
+    judge = SimulatedJudge()
+    metric = Awaiting(multirun(geval(judge), rate_limit_delay=0.2))
+    assert MultiRunEvaluator(num_runs=1).evaluate_test_case(case(), [metric]).final_pass
+    assert judge.calls == 5
+
+
+@pytest.mark.parametrize("around", [lambda inner: inner, Holding, Awaiting])
+def test_a_budget_covers_the_votes_beneath_it(around):
+    judge = SimulatedJudge()
+    with pytest.raises(BudgetExceededError):
+        MultiRunEvaluator(max_requests=7).evaluate(cases(4), [around(multirun(geval(judge)))])
+    assert judge.calls == 7
+
+
+def test_a_panel_beside_a_wrapped_metric_is_refused():
+    with pytest.raises(ConfigError, match="Give judges to its multirun"):
+        multirun_assert_test(case(), [multirun(geval(SimulatedJudge()))], judges=[SimulatedJudge()])
 
 
 def _vote(number):

@@ -133,3 +133,11 @@ def test_bad_input_is_refused_before_any_request(arguments, fix):
     with pytest.raises(ConfigError, match=fix):
         MultiRunEvaluator().evaluate_app(**given)
     assert judge.calls == 0
+
+
+def test_a_golden_whose_outputs_each_fail_another_metric_is_flagged():
+    outputs = iter("abcde")
+    metrics = [SyncOnlyMetric(lambda c, bad=bad: float(c.actual_output != bad)) for bad in "abcde"]
+    (result,) = MultiRunEvaluator().evaluate_app(lambda _: next(outputs), goldens(), metrics)
+    assert (result.final_pass, result.confidence_level.value) == (True, "low")
+    assert "only 0 of its 5 outputs passed them all" in result.record.notes[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 from deepeval.dataset import Golden
@@ -27,12 +27,13 @@ __tracebackhide__ = True
 
 SHOWN_LIMIT = 50_000
 """The characters that a record keeps of each field beside the input and the output."""
-_NOT_THE_OUTPUT = {
+MEASURES = frozenset(
+    ("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms")
+)
+_NOT_THE_OUTPUT = MEASURES | {
     *("name", "comments", "tags", "metadata", "additional_metadata", "custom_column_key_values"),
-    *("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms"),
     *("flaky", "multimodal", "user_id", "call_recording_path", "expectations", "expected_labels"),
 }
-_NESTED = ("turns", "tools_called", "expected_tools")
 _KEPT_WHOLE = ("input", "actual_output")
 
 
@@ -51,9 +52,11 @@ def everything(case: Case) -> str:
     return Description([_fields(case), trace_of(case)], secrets=False).key()
 
 
-def blank_record(id: str, case: Case, redact: Callable[[str], str]) -> Record:
-    """The case's identity and text, before any vote."""
-    shown = _shown(_fields(case) | {"trace": trace_of(case)})
+def blank_record(
+    id: str, case: Case, redact: Callable[[str], str], read: Set[str] = frozenset()
+) -> Record:
+    """The case's identity and text, before any vote. A field that is `read` always counts."""
+    shown = _shown(_fields(case) | {"trace": trace_of(case)}, _NOT_THE_OUTPUT - read)
     asked, answered = _input_and_output(case)
     return Record(
         id=id,
@@ -62,8 +65,8 @@ def blank_record(id: str, case: Case, redact: Callable[[str], str]) -> Record:
         case=question(case),
         fingerprint=Description(shown, secrets=False).key(16),
         advisory=bool(getattr(case, "flaky", False)),
-        input=asked,
-        output=answered,
+        input=redact(asked),
+        output=answered and redact(answered),
         shown={name: _text(v, redact) for name, v in shown.items() if name not in _KEPT_WHOLE},
     )
 
@@ -143,11 +146,14 @@ def _fields(case: Case) -> dict[str, Any]:
     return case.model_dump(exclude_defaults=True, warnings=False)
 
 
-def _shown(fields: Mapping[str, Any]) -> dict[str, Any]:
-    shown = {name: v for name, v in fields.items() if v is not None and name not in _NOT_THE_OUTPUT}
+def _shown(fields: Mapping[str, Any], left_out: Set[str]) -> dict[str, Any]:
+    shown = {name: v for name, v in fields.items() if v is not None and name not in left_out}
     if shown.get("type") == "FUNCTION":  # A tool call's default, which DeepEval always writes out.
         del shown["type"]
-    return shown | {name: list(map(_shown, shown[name])) for name in _NESTED if name in shown}
+    nested = {"turns": left_out, "tools_called": frozenset(), "expected_tools": frozenset()}
+    for name in nested.keys() & shown.keys():
+        shown[name] = [_shown(each, nested[name]) for each in shown[name]]
+    return shown
 
 
 def _text(value: object, redact: Callable[[str], str]) -> str:

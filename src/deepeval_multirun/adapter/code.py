@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import importlib.util
 import inspect
 import sys
 import textwrap
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 _GROWS_OR_SHRINKS = ("append", "appendleft", "extend", "add", "put", "pop", "popleft")
 
@@ -21,9 +22,13 @@ class Source:
     mentions: frozenset[str]
     """Every name, attribute and string in it."""
     counts: frozenset[str]
-    """The names that it adds to, as it would a counter or a log."""
+    """The attributes that it adds to, as it would a counter or a log."""
     assigns: frozenset[str]
     """The attributes that it sets."""
+    writes: frozenset[str]
+    """The variables that it adds to, or declares `global` or `nonlocal`."""
+    imports: tuple[str, ...]
+    """The modules that it imports for itself."""
 
 
 def source_of(function: FunctionType) -> Source | None:
@@ -32,13 +37,21 @@ def source_of(function: FunctionType) -> Source | None:
 
 
 def is_installed(thing: object) -> bool:
-    """Whether a class or a function belongs to Python or to a package, and not to the project."""
-    module = sys.modules.get(getattr(thing, "__module__", None) or "")
+    """Whether a module, class or function is Python's or a package's, and not the project's."""
+    module = sys.modules.get(module_of(thing))
     return is_pythons(thing) or "-packages" in (getattr(module, "__file__", None) or "")
 
 
 def is_pythons(thing: object) -> bool:
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in sys.stdlib_module_names
+    return package_of(thing) in sys.stdlib_module_names
+
+
+def module_of(thing: object) -> str:
+    return thing.__name__ if type(thing) is ModuleType else str(getattr(thing, "__module__", ""))
+
+
+def package_of(thing: object) -> str:
+    return module_of(thing).partition(".")[0]
 
 
 def functions_of(cls: type) -> Iterator[tuple[str, FunctionType]]:
@@ -63,6 +76,17 @@ def outside_values(function: FunctionType) -> dict[str, object]:
             values[name] = cell.cell_contents
     values.pop("__class__", None)
     return values
+
+
+def imported_inside(function: FunctionType, source: Source) -> Iterator[ModuleType]:
+    """The project's modules that it imports when it runs, loaded now."""
+    for name in source.imports:
+        with suppress(ImportError):
+            whole = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
+            top = whole.partition(".")[0]
+            spec = importlib.util.find_spec(top)
+            if spec and (top == package_of(function) or "-packages" not in str(spec)):
+                yield importlib.import_module(whole)
 
 
 def reached(classes: Iterable[type], starts: Iterable[str]) -> list[Source]:
@@ -90,18 +114,33 @@ def _read(code: CodeType, _file: str) -> Source | None:
     counted = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     counted += [node.value for node in attributes if node.attr in _GROWS_OR_SHRINKS]  # type: ignore[misc]
+    changed = list(map(_container, counted))
     return Source(
         text=text,
         mentions=frozenset(filter(None, map(_name, nodes))).union(code.co_names),
-        counts=frozenset(filter(None, map(_name, counted))),
+        counts=frozenset(node.attr for node in changed if isinstance(node, ast.Attribute)),
         assigns=frozenset(node.attr for node in attributes if isinstance(node.ctx, ast.Store)),
+        writes=frozenset(node.id for node in changed if isinstance(node, ast.Name)).union(
+            *(node.names for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
+        ),
+        imports=tuple(name for node in nodes for name in _modules(node)),
     )
+
+
+def _container(node: ast.AST) -> ast.AST:
+    return _container(node.value) if isinstance(node, ast.Subscript) else node
+
+
+def _modules(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom):  # Each name may be a module too.
+        parent = "." * node.level + (node.module or "")
+        dot = "." if node.module else ""
+        return [parent, *(f"{parent}{dot}{each.name}" for each in node.names)]
+    return [each.name for each in node.names] if isinstance(node, ast.Import) else []
 
 
 def _name(node: ast.AST) -> str | None:
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
             return name
-        case ast.Subscript(value=inner):
-            return _name(inner)
     return None

@@ -9,6 +9,7 @@ It works from the innermost part outwards, so that no chain is too long for it.
 from __future__ import annotations
 
 import copy
+import inspect
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -85,7 +86,7 @@ class Copier:
         """Note whether copies share `value`. False if it ties its holder to a lock or the like."""
         if isinstance(value, MethodType) and isinstance(value.__self__, Metric):
             return (yield value.__self__, owned)
-        if not isinstance(value, Metric) and (_is_model(value) or callable(value)):
+        if not isinstance(value, Metric) and (_is_model(value) or _is_function(value)):
             self._shared[id(value)] = value
             return True
         parts, plain = ([], False) if isinstance(value, Wrapper) else _parts(value)
@@ -120,6 +121,13 @@ def shallow_copy(original: T) -> T:
 
 def _is_model(value: object) -> bool:
     return any(cls.__module__.startswith("deepeval.models.") for cls in type(value).__mro__)
+
+
+def _is_function(value: object) -> bool:
+    """Any callable, but for an object that holds a judge: that must get the vote's stand-in."""
+    if not callable(value) or isinstance(value, type) or not type(value).__dictoffset__:
+        return callable(value)
+    return inspect.isroutine(value) or DeepEvalBaseLLM not in _bases(vars(value).values())
 
 
 def _bases(values: Any) -> set[type]:

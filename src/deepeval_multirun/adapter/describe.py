@@ -19,7 +19,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from deepeval_multirun.adapter import code, is_deepevals
+from deepeval_multirun.adapter import Wrapper, code, is_deepevals
 from deepeval_multirun.adapter.internals import with_media_named
 from deepeval_multirun.core.fingerprint import fingerprint
 
@@ -28,12 +28,13 @@ SECRET_NAME = re.compile(
     r"|(access|auth|session|bearer|api|ad).(token|key)",
     re.IGNORECASE,
 )
-# Of the globals and environment variables that code reads, those that may change a reply.
+# Of the environment variables and packages' objects that code reads, those that may change a reply.
 _SETTING_NAME = re.compile(
     "model|deployment|url|endpoint|temp|top_?[pk]|seed|tokens|effort|prompt|system|instruction"
-    "|rubric|config|setting|option|param|kwargs|client|llm",
+    "|rubric|config|setting|option|param|kwargs|client|llm|provider|engine|judge$",
     re.IGNORECASE,
 )
+_DATA = (str, bytes, int, float, Mapping, list, tuple, set, frozenset, partial, MethodType)
 _DEEPEST = 60
 _PACKAGE_LEVELS = 3
 
@@ -45,8 +46,10 @@ class Description:
         With `secrets`, so are the values under names such as "api_key".
         """
         self.complete = True
-        """False if some of the project's code has no source, so a change would go unseen."""
+        """False if a change could go unseen, as in code of the project's that has no source."""
         self._entries, self._secrets = tuple(entries), secrets
+        self._packages: set[str] = set()
+        """Of judges and metrics. Such a package is the project's, even where it is installed."""
         self._seen: dict[int, tuple[int, object]] = {}
         self.text = json.dumps(self._plain(value, 0, _PACKAGE_LEVELS), sort_keys=True)
 
@@ -80,7 +83,11 @@ class Description:
         elif isinstance(value, set | frozenset):
             described = sorted(self._name(item, plain) for item in value)
         else:
-            return self._object(value, depth + 1, levels)
+            try:
+                return self._object(value, depth + 1, levels)
+            except Exception:  # Such as a proxy that is bound to nothing yet.
+                self.complete = False
+                return None
         del self._seen[id(value)]  # Two equal lists are alike, whether or not they are one.
         return described
 
@@ -93,16 +100,18 @@ class Description:
 
     def _object(self, value: Any, depth: int, levels: int) -> object:
         plain = partial(self._plain, depth=depth, levels=levels)
+        if isinstance(value, Wrapper):  # Its votes have settings and judges that are not seen here.
+            self.complete = False
+            return plain(vars(value)["metric"])
         if isinstance(value, partial):
             return plain([value.func, value.args, value.keywords])
         if isinstance(value, MethodType):
             return plain([value.__func__, value.__self__])
-        if isinstance(value, FunctionType):
-            function = inspect.unwrap(value)
-            return value.__qualname__ if _is_installed(function) else plain(self._code(function))
+        if function := _function_in(value):
+            return plain(self._code(function)) if self._is_own(function) else function.__qualname__
         cls = value if isinstance(value, type) else type(value)
         attributes = {} if value is cls else _attributes(value)
-        if classes := _own_classes(cls):
+        if classes := self._own_classes(cls):
             state = self._state(cls, classes)
             parts = [*map(self._members, reversed(classes)), attributes]
             kept = [{k: v for k, v in each.items() if k not in state} for each in parts]
@@ -130,43 +139,64 @@ class Description:
         if (source := code.source_of(function)) is None:
             self.complete = False
             return function.__qualname__
-        outside = {name: os.environ[name] for name in source.mentions if name in os.environ}
-        read = {
-            name: value
-            for name, value in (outside | code.outside_values(function)).items()
-            if name not in source.counts and _may_change_a_reply(name, value)
-        }
+        variables = {name: os.environ[name] for name in source.mentions if name in os.environ}
+        read = {k: v for k, v in variables.items() if " " in v or _SETTING_NAME.search(k)}
+        imported = {each.__name__: each for each in code.imported_inside(function, source)}
+        outside = code.outside_values(function).items()
+        read |= self._read(imported | {k: v for k, v in outside if k not in source.writes}, source)
         return [source.text, function.__defaults__, function.__kwdefaults__, read]
+
+    def _read(
+        self, values: Mapping[str, object], source: code.Source, within: tuple[object, ...] = ()
+    ) -> dict[str, Any]:
+        """Those that may change a reply. Of a module, that is what the source mentions."""
+        read: dict[str, object] = {}
+        for name, value in values.items():
+            if isinstance(value, ModuleType):
+                if self._is_own(value) and value not in within:
+                    used = source.mentions - source.counts - source.assigns
+                    members = {k: v for k, v in vars(value).items() if k in used}
+                    read[name] = self._read(members, source, (*within, value))
+            elif isinstance(value, _DATA) or _SETTING_NAME.search(name) or self._is_own(value):
+                read[name] = value
+        return read
+
+    def _is_own(self, thing: object) -> bool:
+        if not isinstance(thing, ModuleType | type):
+            thing = _function_in(thing) or type(thing)
+        installed = code.is_installed(thing) and code.package_of(thing) not in self._packages
+        return not (installed or code.package_of(thing) in ("deepeval", "deepeval_multirun"))
+
+    def _own_classes(self, cls: type) -> list[type]:
+        if not any(map(is_deepevals, cls.__mro__)):
+            return list(filter(self._is_own, cls.__mro__))
+        theirs = (each for each in cls.__mro__ if not (is_deepevals(each) or code.is_pythons(each)))
+        classes = [each for each in theirs if not each.__module__.startswith("pydantic")]
+        self._packages.update(map(code.package_of, classes[:1]))
+        return classes
 
     def _state(self, cls: type, classes: list[type]) -> set[str]:
         sources = code.reached(classes, self._entries)
         given = inspect.signature(cls.__init__).parameters  # type: ignore[misc]
         assigned = {name for each in sources for name in each.assigns}
         settings = {name for name in assigned if name.lstrip("_") in given}
+        if not any(map(is_deepevals, cls.__mro__)):  # A helper, any of whose methods may be called.
+            methods = {name for each in classes for name in vars(each)} - {"__init__"}
+            sources = code.reached(classes, methods)
         return (assigned - settings).union(*(each.counts for each in sources))
 
 
-def _may_change_a_reply(name: str, value: object) -> bool:
-    is_prose = isinstance(value, str) and " " in value
-    return is_prose or isinstance(value, FunctionType) or bool(_SETTING_NAME.search(name))
-
-
-def _is_installed(thing: object) -> bool:
-    return is_deepevals(thing) or code.is_installed(thing)
-
-
-def _own_classes(cls: type) -> list[type]:
-    """A judge or a metric is its user's own even where it was installed as a package."""
-    if any(map(is_deepevals, cls.__mro__)):
-        theirs = (each for each in cls.__mro__ if not (is_deepevals(each) or code.is_pythons(each)))
-        return [each for each in theirs if not each.__module__.startswith("pydantic")]
-    return [each for each in cls.__mro__ if not _is_installed(each)]
+def _function_in(value: object) -> FunctionType | None:
+    """Without its decorators, such as `lru_cache`."""
+    is_wrapper = not isinstance(value, type) and "__wrapped__" in _attributes(value)
+    function = inspect.unwrap(value) if is_wrapper else value  # type: ignore[arg-type]
+    return function if isinstance(function, FunctionType) else None
 
 
 def _attributes(value: object) -> dict[str, object]:
     names = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
     slots = {name: getattr(value, name, None) for name in names if not name.startswith("_")}
-    return slots | (vars(value) if type(value).__dictoffset__ else {})
+    return slots | dict(getattr(value, "__dict__", ()) if type(value).__dictoffset__ else ())
 
 
 def _public(value: object, attributes: Mapping[str, object]) -> dict[str, object]:

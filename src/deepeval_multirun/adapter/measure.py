@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -105,14 +105,22 @@ class Measurement:
         return isinstance(error, NotImplementedError) or (untried and not is_from_provider(error))
 
     async def _a_measure(self) -> object:
-        with _switches(self.metric.a_measure) as switches:
+        switches = quiet_switches(self.metric.a_measure)
+        try:
             return await self.metric.a_measure(self.case, **switches)
+        except TypeError as error:
+            if not _refuses(switches, error):
+                raise
         return await self.metric.a_measure(self.case)
 
     def _measure(self) -> object:
         with lent_loop():
-            with _switches(self.metric.measure) as switches:
+            switches = quiet_switches(self.metric.measure)
+            try:
                 return self.metric.measure(self.case, **switches)
+            except TypeError as error:
+                if not _refuses(switches, error):
+                    raise
             return self.metric.measure(self.case)
 
     async def _measure_in_thread(self) -> object:
@@ -140,12 +148,6 @@ class Measurement:
         )
 
 
-@contextmanager
-def _switches(method: Callable[..., object]) -> Iterator[dict[str, Any]]:
-    """Swallows a refusal of them, which a decorator's signature hides, but no other TypeError."""
-    switches = quiet_switches(method)
-    try:
-        yield switches
-    except TypeError as error:
-        if not any(f"'{name}'" in str(error) for name in switches):
-            raise
+def _refuses(switches: Iterable[str], error: TypeError) -> bool:
+    """A decorator's signature may hide that the method takes none."""
+    return any(f"'{name}'" in str(error) for name in switches)

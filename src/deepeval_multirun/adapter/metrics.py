@@ -11,6 +11,7 @@ from typing import Any
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import Metric, Wrapper, code, is_deepevals
+from deepeval_multirun.adapter.cases import MEASURES
 from deepeval_multirun.adapter.copies import Copier, shallow_copy
 from deepeval_multirun.adapter.describe import Description
 from deepeval_multirun.adapter.internals import NATIVE_FLAGS, is_native_model
@@ -27,7 +28,8 @@ RESULTS = (
 HOW_IT_RUNS = ("async_mode", "verbose_mode")
 _NOT_ITS_SETUP = {*HOW_IT_RUNS, "threshold", "flaky", "model", "audio_model", "system_one_model"}
 _UNNAMED = ("Base Metric", "Base Conversational Metric")
-_SEEN_BY_ANY_JUDGE = ("metadata", "tags")
+_SHOWN_ON_REQUEST = {"metadata", "tags"}
+_RESULTS_BEFORE = "_multirun_results_before"
 
 
 class UsersMetric:
@@ -60,18 +62,36 @@ class UsersMetric:
     def key(self) -> str | None:
         """A fingerprint of all of it but its judges. None if that cannot be told."""
         metric = shallow_copy(self.original)
-        for name in (*RESULTS, *HOW_IT_RUNS, *NATIVE_FLAGS):
+        for name in (*RESULTS, _RESULTS_BEFORE, *HOW_IT_RUNS, *NATIVE_FLAGS):
             if name not in NATIVE_FLAGS or isinstance(vars(metric).get(name), DeepEvalBaseLLM):
                 vars(metric).pop(name, None)
         described = Description(metric, entries=("measure", "a_measure", "is_successful"))
         return described.key() if described.complete else None
 
-    @property
-    def reads_more_than_the_output(self) -> bool:
-        """Such as a case's timings or metadata."""
+    @cached_property
+    def extra_fields(self) -> set[str]:
+        """What it is seen to read of a case beside the output, such as its timing."""
         shown = (getattr(each, "evaluation_params", None) or () for each in self._copier.metrics)
         names = {getattr(param, "value", param) for params in shown for param in params}
-        return not self.built_in or not names.isdisjoint(_SEEN_BY_ANY_JUDGE)
+        return (names & _SHOWN_ON_REQUEST) | (self._mentions & MEASURES)
+
+    @cached_property
+    def votes_inside(self) -> bool:
+        return self._holds_a_wrapper or any("multirun" in name.lower() for name in self._mentions)
+
+    @cached_property
+    def _mentions(self) -> set[str]:
+        functions = (each for each in self._own_parts() if isinstance(each, FunctionType))
+        sources = filter(None, map(code.source_of, functions))
+        return {name for source in sources for name in source.mentions}
+
+    def _own_parts(self) -> Iterator[object]:
+        """The methods that its user wrote, and all but judges that its copies share."""
+        yield from (each for each in self._copier.shared if not isinstance(each, DeepEvalBaseLLM))
+        for metric in self._custom:
+            classes = (cls for cls in type(metric).__mro__ if not is_deepevals(cls))
+            methods = (pair for cls in classes for pair in code.functions_of(cls))
+            yield from (method for name, method in methods if name != "__init__")
 
     @property
     def has_a_judge_out_of_reach(self) -> bool:
@@ -80,12 +100,7 @@ class UsersMetric:
             return self._holds_a_wrapper
         if not self.judges and _names_a_judge(self.original):
             return True
-        reachable = [each for each in self._copier.shared if not isinstance(each, DeepEvalBaseLLM)]
-        for metric in self._custom:
-            classes = (cls for cls in type(metric).__mro__ if not is_deepevals(cls))
-            methods = (pair for cls in classes for pair in code.functions_of(cls))
-            reachable += [method for name, method in methods if name != "__init__"]
-        used = [value for each in reachable for value in (each, *_used_by(each))]
+        used = [value for each in self._own_parts() for value in (each, *_used_by(each))]
         builds = not self.judges and any(map(_makes_a_judge, used))
         return builds or any(map(_is_or_holds_a_judge, used))
 
@@ -99,6 +114,7 @@ class UsersMetric:
 
         copies = self._copier.copy(shaped_like)
         for original in self._copier.metrics:
+            _forget_left_result(copies[id(original)])
             for name, flag in NATIVE_FLAGS.items():
                 given = stand_ins.get(id(vars(original).get(name)))
                 if given is not None and flag in vars(original):  # It can read either shape.
@@ -106,6 +122,19 @@ class UsersMetric:
         metric: Metric = copies[id(self.original)]
         metric.error, metric.skipped = None, False
         return metric
+
+
+def about_to_leave_result(metric: Metric) -> None:
+    """Notes how it stands, so that no later vote starts from an earlier case's score or cost."""
+    before = {name: value for name, value in vars(metric).items() if name in RESULTS}
+    vars(metric).setdefault(_RESULTS_BEFORE, before)
+
+
+def _forget_left_result(metric: Metric) -> None:
+    if (before := vars(metric).pop(_RESULTS_BEFORE, None)) is not None:
+        for name in RESULTS:
+            vars(metric).pop(name, None)
+        vars(metric).update(before)
 
 
 def checked_metric(metric: object) -> Metric:

@@ -70,7 +70,7 @@ class Replay:
     def key_of(self, request: Request) -> str | None:
         """The same request twice within one vote has two keys."""
         if request.judge.key is None:
-            self._cannot_store(request, "the source of its code cannot be read")
+            self._cannot_store(request, "its source, or something that it uses, cannot be read")
             return None
         method = request.method.removeprefix("a_")
         shortened = self._built_in and "raw" in method

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from deepeval_multirun.analysis.effects import Metric
-from deepeval_multirun.analysis.evidence import counts_outputs, judges
+from deepeval_multirun.analysis.levels import counts_outputs, judges
 from deepeval_multirun.analysis.moves import sampled_alike
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.core.text import plural, some_of

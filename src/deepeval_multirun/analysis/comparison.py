@@ -18,7 +18,7 @@ from deepeval_multirun.analysis.effects import (
     shared_metrics,
     verdict_of,
 )
-from deepeval_multirun.analysis.evidence import (
+from deepeval_multirun.analysis.levels import (
     MetricKey,
     cases_of,
     metric_key,
@@ -134,9 +134,11 @@ def _run(given: Iterable[Result] | PathLike, side: str) -> tuple[list[Record], l
     if not isinstance(given, str | os.PathLike):
         return to_records(given), []
     records, notices = read_results(Path(given))
-    failures = sorted({notice.test or notice.text for notice in notices if notice.failed})
-    note = f"The run {side} had failures with no verdict to compare: {some_of(failures, 3)}."
-    return records, [note] if failures else []
+    failed = [notice for notice in notices if notice.failed]
+    notes = sorted({f"In the run {side}: {each.text}" for each in failed if not each.test})
+    if tests := sorted({each.test for each in failed if each.test}):
+        notes += [f"The run {side} had failures with no verdict to compare: {some_of(tests, 3)}."]
+    return records, notes
 
 
 def _listed(cases: Sequence[Record]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
-from deepeval_multirun.analysis.evidence import MetricKey, metric_key, metric_names
+from deepeval_multirun.analysis.levels import MetricKey, metric_key, metric_names
 from deepeval_multirun.analysis.moves import CaseMove, Move, lower_is_better
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.stats import paired

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, TypeAdapter
 
 from deepeval_multirun.analysis import totals
-from deepeval_multirun.analysis.evidence import cases_of, design, judges, passed, voted_series
+from deepeval_multirun.analysis.levels import cases_of, design, judges, passed, voted_series
 from deepeval_multirun.analysis.pairing import Identity, pair
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of

@@ -11,6 +11,10 @@ from deepeval_multirun.core.text import one_line
 from deepeval_multirun.records import Record, Series, metric_id
 from deepeval_multirun.storage.labels import Label, Labels, plain_id
 
+_LAPSED = (
+    "The label for {} has lapsed: the output under that id has changed. "
+    "A case that has only moved keeps its label."
+)
 _NO_FINGERPRINT = (
     "A label with no fingerprint decides nothing, since it may be about another output. "
     "Labels exported from the HTML report have one."
@@ -20,8 +24,10 @@ _NO_FINGERPRINT = (
 def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
     """The label that decides each series, by the series' name, and notes for the user."""
     found = of_this_output(labels, record)
-    decided, disputed = deciding(found, record)
+    decided, disputed = deciding(found, record, same_setup=True)
     case, notes = repr(one_line(plain_id(record.id))), []
+    for name in sorted(deciding(found, record)[0].keys() - decided.keys()):
+        notes.append(f"The label for {case} has lapsed: the criteria of {name} have changed.")
     if disputed:
         notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
     for steps, label in found:
@@ -29,16 +35,19 @@ def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str
             notes.append(f"A label for {case} names {one_line(label.metric)!r}, not judged here.")
     for label in [] if found else labels.of_case(record.id):
         if covered(label, record):
-            lapsed = f"The label for {case} has lapsed: the output has changed since it was given."
-            notes.append(lapsed if label.fingerprint else _NO_FINGERPRINT)
+            notes.append(_LAPSED.format(case) if label.fingerprint else _NO_FINGERPRINT)
     return decided, list(dict.fromkeys(notes))
 
 
-def deciding(found: Iterable[tuple[int, Label]], record: Record) -> tuple[dict[str, Label], bool]:
+def deciding(
+    found: Iterable[tuple[int, Label]], record: Record, *, same_setup: bool = False
+) -> tuple[dict[str, Label], bool]:
     """The label that speaks for each series, and whether any was left out over a dispute."""
     claims: defaultdict[str, dict[tuple[bool, int], list[Label]]] = defaultdict(dict)
     for steps, label in found:
         for series in covered(label, record):
+            if same_setup and label.setups and series.setup not in label.setups:
+                continue
             # A metric's own label comes before the whole case's, and then the nearest.
             claims[series.name].setdefault((label.metric is None, steps), []).append(label)
     best = {name: ranked[min(ranked)] for name, ranked in claims.items()}

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from deepeval_multirun.analysis.evidence import (
+from deepeval_multirun.analysis.levels import (
     MetricKey,
     counts_outputs,
     design,
@@ -96,7 +96,8 @@ def _case_move(pairs: Sequence[PairedCase]) -> CaseMove:
         for old, new in pair.series:
             key = metric_key(now, new)
             passes[key] += _move(share_passed(was, old), share_passed(now, new), alike)
-            if now.kind == "votes":  # A scorer's scores have no name, and no known direction.
+            # A scorer's scores have no name, and no known direction.
+            if now.kind == "votes" and not (_cut_off(was, old) or _cut_off(now, new)):
                 scores[key] += _move(old.mean_score, new.mean_score, alike)
     shown = next((pair for pair in pairs if pair.after.kind == "votes"), pairs[0])
     return CaseMove(
@@ -106,6 +107,11 @@ def _case_move(pairs: Sequence[PairedCase]) -> CaseMove:
         {key: _mean(moves) for key, moves in passes.items() if moves},
         {key: _mean(moves) for key, moves in scores.items() if moves},
     )
+
+
+def _cut_off(record: Record, series: Series) -> bool:
+    """Its one output has some votes, but no verdict."""
+    return series.outcome is None and not counts_outputs(record)
 
 
 def _all_passed(record: Record, shared: Sequence[Series]) -> float | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from deepeval_multirun.analysis.evidence import (
+from deepeval_multirun.analysis.levels import (
     MetricKey,
     fair_trials,
     metric_key,

@@ -28,13 +28,15 @@ def compare(
         ),
     ] = False,
 ) -> None:
-    """Gate a results file on a baseline. Exits with 2 if they share no case."""
+    """Gate a results file on a baseline. Exits with 2 if most of it could not be compared."""
     with plain_errors():
         records, notices = read_results(results)
         comparison = against_baseline(records, baseline, alpha, method, deterministic)
     alerts = terminal().alerts(Summary(records, comparison, notices))
     typer.echo(styled([*alerts, *terminal().gate(comparison)]), nl=False)
-    raise typer.Exit(1 if comparison.regressions else 0 if comparison.compared else 2)
+    if comparison.regressions:
+        raise typer.Exit(1)
+    raise typer.Exit(2 if comparison.blind or not comparison.compared else 0)
 
 
 def against_baseline(

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$|BEARER_TOKEN", re.IGNORECASE)
 _SECRET_SHAPES = (
     r"\b(?:sk-|xai-|gsk_|AIza)[\w*-]{20,}",
     r"(?<=Bearer )[\w.~+/=-]{16,}",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from deepeval_multirun.engine.ledger import Ledger
@@ -16,6 +16,8 @@ __tracebackhide__ = True
 
 # What a vote is taken to spend until a case has shown it. Too much only holds cases back.
 _FIRST_GUESS = {"max_requests": 10, "max_cost": 0.1}
+_RUN_AGAIN = "run again: the cache keeps what was paid for"
+_SPEND_LESS = "spend less with strategy='early' or a cache"
 _POLL_SECONDS = 0.02
 # A killed worker never gives back what it had set aside.
 _ABANDONED_SECONDS = 60
@@ -25,12 +27,18 @@ class Budget:
     """One of the two. From the environment it covers the run; as an argument, its owner alone."""
 
     def __init__(self, settings: Settings, name: str, run: Run) -> None:
+        self.name, self.settings = name, settings
         self.limit: float = getattr(settings, name)
         self.first_guess, self.source = _FIRST_GUESS[name], settings.source(name)
         self._ledger = run.ledger if self.source.source == "environment" else Ledger()
         self._names = {
             part: f"{name}={self.limit} {part}" for part in ("spent", "held", "holders", "per_vote")
         }
+
+    @property
+    def account(self) -> Hashable:
+        """The same for all that read one variable."""
+        return self._ledger, self.name, self.limit
 
     @contextmanager
     def open(self) -> Iterator[dict[str, float]]:
@@ -71,7 +79,7 @@ class Share:
             if account["spent"] >= self._budget.limit:
                 raise BudgetExceededError(
                     f"The budget {self._budget.source} is used up: {account['spent']:.6g} spent. "
-                    "Raise it, or spend less with strategy='early' or a cache."
+                    f"Raise it, or {_RUN_AGAIN if self._budget.settings.cache else _SPEND_LESS}."
                 )
             self._spend(account, amount)
 

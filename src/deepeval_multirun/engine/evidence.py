@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from deepeval_multirun.engine.budget import Budget
 from deepeval_multirun.recording import running_test
 from deepeval_multirun.records import Trial
 
@@ -17,6 +19,10 @@ class Evidence:
     """The numbers of the votes that we are inside, outermost first."""
     sampled: bool = False
     """We are inside a sample of a rate, which must not be replayed from a cache."""
+    budgets: tuple[Budget, ...] = ()
+    """Those of the votes that we are inside, which pay for us too."""
+    busy: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Tells the vote that we are inside that its judge has not fallen silent."""
     judgements: list[Trial] = field(default_factory=list)
 
     def trial(self, passed: bool | None, error: str | None = None) -> Trial:
@@ -38,14 +44,15 @@ def enclosing() -> Evidence | None:
     return _current.get()
 
 
+def around() -> Evidence:
+    """`enclosing`, or a blank outside any trial."""
+    return enclosing() or Evidence()
+
+
 @contextmanager
-def collecting(vote: int | None = None) -> Iterator[Evidence]:
-    """For the vote of that number, or else for a sample."""
-    outer = enclosing() or Evidence()
-    if vote is None:
-        evidence = Evidence(outer.votes, sampled=True)
-    else:
-        evidence = Evidence((*outer.votes, vote), outer.sampled)
+def collecting(**changes: Any) -> Iterator[Evidence]:
+    """For one trial. What it does not change, it takes from the trial around it."""
+    evidence = replace(around(), judgements=[], **changes)
     token = _current.set(evidence)
     try:
         yield evidence

@@ -161,6 +161,8 @@ class Loss:
         cause.args = tuple(redact(arg) if isinstance(arg, str) else arg for arg in cause.args)
         texts = {name: each for name, each in vars(cause).items() if type(each) is str}
         vars(cause).update({name: redact(text) for name, text in texts.items()})  # For `__str__`.
+        if redact(str(cause)) != str(cause):  # The key is deeper inside it.
+            cause = RuntimeError(message)
         cause.__cause__, cause.__traceback__ = None, traceback
         if fault is Fault.FATAL:
             raise JudgeUnavailableError(

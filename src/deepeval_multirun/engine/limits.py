@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
 from deepeval_multirun.engine.budget import Budget, Share
 from deepeval_multirun.engine.concurrency import off_loop
-from deepeval_multirun.engine.evidence import enclosing
+from deepeval_multirun.engine.evidence import around
 from deepeval_multirun.engine.ledger import Ledger
 from deepeval_multirun.engine.redis_pace import RedisPace
 from deepeval_multirun.engine.retries import Retries
@@ -32,16 +33,17 @@ class Limits:
             self.pace = run.shared(("pace", url), partial(RedisPace, url))
         self.interval = 60 * _MARGIN / settings.max_rpm if settings.max_rpm else 0.0
         names = ("max_requests", "max_cost")
-        self.budgets = {n: Budget(settings, n, run) for n in names if getattr(settings, n)}
+        self.budgets = [Budget(settings, name, run) for name in names if getattr(settings, name)]
 
 
 class CaseLimits:
     """Of one case."""
 
-    def __init__(self, limits: Limits, most_votes: int) -> None:
-        self.shared, self._run = limits, limits.run
-        self.shares = {name: Share(each, most_votes) for name, each in limits.budgets.items()}
-        self.depth = len(outer.votes) if (outer := enclosing()) else 0
+    def __init__(self, limits: Limits, budgets: Iterable[Budget], most_votes: int) -> None:
+        self.shared, self._run, outer = limits, limits.run, around()
+        distinct = {each.account: each for each in (*outer.budgets, *budgets)}
+        self.shares = {each: Share(each, most_votes) for each in distinct.values()}
+        self.depth = len(outer.votes)
         """Votes cast inside a vote must not wait for anything that the outer ones hold."""
         self._priority = next(limits.run.case_numbers)
         self._setting_aside = asyncio.Lock()
@@ -63,8 +65,11 @@ class CaseLimits:
 
     def charge_vote(self, dollars: float | None) -> None:
         self._paid_votes += 1
-        if dollars and (share := self.shares.get("max_cost")):
-            share.charge(dollars)
+        for budget in self.budgets("max_cost") if dollars else ():
+            self.shares[budget].charge(dollars or 0)
+
+    def budgets(self, name: str) -> list[Budget]:
+        return [each for each in self.shares if each.name == name]
 
     def queue(self, capacity: int, *name: str) -> AbstractAsyncContextManager[None]:
         """For one of so many places under that name. The oldest case goes first."""
@@ -103,6 +108,6 @@ class JudgeLimits:
     def _take_turn(self) -> float:
         return self._pace.take_turn(self._interval, self._account)
 
-    def _take(self, budget: str, amount: float) -> None:
-        if share := self._case.shares.get(budget):
-            share.take(amount)
+    def _take(self, name: str, amount: float) -> None:
+        for budget in self._case.budgets(name):
+            self._case.shares[budget].take(amount)

@@ -1,6 +1,6 @@
 """The regression gate: results against a baseline.
 
-`entries` finds each result's partner in the baseline, `evidence` says which of their trials are
+`entries` finds each result's partner in the baseline, `trials` says which of their trials are
 independent and tests those, and `notes` words what a reader should know.
 """
 
@@ -15,7 +15,7 @@ from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import MultiRunWarning
 from deepeval_multirun.gate import notes
 from deepeval_multirun.gate.entries import NotRun, entries_of, match
-from deepeval_multirun.gate.evidence import SUITE, Regression, exact_regressions, z_regressions
+from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
 from deepeval_multirun.storage.baseline import Entry, read_baseline, write_baseline
@@ -43,6 +43,13 @@ class BaselineCheck:
     """What a reader should know in order to trust it."""
     turned: Mapping[str, bool] = field(default_factory=dict)
     """Whether it passes now, for each key of this run whose verdict is not the baseline's."""
+    unjudged: int = 0
+    """The baseline's entries whose case has no verdict in this run."""
+
+    @property
+    def blind(self) -> bool:
+        """Most of what it should have compared has no verdict, so its silence means nothing."""
+        return self.unjudged > self.compared
 
 
 def save_baseline(results: Iterable[Result], path: PathLike) -> None:
@@ -92,6 +99,7 @@ def compare(
         regressions=regressions,
         notes=notes.on_comparison(records, baseline, matching, regressions, deterministic),
         turned={each.key: each.passed for each in matching.pairs if each.turned},
+        unjudged=len(matching.unjudged & matching.partners.keys()),
     )
 
 

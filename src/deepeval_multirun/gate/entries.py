@@ -48,6 +48,8 @@ class Matching:
     """The baseline's key for each key of this run that has one, with or without a count."""
     pairs: list[Pair]
     """Those with a count on both sides, by key."""
+    unjudged: set[str]
+    """This run's keys that should have had a count."""
 
 
 def entries_of(records: Iterable[Record]) -> dict[str, Entry]:
@@ -85,7 +87,8 @@ def match(
         for key, old in partners.items()
         if key in entries and baseline[old].n
     ]
-    return Matching(entries, partners, pairs)
+    unjudged = {key for key, (r, s) in now.items() if not (s.outcome or r.skipped or s.advisory)}
+    return Matching(entries, partners, pairs, unjudged)
 
 
 def merged(

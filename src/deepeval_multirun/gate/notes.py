@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.gate.entries import Matching, Pair
-from deepeval_multirun.gate.evidence import Regression, counts_outputs
+from deepeval_multirun.gate.trials import Regression, counts_outputs
 from deepeval_multirun.records import Record
 from deepeval_multirun.storage.baseline import Entry
 
@@ -14,6 +14,10 @@ _MOST_TURNS_SHOWN = 20
 _NOTHING = (
     "Nothing was compared, as no case has a count both in this run and in the baseline. Check that "
     "it is the right file, or save it again."
+)
+_NO_RESULTS = (
+    "Nothing was compared, as no test voted, was rerun or recorded a rate. A plain assert_test "
+    "votes only under --multirun."
 )
 _NO_OUTPUTS = (
     "The baseline does not say which outputs were judged, as in version 1, so every vote counts "
@@ -25,8 +29,8 @@ _SAMPLE_MORE = (
     "output, say so with --multirun-deterministic or deterministic=True."
 )
 _DRAW_MORE = (
-    "For enough evidence on one case, take more votes, runs or samples on both sides: at least "
-    "five, of a number that is fixed in advance."
+    "For enough evidence on one case, take more votes, runs or samples on both sides, and fix "
+    "their number in advance. Five can name only a case that falls from all to none."
 )
 
 
@@ -39,7 +43,10 @@ def on_comparison(
 ) -> list[str]:
     pairs = matching.pairs
     new = matching.entries.keys() - {pair.key for pair in pairs}
-    missing = baseline.keys() - matching.partners.values()
+    missing = (
+        f"the former {key}" if key in matching.entries else key
+        for key in sorted(baseline.keys() - matching.partners.values())
+    )
     edited = (p.record.id for p in pairs if _differ(p.before.case, p.after.case))
     reworded = (p.key for p in pairs if _differ(p.before.setup, p.after.setup))
     unpooled = (
@@ -49,11 +56,11 @@ def on_comparison(
         if not counts_outputs(pair, deterministic)
     )
     return [
-        *([] if pairs else [_NOTHING]),
+        *([] if pairs else [_NOTHING if records else _NO_RESULTS]),
         *_turns(pairs, regressions, deterministic),
         *([_NO_OUTPUTS] if _lacks_outputs(records, baseline, pairs) else []),
         *_note("New, so not compared", sorted(new)),
-        *_note("In the baseline but missing from this run", sorted(missing)),
+        *_note("In the baseline but missing from this run", missing),
         *left_out(records, "Not compared"),
         *_note("The input changed", edited),
         *_note("The metric's criteria or options changed", reworded),

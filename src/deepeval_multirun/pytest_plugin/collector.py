@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 REPEAT_STEP = "__pytest_repeat_step_number"
 _CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
+_COLLECTED = "multirun_collected"
 _IS_RERUN = pytest.StashKey[bool]()
 
 
@@ -39,6 +40,7 @@ class Collector:
         self._of_this_test: list[Record] = []
         self._keys_of_this_test: set[str] = set()
         self._ran: set[str] = set()
+        self._children: dict[str, list[str]] = {}
         self._failures: list[pytest.TestReport | pytest.CollectReport] = []
         self._lost_worker = False
         self._min_pass_rate = None
@@ -121,13 +123,15 @@ class Collector:
         """Says what kind of failure it is on the report, which reaches xdist's controller."""
         report = yield
         if call.excinfo and call.when == "call":
-            from deepeval_multirun.pytest_plugin.raised import is_crash
+            from deepeval_multirun.pytest_plugin.raised import broke_a_loop, is_crash
 
             if is_crash(call.excinfo.value):
                 vars(report)["multirun_crash"] = True
             # A rerun test's verdict rests on all its runs.
             elif is_failed_verdict(call.excinfo.value) and not item.stash.get(_IS_RERUN, False):
                 vars(report)["multirun_verdict"] = True
+                if self._min_pass_rate is not None:
+                    vars(report)["multirun_in_loop"] = broke_a_loop(call.excinfo.value, item.path)
         return report
 
     # A wrapper, so as to come before the session counts the failure.
@@ -147,16 +151,28 @@ class Collector:
             self._ran.add(report.nodeid)
         return (yield)
 
+    @pytest.hookimpl(wrapper=True, trylast=True)  # Before --last-failed thins them out.
+    def pytest_make_collect_report(
+        self,
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if report.result:
+            self._children[report.nodeid] = [node.nodeid for node in report.result]
+        return report
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._failures.append(report)
 
     @pytest.hookimpl(tryfirst=True)  # Before the JUnit file is written.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.is_worker and options.any_given(self._config, options.FILES):
+            self._config.workeroutput[_COLLECTED] = self._children  # type: ignore[attr-defined]
         if self._outputs:
             from deepeval_multirun.pytest_plugin.progress import Progress
 
-            self._outputs.finish(Progress(session, self._ran, self._failures, self._lost_worker))
+            seen = self._children, self._ran, self._failures, self._lost_worker
+            self._outputs.finish(Progress(session, *seen))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._outputs:
@@ -174,7 +190,9 @@ class Collector:
 
         self._lost_worker |= bool(error)
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
-        if message := getattr(node, "workeroutput", {}).get(_USAGE_ERROR):
+        output = getattr(node, "workeroutput", {})
+        self._children |= output.get(_COLLECTED, {})
+        if message := output.get(_USAGE_ERROR):
             raise pytest.UsageError(message)
 
 

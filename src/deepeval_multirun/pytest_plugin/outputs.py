@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _RESULTS, _BASELINE, _SAVE = "multirun_results", "multirun_baseline", "multirun_save_baseline"
 _RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
+_BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
 _OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
 
 
@@ -129,6 +130,9 @@ class Outputs:
             regressed = f"The run regressed against {self._shown(_BASELINE)}: {ids}."
             self._tell_files(Notice(regressed, failed=True))
             self._fail(progress.session, "baseline", regressed)
+        elif self._comparison and self._comparison.blind and not progress.failures:
+            self._tell(Notice(_BLIND, failed=True))
+            self._fail(progress.session, "baseline", _BLIND)
         if _SAVE not in self._paths:
             return
         if reason := self._reason_not_to_save(progress):

@@ -13,6 +13,10 @@ from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.records import Notice, Record
 
 _FLAG = options.flag(options.MIN_PASS_RATE)
+_IN_LOOP = (
+    "This failure ended a loop, so any further cases were never judged. "
+    "Give each case a test of its own, with pytest.mark.parametrize."
+)
 
 
 def minimum(config: pytest.Config) -> float | None:
@@ -23,7 +27,9 @@ def minimum(config: pytest.Config) -> float | None:
 def forgive(report: pytest.TestReport, of_test: Iterable[Record]) -> None:
     """Only a failure that will count against the pass rate."""
     counted = any(not record.passed for record in _counted(of_test))
-    if counted and getattr(report, "multirun_verdict", False):
+    if getattr(report, "multirun_in_loop", False):
+        report.sections.append((f"not forgiven by {_FLAG}", _IN_LOOP))
+    elif counted and getattr(report, "multirun_verdict", False):
         report.outcome, report.wasxfail = "skipped", f"the case failed; {_FLAG} decides the run"
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import pytest
 
@@ -22,6 +23,8 @@ _LONGEST_MESSAGE = 500
 @dataclass(frozen=True)
 class Progress:
     session: pytest.Session
+    children: Mapping[str, Sequence[str]]
+    """The node ids in each file and class that pytest collected, selected or not."""
     ran: set[str]
     failures: Sequence[pytest.TestReport | pytest.CollectReport]
     lost_worker: bool
@@ -58,7 +61,12 @@ class Progress:
         if (test := _CASE_SUFFIX.sub("", case_id)) in self._tests:
             return False
         file, *names = test.partition("[")[0].split("::")
-        return bool(names) and self._words_in(file) >= set(names)
+        if file not in self.children:  # It was not collected, so we can only read it.
+            return bool(names) and self._words_in(file) >= set(names)
+        path = [*accumulate([file, *names[:-1]], "{}::{}".format), test]
+        return all(
+            node in self._nodes for parent, node in pairwise(path) if parent in self.children
+        )
 
     def _words_in(self, file: str) -> set[str]:
         if file not in self._words:
@@ -66,6 +74,10 @@ class Progress:
             text = path.read_text("utf-8", "replace") if path.is_file() else ""
             self._words[file] = set(re.findall(r"\w+", text))
         return self._words[file]
+
+    @cached_property
+    def _nodes(self) -> set[str]:
+        return {node for nodes in self.children.values() for node in nodes}
 
     @cached_property
     def _tests(self) -> set[str]:

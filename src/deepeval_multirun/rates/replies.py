@@ -35,6 +35,8 @@ _DRAFT = (
 )
 _JSON_KEY = r"""[{,](?= ?["']\w+["'] ?:)"""
 _DECORATION = r"</?\w{1,20}>|[^\w\s.,;:!?=/()'\u2019\u2013\u2014-]|_|\B'|'\B"
+# A line break does not part a PASS from the check or the quotation that it belongs to.
+_OF_SOMETHING_ELSE = rf"(?i)(\b(?!(?:{_SUBJECT}|is) ?:)\w+ ?:)\n(?=pass\w*\.?\n)"
 _CHOICE = r"(?i)\bpass ?(?:/|or) ?fail\b"
 
 
@@ -43,6 +45,7 @@ def read_verdict(reply: str) -> bool | None:
     text = re.sub(_DECORATION, " ", re.sub(_JSON_KEY, "\n", re.sub(_DRAFT, "", reply)))
     lines = (" ".join(line.split()).removeprefix("- ") for line in text.splitlines())
     text = re.sub(_CHOICE, "verdict", "\n".join(filter(None, lines)))
+    text = re.sub(_OF_SOMETHING_ELSE, r"\1 ", text)
 
     def says(*patterns: str) -> bool:
         return any(re.search(each, text, re.IGNORECASE | re.MULTILINE) for each in patterns)

@@ -85,7 +85,7 @@ class Sampler:
     @contextmanager
     def _trial(self) -> Iterator[Callable[[object], None]]:
         """Makes a trial of the scorer's answer, or of its exception."""
-        with collecting() as evidence:
+        with collecting(sampled=True) as evidence:
             try:
                 yield lambda value: self._wave.append(evidence.trial(self._passed(value)))
                 self._errors_in_a_row = 0

@@ -80,6 +80,7 @@ def _series(record: Record, series: Series, summary: Summary) -> dict[str, Any]:
         id=record.key(series),
         name=printable(series.label, _LONGEST_NAME) or unit,
         metric=name_in_labels(record, series),
+        setup=series.setup,
         status=None if series.score_only else says.word(series.outcome).lower(),
         advisory=series.advisory or None,
         settled=series.settled or None,

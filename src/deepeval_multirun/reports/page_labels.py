@@ -41,6 +41,7 @@ def label_data(
                 "fingerprint": label.fingerprint or "",
                 "note": label.note or "",
                 "judged_on": " | ".join(label.judged_on),
+                "setup": " ".join(label.setups),
             }
             for label in _known(list(outputs.values()), labels)
         ],
@@ -82,7 +83,8 @@ def _that_settled(output: Record) -> Iterator[Label]:
         for series in output.series
         if series.settled
     }
+    setups = tuple(series.setup for series in output.series if series.settled and series.setup)
     if len(said) == len(output.series) and len(set(said.values())) == 1:
-        yield replace(next(iter(said.values())), judged_on=tuple(said))
+        yield replace(next(iter(said.values())), judged_on=tuple(said), setups=setups)
     else:
-        yield from (replace(label, metric=metric) for metric, label in said.items())
+        yield from (replace(label, metric=name, setups=setups) for name, label in said.items())

@@ -223,9 +223,17 @@ def drop(regression: Regression) -> str:
 
 
 def gate_headline(comparison: BaselineCheck) -> str:
-    """No report may show it as a success unless `comparison.compared`."""
     if not comparison.compared:
         return "Warning: nothing was compared with the baseline"
     drops = len(comparison.regressions)
     found = plural(drops, "regression") if drops else "No regression"
-    return f"{found} against the baseline ({comparison.compared:,} compared)"
+    lost = f", but {comparison.unjudged:,} had no verdict" if comparison.unjudged else ""
+    return f"{found} against the baseline ({comparison.compared:,} compared{lost})"
+
+
+def gate_outcome(comparison: BaselineCheck) -> Outcome:
+    """It is shown as a success only if it saw all that it should have."""
+    if comparison.regressions:
+        return Outcome.FAIL
+    whole = comparison.compared and not comparison.unjudged
+    return Outcome.PASS if whole else Outcome.INCONCLUSIVE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from typing import NamedTuple
 
@@ -10,12 +11,13 @@ from rich.cells import cell_len, set_cell_size
 from deepeval_multirun.analysis.panel import PanelFigures
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.gate import BaselineCheck
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Record, Series
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.stats.rules import Early, Outcome
 
 _MOST_LISTED = 25
+_MOST_CAUSES = 3
 _NARROWEST_ID = 16
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red", Outcome.INCONCLUSIVE: "yellow", None: "red"}
 _GROUPS = _FAILED, _UNDECIDED, _DOUBTFUL, _SETTLED, _ADVISORY, _SKIPPED = (
@@ -62,8 +64,7 @@ class Terminal:
         return self._some(summary.alerts, "red", 300)
 
     def gate(self, comparison: BaselineCheck) -> Iterator[Line]:
-        colour = "red" if comparison.regressions else "green" if comparison.compared else "yellow"
-        yield Line(says.gate_headline(comparison), colour)
+        yield Line(says.gate_headline(comparison), _COLOURS[says.gate_outcome(comparison)])
         for each in comparison.regressions:
             yield Line(f"  REGRESSION {self.safe(each.id)}: {says.drop(each)}", "red")
         yield from (Line(self.safe(note, 2_000), "yellow") for note in comparison.notes)
@@ -94,7 +95,9 @@ class Terminal:
         )
         heading = [Row(["FAILED TESTS", "", ""], "red")] if failed else []
         head = Row(["Test", "Passed", "Result"])
-        return self.table([head, None, *passed, *heading, *failed, None, total])
+        yield from self.table([head, None, *passed, *heading, *failed, None, total])
+        if any(_hides_a_count(record.series[0]) for record in records):
+            yield Line("A test's passes are shown over the passes that it needed, not its runs.")
 
     def _rates(self, records: Sequence[Record]) -> Iterator[Line]:
         def row(record: Record) -> Row:
@@ -122,6 +125,12 @@ class Terminal:
                 rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
                 yield from self.table(rows, indent="  ")
                 yield from _rest(listed)
+                yield from self._causes(listed if title == _UNDECIDED else ())
+
+    def _causes(self, records: Sequence[Record]) -> Iterator[Line]:
+        errors = Counter(e for record in records for each in record.series for e in each.errors)
+        for error, _ in errors.most_common(_MOST_CAUSES):
+            yield Line(f"  Cause: {self.safe(error)}")
 
     def table(self, rows: Sequence[Row | None], indent: str = "") -> Iterator[Line]:
         """The first column gives way to the others. None draws a rule."""
@@ -147,6 +156,10 @@ class Terminal:
             padded = (" " * (w - cell_len(c) + 2) + c for c, w in zip(others, widths, strict=True))
             text = indent + set_cell_size(_fit(name, first), first) + "".join(padded)
             yield Line(text.rstrip(), row.colour)
+
+
+def _hides_a_count(runs: Series) -> bool:
+    return isinstance(runs.rule, Early) and runs.n != runs.rule.needed
 
 
 def _group(record: Record) -> str | None:

@@ -8,7 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -24,7 +24,7 @@ SIZE_LIMIT = 20 * files.MEGABYTE
 WORDS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
     ("fail", "failed", "no", "n", "false", "0", "0.0"), False
 )
-COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on")
+COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup")
 HEADER_WITHIN = 20
 # The page writes an apostrophe before what a spreadsheet would take for a formula, number or date.
 GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
@@ -48,6 +48,8 @@ class Label:
     note: str | None = None
     judged_on: tuple[str, ...] = ()
     """The metrics that the whole case had. If any are given, the label speaks of no others."""
+    setups: tuple[str, ...] = ()
+    """Of its metrics. If any are given, it settles none whose criteria have changed since."""
 
 
 class Labels:
@@ -117,8 +119,9 @@ def load_labels(path: files.PathLike) -> Labels:
             fingerprint=row["fingerprint"].lower() or None,
             note=row["note"] or None,
             judged_on=tuple(filter(None, map(str.strip, row["judged_on"].split(" | ")))),
+            setups=tuple(row["setup"].lower().split()),
         )
-        subject = label.id, row["metric"].casefold(), label.fingerprint, label.judged_on
+        subject = replace(label, passed=True, metric=row["metric"].casefold(), note=None)
         other_line, other = first_seen.setdefault(subject, (line, label))
         if other.passed != passed:
             raise ConfigError(

@@ -26,6 +26,7 @@ __tracebackhide__ = True
 
 VERSION = 2
 SIZE_LIMIT = 500 * files.MEGABYTE
+_WHICH_FILE = "Give a file from --multirun-results, results_path or save_results."
 
 
 class ResultsWriter:
@@ -107,10 +108,7 @@ def load_results(path: files.PathLike) -> list[Result]:
 def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
     text = files.read_text(path, "results file", SIZE_LIMIT)
     if files.looks_like_baseline(text):
-        raise ConfigError(
-            f"{path} is a baseline, not a results file. Give a file from --multirun-results, "
-            "results_path or save_results."
-        )
+        raise ConfigError(f"{path} is a baseline, not a results file. {_WHICH_FILE}")
     lines = re.split(r"\r\n?|\n", text)
     records: list[Record] = []
     notices: list[Notice] = []
@@ -131,6 +129,10 @@ def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
                 warnings.warn(torn, MultiRunWarning, stacklevel=5)
                 break
             files.refuse_conflict(text, path, "results file", "Keep one side's file")
+            if not any(map(files.looks_like_results, lines)) and not_json:
+                raise ConfigError(
+                    f"{path} is not a results file: line {number} is not JSON. {_WHICH_FILE}"
+                ) from None
             problem = "it is not valid JSON" if not_json else error
             raise ConfigError(
                 f"The results file {path} is damaged at line {number}: {problem}. "

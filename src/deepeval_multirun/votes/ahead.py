@@ -76,8 +76,11 @@ async def vote_ahead(
         votes = CaseVotes(case_id(case), case, list(fitting.values()), keys=keys)
         async with spacing.turn():
             pass
-        skip_missing, cache = evaluation.skip_missing, evaluation.use_cache
-        record = await votes.cast(skip_missing=skip_missing, deepevals_cache=cache)
+        record = await votes.cast(
+            skip_missing=evaluation.skip_missing,
+            go_on=evaluation.ignore_errors,
+            deepevals_cache=evaluation.use_cache,
+        )
         hand_in(record)
         advance(record)
         for place, each in zip(fitting, votes.metrics, strict=True):

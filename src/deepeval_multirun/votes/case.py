@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from deepeval_multirun.adapter import Case, MissingTestCaseParamsError, runner_cache
 from deepeval_multirun.adapter.cases import blank_record, everything
@@ -11,7 +12,7 @@ from deepeval_multirun.analysis.labels import settling
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import together
-from deepeval_multirun.engine.evidence import add_evidence, enclosing, must_be_fresh
+from deepeval_multirun.engine.evidence import add_evidence, around, enclosing, must_be_fresh
 from deepeval_multirun.engine.origin import origin
 from deepeval_multirun.engine.tally import no_verdict
 from deepeval_multirun.errors import BudgetExceededError, EvaluationError, JudgeUnavailableError
@@ -44,27 +45,35 @@ class CaseVotes:
         self.metrics = [MetricVotes(metric, key) for metric, key in pairs]
         self.id = id
         self._voting, self._owns_budget = metrics[0].voting, budget is None
-        blank = blank_record(id, case, metrics[0].redact)
+        read = {name for metric in metrics for name in metric.extra_fields}
+        blank = blank_record(id, case, partial(_redacted, metrics), read)
         blank = replace(blank, named=named or blank.named)
         logs = self._voting.settings.enable_logging
         self.open = OpenCase(case, blank, budget or CaseBudget(metrics), logs=logs)
         self.stop: Exception | None = None
         """What left it unfinished."""
 
-    async def cast(self, *, skip_missing: bool = False, deepevals_cache: bool = False) -> Record:
+    async def cast(
+        self, *, skip_missing: bool = False, go_on: bool = False, deepevals_cache: bool = False
+    ) -> Record:
+        """A metric that lacks a field stops the others, unless we are to skip it or to go on."""
         self.open.log("Starting multi-run evaluation for %s", one_line(self.open.blank.id))
         self._settle_by_labels()
         if deepevals_cache and not must_be_fresh():
             self._take_from_deepevals_cache()
         try:
             undecided = (each for each in self.metrics if each.series.outcome is None)
-            await together(each.cast(self.open, skip_missing=skip_missing) for each in undecided)
+            with around().busy():
+                await together(m.cast(self.open, go_on=go_on or skip_missing) for m in undecided)
         finally:
             if self._owns_budget:
                 self.open.budget.give_back()
         kept = [each for each in self.metrics if not (skip_missing and _lacks_a_field(each))]
         self.stop = next((each.stop for each in kept if each.stop), None)
-        return self._logged(self._record([each.series for each in kept]))
+        record = self._record([each.series for each in kept])
+        if len(kept) < len(self.metrics) and all(each.advisory for each in record.series):
+            record = replace(record, outcome=None, skipped=not self.stop)  # No decider is left.
+        return self._logged(record)
 
     def decided(self, result: MultiRunResult) -> MultiRunResult:
         """`result`, or the reason that it has no verdict."""
@@ -129,8 +138,6 @@ def with_verdict(
     if stop:
         kind = "" if isinstance(stop, GAVE_OUT) else f"{type(stop).__name__}: "
         return replace(record, error=f"{kind}{stop}", stopped=isinstance(stop, GAVE_OUT))
-    if not series:
-        return replace(record, skipped=True)
     deciding = [each for each in series if not each.advisory]
     failed = any(each.outcome is Outcome.FAIL for each in deciding)
     if not failed and (undecided := [each for each in deciding if each.outcome is None]):
@@ -147,6 +154,12 @@ def hand_in(record: Record) -> MultiRunResult:
         return put_in_summary(result)
     add_evidence(*(vote for series in record.series for vote in series.trials))
     return result
+
+
+def _redacted(metrics: Sequence[PreparedMetric], text: str) -> str:
+    for metric in metrics:
+        text = metric.redact(text)
+    return text
 
 
 def _lacks_a_field(votes: MetricVotes) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from deepeval_multirun.adapter import Metric, Wrapper
+from deepeval_multirun.adapter.metrics import about_to_leave_result
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.explain import summarise
 from deepeval_multirun.votes.series import MetricVotes
@@ -16,6 +17,7 @@ def leave_result(metric: Metric, votes: MetricVotes) -> None:
     series = votes.series
     if series.outcome is None:
         return
+    about_to_leave_result(metric)
     passed = None if series.score_only else series.outcome is Outcome.PASS
     pairs = zip(votes.votes, series.trials, strict=False)
     agreeing = [(vote.left, t) for vote, t in pairs if t.passed is passed and t.error is None]

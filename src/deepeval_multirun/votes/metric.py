@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -17,6 +18,7 @@ from deepeval_multirun.adapter import (
     runner_cache,
 )
 from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.metrics import HOW_IT_RUNS, RESULTS, checked_metric
 from deepeval_multirun.adapter.runner import Evaluation, hook_runners
@@ -41,7 +43,7 @@ def _mirrored(name: str) -> Any:
     return property(lambda self: getattr(self.metric, name, None))
 
 
-class _Voting(Wrapper):
+class _VotingWrapper(Wrapper):
     threshold, strict_mode, flaky = map(_mirrored, ("threshold", "strict_mode", "flaky"))
     include_reason, requires_trace = map(_mirrored, ("include_reason", "requires_trace"))
 
@@ -83,8 +85,14 @@ class _Voting(Wrapper):
         """The vote's verdict. The mean score plays no part in it."""
         return None if self.success is None and self.score is not None else bool(self.success)
 
-    def prepared(self, calling: Calling) -> PreparedMetric:
-        return PreparedMetric(self.metric, self.voting, calling)
+    def prepared(self, calling: Calling, caller: Voting | None = None) -> PreparedMetric:
+        if caller and caller.panel and not self.voting.panel:
+            names = [Judge(model).name for model in caller.panel]
+            raise replace(caller.settings.source("judges"), value=names).refused(
+                f"{self.__name__} is wrapped, and keeps its own settings. Give judges to its "
+                "multirun(...), or pass the plain metric"
+            )
+        return PreparedMetric(self.metric, self.voting, calling, caller)
 
     @property
     def __name__(self) -> str:
@@ -104,18 +112,18 @@ class _Voting(Wrapper):
         return self.score
 
 
-class VotingMetric(_Voting, BaseMetric):
+class VotingMetric(_VotingWrapper, BaseMetric):
     pass
 
 
-class ConversationalVotingMetric(_Voting, BaseConversationalMetric):
+class ConversationalVotingMetric(_VotingWrapper, BaseConversationalMetric):
     pass
 
 
 def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
     """`metric` as a voting metric, for `deepeval.evaluate` or anywhere else that takes a metric."""
     voting = Voting(Settings.read(settings))
-    inner = metric.metric if isinstance(metric, _Voting) else checked_metric(metric)
+    inner = metric.metric if isinstance(metric, _VotingWrapper) else checked_metric(metric)
     _in_use.add(voting)
     hook_deepeval()
     return as_metric(PreparedMetric(inner, voting, Calling.ASYNC))
@@ -133,8 +141,8 @@ def prepare(metrics: object, voting: Voting, calling: Calling) -> list[PreparedM
         shown = type(metrics) if isinstance(metrics, Metric) else metrics
         raise Given("metrics", shown).refused("give a list of one or more metrics")
     return [
-        each.prepared(calling)
-        if isinstance(each, _Voting)
+        each.prepared(calling, voting)
+        if isinstance(each, _VotingWrapper)
         else PreparedMetric(checked_metric(each), voting, calling)
         for each in metrics
     ]
@@ -146,7 +154,7 @@ def hook_deepeval() -> None:
 
 async def _with_finished_votes(evaluation: Evaluation) -> list[Metric]:
     metrics = list(evaluation.metrics)
-    live = {i: m for i, m in enumerate(metrics) if isinstance(m, _Voting) and not m.finished}
+    live = {i: m for i, m in enumerate(metrics) if isinstance(m, _VotingWrapper) and not m.finished}
     prepared = {place: wrapper.prepared(evaluation.calling) for place, wrapper in live.items()}
     for place, hand_over in (await vote_ahead(evaluation, prepared)).items():
         # Without async, DeepEval makes no copies, and the user reads the last result on theirs.
@@ -155,7 +163,7 @@ async def _with_finished_votes(evaluation: Evaluation) -> list[Metric]:
     return metrics
 
 
-def _also_on(wrapper: _Voting | None, hand_over: HandOver, case: Case) -> Finished:
+def _also_on(wrapper: _VotingWrapper | None, hand_over: HandOver, case: Case) -> Finished:
     finished = hand_over(case)
     if wrapper:
         with suppress(Exception):  # Our copy raises it next.

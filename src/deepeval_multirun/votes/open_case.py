@@ -11,7 +11,7 @@ from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.breaker import Breaker
 from deepeval_multirun.engine.limits import CaseLimits
 from deepeval_multirun.records import Record
-from deepeval_multirun.votes.prepared import Judged, PreparedMetric
+from deepeval_multirun.votes.prepared import PreparedMetric, Seat
 from deepeval_multirun.votes.voting import Voting
 
 logger = logging.getLogger("deepeval_multirun")
@@ -24,7 +24,10 @@ class CaseBudget:
         votes: Counter[Voting] = Counter()
         for metric in metrics:  # A wrapped metric brings settings of its own.
             votes[metric.voting] += metric.settings.rule.limit * outputs
-        self.limits = {each: CaseLimits(each.limits, votes.total()) for each in votes}
+        self.limits = {
+            metric.voting: CaseLimits(metric.voting.limits, metric.budgets, votes.total())
+            for metric in metrics
+        }
 
     async def set_aside(self) -> None:
         """Once: several settings may share one budget, and the second would wait for the first."""
@@ -47,19 +50,15 @@ class OpenCase:
         self._breakers: dict[str, Breaker] = {}
         self._runs_logged = 0
 
-    def breaker(self, metric: PreparedMetric, judged: Judged) -> Breaker:
-        if judged.account not in self._breakers:
+    def breaker(self, metric: PreparedMetric, seat: Seat) -> Breaker:
+        if seat.account not in self._breakers:
             run, depth = metric.voting.run, self.budget.limits[metric.voting].depth
             # Two objects of a user's class may differ in ways that we cannot see.
-            new = [
-                run.first_sight(each.model) for each in judged.judges.values() if not each.native
-            ]
-            insist = self.insists or any(new) or not judged.judges
-            name = judged.name or f"of {metric.name}"
-            self._breakers[judged.account] = Breaker(
-                run, judged.account, name, depth, insist=insist
-            )
-        return self._breakers[judged.account]
+            new = [run.first_sight(each.model) for each in seat.judges.values() if not each.native]
+            insist = self.insists or any(new) or not seat.judges
+            name = seat.name or f"of {metric.name}"
+            self._breakers[seat.account] = Breaker(run, seat.account, name, depth, insist=insist)
+        return self._breakers[seat.account]
 
     def starting(self, number: int, limit: int) -> None:
         if number > self._runs_logged:  # Run 2 is the second vote of every metric.

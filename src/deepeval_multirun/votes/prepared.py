@@ -20,8 +20,8 @@ __tracebackhide__ = True
 
 
 @dataclass(frozen=True)
-class Judged:
-    """By whom a vote is: a member of the panel, or else the judges that the metric holds."""
+class Seat:
+    """Who casts a vote: a member of the panel, or else the judges that the metric holds."""
 
     name: str | None
     judges: dict[int, Judge]
@@ -34,8 +34,12 @@ class Judged:
 
 
 class PreparedMetric(UsersMetric):
-    def __init__(self, metric: Metric, voting: Voting, calling: Calling) -> None:
+    def __init__(
+        self, metric: Metric, voting: Voting, calling: Calling, caller: Voting | None = None
+    ) -> None:
+        """`caller` was handed it with settings of its own, and keeps only its budget over it."""
         super().__init__(metric)
+        self.budgets = voting.limits.budgets + (caller.limits.budgets if caller else [])
         self.voting, self.settings, self.calling = voting, voting.settings, calling
         self.deadline = internals.deadline()
         own = {id(model): Judge(model) for model in self.judges}
@@ -50,9 +54,10 @@ class PreparedMetric(UsersMetric):
         """Vote i is by entry i mod m."""
         self.has_panel = len(self.in_turn) > 1
         self.judge_names = ", ".join(each.name for each in self.in_turn if each.name) or None
-        if self.settings.max_cost:
-            judges = (judge for each in self.in_turn for judge in each.judges.values())
-            prices.check_before(self, judges, self.settings)
+        for budget in self.budgets:
+            if budget.name == "max_cost":
+                judges = (judge for each in self.in_turn for judge in each.judges.values())
+                prices.check_before(self, judges, budget.settings)
 
     def blank_series(self, key: str) -> Series:
         """Its identity, before any vote."""
@@ -71,16 +76,16 @@ class PreparedMetric(UsersMetric):
             advisory=self.flaky,
         )
 
-    def _own(self, judges: dict[int, Judge]) -> Judged:
+    def _own(self, judges: dict[int, Judge]) -> Seat:
         said = self.original.evaluation_model
         names = ", ".join(dict.fromkeys(judge.name for judge in judges.values()))
         accounts = sorted(judge.account for judge in judges.values())
         account = fingerprint(" ".join(accounts) or f"{type(self.original)} {self.name} {said}")
-        return Judged(self.redact(str(said)) if said else names or None, judges, account)
+        return Seat(self.redact(str(said)) if said else names or None, judges, account)
 
-    def _panel(self, panel: Sequence[Judge]) -> list[Judged]:
+    def _panel(self, panel: Sequence[Judge]) -> list[Seat]:
         return [
-            Judged(name, dict.fromkeys(map(id, self.judges), judge), f"{judge.account} {name}")
+            Seat(name, dict.fromkeys(map(id, self.judges), judge), f"{judge.account} {name}")
             for name, judge in zip(numbered(judge.name for judge in panel), panel, strict=True)
         ]
 

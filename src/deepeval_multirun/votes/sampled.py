@@ -12,6 +12,7 @@ from typing import Any
 from deepeval_multirun.adapter import AnyGolden, Case
 from deepeval_multirun.adapter.cases import case_from, checked_case, everything, golden_record
 from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import in_thread, together
 from deepeval_multirun.engine.faults import describe
 from deepeval_multirun.engine.loops import lent_loop
@@ -28,6 +29,8 @@ from deepeval_multirun.votes.series import with_counts
 __tracebackhide__ = True
 
 App = Callable[[Any], Any]
+
+_SPREAD = "{} passed each metric often enough, but only {} of its {} outputs passed them all."
 
 
 def rule_for(samples: object, min_passes: object) -> Fixed:
@@ -84,7 +87,11 @@ class _Outputs:
             settings=samples[0].settings if samples else {},
             samples=samples,
         )
-        return with_verdict(blank, series, self.stop, "outputs")
+        record = with_verdict(blank, series, self.stop, "outputs")
+        if record.passed and (whole := sum(each.passed for each in samples)) < self._rule.needed:
+            note = _SPREAD.format(one_line(self._id), whole, self._rule.limit)
+            return replace(record, confident=False, notes=(*record.notes, note))
+        return record
 
     async def _output(self, number: int) -> Record | str:
         """The votes on one output, or why there is none."""
@@ -110,8 +117,8 @@ class _Outputs:
 
     async def _vote_once(self, id: str, case: Case) -> Record:
         votes = CaseVotes(id, case, self._metrics, budget=self._budget)
-        thorough = any(metric.reads_more_than_the_output for metric in self._metrics)
-        key = everything(case) if thorough else str(votes.open.blank.fingerprint)
+        known = all(metric.built_in for metric in self._metrics)
+        key = str(votes.open.blank.fingerprint) if known else everything(case)
         if key in self._judged:
             return _repeated(id, await asyncio.shield(self._judged[key]))
         judged = self._judged[key] = asyncio.get_running_loop().create_future()

@@ -31,7 +31,7 @@ class MetricVotes:
         """The error behind the last missing vote."""
         return next((vote.cause for vote in reversed(self.votes) if vote.cause), None)
 
-    async def cast(self, case: OpenCase, *, skip_missing: bool) -> None:
+    async def cast(self, case: OpenCase, *, go_on: bool) -> None:
         """Vote until the rule is satisfied, or the case is stopped."""
         settings = self.metric.settings
         tally = Tally(settings.rule)
@@ -40,7 +40,7 @@ class MetricVotes:
         }
 
         async def cast(vote: Vote) -> Trial | None:
-            spacing = spacings[vote.judged.account]
+            spacing = spacings[vote.seat.account]
             try:
                 return await vote.cast(spacing)
             except (MultiRunError, MissingTestCaseParamsError) as error:
@@ -49,7 +49,7 @@ class MetricVotes:
                     self._down.append(error)  # type: ignore[arg-type]
                     return lost
                 self.stop = self.stop or error
-                if not (skip_missing and isinstance(error, MissingTestCaseParamsError)):
+                if not (go_on and isinstance(error, MissingTestCaseParamsError)):
                     case.stop = case.stop or error
                 spacing.waive()
                 return lost if lost.requests else None

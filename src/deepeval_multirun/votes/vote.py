@@ -13,7 +13,7 @@ from deepeval_multirun.adapter.requests import NotCachedError, Requests
 from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.breaker import CERTAIN, Breaker
 from deepeval_multirun.engine.concurrency import off_loop
-from deepeval_multirun.engine.evidence import Evidence, collecting, enclosing, must_be_fresh
+from deepeval_multirun.engine.evidence import Evidence, around, collecting, must_be_fresh
 from deepeval_multirun.engine.limits import JudgeLimits
 from deepeval_multirun.engine.spacing import Spacing
 from deepeval_multirun.errors import JudgeUnavailableError
@@ -28,7 +28,7 @@ class Vote:
     def __init__(self, metric: PreparedMetric, case: OpenCase, number: int) -> None:
         self._metric, self._case, self._number = metric, case, number
         self._limits = case.budget.limits[metric.voting]
-        self.judged = metric.in_turn[(number - 1) % len(metric.in_turn)]
+        self.seat = metric.in_turn[(number - 1) % len(metric.in_turn)]
         self._spent: list[Trial] = []
         self.cause: BaseException | None = None
         """The error behind it, if it is missing."""
@@ -61,18 +61,18 @@ class Vote:
         spent, redact = Trial.spending(self._spent), self._metric.redact
         reason = said.reason and redact(said.reason)
         read = replace(spent, passed=said.passed, score=said.score, reason=reason)
-        return replace(read, error=said.error, judge=self.judged.name)
+        return replace(read, error=said.error, judge=self.seat.name)
 
     def _replay(self) -> Replay | None:
         metric, blank = self._metric, self._case.blank
-        if not metric.voting.cache or not self.judged.judges or must_be_fresh():
+        if not metric.voting.cache or not self.seat.judges or must_be_fresh():
             return None
         rounds, place = divmod(self._number - 1, len(metric.in_turn))
-        alike = [each.key == self.judged.key for each in metric.in_turn]
+        alike = [each.key == self.seat.key for each in metric.in_turn]
         # Counted for each judge, so that a panel can gain a member or change its order.
         number = rounds * sum(alike) + sum(alike[:place]) + 1
-        vote = f"{blank.case} {(enclosing() or Evidence()).votes} {number}"
-        subject = f"{blank.fingerprint} {metric.name} {metric.setup} {self.judged.key}"
+        vote = f"{blank.case} {around().votes} {number}"
+        subject = f"{blank.fingerprint} {metric.name} {metric.setup} {self.seat.key}"
         return Replay(metric.voting.cache, vote, subject, metric.redact, built_in=metric.built_in)
 
     async def _from_cache(self, replay: Replay) -> Trial | None:
@@ -87,17 +87,19 @@ class Vote:
     async def _take_a_slot(self, held: AsyncExitStack) -> None:
         most, others = self._metric.settings.max_concurrency, len(self._metric.in_turn) - 1
         if others:  # A judge that is told to wait must not sit in every slot.
-            own = self._limits.queue(max(most - others, 1), "votes", self.judged.account)
+            own = self._limits.queue(max(most - others, 1), "votes", self.seat.account)
             await held.enter_async_context(own)
-        await held.enter_async_context(self._limits.queue(most, "votes"))
+        # Inner votes in a bare thread do not know that they are inside, and wait for plain slots.
+        kind = "outer votes" if self._metric.votes_inside else "votes"
+        await held.enter_async_context(self._limits.queue(most, kind))
 
     async def _from_judge(self, replay: Replay | None) -> Trial:
         """A failed request is retried by itself. An unusable reply starts the vote afresh."""
         metric = self._metric
-        breaker = self._case.breaker(metric, self.judged)
-        asks = self.judged.judges or metric.may_ask_unseen
+        breaker = self._case.breaker(metric, self.seat)
+        asks = self.seat.judges or metric.may_ask_unseen
         async with breaker.vote() if asks else nullcontext(False) as probing:
-            account = self.judged.account if metric.has_panel else ""
+            account = self.seat.account if metric.has_panel else ""
             limits = JudgeLimits(
                 self._limits, account, 0 if probing else metric.settings.max_retries
             )
@@ -120,7 +122,7 @@ class Vote:
 
     def _lost(self, error: Exception, breaker: Breaker) -> Trial:
         metric, requests = self._metric, sum(each.requests for each in self._spent)
-        judge = self.judged.name if metric.has_panel else f"of {metric.name}"
+        judge = self.seat.name if metric.has_panel else f"of {metric.name}"
         the_judges = faults.is_from_provider(error) or (metric.built_in and requests)
         counts = the_judges and not faults.is_about_the_input(error)
         try:
@@ -137,12 +139,13 @@ class Vote:
     async def _try(self, limits: JudgeLimits | None, replay: Replay | None) -> Trial:
         metric, requests = self._metric, Requests(limits, replay)
         self._case.starting(self._number, metric.settings.rule.limit)
-        copy = metric.copy(lambda model: requests.stand_in(self.judged.judges[id(model)]))
+        copy = metric.copy(lambda model: requests.stand_in(self.seat.judges[id(model)]))
         before = dict(vars(copy))
-        if metric.may_ask_unseen and not replay:
+        if metric.may_ask_unseen and limits:
             await requests.prepay()
         measurement = Measurement(copy, self._case.case, requests, metric.calling, self._alone)
-        with collecting(self._number) as inner:
+        votes, budgets = (*around().votes, self._number), tuple(self._limits.shares)
+        with collecting(votes=votes, budgets=budgets, busy=requests.held_up) as inner:
             try:
                 said = await measurement.take(metric.deadline)
             finally:
@@ -150,21 +153,27 @@ class Vote:
         if replay:
             await off_loop(replay.cache.blocks, replay.keep)
             self._case.notes.update(dict.fromkeys(sorted(replay.notes)))
-        if (
-            metric.voting.cache
-            and metric.may_ask_unseen
-            and not (requests.replies or inner.judgements)
-        ):
-            self._case.notes[_UNSEEN.format(metric.name)] = None
-        if metric.settings.max_cost and not priced:
-            judge = next(iter(self.judged.judges.values()), None)
-            raise prices.unknown_price(metric, judge, metric.settings)
+        if metric.may_ask_unseen and not (requests.replies or inner.judgements):
+            self._note_no_reply(requests)
+        if not priced and (capped := self._limits.budgets("max_cost")):
+            judge = next(iter(self.seat.judges.values()), None)
+            raise prices.unknown_price(metric, judge, capped[0].settings)
         self.left = {name: v for name, v in vars(copy).items() if before.get(name, self) is not v}
         return said
 
+    def _note_no_reply(self, requests: Requests) -> None:
+        """The metric gave a score, though no judge that we can see had answered."""
+        metric = self._metric
+        if requests.failure:
+            self._case.notes[_SWALLOWED.format(metric.name)] = None
+        elif metric.has_panel:
+            self._case.notes[_NO_PANEL.format(metric.name)] = None
+        elif metric.voting.cache:
+            self._case.notes[_UNSEEN.format(metric.name)] = None
+
     def _count(self, copy: Metric, requests: Requests, inner: Evidence) -> bool:
         """Note what a try spent. False if it asked a judge at a price that is not known."""
-        sent = requests.sent - (requests.prepaid and bool(inner.judgements))
+        sent = requests.sent - (requests.prepaid and bool(inner.judgements or requests.savings))
         cost = known_total(requests.costs)
         if not self._metric.built_in and not inner.judgements:
             stated = prices.of_metric(copy)
@@ -186,6 +195,11 @@ class Vote:
         return self._limits.queue(most, "threads")
 
 
+_SWALLOWED = "{} gave a score though its judge had failed. Let the judge's error out of it."
+_NO_PANEL = (
+    "{} gave a score without asking the panel. If it has another way to its judge, let it ask the "
+    "DeepEvalBaseLLM in its own attribute."
+)
 _UNSEEN = (
     "{} ran afresh, as only a DeepEvalBaseLLM that a metric holds can be cached. If it has no "
     "judge, give it `needs_judge = False`."

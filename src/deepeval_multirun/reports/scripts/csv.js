@@ -30,9 +30,10 @@ async function fromCsv(file) {
       );
     }
     if (!row.id) throw new Error(`Line ${line} has a label, but no id.`);
-    const { id, metric, note, judged_on } = row;
+    const { id, metric, note, judged_on, setup } = row;
     const fingerprint = row.fingerprint.toLowerCase();
-    const label = { id, passed: data.file.words[word], metric, fingerprint, note, judged_on };
+    const passed = data.file.words[word];
+    const label = { id, passed, metric, fingerprint, note, judged_on, setup };
     const [first, other] = found.get(subjectOf(label)) ?? [line, label];
     if (other.passed !== label.passed) {
       throw new Error(`It both passes and fails "${id}", at line ${first} and line ${line}.`);

@@ -51,7 +51,9 @@ const labels = {
   give(output, metric, passed, note) {
     const { id = "", fingerprint = "" } = output;
     const judged_on = metric ? "" : metricsOf(output).join(" | ");
-    const label = { id, passed, metric, fingerprint, note, judged_on };
+    const spokenOf = (output.series ?? []).filter((each) => !metric || each.metric === metric);
+    const setup = spokenOf.map((each) => each.setup ?? "").join(" ");
+    const label = { id, passed, metric, fingerprint, note, judged_on, setup };
     const old = this.of(output, metric);
     const changes = { ...this.changes, ...(old && { [subjectOf(old)]: null }) };
     this.write({ ...changes, [subjectOf(label)]: passed === null ? null : label }, false);

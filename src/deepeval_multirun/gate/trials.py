@@ -26,7 +26,7 @@ class Regression:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Weighed:
     change: Change
     """For the test of this case alone."""
     shift: int | None = None
@@ -65,17 +65,17 @@ def counts_outputs(pair: Pair, deterministic: bool) -> bool:
     return before.sampled or after.sampled or not (deterministic or before.output == after.output)
 
 
-def weigh(pair: Pair, deterministic: bool) -> Evidence:
+def weigh(pair: Pair, deterministic: bool) -> Weighed:
     if counts_outputs(pair, deterministic):
         return _of_outputs(pair.before, pair.after)
     before, after = (Count(e.k, e.n, e.stopped_by) for e in (pair.before, pair.after))
     change = Change(before, after)
     # Replayed votes are mostly the baseline's own. Taken for fresh ones, they would add noise that
     # is not there, and hide a drop elsewhere.
-    return Evidence(change, change.shift if pair.series.cached and change.alike else None)
+    return Weighed(change, change.shift if pair.series.cached and change.alike else None)
 
 
-def _of_outputs(before: Entry, after: Entry) -> Evidence:
+def _of_outputs(before: Entry, after: Entry) -> Weighed:
     # Verdicts under different rules pass at different rates. A first vote is the same under all.
     same_rule = before.votes == after.votes
     old, new = (
@@ -90,7 +90,7 @@ def _of_outputs(before: Entry, after: Entry) -> Evidence:
     gained = sum(now - was for (_, was), (_, now) in zip(old, new, strict=False))
     # It is one trial, but beside the votes on unchanged outputs it weighs as a whole case does.
     weight = 1 if before.sampled or after.sampled else min(before.n, after.n)
-    return Evidence(Change(*counts), gained * weight)
+    return Weighed(Change(*counts), gained * weight)
 
 
 def _source(pair: Pair) -> Hashable:
