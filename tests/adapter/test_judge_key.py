@@ -14,6 +14,7 @@ import functools
 import os
 import threading
 import users_config
+from users_config import SEEN
 from deepeval.models import DeepEvalBaseLLM
 from openai import OpenAI
 
@@ -68,6 +69,7 @@ class Mine(DeepEvalBaseLLM):
         self.client.chat.completions
         self.note(prompt)
         self.meter.record(1)
+        SEEN.append(prompt)
         kwargs.pop("schema", None)
         messages = [*self.messages, LIMITS, tone(), Gateway().send(), users_config.NAME, WORD]
         messages.append(prompt)
@@ -85,7 +87,7 @@ class Mine(DeepEvalBaseLLM):
     def set_effort(self, effort):
         self.effort = effort
 """
-MODULES = {"users_config": "NAME = 'alpha'", "users_helpers": "WORD = 'beta'"}
+MODULES = {"users_config": "NAME, SEEN = 'alpha', []", "users_helpers": "WORD = 'beta'"}
 _numbers = itertools.count()
 
 

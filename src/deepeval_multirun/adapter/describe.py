@@ -154,7 +154,7 @@ class Description:
         for name, value in values.items():
             if isinstance(value, ModuleType):
                 if self._is_own(value) and value not in within:
-                    used = source.mentions - source.counts - source.assigns
+                    used = source.mentions - source.counts - source.assigns - source.writes
                     members = {k: v for k, v in vars(value).items() if k in used}
                     read[name] = self._read(members, source, (*within, value))
             elif isinstance(value, _DATA) or _SETTING_NAME.search(name) or self._is_own(value):
