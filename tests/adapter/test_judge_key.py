@@ -164,3 +164,7 @@ def test_a_part_that_cannot_be_read_leaves_it_with_no_key(build):
     judge = build()
     judge.proxy = [Unbound()]
     assert Judge(judge).key is None
+
+
+def test_a_global_that_only_shares_a_name_with_a_local_changes_nothing(build):
+    assert Judge(build()).key == Judge(build("CALLS = 0", "CALLS, prompt = 0, 'In a loop.'")).key

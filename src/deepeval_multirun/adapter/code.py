@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import importlib.util
 import inspect
 import sys
@@ -67,9 +68,8 @@ def functions_of(cls: type) -> Iterator[tuple[str, FunctionType]]:
 
 
 def outside_values(function: FunctionType) -> dict[str, object]:
-    """The globals and the enclosing function's variables that it mentions."""
-    source = source_of(function)
-    names = sorted(source.mentions) if source else function.__code__.co_names
+    """The globals and the enclosing function's variables that it uses."""
+    names = _globals_read(function.__code__)
     values = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # Not assigned yet.
@@ -99,6 +99,14 @@ def reached(classes: Iterable[type], starts: Iterable[str]) -> list[Source]:
         found += step
         wanted = {name for source in step for name in source.mentions} - {"__init__"}
     return found
+
+
+@lru_cache(maxsize=1024)
+def _globals_read(code: CodeType) -> tuple[str, ...]:
+    """Not a local or an attribute that merely shares a global's name."""
+    own = (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    inner = (_globals_read(each) for each in code.co_consts if isinstance(each, CodeType))
+    return tuple(sorted(set(own).union(*inner)))
 
 
 @lru_cache(maxsize=1024)
