@@ -4,6 +4,7 @@ from importlib import import_module
 
 os.environ["DEEPEVAL_TELEMETRY_OPT_OUT"] = "1"
 os.environ["DEEPEVAL_DISABLE_DOTENV"] = "1"
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or importing it downloads a price table.
 
 import pytest
 from hypothesis import settings

@@ -3,11 +3,18 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import requires
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+
+needs_deepevals_tracing = pytest.mark.skipif(
+    "confident-trace" in str(requires("deepeval")) and not find_spec("confident_trace"),
+    reason="this DeepEval was installed without the package that its spans and its command need",
+)
 
 
 def program(*names):

@@ -19,7 +19,7 @@ from deepeval_multirun import (
     multirun_assert_test,
 )
 from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, geval, in_turn, only
-from tests.support.programs import script
+from tests.support.programs import needs_deepevals_tracing, script
 from tests.support.server import REQUEST_COST
 
 FOUR_OF_FIVE = 0.9, 0.9, 0.2, 0.9, 0.9
@@ -85,6 +85,7 @@ def test_a_failure_explains_itself_from_the_users_line(suite):
     result.stdout.no_re_match_line(r".*(deepeval_multirun|asyncio)[/\\]\w+.*\.py:\d+: ?\w*$")
 
 
+@needs_deepevals_tracing
 def test_under_deepeval_test_run_a_case_is_one_row_and_the_cache_knows_the_settings(suite, server):
     suite.makepyfile(
         test_it="""
@@ -124,6 +125,7 @@ def test_under_deepeval_test_run_a_case_is_one_row_and_the_cache_knows_the_setti
 
 
 @deepeval_4
+@needs_deepevals_tracing
 def test_deepeval_test_run_with_its_skip_option_a_golden_and_a_rerun(suite, server):
     suite.makepyfile(
         test_it="""

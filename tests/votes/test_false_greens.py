@@ -28,6 +28,7 @@ from tests.support.judges import (
     only,
     openai_model,
 )
+from tests.support.programs import needs_deepevals_tracing
 from tests.support.server import refusal
 from tests.votes.test_assertion import deepeval_test_run
 
@@ -84,6 +85,7 @@ def test_a_flaky_case_is_advisory(recorded):
     assert recorded[0].record.advisory
 
 
+@needs_deepevals_tracing
 def test_under_deepevals_command_skips_are_skips_and_its_cache_is_never_stale(suite, server):
     suite.makepyfile(
         test_it="""

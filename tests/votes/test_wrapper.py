@@ -11,6 +11,7 @@ from deepeval.tracing import observe, update_current_span
 
 from deepeval_multirun import EvaluationError, MultiRunEvaluator, multirun
 from tests.support.judges import Params, SimulatedJudge, case, cases, geval
+from tests.support.programs import needs_deepevals_tracing
 
 QUIET = DisplayConfig(show_indicator=False, print_results=False)
 
@@ -63,6 +64,7 @@ def test_the_default_delay_does_not_trip_a_short_deadline(run_async, real_defaul
     assert evaluate([case()], [multirun(geval(SimulatedJudge()), num_runs=2)], run_async)[0].success
 
 
+@needs_deepevals_tracing
 def test_nor_does_it_on_a_span(real_defaults, recorded):
     os.environ["DEEPEVAL_PER_TASK_TIMEOUT_SECONDS_OVERRIDE"] = "0.7"
     os.environ["DEEPEVAL_TASK_GATHER_BUFFER_SECONDS_OVERRIDE"] = "0"
