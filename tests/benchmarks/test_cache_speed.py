@@ -1,6 +1,7 @@
 """What the cache saves and costs, each as a ratio within one run: `pytest -m benchmark -s`."""
 
 import itertools
+import os
 import random
 import shutil
 import statistics
@@ -28,16 +29,13 @@ class Unhurried(SimulatedJudge):
         super().__init__()
         self.keep_prompts = False
 
-    seconds = property(lambda self: latency[0], lambda self, value: None)
-
-
-latency = [LATENCY]
+    seconds = property(lambda self: float(os.environ.get("WAIT", LATENCY)), lambda self, _: None)
 
 
 def fill(path, batch):
-    latency[0] = 0
+    os.environ["WAIT"] = "0"
     MultiRunEvaluator(cache=path, rate_limit_delay=0).evaluate(batch, [geval(Unhurried())])
-    latency[0] = LATENCY
+    del os.environ["WAIT"]
 
 
 def test_a_second_run_of_1000_cases_at_the_default_settings(real_defaults):
