@@ -78,5 +78,7 @@ def recorded():
 def suite(pytester, monkeypatch):
     """pytester, with `tests.support` importable from the suite that it runs."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    # A file that is edited within a second, to the same length, would run as its old bytecode.
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
     pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
     return pytester
