@@ -6,8 +6,9 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.records import Notice, Record, Series, Trial
+from deepeval_multirun.reports.headings import needs_review
 from deepeval_multirun.reports.markdown import render_markdown
-from deepeval_multirun.reports.summary import Summary, needs_review
+from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal
 from deepeval_multirun.stats.rules import Adaptive, Outcome
 from tests.support.records import voted
@@ -63,8 +64,8 @@ def test_each_kind_of_case_is_called_what_it_is():
     assert [line for line in markdown.splitlines() if line.startswith("#")] == [
         f"## LLM tests: {headline}",
         "### No verdict (1)",
-        "### Passed by a person's label (1)",
-        "### Advisory, so no test fails (1)",
+        "### Settled by a person (1)",
+        "### Advisory, so no test fails (2)",
         "### Skipped (1)",
     ]
     assert "`It is fine.`" in markdown

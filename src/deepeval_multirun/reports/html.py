@@ -11,11 +11,9 @@ import json
 from importlib.resources import files
 
 from deepeval_multirun.analysis.calibration import Calibration
-from deepeval_multirun.gate import SUITE
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.page_cases import case_rows
-from deepeval_multirun.reports.page_figures import figures, metric_names
 from deepeval_multirun.reports.page_labels import label_data
 from deepeval_multirun.reports.pages import render_page
 from deepeval_multirun.reports.summary import Summary
@@ -28,6 +26,7 @@ def render_html(
     summary: Summary, labels: Labels | None = None, calibration: Calibration | None = None
 ) -> str:
     cases = case_rows(summary)
+    tags = {tag for case in cases for tag in case["tags"]}
     data = {"cases": cases, **label_data(summary.records, labels or Labels(), calibration)}
     scripts = (files(__package__) / "scripts" / f"{name}.js" for name in _SCRIPTS)
     script = "\n".join(each.read_text(encoding="utf-8") for each in scripts)
@@ -37,9 +36,8 @@ def render_html(
         says=says,
         calibration=calibration,
         trust=trust,
-        figures=figures(cases),
-        metrics=metric_names(cases),
-        suite=SUITE,
+        tags=tags,
+        metrics=sorted(tag.removeprefix("all:") for tag in tags if tag.startswith("all:")),
         # With no "<" in it, no text can end the element.
         data=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"),
         script=script,

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import summary as says
+from deepeval_multirun.reports.headings import status
 from deepeval_multirun.reports.summary import Summary
 
 _COMMENT_LIMIT = 65_536
@@ -32,16 +33,9 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
         drops = [[code(each.id), says.drop(each)] for each in comparison.regressions]
         yield from table("Regressions", ["Case", "Passes, before and after"], drops, most)
         yield from _list(comparison.notes, most)
-    cases, passed = summary.cases, [each for each in summary.records if each.passed]
-    for title, records in {
-        "Did not pass": [each for each in cases if says.failed(each) and not each.advisory],
-        "No verdict": [each for each in cases if says.undecided(each)],
-        "Passed with low confidence": [each for each in passed if says.needs_review(each)],
-        "Passed by a person's label": [each for each in cases if each.passed and each.settled],
-        "Advisory, so no test fails": [r for r in cases if says.failed(r) and r.advisory],
-        "Skipped": [each for each in cases if each.skipped and not each.outcome],
-    }.items():
-        yield from table(title, ["Case", "Result", "Passes", "Why"], [*map(_row, records)], most)
+    for title, records in says.sections(summary.records).items():
+        rows = [_row(record) for record in records]
+        yield from table(title.value, ["Case", "Result", "Passes", "Why"], rows, most)
     if panel := summary.panel:
         judges = [[code(name), *rest] for name, *rest in map(says.judge_cells, panel.judges)]
         yield from table("Judges", says.JUDGE_COLUMNS, judges, most)
@@ -52,14 +46,9 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
 
 
 def _row(record: Record) -> list[str]:
-    reasons = (
-        reason
-        for series in says.notable(record)
-        for reason in (series.note, *series.reasons(False))
-    )
+    reasons = (why for each in says.notable(record) for why in (each.note, *each.reasons(False)))
     why = record.error or next(filter(None, reasons), "")
-    counts = "" if record.skipped else ", ".join(says.counts(record))
-    return [code(record.id), says.status(record), code(counts), code(why)]
+    return [code(record.id), status(record), code(says.counts(record)), code(why)]
 
 
 def table(

@@ -13,24 +13,13 @@ from deepeval_multirun.analysis.totals import spending
 from deepeval_multirun.core.text import printable
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.reports import summary as says
-from deepeval_multirun.reports.page_figures import tags
+from deepeval_multirun.reports.headings import WORDS, needs_review, status
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.stats.rules import Outcome
 
 _LONGEST_TEXT = 200_000
 _LONGEST_NAME = 300
-_INCONCLUSIVE = (
-    "This is not a pass: the true rate may lie on either side of the threshold. Allow more {}, "
-    "lower the threshold, or improve the case."
-)
-_STOPPED = (
-    "The budget ran out or the judge stopped answering. Raise max_requests or max_cost, or mend "
-    "the judge's access, and run again."
-)
-_ERRED = (
-    "Errors left too little to decide on, so this says nothing about the answer. Mend what the "
-    "error names, or raise max_retries if it comes and goes, and run again."
-)
+_MILDEST_FIRST = (Outcome.INCONCLUSIVE, Outcome.PASS, None, Outcome.FAIL)
 
 
 def case_rows(summary: Summary) -> list[dict[str, Any]]:
@@ -44,8 +33,37 @@ def case_rows(summary: Summary) -> list[dict[str, Any]]:
     for record in summary.records:
         if not (record.run and record.test in reruns):
             parts = runs[record.test] if record.kind == "reruns" else []
-            rows.append(_case(record, parts, summary) | {"tags": tags(record, parts, summary)})
+            rows.append(_case(record, parts, summary) | {"tags": _tags(record, parts, summary)})
     return rows
+
+
+def _tags(record: Record, parts: Sequence[Record], summary: Summary) -> list[str]:
+    """Each figure on the page is a tag, so that its count and its filter cannot disagree."""
+    if record.run:  # Its test never ended, so it is no case.
+        return ["unfinished"]
+    within = [record, *parts, *(output for each in (record, *parts) for output in each.samples)]
+    turned = summary.comparison.turned if summary.comparison else {}
+    turns = {turned.get(record.key(series)) for series in record.series}
+    holds = {
+        "all": True,
+        status(record).lower(): True,
+        "failed": record.outcome is Outcome.FAIL,
+        "unpassed": record.outcome and not record.passed,
+        "split": any(each.split for each in within),
+        "review": any(map(needs_review, (record, *parts))),
+        "settled" if record.settled else "within": any(each.settled for each in within),
+        "regressed": summary.regressed(record),
+        "fell": False in turns,
+        "rose": True in turns,
+    }
+    voted = [series for each in (record, *parts) if each.kind == "votes" for series in each.series]
+    worst = {}  # Over several runs, a metric counts once, under its worst outcome.
+    for series in sorted(voted, key=lambda each: _MILDEST_FIRST.index(each.outcome)):
+        name = printable(series.metric or series.label, _LONGEST_NAME)
+        worst[name] = f"{WORDS[series.outcome].lower()}:{name}"
+        holds[f"all:{name}"] = True
+        holds[f"split:{name}"] = holds.get(f"split:{name}") or series.split
+    return [*(tag for tag, held in holds.items() if held), *worst.values()]
 
 
 def _case(record: Record, runs: Sequence[Record], summary: Summary) -> dict[str, Any]:
@@ -54,10 +72,11 @@ def _case(record: Record, runs: Sequence[Record], summary: Summary) -> dict[str,
     return _present(
         id=record.id,
         name=name if name != record.id else None,
-        status=says.status(record).lower(),
-        counts=printable(", ".join(says.counts(record)), _LONGEST_NAME),
+        status=status(record).lower(),
+        counts=printable(says.counts(record), _LONGEST_NAME),
         error=_text(record.error),
-        advice=_advice(record),
+        kind=record.kind,
+        stopped=record.stopped or None,
         notes=[_text(note) for note in record.notes],
         test=_text(record.test) if record.test and record.test not in record.id else None,
         texts=[
@@ -81,7 +100,7 @@ def _series(record: Record, series: Series, summary: Summary) -> dict[str, Any]:
         name=printable(series.label, _LONGEST_NAME) or unit,
         metric=name_in_labels(record, series),
         setup=series.setup,
-        status=None if series.score_only else says.word(series.outcome).lower(),
+        status=None if series.score_only else WORDS[series.outcome].lower(),
         advisory=series.advisory or None,
         settled=series.settled or None,
         note=_text(series.note),
@@ -125,15 +144,6 @@ def _baseline(record: Record, series: Series, summary: Summary) -> str | None:
         return None
     points = 100 * (series.k / series.n - before.k / before.n)
     return f"Baseline: {before.k:,} of {before.n:,} ({points:+.0f} points)."
-
-
-def _advice(record: Record) -> str | None:
-    if record.outcome is Outcome.INCONCLUSIVE:
-        more = "runs with max_runs" if record.kind == "reruns" else "samples with max_samples"
-        return _INCONCLUSIVE.format(more)
-    if says.undecided(record):
-        return _STOPPED if record.stopped else _ERRED
-    return None
 
 
 def _text(text: str | None) -> str:

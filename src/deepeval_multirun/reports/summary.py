@@ -17,11 +17,11 @@ from deepeval_multirun.analysis.panel import (
 from deepeval_multirun.core.text import dollars, plural
 from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
 from deepeval_multirun.records import Notice, Record, Series
+from deepeval_multirun.reports.headings import WORDS, Heading, heading, status
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import codec
 
 JUDGE_COLUMNS = ("Judge", "Passed", "Stood alone", "Missing", "Cost")
-_WORDS = {Outcome.PASS: "PASSED", Outcome.FAIL: "FAILED", Outcome.INCONCLUSIVE: "INCONCLUSIVE"}
 
 
 class Summary:
@@ -35,10 +35,7 @@ class Summary:
         self.comparison = comparison
         self.regressions = comparison.regressions if comparison else []
         self._regressed = {regression.id for regression in self.regressions}
-        # Sorted, so that the order in which workers finished does not show.
-        self.records = sorted(
-            records, key=lambda each: (self.urgency(each), each.id, each.test or "")
-        )
+        self.records = sorted(records, key=self._urgency)
         self.cases = [record for record in self.records if not record.run]
         self.totals = totals_of(self.cases) | count.spending(self.records)
         self.panel = panel_figures(self.records)
@@ -55,7 +52,8 @@ class Summary:
     @property
     def alerts(self) -> list[str]:
         """Why the run is not what its counts suggest. Every report puts these first."""
-        return [_alert(each) for each in self.notices if each.failed]
+        failed = (each for each in self.notices if each.failed)
+        return [f"pytest failed{f' in {n.test}' if n.test else ''}: {n.text}" for n in failed]
 
     @cached_property
     def remarks(self) -> list[str]:
@@ -73,18 +71,12 @@ class Summary:
     def regressed(self, record: Record) -> bool:
         return any(record.key(series) in self._regressed for series in record.series)
 
-    def urgency(self, record: Record) -> int:
-        """Regressions, failures, errors, doubts, and then the rest."""
-        own = not record.run  # One run of a rerun test may fail without failing anything.
-        reasons = (
-            self.regressed(record),
-            own and failed(record) and not record.advisory,
-            own and undecided(record),
-            needs_review(record),
-            record.split or (own and not record.passed),
-            True,
-        )
-        return reasons.index(True)
+    def _urgency(self, record: Record) -> tuple[object, ...]:
+        """It ends in the id, so that the order in which workers finished does not show."""
+        red = not record.run and status(record) in ("FAILED", "INCONCLUSIVE")
+        place = [*Heading, None].index(heading(record))
+        first = (self.regressed(record), red, -place, record.split)
+        return *(-each for each in first), record.id, record.test or ""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -99,57 +91,35 @@ class Summary:
 
 
 def totals_of(cases: Sequence[Record]) -> dict[str, Any]:
-    advisory = sum(failed(record) and record.advisory for record in cases)
+    advisory = sum(status(record) == "ADVISORY" for record in cases)
     return count.counts(cases) | {"advisory_failures": advisory}
 
 
-def failed(record: Record) -> bool:
-    """It has a verdict, and that is no pass."""
-    return record.outcome is not None and not record.passed
-
-
-def undecided(record: Record) -> bool:
-    """It should have had a verdict."""
-    return record.outcome is None and not record.skipped
-
-
-def needs_review(record: Record) -> bool:
-    """Low confidence, unless only because a single vote was all that was asked for."""
-    if record.kind != "votes" or record.outcome is None or record.confident:
-        return False
-    voted = (s for each in (record, *record.samples) for s in each.series if not s.settled)
-    return {series.rule.limit if series.rule else series.n for series in voted} != {1}
-
-
-def word(outcome: Outcome | None) -> str:
-    return _WORDS[outcome] if outcome else "ERROR"
-
-
-def status(record: Record) -> str:
-    """The case's `word`, unless that would mislead."""
-    if record.outcome is None and record.skipped:
-        return "SKIPPED"
-    return "ADVISORY" if record.advisory and failed(record) else word(record.outcome)
+def sections(records: Iterable[Record]) -> dict[Heading, list[Record]]:
+    found: dict[Heading | None, list[Record]] = {each: [] for each in (*Heading, None)}
+    for record in records:
+        found[heading(record)].append(record)
+    return {title: listed for title, listed in found.items() if title and listed}
 
 
 def notable(record: Record) -> list[Series]:
     """The series that most deserve a look. Those that gave the case its verdict come first."""
-    shown = [series for series in record.series if not series.score_only]
+    shown = [series for series in record.series if not (series.score_only or record.skipped)]
     odd = [s for s in shown if s.outcome is not Outcome.PASS or not s.confident or s.settled]
     return sorted(odd or shown, key=lambda s: (s.advisory, s.outcome is not record.outcome))
 
 
-def counts(record: Record) -> list[str]:
+def counts(record: Record) -> str:
     """Such as "Correctness 3 of 5", with its own verdict where that is not the case's."""
-    return [
+    return ", ".join(
         count_of(record, series)
-        + (f" ({word(series.outcome).lower()})" if _differs(series, record) else "")
+        + (
+            ""
+            if series.outcome in (None, record.outcome)
+            else f" ({WORDS[series.outcome].lower()})"
+        )
         for series in notable(record)
-    ]
-
-
-def _differs(series: Series, record: Record) -> bool:
-    return series.outcome is not None and series.outcome is not record.outcome
+    )
 
 
 def count_of(record: Record, series: Series) -> str:
@@ -211,10 +181,6 @@ def _missing_votes(judge: JudgeFigures) -> str:
     )
 
 
-def _alert(notice: Notice) -> str:
-    return f"pytest failed{f' in {notice.test}' if notice.test else ''}: {notice.text}"
-
-
 def drop(regression: Regression) -> str:
     before, after = regression.before, regression.after
     spread = ", spread over many cases" if regression.id == SUITE else ""
@@ -231,9 +197,7 @@ def gate_headline(comparison: BaselineCheck) -> str:
     return f"{found} against the baseline ({comparison.compared:,} compared{lost})"
 
 
-def gate_outcome(comparison: BaselineCheck) -> Outcome:
+def gate_status(comparison: BaselineCheck) -> str:
     """It is shown as a success only if it saw all that it should have."""
-    if comparison.regressions:
-        return Outcome.FAIL
     whole = comparison.compared and not comparison.unjudged
-    return Outcome.PASS if whole else Outcome.INCONCLUSIVE
+    return "FAILED" if comparison.regressions else "PASSED" if whole else "INCONCLUSIVE"

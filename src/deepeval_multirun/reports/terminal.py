@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import NamedTuple
 
+from rich.box import Box
 from rich.cells import cell_len, set_cell_size
+from rich.console import Console, ConsoleOptions
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
 
-from deepeval_multirun.analysis.panel import PanelFigures
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.gate import BaselineCheck
-from deepeval_multirun.records import Record, Series
+from deepeval_multirun.records import Record
 from deepeval_multirun.reports import summary as says
+from deepeval_multirun.reports.headings import WORDS, Heading, status
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.stats.rules import Early, Outcome
+from deepeval_multirun.stats.rules import Early
 
 _MOST_LISTED = 25
 _MOST_CAUSES = 3
-_NARROWEST_ID = 16
-_COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red", Outcome.INCONCLUSIVE: "yellow", None: "red"}
-_GROUPS = _FAILED, _UNDECIDED, _DOUBTFUL, _SETTLED, _ADVISORY, _SKIPPED = (
-    "Failed clearly",
-    "No verdict",
-    "Low confidence, to review",
-    "Settled by a person",
-    "Advisory, so no test fails",
-    "Skipped",
-)
+_COLOURS = {"PASSED": "green", "FAILED": "red", "ERROR": "red"}
+_ONLY_RULES = Box("    \n" * 4 + " -- \n" + "    \n" * 3, ascii=True)
 
 
 class Line(NamedTuple):
@@ -40,21 +37,42 @@ class Row(NamedTuple):
     colour: str | None = None
 
 
+class _Cell:
+    """Keeps to one line, and is never read as markup."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(0, cell_len(self._text))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        """Gives up a node id's path first, then its middle: the two ends tell tests apart."""
+        text, width = self._text, options.max_width
+        if cell_len(text) > width and "::" in text:
+            text = "..." + text[text.index("::") :]
+        if cell_len(text) > width:
+            tail = set_cell_size(text[::-1], max(width - 3, 0) // 2)[::-1]
+            text = set_cell_size(text, width - 3 - cell_len(tail)) + "..." + tail
+        yield Text(text, no_wrap=True)
+
+
 class Terminal:
     def __init__(self, width: int, encoding: str | None) -> None:
         self._width, self._encoding = width, encoding or "utf-8"
 
     def summary(self, summary: Summary) -> list[Line]:
-        lines = [Line(), *alerts] if (alerts := self.alerts(summary)) else []
-        for kind, section in (
-            ("reruns", self._reruns),
-            ("rate", self._rates),
-            ("votes", self._votes),
-        ):
+        lines = self.alerts(summary)
+        for kind, section in {
+            "reruns": self._reruns,
+            "rate": self._rates,
+            "votes": self._votes,
+        }.items():
             if records := [record for record in summary.records if record.kind == kind]:
                 lines += [Line(), *section(records)]
-        if summary.panel:
-            lines += [Line(), *self._panel(summary.panel)]
+        if panel := summary.panel:
+            rows = map(Row, [says.JUDGE_COLUMNS, *map(says.judge_cells, panel.judges)])
+            lines += [Line(), Line(says.panel_headline(panel)), *self.table(rows, indent="  ")]
         if summary.spent:
             lines.append(Line(f"Spent: {summary.spent}"))
         lines += self._some(summary.remarks, "yellow", 2_000)
@@ -64,7 +82,7 @@ class Terminal:
         return self._some(summary.alerts, "red", 300)
 
     def gate(self, comparison: BaselineCheck) -> Iterator[Line]:
-        yield Line(says.gate_headline(comparison), _COLOURS[says.gate_outcome(comparison)])
+        yield Line(says.gate_headline(comparison), _colour(says.gate_status(comparison)))
         for each in comparison.regressions:
             yield Line(f"  REGRESSION {self.safe(each.id)}: {says.drop(each)}", "red")
         yield from (Line(self.safe(note, 2_000), "yellow") for note in comparison.notes)
@@ -76,27 +94,21 @@ class Terminal:
     def _some(self, texts: Sequence[str], colour: str, limit: int) -> list[Line]:
         return [*(Line(self.safe(t, limit), colour) for t in texts[:_MOST_LISTED]), *_rest(texts)]
 
-    def _panel(self, panel: PanelFigures) -> Iterator[Line]:
-        yield Line(says.panel_headline(panel))
-        rows = (Row(says.judge_cells(judge)) for judge in panel.judges)
-        yield from self.table([Row(says.JUDGE_COLUMNS), *rows], indent="  ")
-
     def _reruns(self, records: Sequence[Record]) -> Iterator[Line]:
-        def row(record: Record) -> Row:
+        passed: list[Row] = []
+        failed: list[Row] = []
+        hides_a_count = False
+        for record in sorted(records, key=lambda record: record.id):
             (runs,) = record.series
-            of = f"/ {runs.rule.needed}" if isinstance(runs.rule, Early) else f"of {runs.n}"
-            return _row(record, f"{runs.k} {of}")
-
-        ordered = sorted(records, key=lambda record: record.id)
-        passed = [row(record) for record in ordered if record.passed]
-        failed = [row(record) for record in ordered if not record.passed]
-        total = Row(
-            ["Total", f"{len(passed)} / {len(records)}", f"{len(passed) / len(records):.1%}"]
-        )
-        heading = [Row(["FAILED TESTS", "", ""], "red")] if failed else []
+            needed = runs.rule.needed if isinstance(runs.rule, Early) else None
+            hides_a_count |= needed not in (None, runs.n)
+            cell = f"{runs.k} / {needed}" if needed else f"{runs.k} of {runs.n}"
+            (passed if record.passed else failed).append(_row(record, cell))
         head = Row(["Test", "Passed", "Result"])
-        yield from self.table([head, None, *passed, *heading, *failed, None, total])
-        if any(_hides_a_count(record.series[0]) for record in records):
+        total = ["Total", f"{len(passed)} / {len(records)}", f"{len(passed) / len(records):.1%}"]
+        between = [Row(["FAILED TESTS"], "red")] if failed else []
+        yield from self.table([head, None, *passed, *between, *failed, None, Row(total)])
+        if hides_a_count:
             yield Line("A test's passes are shown over the passes that it needed, not its runs.")
 
     def _rates(self, records: Sequence[Record]) -> Iterator[Line]:
@@ -116,67 +128,38 @@ class Terminal:
             yield Line(
                 f"  {inner:,} of them within runs of rerun tests, where only the test counts"
             )
-        groups: dict[str | None, list[Record]] = {title: [] for title in _GROUPS}
-        for record in records:
-            groups.get(_group(record), []).append(record)
-        for title, listed in groups.items():
-            if listed:
-                yield Line(f"{title} ({len(listed):,}):")
-                rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
-                yield from self.table(rows, indent="  ")
-                yield from _rest(listed)
-                yield from self._causes(listed if title == _UNDECIDED else ())
+        for title, listed in says.sections(records).items():
+            yield Line(f"{title.value} ({len(listed):,}):")
+            rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
+            yield from self.table(rows, indent="  ")
+            yield from _rest(listed)
+            if title is Heading.ERROR:
+                errors = Counter(e for each in listed for s in each.series for e in s.errors)
+                for error, _ in errors.most_common(_MOST_CAUSES):
+                    yield Line(f"  Cause: {self.safe(error)}")
 
-    def _causes(self, records: Sequence[Record]) -> Iterator[Line]:
-        errors = Counter(e for record in records for each in record.series for e in each.errors)
-        for error, _ in errors.most_common(_MOST_CAUSES):
-            yield Line(f"  Cause: {self.safe(error)}")
-
-    def table(self, rows: Sequence[Row | None], indent: str = "") -> Iterator[Line]:
-        """The first column gives way to the others. None draws a rule."""
-        room = self._width - len(indent) - 1
-        cells = {
-            index: [
-                self.safe(row.cells[0], 2_000),
-                *(_fit(self.safe(c), room // 2) for c in row.cells[1:]),
-            ]
-            for index, row in enumerate(rows)
-            if row
-        }
-        longest, *widths = (
-            max(map(cell_len, column)) for column in zip(*cells.values(), strict=True)
+    def table(self, rows: Iterable[Row | None], indent: str = "") -> Iterator[Line]:
+        """None draws a rule. The widest columns give way to the others."""
+        table = Table(
+            box=_ONLY_RULES,
+            show_header=False,
+            show_edge=False,
+            padding=(0, 0, 0, 1),
+            pad_edge=False,
         )
-        rest = sum(widths) + 2 * len(widths)
-        first = min(longest, max(room - rest, _NARROWEST_ID))
-        for index, row in enumerate(rows):
-            if row is None:
-                yield Line(indent + "-" * min(first + rest, room))
-                continue
-            name, *others = cells[index]
-            padded = (" " * (w - cell_len(c) + 2) + c for c, w in zip(others, widths, strict=True))
-            text = indent + set_cell_size(_fit(name, first), first) + "".join(padded)
-            yield Line(text.rstrip(), row.colour)
-
-
-def _hides_a_count(runs: Series) -> bool:
-    return isinstance(runs.rule, Early) and runs.n != runs.rule.needed
-
-
-def _group(record: Record) -> str | None:
-    """The one list that a voted case is in, if any."""
-    own = not record.run  # One run of a rerun test may fail without failing anything.
-    advisory = (record.advisory and says.failed(record)) or (
-        record.passed and any(s.advisory and s.outcome is Outcome.FAIL for s in record.series)
-    )
-    claims = (
-        (own and says.undecided(record), _UNDECIDED),
-        (says.needs_review(record), _DOUBTFUL),
-        (own and record.outcome is None, _SKIPPED),
-        (own and advisory, _ADVISORY),
-        (own and record.settled, _SETTLED),
-        (own and says.failed(record), _FAILED),
-    )
-    return next((title for holds, title in claims if holds), None)
+        for row in rows:
+            if row:
+                table.add_row(
+                    *(_Cell(self.safe(cell, 2_000)) for cell in row.cells), style=row.colour
+                )
+            else:
+                table.add_section()
+        for column in table.columns[1:]:
+            column.justify = "right"
+        console = Console(width=self._width - len(indent) - 1, legacy_windows=False)
+        for line in console.render_lines(table, pad=False):
+            colours = (part.style.color.name for part in line if part.style and part.style.color)
+            yield Line((indent + "".join(part.text for part in line)).rstrip(), next(colours, None))
 
 
 def _votes_cast(record: Record) -> int:
@@ -190,28 +173,18 @@ def _rest(listed: Sized) -> list[Line]:
     return [Line(f"  and {more:,} more; the HTML report has them all")] if more > 0 else []
 
 
+def _colour(word: str) -> str:
+    return _COLOURS.get(word, "yellow")
+
+
 def _row(record: Record, *cells: str) -> Row:
-    harmless = record.skipped or (record.advisory and says.failed(record))
-    colour = "yellow" if harmless else _COLOURS[record.outcome]
-    return Row([record.id, *cells, says.status(record)], colour)
+    return Row([record.id, *cells, status(record)], _colour(status(record)))
 
 
-def _metric_rows(record: Record) -> list[Row]:
+def _metric_rows(record: Record) -> Iterator[Row]:
     """The first row is the case's. Each further metric is marked unless it passed."""
-    shown = [] if record.skipped else says.notable(record)
-    rows = [_row(record, says.count_of(record, shown[0]) if shown else "")]
+    shown = says.notable(record)
+    yield _row(record, says.count_of(record, shown[0]) if shown else "")
     for series in shown[1:]:
-        word = "" if series.outcome is Outcome.PASS else says.word(series.outcome)
-        rows.append(Row(["", says.count_of(record, series), word], _COLOURS[series.outcome]))
-    return rows
-
-
-def _fit(text: str, width: int) -> str:
-    """Gives up a node id's path first, then its middle: the two ends tell tests apart."""
-    width = max(width, len("INCONCLUSIVE"))
-    if cell_len(text) > width and "::" in text:
-        text = "..." + text[text.index("::") :]
-    if cell_len(text) <= width:
-        return text
-    tail = (width - 3) // 2
-    return set_cell_size(text, width - 3 - tail) + "..." + set_cell_size(text[::-1], tail)[::-1]
+        word = WORDS[series.outcome]
+        yield Row(["", says.count_of(record, series), word.replace("PASSED", "")], _colour(word))

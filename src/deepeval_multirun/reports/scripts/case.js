@@ -16,6 +16,18 @@ const FLAGS = {
   settled: ["person", "settled by a person"],
   within: ["person", "outputs settled by a person"],
 };
+const ADVICE = {
+  inconclusive: ({ kind }) =>
+    "This is not a pass: the true rate may lie on either side of the threshold. Allow more " +
+    (kind === "reruns" ? "runs with max_runs" : "samples with max_samples") +
+    ", lower the threshold, or improve the case.",
+  error: ({ stopped }) =>
+    stopped
+      ? "The budget ran out or the judge stopped answering. Raise max_requests or max_cost, or " +
+        "mend the judge's access, and run again."
+      : "Errors left too little to decide on, so this says nothing about the answer. Mend what " +
+        "the error names, or raise max_retries if it comes and goes, and run again.",
+};
 const VOTES_AT_FIRST = 10;
 
 const badge = (status) => status && h(`span.badge.${status}`, {}, BADGES[status]);
@@ -45,8 +57,9 @@ function caseRow(item, selector, open) {
 
 function caseBody(item) {
   const parts = (item.parts ?? []).map((part) => caseRow(part, "details.part", isWanted(part)));
+  const advice = ADVICE[item.status]?.(item);
   return [
-    item.advice && side("error", BADGES[item.status], [item.error, item.advice].map(paragraph)),
+    advice && side("error", BADGES[item.status], [item.error, advice].map(paragraph)),
     item.notes?.map((note) => h("p.quiet", {}, note)),
     shownToJudge(item),
     evidence(item),
