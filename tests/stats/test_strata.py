@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from deepeval_multirun.stats.strata import Stratum, Table, estimate, next_labels, pass_rate
+from deepeval_multirun.stats.strata import Confusion, Stratum, estimate, next_labels, pass_rate
 
 
 @st.composite
@@ -20,7 +20,7 @@ def test_an_interval_holds_its_estimate_and_only_what_the_labels_allow(cells):
     fewest = sum(cell.passed for cell in cells)
     most = cases - sum(cell.labelled - cell.passed for cell in cells)
     assert fewest / cases - 1e-9 <= low <= rate <= high <= most / cases + 1e-9
-    for figure in (Table.agreement, Table.false_pass_rate, Table.false_fail_rate):
+    for figure in (Confusion.agreement, Confusion.false_pass_rate, Confusion.false_fail_rate):
         value, interval = estimate(cells, figure)
         assert value is None or 0 <= interval[0] <= value <= interval[1] <= 1
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from deepeval_multirun.analysis.noise import split_noise
-from deepeval_multirun.analysis.totals import overall_stats
+from deepeval_multirun.analysis.totals import counts, spending
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series, total_cost
@@ -27,7 +27,8 @@ class ResultsAnalyzer:
     @staticmethod
     def calculate_overall_stats(results: Iterable[Result]) -> dict[str, Any]:
         """Counts of cases, the pass rate with its 95% interval, the share of HIGH, and cost."""
-        return overall_stats(to_records(results))
+        records = to_records(results)
+        return counts(records) | spending(records)
 
     @staticmethod
     def get_low_confidence_cases(results: Iterable[R]) -> list[R]:

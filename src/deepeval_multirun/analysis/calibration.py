@@ -14,7 +14,7 @@ from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
 from deepeval_multirun.stats import strata as stats
-from deepeval_multirun.stats.strata import Interval, Stratum, Table
+from deepeval_multirun.stats.strata import Confusion, Interval, Stratum
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels
 from deepeval_multirun.storage.results_file import read_results
@@ -110,23 +110,21 @@ def calibrate_records(
 def _against_people(verdicts: Sequence[tuple[Judged, bool]]) -> Calibration:
     """Of the panel's verdicts or of one judge's, which may differ within a kind of case."""
     cells = list(strata(((row.kind, said), said, row.person) for row, said in verdicts).values())
-    labelled = sum(cell.labelled for cell in cells)
-    agreement, kappa, false_pass, false_fail = (
-        stats.estimate(cells, figure) if labelled else stats.Estimate()
-        for figure in (Table.agreement, Table.kappa, Table.false_pass_rate, Table.false_fail_rate)
-    )
+    agreement, kappa = (stats.estimate(cells, f) for f in (Confusion.agreement, Confusion.kappa))
+    false_pass = stats.estimate(cells, Confusion.false_pass_rate)
+    false_fail = stats.estimate(cells, Confusion.false_fail_rate)
     return Calibration(
         cases=len(verdicts),
-        labelled=labelled,
+        labelled=sum(cell.labelled for cell in cells),
         judged_pass_rate=sum(said for _, said in verdicts) / len(verdicts) if verdicts else None,
-        agreement=agreement.value,
-        agreement_interval=agreement.interval,
-        kappa=kappa.value,
-        kappa_interval=kappa.interval,
-        false_pass_rate=false_pass.value,
-        false_pass_interval=false_pass.interval,
-        false_fail_rate=false_fail.value,
-        false_fail_interval=false_fail.interval,
+        agreement=agreement[0],
+        agreement_interval=agreement[1],
+        kappa=kappa[0],
+        kappa_interval=kappa[1],
+        false_pass_rate=false_pass[0],
+        false_pass_interval=false_pass[1],
+        false_fail_rate=false_fail[0],
+        false_fail_interval=false_fail[1],
         disagreements=sorted(row.record.id for row, said in verdicts if row.person is (not said)),
     )
 
@@ -148,11 +146,7 @@ def _panel(rows: Sequence[Judged], whole: Calibration) -> tuple[dict[str, Calibr
     def ahead_of(other: str) -> bool:
         """Right on most of the cases where the two differ."""
         cells = strata(
-            (
-                (row.kind, said[first]),
-                None,
-                None if row.person is None else row.person is said[first],
-            )
+            ((row.kind, said[first]), None, row.agrees(said[first]))
             for row, said in sides
             if {said.get(first), said.get(other)} == {True, False}
         )
@@ -180,8 +174,8 @@ def _doubts(whole: Calibration, kinds: Mapping[Kind, Stratum]) -> Iterator[str]:
         )
     elif high - low > _TOO_WIDE:
         yield f"Too few labels where they count: people might pass {low:.0%} to {high:.0%}."
-    kappa = stats.estimate(stats.beyond_these([*kinds.values()]), Table.kappa).interval
-    if whole.labelled and kappa and kappa[0] <= 0:
+    kappa = stats.estimate(stats.beyond_these([*kinds.values()]), Confusion.kappa)[1]
+    if kappa and kappa[0] <= 0:
         if kappa[1] < _MODERATE_KAPPA and whole.labelled >= _ENOUGH_LABELS:
             yield (
                 "On these labels the judge is no better than chance. Do not gate on it: read the "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from deepeval_multirun.analysis.caveats import caveats
 from deepeval_multirun.analysis.effects import (
     Effect,
+    Figure,
     Metric,
     Word,
     effects_of,
@@ -18,12 +19,7 @@ from deepeval_multirun.analysis.effects import (
     shared_metrics,
     verdict_of,
 )
-from deepeval_multirun.analysis.levels import (
-    MetricKey,
-    cases_of,
-    metric_key,
-    votes_in_reruns,
-)
+from deepeval_multirun.analysis.levels import MetricKey, cases_of, metric_key, votes_in_reruns
 from deepeval_multirun.analysis.moves import CaseMove, case_moves, unit
 from deepeval_multirun.analysis.pairing import PairedCase, pair_records
 from deepeval_multirun.core.checks import Given
@@ -107,6 +103,7 @@ def compare_results(
     overall, deciding = effects[0], [effect for effect in effects if not effect.advisory]
     verdict = verdict_of(deciding)
     size, needed = _to_settle(effects, alpha) if verdict == "INCONCLUSIVE" else (None, None)
+    seen = _cases_seen(old, new, pairs)
     return Comparison(
         verdict=verdict,
         change=overall.change,
@@ -116,8 +113,12 @@ def compare_results(
         wins=overall.wins,
         losses=overall.losses,
         ties=overall.gains.count(0),
-        unpaired=_count_cases(old_cases, new_cases, pairs) - len(overall.gains),
-        by_metric=_by_metric(effects, _count_by_metric(old, new, pairs)),
+        unpaired=seen[None] - len(overall.gains),
+        by_metric={
+            metric.name: _of_metric(own, seen[metric.key])
+            for metric in metrics
+            if (own := {each.figure: each for each in effects if each.metric is metric})
+        },
         mixed={"BETTER", "WORSE"} <= {effect.verdict for effect in deciding},
         cases_needed=needed,
         size_to_find=size,
@@ -154,35 +155,18 @@ def _to_settle(effects: Sequence[Effect], alpha: float) -> tuple[float, int]:
     return size, paired.cases_to_find(size, len(overall.gains), half_width, alpha, tests)
 
 
-def _count_cases(old: Sequence[Record], new: Sequence[Record], pairs: Sequence[PairedCase]) -> int:
-    """Of both runs together, with a pair as one."""
-    partnered = {unit(pair.before) for pair in pairs}
-    return len(set(map(unit, new))) + len(set(map(unit, old)) - partnered)
-
-
-def _count_by_metric(
+def _cases_seen(
     old: Sequence[Record], new: Sequence[Record], pairs: Sequence[PairedCase]
-) -> Counter[MetricKey]:
-    partnered = {(id(pair.before), id(series)) for pair in pairs for series, _ in pair.series}
-    gone = {
-        (metric_key(r, s), unit(r))
-        for r in old
-        for s in r.series
-        if (id(r), id(s)) not in partnered
-    }
-    present = {(metric_key(r, s), unit(r)) for r in new for s in r.series}
-    return Counter(key for key, _ in (*gone, *present))
+) -> Counter[MetricKey | None]:
+    """In both runs together, with a pair as one: for each metric, and under None in all."""
+    became = {unit(pair.before): unit(pair.after) for pair in pairs}
+    cases = [*((r, became.get(unit(r), unit(r))) for r in old), *((r, unit(r)) for r in new)]
+    seen = {(metric_key(r, series), case) for r, case in cases for series in r.series}
+    whole = {(None, case) for record, case in cases if not record.run}
+    return Counter(key for key, _ in (*seen, *whole))
 
 
-def _by_metric(effects: Sequence[Effect], seen: Counter[MetricKey]) -> dict[str, MetricComparison]:
-    figures: defaultdict[Metric, dict[str, Effect]] = defaultdict(dict)
-    for effect in effects:
-        if effect.metric:
-            figures[effect.metric][effect.figure] = effect
-    return {metric.name: _of_metric(own, seen[metric.key]) for metric, own in figures.items()}
-
-
-def _of_metric(figures: dict[str, Effect], seen: int) -> MetricComparison:
+def _of_metric(figures: dict[Figure, Effect], seen: int) -> MetricComparison:
     rate, score = figures.get("pass rate"), figures.get("score")
     counted = rate or figures["score"]
     return MetricComparison(

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
-from deepeval_multirun.analysis.levels import MetricKey, metric_key, metric_names
-from deepeval_multirun.analysis.moves import CaseMove, Move, lower_is_better
+from deepeval_multirun.analysis.levels import MetricKey, metric_key, metric_names, voted_series
+from deepeval_multirun.analysis.moves import CaseMove, Move
 from deepeval_multirun.analysis.pairing import PairedCase
+from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats import paired
 
 Word = Literal["BETTER", "WORSE", "INCONCLUSIVE"]
@@ -61,13 +62,10 @@ class Effect:
 def shared_metrics(pairs: Sequence[PairedCase]) -> list[Metric]:
     old = [(pair.before, series) for pair in pairs for series, _ in pair.series]
     new = [(pair.after, series) for pair in pairs for _, series in pair.series]
-    keys = [metric_key(*each) for each in new]
-    was_lower, is_lower = (lower_is_better(zip(keys, run, strict=True)) for run in (old, new))
+    was_lower, is_lower = (_directions(new, run) for run in (old, new))
     lower = was_lower | is_lower
     labels = metric_names(new, display=True)
-    deciding = {
-        key for key, (_, s) in zip(keys, new, strict=True) if s.score_only or not s.advisory
-    }
+    deciding = {metric_key(r, s) for r, s in new if s.score_only or not s.advisory}
     return [
         Metric(
             key,
@@ -116,6 +114,18 @@ def verdict_of(effects: Iterable[Effect]) -> Word:
     """A gain does not excuse a loss."""
     found = {effect.verdict for effect in effects}
     return "WORSE" if "WORSE" in found else "BETTER" if "BETTER" in found else "INCONCLUSIVE"
+
+
+def _directions(
+    named: Sequence[tuple[Record, Series]], judged: Sequence[tuple[Record, Series]]
+) -> dict[MetricKey, bool]:
+    """Whether lower is better, for each metric whose votes show it."""
+    return {
+        metric_key(*name): lower
+        for name, (record, series) in zip(named, judged, strict=True)
+        for votes in voted_series(record, series)
+        if (lower := votes.lower_is_better) is not None
+    }
 
 
 def _effect(metric: Metric | None, figure: Figure, moves: Sequence[Move], alpha: float) -> Effect:

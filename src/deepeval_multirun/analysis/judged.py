@@ -49,6 +49,9 @@ class Judged:
     kind: Kind
     person: bool | None
 
+    def agrees(self, verdict: bool) -> bool | None:
+        return None if self.person is None else self.person is verdict
+
     def sides(self) -> dict[str, bool]:
         """The verdict that each judge would have given alone."""
         each = [leanings(series) for series in self.series]

@@ -25,9 +25,13 @@ def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str
     """The label that decides each series, by the series' name, and notes for the user."""
     found = of_this_output(labels, record)
     decided, disputed = deciding(found, record, same_setup=True)
-    case, notes = repr(one_line(plain_id(record.id))), []
-    for name in sorted(deciding(found, record)[0].keys() - decided.keys()):
-        notes.append(f"The label for {case} has lapsed: the criteria of {name} have changed.")
+    case = repr(one_line(plain_id(record.id)))
+    notes = [
+        f"The label for {case} has lapsed: the criteria of {series.name} have changed."
+        for _, label in found
+        for series in covered(label, record)
+        if series.name not in decided and _lapsed(label, series)
+    ]
     if disputed:
         notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
     for steps, label in found:
@@ -46,7 +50,7 @@ def deciding(
     claims: defaultdict[str, dict[tuple[bool, int], list[Label]]] = defaultdict(dict)
     for steps, label in found:
         for series in covered(label, record):
-            if same_setup and label.setups and series.setup not in label.setups:
+            if same_setup and _lapsed(label, series):
                 continue
             # A metric's own label comes before the whole case's, and then the nearest.
             claims[series.name].setdefault((label.metric is None, steps), []).append(label)
@@ -85,6 +89,10 @@ def name_in_labels(record: Record, series: Series) -> str:
     """The display name where that is enough, since a key such as "GEval" fits many metrics."""
     shown = series.metric or series.label
     return shown if series_named(record, shown) is series else series.name
+
+
+def _lapsed(label: Label, series: Series) -> bool:
+    return bool(label.setups) and series.setup not in label.setups
 
 
 def _spellings(series: Series) -> tuple[str, ...]:

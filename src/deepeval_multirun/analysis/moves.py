@@ -15,7 +15,6 @@ from deepeval_multirun.analysis.levels import (
     metric_key,
     passed,
     share_passed,
-    voted_series,
 )
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.records import Record, Series
@@ -68,19 +67,6 @@ def case_moves(pairs: Iterable[PairedCase]) -> list[CaseMove]:
 def sampled_alike(pair: PairedCase) -> bool:
     voted = ((old, new) for old, new in pair.series if old.n and new.n)
     return all(design(pair.before, old) == design(pair.after, new) for old, new in voted)
-
-
-def lower_is_better(
-    evidence: Iterable[tuple[MetricKey, tuple[Record, Series]]],
-) -> dict[MetricKey, bool]:
-    """For each metric whose votes show its direction."""
-    found: dict[MetricKey, bool] = {}
-    for key, (record, series) in evidence:
-        if key not in found:
-            for votes in voted_series(record, series):
-                if (lower := votes.lower_is_better) is not None:
-                    found[key] = lower
-    return found
 
 
 def _case_move(pairs: Sequence[PairedCase]) -> CaseMove:
@@ -138,7 +124,5 @@ def _move(before: float | None, after: float | None, alike: bool) -> Iterator[Mo
 
 
 def _mean(moves: Sequence[Move]) -> Move:
-    if len(moves) == 1:
-        return moves[0]
     before, after = fmean(move.before for move in moves), fmean(move.after for move in moves)
     return Move(before, after, all(move.alike for move in moves))

@@ -13,7 +13,7 @@ from deepeval_multirun.analysis.levels import (
     votes_in_reruns,
 )
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.stats.variance import Output, Parts, split_variance
+from deepeval_multirun.stats.variance import OutputVotes, Parts, split_variance
 
 Shares = dict[str, float | None]
 
@@ -64,11 +64,11 @@ def _shares(parts: Parts) -> Shares:
     }
 
 
-def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[Output]]]]:
+def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[OutputVotes]]]]:
     """Each metric's key, its display name, and the outputs of each of its cases."""
     voted = [record for record in records if record.kind == "votes" and not record.run]
     voted += votes_in_reruns(records)
-    cases: defaultdict[MetricKey, list[list[Output]]] = defaultdict(list)
+    cases: defaultdict[MetricKey, list[list[OutputVotes]]] = defaultdict(list)
     for record in voted:
         for key, outputs in _outputs(record).items():
             cases[key].append(outputs)
@@ -79,7 +79,7 @@ def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[
             yield name, labels[key], cases[key]
 
 
-def _outputs(case: Record) -> dict[MetricKey, list[Output]]:
+def _outputs(case: Record) -> dict[MetricKey, list[OutputVotes]]:
     votes: defaultdict[tuple[MetricKey, Hashable], list[float]] = defaultdict(list)
     times: Counter[tuple[MetricKey, Hashable]] = Counter()
     for number, output in enumerate(case.voted_outputs):
@@ -92,7 +92,7 @@ def _outputs(case: Record) -> dict[MetricKey, list[Output]]:
                 times[key] += 1
     outputs = defaultdict(list)
     for (metric, same), cast in votes.items():
-        outputs[metric].append(Output.of(cast, times[metric, same]))
+        outputs[metric].append(OutputVotes.of(cast, times[metric, same]))
     return outputs
 
 

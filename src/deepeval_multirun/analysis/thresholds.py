@@ -11,7 +11,7 @@ from deepeval_multirun.analysis.judged import Judged, Kind
 from deepeval_multirun.records import Series
 from deepeval_multirun.stats.rules import Early, Fixed
 from deepeval_multirun.stats.rules.k_of_n import majority
-from deepeval_multirun.stats.strata import Stratum, Table
+from deepeval_multirun.stats.strata import Confusion, Stratum
 
 _STEPS = 10
 _FOLDS = 5
@@ -89,7 +89,7 @@ def _figures(cases: Sequence[_Case], at: int, threshold: float, current: bool) -
         first = 0 if verdicts[at] else 2
         cells[first] += passes
         cells[first + 1] += weight - passes
-    table = Table(*cells)
+    table = Confusion(*cells)
     return AtThreshold(
         threshold=threshold,
         current=current,

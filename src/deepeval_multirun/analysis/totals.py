@@ -9,10 +9,6 @@ from deepeval_multirun.records import Record, total_cost
 from deepeval_multirun.stats.intervals import wilson_interval
 
 
-def overall_stats(records: Sequence[Record]) -> dict[str, Any]:
-    return counts(records) | spending(records)
-
-
 def counts(records: Sequence[Record]) -> dict[str, Any]:
     decided = [record for record in records if record.outcome]
     passed = sum(record.passed for record in decided)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rich.cells import cell_len
-
 from deepeval_multirun.analysis.calibration import Calibration
 from deepeval_multirun.core.text import one_line, plural, some_of
-from deepeval_multirun.reports.terminal import Line, Terminal
+from deepeval_multirun.reports.terminal import Line, Row, Terminal
 from deepeval_multirun.stats.strata import Interval
 
 _ERRORS = ["Agreement", "False passes", "False fails"]
 
 
-class Table(NamedTuple):
+class Section(NamedTuple):
     head: list[str]
     rows: list[list[str]]
     conclusion: str = ""
@@ -27,9 +25,9 @@ def headline(found: Calibration) -> str:
     return f"The judge{of} against people: {labels} on {cases}"
 
 
-def tables(found: Calibration) -> Iterator[Table]:
+def tables(found: Calibration) -> Iterator[Section]:
     agreement, false_passes, false_fails = _errors(found)
-    yield Table(
+    yield Section(
         ["Figure", "Estimate (95% interval)"],
         [
             ["The judge passed", _percent(found.judged_pass_rate)],
@@ -40,7 +38,7 @@ def tables(found: Calibration) -> Iterator[Table]:
             ["False fails, of what people pass", false_fails],
         ],
     )
-    yield Table(
+    yield Section(
         ["Kind of case", "Cases", "Labelled", "People passed"],
         [
             [kind, f"{each.cases:,}", f"{each.labelled:,}", f"{each.passed:,}"]
@@ -56,12 +54,8 @@ def tables(found: Calibration) -> Iterator[Table]:
 def lines(found: Calibration, terminal: Terminal) -> Iterator[Line]:
     yield Line(terminal.safe(headline(found)))
     for head, rows, conclusion in tables(found):
-        cells = [[terminal.safe(cell) for cell in row] for row in (head, *rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         yield Line()
-        for row in cells:
-            padded = (c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True))
-            yield Line("  ".join(padded).rstrip())
+        yield from terminal.table([Row(head), None, *map(Row, rows)])
         if conclusion:
             yield Line(terminal.safe(conclusion, 2_000))
     yield Line()
@@ -71,13 +65,13 @@ def lines(found: Calibration, terminal: Terminal) -> Iterator[Line]:
             yield Line(terminal.safe(f"{lead}: {some_of(ids, 10)}", 4_000))
 
 
-def _judges(found: Calibration) -> Table:
+def _judges(found: Calibration) -> Section:
     rows = [[one_line(judge), *_errors(each)] for judge, each in found.by_judge.items()]
     sure = "clearly" if found.best_judge else "but not clearly on these labels"
-    return Table(["Judge", *_ERRORS], rows, f"{rows[0][0]} agrees most with people, {sure}.")
+    return Section(["Judge", *_ERRORS], rows, f"{rows[0][0]} agrees most with people, {sure}.")
 
 
-def _thresholds(found: Calibration) -> Table:
+def _thresholds(found: Calibration) -> Section:
     rows = [
         [
             f"{each.threshold:g}{' (now)' if each.current else ''}",
@@ -89,7 +83,7 @@ def _thresholds(found: Calibration) -> Table:
     better = found.suggested_threshold
     which = "No other threshold" if better is None else f"A threshold of {better:g}"
     conclusion = f"{which} did clearly better on labels left out of the choice."
-    return Table(["Threshold", "Judge passes", *_ERRORS], rows, conclusion)
+    return Section(["Threshold", "Judge passes", *_ERRORS], rows, conclusion)
 
 
 def _errors(found: Calibration) -> list[str]:

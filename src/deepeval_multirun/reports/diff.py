@@ -20,16 +20,16 @@ _COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": None}
 
 
 def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]:
-    yield Line(terminal.safe(_headline(comparison)), _COLOURS[comparison.verdict] or "yellow")
-    yield from (Line(terminal.safe(sentence, 2_000)) for sentence in _explanation(comparison))
+    yield Line(terminal.safe(headline(comparison)), _COLOURS[comparison.verdict] or "yellow")
+    yield from (Line(terminal.safe(sentence, 2_000)) for sentence in explanation(comparison))
     yield from (Line(terminal.safe(note, 2_000), "yellow") for note in comparison.notes)
     yield Line()
     # The sentences above give the verdicts, and 80 columns have no room for them again.
-    rows = [Row([_name(e), *_cells(e)[:-1]], _COLOURS[e.verdict]) for e in _shown(comparison)]
-    yield from terminal.table([Row(_columns(comparison)[:-1]), None, *rows])
+    rows = [Row([name(e), *cells(e)[:-1]], _COLOURS[e.verdict]) for e in shown(comparison)]
+    yield from terminal.table([Row(columns(comparison)[:-1]), None, *rows])
     if moved := comparison.moved[:_MOST_IN_TERMINAL]:
         yield Line()
-        yield Line(f"{_moved_title(comparison, len(moved))}:")
+        yield Line(f"{moved_title(comparison, len(moved))}:")
         for case in moved:
             question = terminal.safe(case.after.input or "", 80)
             yield Line(f"  {terminal.safe(case.after.id)}  {question}".rstrip())
@@ -38,11 +38,11 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
 
 def render_markdown(comparison: Comparison) -> str:
     code = markdown.code
-    lines = [f"## {_headline(comparison)}\n"]
-    lines += [f"{sentence}\n" for sentence in _explanation(comparison, code)]
+    lines = [f"## {headline(comparison)}\n"]
+    lines += [f"{sentence}\n" for sentence in explanation(comparison, code)]
     lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
-    figures = [[code(_name(effect)), *_cells(effect)] for effect in _shown(comparison)]
-    lines += markdown.table("Figures", _columns(comparison), figures, _MOST_IN_MARKDOWN)
+    figures = [[code(name(effect)), *cells(effect)] for effect in shown(comparison)]
+    lines += markdown.table("Figures", columns(comparison), figures, _MOST_IN_MARKDOWN)
     cases = [
         [code(case.after.id), code(case.after.input or ""), code(_summary(comparison, case))]
         for case in comparison.moved
@@ -54,36 +54,36 @@ def render_markdown(comparison: Comparison) -> str:
 
 
 def render_html(comparison: Comparison) -> str:
-    moved, effects = comparison.moved[:_MOST_ON_PAGE], _shown(comparison)
+    moved, effects = comparison.moved[:_MOST_ON_PAGE], shown(comparison)
     return render_page(
         "diff.html",
         comparison=comparison,
-        headline=_headline(comparison),
-        explanation=list(_explanation(comparison)),
-        columns=_columns(comparison),
-        figures=[(effect, _name(effect), _cells(effect)) for effect in effects],
+        headline=headline(comparison),
+        explanation=list(explanation(comparison)),
+        columns=columns(comparison),
+        figures=[(effect, name(effect), cells(effect)) for effect in effects],
         reach=max(abs(end) for effect in effects for end in effect.interval),
-        moved_title=_moved_title(comparison, len(moved)),
-        moved=[(case, list(_changes(comparison, case))) for case in moved],
+        moved_title=moved_title(comparison, len(moved)),
+        moved=[(case, list(changes(comparison, case))) for case in moved],
         outputs=_outputs,
     )
 
 
-def _headline(comparison: Comparison) -> str:
+def headline(comparison: Comparison) -> str:
     return (
         f"{comparison.verdict} on {plural(comparison.cases, 'paired case')}: "
         f"{comparison.wins:,} passed more, {comparison.losses:,} less, {comparison.ties:,} the same"
     )
 
 
-def _explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterator[str]:
-    effects = _shown(comparison)
+def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterator[str]:
+    effects = shown(comparison)
     if comparison.mixed:
         yield "The metrics moved both ways. A gain does not excuse a loss, so the verdict is WORSE."
     for verdict in ("WORSE", "BETTER"):
-        if found := [_name(e) for e in effects if e.verdict == verdict and not e.advisory]:
+        if found := [name(e) for e in effects if e.verdict == verdict and not e.advisory]:
             yield f"Clearly {verdict.lower()}: {quoted(some_of(found))}."
-    if advisory := [_name(e) for e in effects if e.verdict == "WORSE" and e.advisory]:
+    if advisory := [name(e) for e in effects if e.verdict == "WORSE" and e.advisory]:
         yield f"Worse, but deciding nothing: {quoted(some_of(advisory))}."
     if comparison.verdict != "INCONCLUSIVE":
         return
@@ -92,7 +92,7 @@ def _explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> 
         f"Ruled out with {_level(comparison)} confidence: a fall in the pass rate of more than "
         f"{100 * max(0.0, -low):.1f} points, or a rise of more than {100 * max(0.0, high):.1f}."
     )
-    if close := [_name(e) for e in effects if e.p_value <= comparison.alpha and not e.advisory]:
+    if close := [name(e) for e in effects if e.p_value <= comparison.alpha and not e.advisory]:
         yield f"Moved, but among this many figures that can be chance: {quoted(some_of(close))}."
     yield (
         f"About {comparison.cases_needed:,} cases would settle whether the pass rate moved by "
@@ -100,7 +100,7 @@ def _explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> 
     )
 
 
-def _shown(comparison: Comparison) -> list[Effect]:
+def shown(comparison: Comparison) -> list[Effect]:
     """A lone metric's pass rate is that of the cases, and is shown once."""
     overall, *others = comparison.effects
     alone = len(comparison.metrics) == 1
@@ -112,19 +112,19 @@ def _level(comparison: Comparison) -> str:
     return f"{100 * (1 - comparison.alpha):g}%"
 
 
-def _columns(comparison: Comparison) -> list[str]:
+def columns(comparison: Comparison) -> list[str]:
     interval = f"{_level(comparison)} interval"
     return ["Figure", "Before", "After", "Change", interval, "Won/lost", "Verdict"]
 
 
-def _name(effect: Effect) -> str:
+def name(effect: Effect) -> str:
     if (metric := effect.metric) is None:
         return "Pass rate"
     lower = " (lower is better)" if metric.lower_is_better and effect.figure == "score" else ""
     return f"{metric.label} {effect.figure}{lower}{' (advisory)' if metric.advisory else ''}"
 
 
-def _cells(effect: Effect) -> list[str]:
+def cells(effect: Effect) -> list[str]:
     level, change = (".3f", "+.3f") if effect.figure == "score" else (".1%", "+.1%")
     low, high = effect.interval
     return [
@@ -137,12 +137,12 @@ def _cells(effect: Effect) -> list[str]:
     ]
 
 
-def _moved_title(comparison: Comparison, shown: int) -> str:
+def moved_title(comparison: Comparison, listed: int) -> str:
     moved = len(comparison.moved)
-    return f"Moved most ({shown} of {moved:,})" if shown < moved else f"Moved ({moved})"
+    return f"Moved most ({listed} of {moved:,})" if listed < moved else f"Moved ({moved})"
 
 
-def _changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]]:
+def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]]:
     """Each figure of the case that changed, in words, and whether that is for the better."""
     if case.overall and case.overall.change:
         yield _step("passed", "pass rate", case.overall), case.overall.change > 0
@@ -153,13 +153,13 @@ def _changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool
             yield _step(metric.label, "score", move), (move.change < 0) == metric.lower_is_better
 
 
-def _step(name: str, figure: Figure, move: Move) -> str:
+def _step(what: str, figure: Figure, move: Move) -> str:
     form = ".2f" if figure == "score" else ".0%"
-    return f"{name} {move.before:{form}} -> {move.after:{form}}"
+    return f"{what} {move.before:{form}} -> {move.after:{form}}"
 
 
 def _summary(comparison: Comparison, case: CaseMove) -> str:
-    return ", ".join(text for text, _ in _changes(comparison, case))
+    return ", ".join(text for text, _ in changes(comparison, case))
 
 
 def _outputs(record: Record) -> list[tuple[Record, int]]:

@@ -9,9 +9,8 @@ would add up over the strata and understate a good judge.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 Interval = tuple[float, float]
@@ -19,7 +18,7 @@ Interval = tuple[float, float]
 _Z = 1.96
 # In labels. With none, coverage dips to 93%; with the usual half it is well above 95%.
 _CONTINUITY = 0.2
-_ANGLES = [math.pi / 2 * step / 16 for step in range(17)]
+_ANGLES = [math.tau * step / 64 for step in range(64)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +52,7 @@ class Stratum:
         return max(low, fewest / self.cases), min(high, most / self.cases)
 
 
-class Table(NamedTuple):
+class Confusion(NamedTuple):
     """Cases by what the judge said, and whether people agree."""
 
     true_passes: float
@@ -77,33 +76,29 @@ class Table(NamedTuple):
         return 2 * (a * d - b * c) / by_chance if by_chance else None
 
 
-class Estimate(NamedTuple):
-    value: float | None = None
-    interval: Interval | None = None
-
-
 def pass_rate(strata: Sequence[Stratum]) -> tuple[float, Interval]:
     """The share of all the cases that people would pass."""
-    passes = _Passes.of(strata)
-    low, high = (passes.moved(side, 1.0) / passes.cases for side in (-1, 1))
-    return passes.estimate / passes.cases, (low, high)
+    cases = sum(each.cases for each in strata)
+    low, middle, high = (_passes(strata, side) / cases for side in (-1, 0, 1))
+    return middle, (low, high)
 
 
-def estimate(strata: Sequence[Stratum], figure: Callable[[Table], float | None]) -> Estimate:
+def estimate(
+    strata: Sequence[Stratum], figure: Callable[[Confusion], float | None]
+) -> tuple[float | None, Interval | None]:
     """A figure of the table, and the range that it takes over all the plausible tables."""
-    passed, failed = (_Passes.of([s for s in strata if s.verdict is v]) for v in (True, False))
+    sides = [[each for each in strata if each.verdict is verdict] for verdict in (True, False)]
+    passed, failed = (sum(each.cases for each in side) for side in sides)
 
-    def table(of_passed: float, of_failed: float) -> Table:
-        return Table(of_passed, passed.cases - of_passed, of_failed, failed.cases - of_failed)
+    def at(*parts: float) -> float | None:
+        of_passed, of_failed = map(_passes, sides, parts)
+        return figure(Confusion(of_passed, passed - of_passed, of_failed, failed - of_failed))
 
-    def plausible() -> Iterator[Table]:
-        for one, other, angle in product((-1, 1), (-1, 1), _ANGLES):
-            yield table(passed.moved(one, math.cos(angle)), failed.moved(other, math.sin(angle)))
-
-    if (value := figure(table(passed.estimate, failed.estimate))) is None:
-        return Estimate()
-    values = [value, *(each for each in map(figure, plausible()) if each is not None)]
-    return Estimate(value, (min(values), max(values)))
+    if (value := at(0, 0)) is None or not any(each.labelled for each in strata):
+        return None, None
+    plausible = (at(math.cos(angle), math.sin(angle)) for angle in _ANGLES)
+    values = [value, *(each for each in plausible if each is not None)]
+    return value, (min(values), max(values))
 
 
 def beyond_these(strata: Sequence[Stratum]) -> list[Stratum]:
@@ -128,32 +123,14 @@ def next_labels(strata: Sequence[Stratum], count: int) -> list[int]:
     return chosen
 
 
-@dataclass(frozen=True)
-class _Passes:
-    """How many of some strata's cases people would pass."""
-
-    cases: int
-    estimate: float
-    below: float
-    above: float
-    unknown: float
-    """Half the cases of the strata with no label. They may all go either way."""
-
-    @classmethod
-    def of(cls, strata: Sequence[Stratum]) -> _Passes:
-        known = [(each, each.interval()) for each in strata if each.labelled]
-        return cls(
-            cases=sum(each.cases for each in strata),
-            estimate=math.fsum(each.passes for each in strata),
-            below=math.hypot(*(each.cases * (each.rate - low) for each, (low, _) in known)),
-            above=math.hypot(*(each.cases * (high - each.rate) for each, (_, high) in known)),
-            unknown=sum(each.cases for each in strata if not each.labelled) / 2,
-        )
-
-    def moved(self, side: int, part: float) -> float:
-        """The estimate, moved down (-1) or up (1) by a part of its margin."""
-        margin = part * (self.above if side > 0 else self.below) + self.unknown
-        return min(max(self.estimate + side * margin, 0.0), self.cases)
+def _passes(strata: Sequence[Stratum], part: float) -> float:
+    """How many cases people would pass, moved by a `part` of the margin: -1 is all the way down."""
+    known = [each for each in strata if each.labelled]
+    margin = math.hypot(*(each.cases * (each.interval()[part > 0] - each.rate) for each in known))
+    unknown = sum(each.cases for each in strata if not each.labelled) / 2  # They may go either way.
+    moved = math.fsum(each.passes for each in strata) + part * margin
+    moved += math.copysign(unknown, part) if part else 0
+    return min(max(moved, 0.0), sum(each.cases for each in strata))
 
 
 def _wilson_low(rate: float, size: float) -> float:

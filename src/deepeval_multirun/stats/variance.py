@@ -11,8 +11,8 @@ from statistics import fmean
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
-    """One distinct output, which the application gave `times` times."""
+class OutputVotes:
+    """The votes on one distinct output, which the application gave `times` times."""
 
     times: int
     votes: int
@@ -20,7 +20,7 @@ class Output:
     variance: float | None
 
     @classmethod
-    def of(cls, votes: Sequence[float], times: int = 1) -> Output:
+    def of(cls, votes: Sequence[float], times: int = 1) -> OutputVotes:
         return cls(times, len(votes), fmean(votes), _variance(votes))
 
 
@@ -36,7 +36,7 @@ class Parts:
     judge_left: float
 
 
-def split_variance(cases: Sequence[Sequence[Output]]) -> Parts:
+def split_variance(cases: Sequence[Sequence[OutputVotes]]) -> Parts:
     judge = _known_mean(
         _known_mean(output.variance for output in case for _ in range(output.times))
         for case in cases
@@ -53,7 +53,7 @@ def split_variance(cases: Sequence[Sequence[Output]]) -> Parts:
     return Parts(_not_negative(between), application, judge, application_left, fmean(judge_left))
 
 
-def _case(outputs: Sequence[Output], judge: float) -> tuple[float, float | None, int, float]:
+def _case(outputs: Sequence[OutputVotes], judge: float) -> tuple[float, float | None, int, float]:
     """Its mean, the variance of its outputs, their number, and what the judge adds to the mean."""
     size = sum(output.times for output in outputs)
     weights = [output.times / size for output in outputs]
