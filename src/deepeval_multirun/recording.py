@@ -27,10 +27,9 @@ class RunningTest:
         self.node_id, self.receive, self.resampled = node_id, receive, resampled
         self._numbers: dict[str, int] = {}
 
-    def case_id(self, fingerprint: str) -> str:
-        """The node id for the test's first unnamed case, and a numbered one for each other."""
-        number = self._numbers.setdefault(fingerprint, len(self._numbers) + 1)
-        return self.node_id if number == 1 else f"{self.node_id}#{number}"
+    def number_of(self, question: str) -> int:
+        """From 1, among the test's unnamed cases."""
+        return self._numbers.setdefault(question, len(self._numbers) + 1)
 
 
 # Not a context variable: the threads that a test starts belong to it too.

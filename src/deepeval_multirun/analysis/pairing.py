@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series
-
-# The numbers in "[golden3]", "#2" and " (output 2)", which shift when a case is put before them.
-_POSITION = re.compile(r"(?<=[A-Za-z_])\d+(?=[-\]])|#\d+$| \((?:output )?\d+\)$")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,12 +46,12 @@ def _question_and(more: Clue) -> Clue:
     return lambda each: each.case and (each.case, more(each))
 
 
-def _place(each: Identity) -> str:
-    return _POSITION.sub("", each.id or "")
+def _place(each: Identity) -> CaseId:
+    return CaseId.parse(each.id or "").place
 
 
-def _place_in_file(each: Identity) -> str:
-    return _place(each).partition("::")[2]
+def _place_in_file(each: Identity) -> CaseId | None:
+    return _place(each).in_file
 
 
 # From the surest to the weakest. What one pairs is out of the running for the next.
@@ -67,7 +64,7 @@ _CASE_CLUES: tuple[Clue, ...] = (
     _question_and(lambda each: each.output),
     _question_and(lambda each: None),  # Its test was renamed.
     lambda each: each.id,  # Its input was edited, or it has none.
-    lambda each: None if each.case else (each.id or "").partition("::")[2] or None,
+    lambda each: None if each.case else CaseId.parse(each.id or "").in_file,
 )
 _METRIC_CLUES: tuple[Clue, ...] = (
     lambda each: (each.metric, each.setup, each.threshold),

@@ -52,6 +52,10 @@ class CaseId:
         marks = (mark.format(n) for name, mark in _MARKS.items() if (n := getattr(self, name)))
         return head + "".join(marks)
 
+    def nth(self, field: str, count: int) -> CaseId:
+        """For the fields that count from 2, since the first of its kind has no mark."""
+        return replace(self, **{field: count}) if count > 1 else self  # type: ignore[arg-type]
+
     @property
     def case(self) -> CaseId:
         """The same for every run and output of a case."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from deepeval_multirun.analysis.pairing import Identity, pair
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Early, Fixed, Outcome
@@ -116,18 +116,14 @@ def _of_others(
     records: Sequence[Record], baseline: Mapping[str, Entry], not_run: NotRun | None
 ) -> set[str]:
     """Entries of tests that were left out. They may ask our questions, but were not renamed."""
-
-    def without_numbers(id: str) -> str:
-        return re.sub(r"\d+", "", id)
-
     if not_run is None:
         return set()
-    ours = {without_numbers(record.id) for record in records}
+    ours = {CaseId.parse(record.id).place for record in records}
     return {
         key
         for key, entry in baseline.items()
         if entry.id and not entry.named
-        if without_numbers(entry.id) not in ours and not_run(entry.id)
+        if CaseId.parse(entry.id).place not in ours and not_run(entry.id)
     }
 
 

@@ -6,23 +6,23 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass, replace
+from itertools import count
 from typing import Any
 
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record
 
 
 def tied(record: Record, test: str, run: int | None, repeat: int | None, taken: set[str]) -> Record:
     """A case that comes again is numbered within its own test, so their order plays no part."""
-    base = record.id
-    if repeat and repeat > 1 and not base.startswith(test):  # A node id tells repeats apart.
-        base += f" (repeat {repeat})"
-    if run:
-        base += f" (run {run})"
-    record, times = replace(record, id=base, test=test, run=run), 1
-    while not taken.isdisjoint(map(record.key, record.series)):
-        times += 1
-        record = replace(record, id=f"{base} ({times})")
+    id = CaseId(record.id, run=run or 0)
+    if not record.id.startswith(test):  # A node id tells repeats apart.
+        id = id.nth("repeat", repeat or 0)
+    for times in count(1):
+        record = replace(record, id=str(id.nth("again", times)), test=test, run=run)
+        if taken.isdisjoint(map(record.key, record.series)):
+            break
     taken.update(map(record.key, record.series))
     return record
 

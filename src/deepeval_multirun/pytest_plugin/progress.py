@@ -10,13 +10,12 @@ from itertools import accumulate, pairwise
 
 import pytest
 
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.records import Notice
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 _XDIST_GROUP = re.compile(r"@[^\]:/]*$")
-# What a case's id has after its test's node id.
-_CASE_SUFFIX = re.compile(r"(?:#\d+|#case-\w+| \(\d+\))+$")
 _LONGEST_MESSAGE = 500
 
 
@@ -58,7 +57,7 @@ class Progress:
 
     def left_out(self, case_id: str) -> bool:
         """Whether the case's test is still in its file but did not run, as under -k or a shard."""
-        if (test := _CASE_SUFFIX.sub("", case_id)) in self._tests:
+        if (test := CaseId.parse(case_id).base) in self._tests:
             return False
         file, *names = test.partition("[")[0].split("::")
         if file not in self.children:  # It was not collected, so we can only read it.

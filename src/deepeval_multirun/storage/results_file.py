@@ -15,6 +15,7 @@ from pathlib import Path
 
 from deepeval_multirun.core.checks import MAX_SAMPLES
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Notice, Record
@@ -180,13 +181,13 @@ def from_line(line: str) -> Record | Notice:
 
 def _from_version_1(record: Record) -> Record:
     """With as much identity as its ids and text give away."""
-    derived = re.search(r"(?:^|#)case-([0-9a-f]{12})(?:#\d+)?$", record.id)
+    derived = CaseId.parse(record.id).question
     placed = record.test is not None and record.id.startswith(record.test)
     asked = record.input if record.kind == "votes" else None
     return replace(
         record,
         named=not (derived or placed),
-        case=derived[1] if derived else None if asked is None else fingerprint(asked),
+        case=derived or (None if asked is None else fingerprint(asked)),
         series=tuple(
             replace(each, trials=tuple(replace(t, judge=each.judge) for t in each.trials))
             for each in record.series

@@ -12,6 +12,7 @@ from typing import Any
 from deepeval_multirun.adapter import AnyGolden, Case
 from deepeval_multirun.adapter.cases import case_from, checked_case, everything, golden_record
 from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import in_thread, together
 from deepeval_multirun.engine.faults import describe
@@ -102,7 +103,7 @@ class _Outputs:
         except Exception as error:
             return f"the app raised {describe(error, self._metrics[0].redact)}"
         case = checked_case(case_from(self._golden, returned), by_name(self._metrics))
-        return await self._vote_once(f"{self._id} (output {number})", case)
+        return await self._vote_once(str(CaseId(self._id, output=number)), case)
 
     async def _call_app(self) -> object:
         def call() -> object:
