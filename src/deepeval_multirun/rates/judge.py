@@ -26,6 +26,17 @@ Criterion: {criterion}
 
 Reply with one word: PASS if it meets the criterion, FAIL if it does not."""
 
+_FOLLOW_UP = """\
+{prompt}
+
+You have already replied:
+
+<reply>
+{reply}
+</reply>
+
+What is your verdict? Reply with the one word PASS or FAIL, and nothing else."""
+
 _TRIES = 3
 _FIELD = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
@@ -33,7 +44,7 @@ _FIELD = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 def make_judge(
     complete: Callable[[str], str | Awaitable[str]], criterion: str, template: str = TEMPLATE
 ) -> Callable[[object], bool]:
-    """Gives `judge(output) -> bool`. An unclear reply is asked again twice, then is an error."""
+    """Gives `judge(output) -> bool`. After an unclear reply, it asks for the one word, twice."""
     if not callable(complete):
         raise Given("complete", complete).refused("give a function from a prompt to a reply")
     if not isinstance(criterion, str) or not criterion.strip():
@@ -46,13 +57,17 @@ def make_judge(
         values = {"criterion": criterion, "output": str(output)}
         # One pass, so that braces in the values stay text. Doubled braces are as in str.format.
         prompt = _FIELD.sub(lambda found: values[found[1]] if found[1] else found[0][0], template)
+        replies: list[str] = []
         for _ in range(_TRIES):
-            reply = resolved(complete(prompt)) or ""
+            shown = _FOLLOW_UP.format(prompt=prompt, reply=replies[0]) if replies else prompt
+            add_evidence(Trial(requests=1))  # First, since a request that raises was still sent.
+            reply = resolved(complete(shown)) or ""
             if not isinstance(reply, str):
                 raise Given("reply", reply, "from complete").refused("return the reply's text")
-            verdict = read_verdict(reply)
-            add_evidence(Trial(reason=None if verdict is None else reply, requests=1))
-            if verdict is not None:
+            if reply.strip():
+                replies.append(reply)
+            if (verdict := read_verdict(reply)) is not None:
+                add_evidence(Trial(reason="\n".join(replies)))
                 return verdict
         raise EvaluationError(
             f"The judge gave no clear PASS or FAIL in {_TRIES} tries. Use a stronger model or a "

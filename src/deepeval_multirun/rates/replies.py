@@ -1,55 +1,54 @@
-"""Reads a model's PASS or FAIL: a verdict that stands by itself, with none against it."""
+"""Reads a model's PASS or FAIL from a verdict's place. In any doubt, it reads nothing."""
 
 from __future__ import annotations
 
+import json
 import re
 
-_LABEL = "verdict|answer|result|decision|conclusion|grade|judge?ment|evaluation|assessment|status"
-_SUBJECT = f"{_LABEL}|overall|it|this|output|response|reply"
-# A verdict stands by itself if only these words lead up to it, and its clause ends there.
-_LEAD = rf"(?:(?:{_SUBJECT}|the|my|final|is a|is|so|therefore|thus)[ ,:=()-]+){{,8}}"
-_END = (
-    r"(?:e[ds]|s)?(?: the (?:criteri\w+|test|check))?"
-    r"(?= ?(?:$|[.,;!()\u2013\u2014]|- |(?:because|as|since|(?-i:The|It|This))\b|: ?(?:true|yes)\b)"
-    r"|(?<=(?-i:PASS|FAIL)):\s\w)"
-)
-_NOT = r"(?:\b(?:not|no|never|cannot|fail\w* to|unable to)|n['\u2019]t)"
+_VERDICT = r"(?:(?:final )?verdict:\s*)?(?P<word>pass|fail)"
+_OPENING_WORD = re.compile(_VERDICT + r"(?:[.!:\n]| - | ?\N{EM DASH}|$)\s*(?P<reason>.*)", re.S)
+# After a full stop, or the line could be the end of a wrapped sentence or of a quotation.
+_LAST_LINE = re.compile(r".*[.!]\n" + _VERDICT + r"[.!]?(?P<reason>)", re.S)
+# One statement about the output. In anything more, the judge could be taking its pass back.
+_PLAIN_REASON = re.compile(r"(?:it|the)(?: (?!not?\b)[\w-]+)+\.?")
 
-_PASS = rf"(?:^|[.!] )(?![^.!\n]*\b(?:if|unless|provided|assuming)\b){_LEAD}pass{_END}"
-_FAIL = rf"(?:^|[^\w\s] ){_LEAD}fail{_END}|{_NOT}(?:(?: \w+){{,2}} a)? (?:pass|meet){_END}"
-_FAIL_IN_JSON = r"^pass\w* ?: false"
-# It takes less to speak against a verdict than to give one.
-_AGAINST_FAIL = (_PASS, rf"(?:{_LABEL}) ?: pass{_END}")
-_AGAINST_PASS = (
-    _FAIL,
-    rf"(?-i:\bFAIL)|\b(?:{_SUBJECT})(?: is a)? fail(?:s|ed)?\b",
-    rf"{_NOT}(?: \w+){{,5}} (?:pass{_END}|meet (?:it|the criteri))",
-    # Any other value, as in "Verdict: it must be rewritten", "Overall: poor" or "pass: null".
-    rf"^{_LEAD}verdict ?[:\n]\s?(?!\s|{_LEAD}pass)",
-    rf"^{_LEAD}(?:{_LABEL}|overall|pass\w*) ?: ?(?!{_LEAD}pass|true|yes)\w+(?: \w+)?{_END}",
-)
-
-# Thinking, which leaves nothing to read if it was cut off, and a verdict that was left behind.
-_DRAFT = (
-    r"(?is)\A.*</think(?:ing)?>|\A.*<think(?:ing)?>.*|(?:initial verdict:|earlier \w+ was a) fail"
-)
-_JSON_KEY = r"""[{,](?= ?["']\w+["'] ?:)"""
-_DECORATION = r"</?\w{1,20}>|[^\w\s.,;:!?=/()'\u2019\u2013\u2014-]|_|\B'|'\B"
-# A line break does not part a PASS from the check or the quotation that it belongs to.
-_OF_SOMETHING_ELSE = rf"(?i)(\b(?!(?:{_SUBJECT}|is) ?:)\w+ ?:)\n(?=pass\w*\.?\n)"
-_CHOICE = r"(?i)\bpass ?(?:/|or) ?fail\b"
+_VERDICT_FIELDS = {"pass", "passed", "verdict", "result"}
+_REASON_FIELDS = {"reason", "reasoning", "explanation"}
 
 
 def read_verdict(reply: str) -> bool | None:
     """True for a pass, False for a failure, None if the reply is unclear."""
-    text = re.sub(_DECORATION, " ", re.sub(_JSON_KEY, "\n", re.sub(_DRAFT, "", reply)))
-    lines = (" ".join(line.split()).removeprefix("- ") for line in text.splitlines())
-    text = re.sub(_CHOICE, "verdict", "\n".join(filter(None, lines)))
-    text = re.sub(_OF_SOMETHING_ELSE, r"\1 ", text)
+    after_thinking = re.split(r"</think(?:ing)?>", reply.lower())[-1]
+    lines = re.sub(r"[*#\ufeff]", "", after_thinking).splitlines()
+    text = "\n".join(" ".join(line.split()) for line in lines if line.strip())
+    try:  # As pairs, since a dict would hide a field that is given twice.
+        fields = json.loads(text.strip("`").removeprefix("json"), object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        fields = None
+    return _in_json(fields) if isinstance(fields, tuple) else _in_prose(text)
 
-    def says(*patterns: str) -> bool:
-        return any(re.search(each, text, re.IGNORECASE | re.MULTILINE) for each in patterns)
 
-    if says(_PASS) and not says(*_AGAINST_PASS):
-        return True
-    return False if says(_FAIL, _FAIL_IN_JSON) and not says(*_AGAINST_FAIL) else None
+def _in_prose(text: str) -> bool | None:
+    found = _LAST_LINE.fullmatch(text) or _OPENING_WORD.fullmatch(text)
+    if not found or re.search(r"<\w", text):  # A tag may open thinking that was cut off.
+        return None
+    if found["word"] == "fail":
+        return None if re.search(r"\bpass(?:es|ed)?\b", text) else False
+    alone = len(re.findall(r"\bverdict:\s*\w*|\bpass\b|\bfail", text)) == 1
+    plain = not found["reason"] or _PLAIN_REASON.fullmatch(found["reason"])
+    return True if alone and plain else None
+
+
+def _in_json(fields: tuple[tuple[str, object], ...]) -> bool | None:
+    said = {str(value).lower() for name, value in fields if name in _VERDICT_FIELDS}
+    if said and said <= {"fail", "false"}:
+        return False
+    others_agree = all(name in _VERDICT_FIELDS or _agrees(name, value) for name, value in fields)
+    return True if said and said <= {"pass", "true"} and others_agree else None
+
+
+def _agrees(name: str, value: object) -> bool:
+    """Any other field, such as "correct" or "errors", could speak against a pass."""
+    if name == "score":
+        return isinstance(value, int | float) and value > 0
+    return name in _REASON_FIELDS and isinstance(value, str) and "fail" not in value
