@@ -12,7 +12,14 @@ from deepeval_multirun import ConfigError, MultiRunEvaluator, should_use_multiru
 from deepeval_multirun.cli import app
 from tests.support.programs import ROOT
 
-RELEASED = json.loads((ROOT / "tests/samples/interface-0.1.0.json").read_text("utf-8"))
+RELEASES = {
+    sample.stem.removeprefix("interface-"): json.loads(sample.read_text("utf-8"))
+    for sample in sorted((ROOT / "tests/samples").glob("interface-*.json"))
+}
+
+
+def in_each_release(part):
+    return [(version, name) for version, release in RELEASES.items() for name in release[part]]
 
 
 def parameters(function):
@@ -54,9 +61,9 @@ def interface():
     }
 
 
-@pytest.mark.parametrize("name", RELEASED["names"])
-def test_a_name_keeps_its_module_its_bases_and_its_arguments(name):
-    released, thing = RELEASED["names"][name], getattr(deepeval_multirun, name)
+@pytest.mark.parametrize(("version", "name"), in_each_release("names"))
+def test_a_name_keeps_its_module_its_bases_and_its_arguments(version, name):
+    released, thing = RELEASES[version]["names"][name], getattr(deepeval_multirun, name)
     assert name in deepeval_multirun.__all__
     assert getattr(import_module(released["module"]), name) is thing
     assert set(released["bases"]) <= {cls.__name__ for cls in getattr(thing, "__mro__", [])}
@@ -68,21 +75,23 @@ def test_a_name_keeps_its_module_its_bases_and_its_arguments(name):
         assert [each for each in now if each not in before and each[2] is None] == []
 
 
-@pytest.mark.parametrize("name", RELEASED["commands"])
-def test_a_command_keeps_its_options(name):
-    now = commands()[name]
-    assert {each: now[each] for each in RELEASED["commands"][name]} == RELEASED["commands"][name]
+@pytest.mark.parametrize(("version", "name"), in_each_release("commands"))
+def test_a_command_keeps_its_options(version, name):
+    released, now = RELEASES[version]["commands"][name], commands()[name]
+    assert {each: now[each] for each in released} == released
 
 
 def test_the_pytest_options_and_their_ini_twins(pytester):
     listed = (
         pytester.runpytest("--help", "-p", "no:deepeval").stdout.str().replace("=", " ").split()
     )
-    assert [each for each in RELEASED["pytest"] if each not in listed] == []
+    assert [each for _, each in in_each_release("pytest") if each not in listed] == []
 
 
-@pytest.mark.parametrize("variable", RELEASED["variables"])
-def test_a_variable_is_still_read(variable, monkeypatch):
-    monkeypatch.setenv(variable, "nonsense")
+@pytest.mark.parametrize(("version", "variable"), in_each_release("variables"))
+def test_a_variable_is_still_read(version, variable, monkeypatch):
+    # Any word could be the name of a file or of a model.
+    refused = {"MULTIRUN_CACHE": "yes", "MULTIRUN_JUDGES": ",", "MULTIRUN_LABELS": "."}
+    monkeypatch.setenv(variable, refused.get(variable, "nonsense"))
     with pytest.raises(ConfigError, match=variable):
         should_use_multirun_evaluation(), MultiRunEvaluator()
