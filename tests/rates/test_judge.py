@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,8 +7,9 @@ from hypothesis import strategies as st
 from deepeval_multirun import ConfigError, EvaluationError, make_judge, run_case
 from deepeval_multirun.rates.replies import read_verdict
 from tests.support.judges import in_turn
+from tests.support.programs import ROOT
 
-SAMPLES = json.loads(Path(__file__).with_name("judge-replies.json").read_text("utf-8"))
+SAMPLES = json.loads((ROOT / "tests/samples/judge-replies.json").read_text("utf-8"))
 
 PASSES = [
     "PASS",
@@ -140,6 +140,9 @@ UNCLEAR = [
     "PASS: it does not.",
     "PASS: only if you ignore the date",
     "PASS. Just kidding.",
+    "Pass: False",
+    "PASS: it would be if it gave the date.",
+    "PASS: it is polite but it is wrong.",
     "PASS\nOn second thought it is rude.",
     "PASS: it gives the date. Wait, the date is wrong.",
     "~~PASS~~",

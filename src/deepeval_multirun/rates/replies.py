@@ -5,21 +5,14 @@ from __future__ import annotations
 import json
 import re
 
-_VERDICT = r"(?:(?:final )?verdict:\s*)?(?P<word>pass|fail)"
-_OPENING_WORD = re.compile(_VERDICT + r"(?:[.!:\n]| - | ?\N{EM DASH}|$)\s*(?P<reason>.*)", re.S)
-# After a full stop, or the line could be the end of a wrapped sentence or of a quotation.
-_LAST_LINE = re.compile(r".*[.!]\n" + _VERDICT + r"[.!]?(?P<reason>)", re.S)
-# One statement about the output. In anything more, the judge could be taking its pass back.
-_PLAIN_REASON = re.compile(r"(?:it|the)(?: (?!not?\b)[\w-]+)+\.?")
-
 _VERDICT_FIELDS = {"pass", "passed", "verdict", "result"}
 _REASON_FIELDS = {"reason", "reasoning", "explanation"}
 
 
 def read_verdict(reply: str) -> bool | None:
-    """True for a pass, False for a failure, None if the reply is unclear."""
-    after_thinking = re.split(r"</think(?:ing)?>", reply.lower())[-1]
-    lines = re.sub(r"[*#\ufeff]", "", after_thinking).splitlines()
+    """True for a pass, False for a failure, None if the judge has to be asked what it meant."""
+    after_thinking = re.split("</think>|</thinking>", reply.lower())[-1]
+    lines = re.sub("[*#\ufeff]", "", after_thinking).splitlines()  # Without Markdown's emphasis.
     text = "\n".join(" ".join(line.split()) for line in lines if line.strip())
     try:  # As pairs, since a dict would hide a field that is given twice.
         fields = json.loads(text.strip("`").removeprefix("json"), object_pairs_hook=tuple)
@@ -29,14 +22,26 @@ def read_verdict(reply: str) -> bool | None:
 
 
 def _in_prose(text: str) -> bool | None:
-    found = _LAST_LINE.fullmatch(text) or _OPENING_WORD.fullmatch(text)
-    if not found or re.search(r"<\w", text):  # A tag may open thinking that was cut off.
+    if re.search(r"<\w", text):  # A tag may open thinking that was cut off.
         return None
-    if found["word"] == "fail":
-        return None if re.search(r"\bpass(?:es|ed)?\b", text) else False
-    alone = len(re.findall(r"\bverdict:\s*\w*|\bpass\b|\bfail", text)) == 1
-    plain = not found["reason"] or _PLAIN_REASON.fullmatch(found["reason"])
-    return True if alone and plain else None
+    text = re.sub(r"(final )?verdict:\s*(?=pass|fail)", "", text)  # The label adds nothing.
+    opening, *reason = re.split("[.!:\n\N{EM DASH}]| - ", text, maxsplit=1)
+    earlier, _, last_line = text.rpartition("\n")
+    # Only after a full stop, or the line could be the end of a wrapped sentence or a quotation.
+    closing = last_line.rstrip(".!") if earlier.endswith((".", "!")) else None
+    words = re.findall(r"\w+", text)
+    if "fail" in (opening.strip(), closing):
+        return None if {"pass", "passes", "passed"}.intersection(words) else False
+    in_place = closing == "pass" or (opening.strip() == "pass" and _is_plain("".join(reason)))
+    unopposed = words.count("pass") == 1 and "fail" not in text and "verdict:" not in text
+    return True if in_place and unopposed else None
+
+
+def _is_plain(reason: str) -> bool:
+    """Nothing, or one statement about the output. Anything more could take the pass back."""
+    words = reason.replace("-", " ").removesuffix(".").split()
+    doubts = [word for word in words if not word.isalnum() or word in ("no", "not", "if", "but")]
+    return not words or (words[0] in ("it", "the") and not doubts)
 
 
 def _in_json(fields: tuple[tuple[str, object], ...]) -> bool | None:
