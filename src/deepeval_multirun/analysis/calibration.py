@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from deepeval_multirun.analysis.judged import Judged, Kind, Matched, match, strata
+from deepeval_multirun.analysis.judged import Judged, Kind, match, strata
 from deepeval_multirun.analysis.thresholds import AtThreshold, by_threshold
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.records import Record
-from deepeval_multirun.results import Result, to_records
 from deepeval_multirun.stats import strata as stats
 from deepeval_multirun.stats.strata import Confusion, Interval, Stratum
-from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels
-from deepeval_multirun.storage.results_file import read_results
+from deepeval_multirun.storage.results_file import AnyRun, read_run
 
 __tracebackhide__ = True
 
@@ -66,25 +62,21 @@ class Calibration:
     metric: str | None = None
 
 
-def calibrate(
-    results: Iterable[Result] | PathLike, labels: AnyLabels, metric: str | None = None
-) -> Calibration:
+def calibrate(results: AnyRun, labels: AnyLabels, metric: str | None = None) -> Calibration:
     """Check the verdicts, or those of one `metric`, against people's labels.
 
     Which cases were labelled may depend on their votes, as when people take the splits first.
     """
-    stored = isinstance(results, str | os.PathLike)
-    records = read_results(Path(results))[0] if stored else to_records(results)  # type: ignore[arg-type]
-    return calibrate_records(records, as_labels(labels), metric)
+    return calibrate_records(read_run(results)[0], as_labels(labels), metric)
 
 
 def calibrate_records(
     records: Iterable[Record], labels: Labels, metric: str | None = None
 ) -> Calibration:
-    matched = match(records, labels, metric)
-    kinds = strata((row.kind, row.kind.verdict, row.person) for row in matched.rows)
+    rows, unknown, left_out = match(records, labels, metric)
+    kinds = strata((row.kind, row.kind.verdict, row.person) for row in rows)
     kinds = dict(sorted(kinds.items(), key=lambda item: (item[0].verdict is None, item[0][1:])))
-    voted = [row for row in matched.rows if row.kind.verdict is not None]
+    voted = [row for row in rows if row.kind.verdict is not None]
     whole = _against_people([(row, bool(row.kind.verdict)) for row in voted])
     if any(kind.labelled for kind in kinds.values()):
         rate, interval = stats.pass_rate(list(kinds.values()))
@@ -93,16 +85,16 @@ def calibrate_records(
     table, suggested = by_threshold(voted, kinds) if whole.labelled else ([], None)
     return replace(
         whole,
-        cases=len(matched.rows),
-        settled=len(matched.rows) - len(voted),
+        cases=len(rows),
+        settled=len(rows) - len(voted),
         by_judge=by_judge,
         best_judge=best,
         by_threshold=table,
         suggested_threshold=suggested,
         by_kind={str(kind): stratum for kind, stratum in kinds.items()},
-        label_next=_label_next(matched.rows, kinds),
-        unknown_ids=list(dict.fromkeys(matched.unknown)),
-        notes=[*_doubts(whole, kinds), *_left_out(matched, len(matched.rows) - len(voted))],
+        label_next=_label_next(rows, kinds),
+        unknown_ids=unknown,
+        notes=[*_doubts(whole, kinds), *left_out],
         metric=metric,
     )
 
@@ -189,25 +181,3 @@ def _doubts(whole: Calibration, kinds: Mapping[Kind, Stratum]) -> Iterator[str]:
                 f"No label on the {plural(stratum.cases, 'case')} of the kind '{kind}', so the "
                 "intervals allow for any answer there. Label some of them next."
             )
-
-
-def _left_out(matched: Matched, settled: int) -> Iterator[str]:
-    if settled:
-        yield (
-            f"No judge decided the {plural(settled, 'case')} settled by a label, so the judge's "
-            "figures are of the other cases. To check it on all, use a run without labels."
-        )
-    if matched.undecided:
-        yield f"Left out: {plural(matched.undecided, 'case')} with no verdict."
-    if matched.borrowed:
-        yield (
-            f"For this metric, {plural(matched.borrowed, 'label')} of a whole case stood in. "
-            "A person may have failed such a case for another metric's sake."
-        )
-    for ids, why in (
-        (matched.unknown, "with an unknown id"),
-        (matched.lapsed, "of an output that has since changed"),
-        (matched.unfit, "short of a verdict, one output or all the case's metrics to match"),
-    ):
-        if ids:
-            yield f"Not used, {plural(len(ids), 'label')} {why}: {some_of([*dict.fromkeys(ids)])}."

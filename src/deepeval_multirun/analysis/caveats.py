@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from deepeval_multirun.analysis.effects import Metric
-from deepeval_multirun.analysis.levels import counts_outputs, judges
-from deepeval_multirun.analysis.moves import sampled_alike
+from deepeval_multirun.analysis.levels import counts_outputs, design, judges
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 
 
 def caveats(
-    before: Sequence[Record],
-    after: Sequence[Record],
-    pairs: Sequence[PairedCase],
-    metrics: Sequence[Metric],
+    before: Sequence[Record], after: Sequence[Record], pairs: Sequence[PairedCase]
 ) -> Iterator[str]:
     yield from _judging(pairs)
-    if turned := [metric.label for metric in metrics if metric.turned]:
-        yield f"The scores of {some_of(turned)} changed direction, so only passes are compared."
     if unlike := [p.after.id for p in pairs if not (p.after.run or sampled_alike(p))]:
         yield (
             f"The runs took their outputs or votes by different rules in {_cases(unlike)}, "
@@ -33,6 +26,11 @@ def caveats(
     paired = {id(series) for pair in pairs for both in pair.series for series in both}
     for side, records in (("before", before), ("after", after)):
         yield from _left_out(side, records, paired)
+
+
+def sampled_alike(pair: PairedCase) -> bool:
+    voted = ((old, new) for old, new in pair.series if old.n and new.n)
+    return all(design(pair.before, old) == design(pair.after, new) for old, new in voted)
 
 
 def _judging(pairs: Sequence[PairedCase]) -> Iterator[str]:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
 from deepeval_multirun.analysis.levels import MetricKey, metric_key, metric_names, voted_series
-from deepeval_multirun.analysis.moves import CaseMove, Move
+from deepeval_multirun.analysis.moves import OVERALL, CaseMove, Figure, Move
 from deepeval_multirun.analysis.pairing import PairedCase
-from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats import paired
 
 Word = Literal["BETTER", "WORSE", "INCONCLUSIVE"]
-Figure = Literal["pass rate", "score"]
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,8 @@ class Metric:
 class Effect:
     """The interval and the p-value are those of this figure alone. The verdict allows for all."""
 
-    metric: Metric | None
-    """None for the pass rate of whole cases."""
     figure: Figure
+    metric: Metric | None
     before: float
     after: float
     change: float
@@ -59,40 +56,34 @@ class Effect:
         return sum(gain < 0 for gain in self.gains)
 
 
-def shared_metrics(pairs: Sequence[PairedCase]) -> list[Metric]:
-    old = [(pair.before, series) for pair in pairs for series, _ in pair.series]
-    new = [(pair.after, series) for pair in pairs for _, series in pair.series]
-    was_lower, is_lower = (_directions(new, run) for run in (old, new))
-    lower = was_lower | is_lower
-    labels = metric_names(new, display=True)
-    deciding = {metric_key(r, s) for r, s in new if s.score_only or not s.advisory}
-    return [
-        Metric(
-            key,
-            name,
-            labels[key],
-            advisory=key not in deciding,
-            lower_is_better=lower.get(key, False),
-            turned=was_lower.get(key, lower.get(key)) != lower.get(key),
-        )
-        for key, name in metric_names(new).items()
-    ]
+def shared_metrics(pairs: Sequence[PairedCase]) -> Iterator[Metric]:
+    deciding = set()
+    directions = defaultdict[MetricKey, dict[int, bool]](dict)  # In each run whose votes show it.
+    for pair in pairs:
+        for old, new in pair.series:
+            key = metric_key(pair.after, new)
+            if new.score_only or not new.advisory:
+                deciding.add(key)
+            for run, judged in enumerate(((pair.before, old), (pair.after, new))):
+                shown = (each.lower_is_better for each in voted_series(*judged))
+                directions[key].update((run, lower) for lower in shown if lower is not None)
+    for key, names in metric_names((p.after, new) for p in pairs for _, new in p.series).items():
+        lower = set(directions[key].values())
+        yield Metric(key, *names, key not in deciding, lower == {True}, turned=len(lower) > 1)
 
 
-def effects_of(moves: Sequence[CaseMove], metrics: Sequence[Metric], alpha: float) -> list[Effect]:
+def effects_of(cases: Sequence[CaseMove], metrics: Sequence[Metric], alpha: float) -> list[Effect]:
     """That of whole cases comes first."""
-    passes: defaultdict[MetricKey, list[Move]] = defaultdict(list)
-    scores: defaultdict[MetricKey, list[Move]] = defaultdict(list)
-    for case in moves:
-        for gathered, own in ((passes, case.passes), (scores, case.scores)):
-            for key, move in own.items():
-                gathered[key].append(move)
-    effects = [_effect(None, "pass rate", [case.overall for case in moves if case.overall], alpha)]
+    figures: dict[Figure, Metric | None] = {OVERALL: None}
     for metric in metrics:
-        if metric.key in passes:
-            effects.append(_effect(metric, "pass rate", passes[metric.key], alpha))
-        if metric.key in scores and not metric.turned:
-            effects.append(_effect(metric, "score", scores[metric.key], alpha))
+        figures[metric.key, "pass rate"] = metric
+        if not metric.turned:
+            figures[metric.key, "score"] = metric
+    effects = [
+        _effect(figure, metric, having, alpha)
+        for figure, metric in figures.items()
+        if (having := [case for case in cases if figure in case.moves])
+    ]
     cutoff = paired.family_cutoff([effect.p_value for effect in family(effects, alpha)], alpha)
     # An advisory figure is outside the family, and is held to the family's strictest level.
     limits = {False: cutoff, True: alpha / len(effects)}
@@ -116,30 +107,17 @@ def verdict_of(effects: Iterable[Effect]) -> Word:
     return "WORSE" if "WORSE" in found else "BETTER" if "BETTER" in found else "INCONCLUSIVE"
 
 
-def _directions(
-    named: Sequence[tuple[Record, Series]], judged: Sequence[tuple[Record, Series]]
-) -> dict[MetricKey, bool]:
-    """Whether lower is better, for each metric whose votes show it."""
-    return {
-        metric_key(*name): lower
-        for name, (record, series) in zip(named, judged, strict=True)
-        for votes in voted_series(record, series)
-        if (lower := votes.lower_is_better) is not None
-    }
-
-
-def _effect(metric: Metric | None, figure: Figure, moves: Sequence[Move], alpha: float) -> Effect:
-    before, after = [move.before for move in moves], [move.after for move in moves]
-    changes = [move.change for move in moves]
-    scale = max(1.0, *before, *after) - min(0.0, *before, *after)  # Custom scores may exceed 1.
-    alike = all(move.alike for move in moves)
+def _effect(figure: Figure, metric: Metric | None, cases: list[CaseMove], alpha: float) -> Effect:
+    moves = [case.moves[figure] for case in cases]
+    changes, values = [move.change for move in moves], [each for move in moves for each in move]
+    scale = max(1.0, *values) - min(0.0, *values)  # Custom scores may exceed 1.
+    alike = all(case.alike for case in cases)
     p_value, interval = paired.mean_change(changes, alpha, scale, symmetric=alike)
-    sign = -1 if figure == "score" and metric and metric.lower_is_better else 1
+    sign = -1 if figure[1] == "score" and metric and metric.lower_is_better else 1
     return Effect(
-        metric=metric,
         figure=figure,
-        before=fmean(before),
-        after=fmean(after),
+        metric=metric,
+        **Move.mean(moves)._asdict(),
         change=fmean(changes),
         interval=interval,
         p_value=p_value,

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from deepeval_multirun.analysis.labels import deciding, of_this_output, series_named
+from deepeval_multirun.analysis.levels import passed
 from deepeval_multirun.analysis.panel import leanings
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Outcome
@@ -21,6 +22,16 @@ from deepeval_multirun.storage.labels import Label, Labels, plain_id
 __tracebackhide__ = True
 
 Key = TypeVar("Key", bound=Hashable)
+
+_UNKNOWN = "with an unknown id"
+_UNFIT = "short of a verdict, one output or all the case's metrics to match"
+_NOTES = (
+    "No judge decided the {} settled by a label, so the judge's figures are of the other cases. "
+    "To check it on all, use a run without labels.",
+    "Left out: {} with no verdict.",
+    "For this metric, {} of a whole case stood in. A person may have failed such a case for "
+    "another metric's sake.",
+)
 
 
 class Kind(NamedTuple):
@@ -59,17 +70,6 @@ class Judged:
         return {judge: all(sides[judge] for sides in each) for judge in judges}
 
 
-@dataclass
-class Matched:
-    rows: list[Judged] = field(default_factory=list)
-    undecided: int = 0
-    borrowed: int = 0
-    """The labels of a whole case that stand in for one of its several metrics."""
-    unknown: list[str] = field(default_factory=list)
-    lapsed: list[str] = field(default_factory=list)
-    unfit: list[str] = field(default_factory=list)
-
-
 def distinct_outputs(records: Iterable[Record]) -> list[Record]:
     """In an order that looks random and never changes. An output that a case repeats is one."""
     outputs = sorted(
@@ -89,39 +89,40 @@ def output_key(output: Record) -> str:
     return fingerprint(repr((case, output.fingerprint, metrics)), 16)
 
 
-def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matched:
+def match(
+    records: Iterable[Record], labels: Labels, metric: str | None
+) -> tuple[list[Judged], list[str], list[str]]:
+    """The rows, the labels' ids that name no case, and notes on all that was left out."""
     outputs = distinct_outputs(records)
     chosen = _chosen(outputs, metric)
     per_case = Counter(plain_id(output.id) for output in outputs)
-    matched, found, used = Matched(), set[Label](), set[Label]()
+    rows, found, used, borrowed = [], set[Label](), set[str](), 0
     for output, series in chosen:
         given = labels_for(labels, output, alone=per_case[plain_id(output.id)] == 1)
         found.update(label for _, label in given)
-        outcome = series[0].outcome if metric else output.outcome
-        if outcome not in (Outcome.PASS, Outcome.FAIL):
-            matched.undecided += 1
-            continue
-        said = deciding(given, output)[0]
-        person = _person(series, said)
-        kind = _kind(outcome is Outcome.PASS, series)
-        matched.rows.append(Judged(output, series, kind, person))
-        if person is not None:
+        if (verdict := passed(series[0].outcome if metric else output.outcome)) is not None:
+            said = deciding(given, output)[0]
+            rows.append(Judged(output, series, _kind(verdict, series), _person(series, said)))
             own = [said[each.name] for each in series if each.name in said]
-            used.update(own)
-            several = metric and len(_deciding(output)) > 1
-            matched.borrowed += bool(several and own and not own[0].metric)
+            if own and rows[-1].person is not None:
+                used.update(plain_id(label.id) for label in own)
+                borrowed += bool(metric and len(_deciding(output)) > 1 and not own[0].metric)
 
-    used_ids = {plain_id(label.id) for label in used}
-    fingerprints = {output.fingerprint for output in outputs}
+    unused = defaultdict(list)
+    fingerprints = {None, *(output.fingerprint for output in outputs)}
     for label in labels:
-        case = plain_id(label.id)
-        if label not in found and case not in per_case:
-            matched.unknown.append(label.id)
-        elif label.fingerprint and label.fingerprint not in fingerprints:
-            matched.lapsed.append(label.id)
-        elif case not in used_ids and not (metric and label.metric):
-            matched.unfit.append(label.id)
-    return matched
+        if label not in found and plain_id(label.id) not in per_case:
+            unused[_UNKNOWN].append(label.id)
+        elif label.fingerprint not in fingerprints:
+            unused["of an output that has since changed"].append(label.id)
+        elif plain_id(label.id) not in used and not (metric and label.metric):
+            unused[_UNFIT].append(label.id)
+    settled = sum(row.kind.verdict is None for row in rows)
+    counts = (settled, "case"), (len(chosen) - len(rows), "case"), (borrowed, "label")
+    notes = [note.format(plural(*n)) for note, n in zip(_NOTES, counts, strict=True) if n[0]]
+    for why, ids in unused.items():
+        notes += [f"Not used, {plural(len(ids), 'label')} {why}: {some_of([*dict.fromkeys(ids)])}."]
+    return rows, list(dict.fromkeys(unused[_UNKNOWN])), notes
 
 
 def labels_for(labels: Labels, output: Record, *, alone: bool) -> list[tuple[int, Label]]:

@@ -7,12 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.rules import AnyRule, Early, Outcome
 
 MetricKey = tuple[str, str]
 
-_RUN = re.compile(r" \(run \d+\)(?=( \(\d+\))?$)")
 _NUMBER = re.compile(r"#\d+$")
 _PASSED = {Outcome.PASS: True, Outcome.FAIL: False}
 
@@ -36,16 +36,6 @@ def cases_of(records: Iterable[Record]) -> list[Record]:
 def counts_outputs(record: Record) -> bool:
     """Whether its trials are outputs of the application, and not votes on one output."""
     return record.kind != "votes" or bool(record.samples)
-
-
-def share_passed(record: Record, series: Series) -> float | None:
-    """The share of its outputs that passed: 0 or 1 if there is one, however its votes split."""
-    if series.score_only:
-        return None
-    if counts_outputs(record):
-        return series.k / series.n if series.n else None
-    verdict = passed(series.outcome)
-    return None if verdict is None else float(verdict)
 
 
 def voted_series(record: Record, series: Series) -> list[Series]:
@@ -85,69 +75,45 @@ def metric_key(record: Record, series: Series) -> MetricKey:
     return series.metric_id or record.kind, number[0] if number else ""
 
 
-def metric_names(
-    evidence: Iterable[tuple[Record, Series]], *, display: bool = False
-) -> dict[MetricKey, str]:
-    """Each metric's key in the breakdown or, where metrics share that, its display name."""
-    examples = {metric_key(*each): each for each in evidence}
-    uses = Counter(series.name for _, series in examples.values())
-    names = {
-        key: (series.label if display or uses[series.name] > 1 else series.name) or record.kind
-        for key, (record, series) in examples.items()
-    }
-    uses = Counter(names.values())
-    return {
-        key: name if uses[name] == 1 else f"{name} {key[1]}".strip() for key, name in names.items()
-    }
+def metric_names(evidence: Iterable[tuple[Record, Series]]) -> dict[MetricKey, tuple[str, str]]:
+    """Each metric's key in the breakdown, unless metrics share that, and its display name."""
+    examples = {metric_key(record, series): series for record, series in evidence}
+    names = Counter(series.name for series in examples.values())
+    labels = Counter(series.label for series in examples.values())
+    named = {}
+    for (metric, number), series in examples.items():
+        label = f"{series.label or metric} {number * (labels[series.label] > 1)}".strip()
+        named[metric, number] = (series.name if names[series.name] == 1 else "") or label, label
+    return named
 
 
 def votes_in_reruns(records: Sequence[Record]) -> list[Record]:
     """Each case that a rerun test voted on, in the shape that `evaluate_app` gives: a run is an
     output. Only fair runs are kept. `run` stays set, since the test's own record is the case."""
     # Another plugin's retries follow only a failure, so none of those is fair.
-    fair = {r.test: 0 for r in records if not r.run}
     tests = {r.test: r.series[0] for r in records if r.kind == "reruns"}
+    fair = {r.test: 0 for r in records if not r.run}
     fair |= {test: len(fair_trials(runs)) for test, runs in tests.items()}
-    outputs: defaultdict[tuple[str | None, str], list[Record]] = defaultdict(list)
-    for record in records:
-        if (
-            record.kind == "votes"
-            and record.run
-            and record.run <= fair.get(record.test, record.run)
-        ):
-            outputs[record.test, _RUN.sub("", record.id)].append(record)
+    cases = defaultdict(list)
+    for each in records:
+        if each.kind == "votes" and each.run and each.run <= fair.get(each.test, each.run):
+            cases[each.test, str(replace(CaseId.parse(each.id), run=0))].append(each)
     rules = {test: runs.rule for test, runs in tests.items()}
-    return [_sampled(id, runs, rules.get(test)) for (test, id), runs in outputs.items()]
+    return [_sampled(id, runs, rules.get(test)) for (test, id), runs in cases.items()]
 
 
 def _sampled(case_id: str, runs: Sequence[Record], rule: AnyRule | None) -> Record:
+    """The rule decided the test and not this case, so it has counts and no verdict."""
     outputs = tuple(output for run in runs for output in run.voted_outputs)
-    by_name: defaultdict[str, list[Series]] = defaultdict(list)
-    for output in outputs:
-        for series in output.series:
-            by_name[series.name].append(series)
-    return replace(
-        runs[0],
-        id=case_id,
-        outcome=_any_verdict(run.outcome for run in runs),
-        fingerprint=None,
-        samples=outputs,
-        series=tuple(_over_outputs(voted, rule) for voted in by_name.values()),
-    )
-
-
-def _over_outputs(voted: Sequence[Series], rule: AnyRule | None) -> Series:
-    trials = tuple(Trial(passed(each.outcome), each.mean_score) for each in voted)
-    return replace(
-        voted[0],
-        outcome=_any_verdict(each.outcome for each in voted),
-        k=sum(trial.passed is True for trial in trials),
-        n=sum(trial.passed is not None for trial in trials),
-        rule=rule,
-        trials=trials,
-    )
-
-
-def _any_verdict(outcomes: Iterable[Outcome | None]) -> Outcome | None:
-    """The rule decided the test and not this case, so all that is known is that it was judged."""
-    return Outcome.INCONCLUSIVE if any(outcomes) else None
+    by_name = defaultdict(list)
+    for series in (series for output in outputs for series in output.series):
+        by_name[series.name].append(series)
+    counted = []
+    for voted in by_name.values():
+        trials = tuple(Trial(passed(each.outcome), each.mean_score) for each in voted)
+        known = [trial.passed for trial in trials if trial.passed is not None]
+        judged = Outcome.INCONCLUSIVE if any(each.outcome for each in voted) else None
+        counted.append(
+            replace(voted[0], outcome=judged, k=sum(known), n=len(known), rule=rule, trials=trials)
+        )
+    return replace(runs[0], id=case_id, fingerprint=None, samples=outputs, series=tuple(counted))

@@ -5,50 +5,46 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import Literal, NamedTuple
 
-from deepeval_multirun.analysis.levels import (
-    MetricKey,
-    counts_outputs,
-    design,
-    metric_key,
-    passed,
-    share_passed,
-)
+from deepeval_multirun.analysis.caveats import sampled_alike
+from deepeval_multirun.analysis.levels import MetricKey, counts_outputs, metric_key, passed
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.records import Record, Series
 
+Figure = tuple[MetricKey | None, Literal["pass rate", "score"]]
+OVERALL: Figure = None, "pass rate"
+"""The share of a case's outputs that passed all the metrics that both runs have."""
 
-@dataclass(frozen=True, slots=True)
-class Move:
+
+class Move(NamedTuple):
     before: float
     after: float
-    alike: bool
-    """Both sides took their outputs and votes by the same rules."""
 
     @property
     def change(self) -> float:
         # Rounded, so that the same scores summed in another order are a tie.
         return round(self.after - self.before, 12)
 
+    @classmethod
+    def mean(cls, moves: Iterable[Move]) -> Move:
+        return cls(*map(fmean, zip(*moves, strict=True)))
 
-@dataclass(frozen=True, slots=True)
-class CaseMove:
-    """One case in both runs. Each figure is there only if both runs have it."""
 
+class CaseMove(NamedTuple):
     before: Record
     after: Record
-    overall: Move | None
-    """The share of its outputs that passed all the metrics that both runs have."""
-    passes: dict[MetricKey, Move]
-    scores: dict[MetricKey, Move]
+    moves: dict[Figure, Move]
+    """Of each figure that both runs have."""
+    alike: bool
+    """Both runs took its outputs and votes by the same rules."""
 
     @property
     def size(self) -> tuple[float, float]:
         """How far it moved: first in its pass rate, and then in its metrics."""
-        others = (abs(move.change) for move in (*self.passes.values(), *self.scores.values()))
-        return abs(self.overall.change) if self.overall else 0.0, sum(others)
+        sizes = {figure: abs(move.change) for figure, move in self.moves.items()}
+        return sizes.pop(OVERALL, 0.0), sum(sizes.values())
 
 
 def unit(record: Record) -> Hashable:
@@ -56,53 +52,47 @@ def unit(record: Record) -> Hashable:
     return record.id if record.named else record.case or record.id
 
 
-def case_moves(pairs: Iterable[PairedCase]) -> list[CaseMove]:
+def case_moves(pairs: Iterable[PairedCase]) -> Iterator[CaseMove]:
     cases = defaultdict(list)
     for pair in pairs:
         cases[unit(pair.after)].append(pair)
-    moves = map(_case_move, cases.values())
-    return [move for move in moves if move.overall or move.passes or move.scores]
+    for own in cases.values():
+        found = defaultdict(list)
+        for figure, before, after in (each for pair in own for each in _figures(pair)):
+            if before is not None and after is not None and math.isfinite(after - before):
+                found[figure].append(Move(before, after))
+        shown = next((pair for pair in own if pair.after.kind == "votes"), own[0])
+        moves = {figure: Move.mean(each) for figure, each in found.items()}
+        yield CaseMove(shown.before, shown.after, moves, all(map(sampled_alike, own)))
 
 
-def sampled_alike(pair: PairedCase) -> bool:
-    voted = ((old, new) for old, new in pair.series if old.n and new.n)
-    return all(design(pair.before, old) == design(pair.after, new) for old, new in voted)
+def _figures(pair: PairedCase) -> Iterator[tuple[Figure, float | None, float | None]]:
+    was, now = pair.before, pair.after
+    if not now.run:
+        old_shared, new_shared = zip(*pair.series, strict=True)
+        yield OVERALL, _all_passed(was, old_shared), _all_passed(now, new_shared)
+    for old, new in pair.series:
+        key = metric_key(now, new)
+        yield (key, "pass rate"), _share_passed(was, old), _share_passed(now, new)
+        if now.kind == "votes":  # A scorer's scores have no name, and no known direction.
+            yield (key, "score"), _score(was, old), _score(now, new)
 
 
-def _case_move(pairs: Sequence[PairedCase]) -> CaseMove:
-    overall: list[Move] = []
-    passes: defaultdict[MetricKey, list[Move]] = defaultdict(list)
-    scores: defaultdict[MetricKey, list[Move]] = defaultdict(list)
-    for pair in pairs:
-        was, now = pair.before, pair.after
-        alike = sampled_alike(pair)
-        if not now.run:
-            old_shared, new_shared = zip(*pair.series, strict=True)
-            overall += _move(_all_passed(was, old_shared), _all_passed(now, new_shared), alike)
-        for old, new in pair.series:
-            key = metric_key(now, new)
-            passes[key] += _move(share_passed(was, old), share_passed(now, new), alike)
-            # A scorer's scores have no name, and no known direction.
-            if now.kind == "votes" and not (_cut_off(was, old) or _cut_off(now, new)):
-                scores[key] += _move(old.mean_score, new.mean_score, alike)
-    shown = next((pair for pair in pairs if pair.after.kind == "votes"), pairs[0])
-    return CaseMove(
-        shown.before,
-        shown.after,
-        _mean(overall) if overall else None,
-        {key: _mean(moves) for key, moves in passes.items() if moves},
-        {key: _mean(moves) for key, moves in scores.items() if moves},
-    )
+def _share_passed(record: Record, series: Series) -> float | None:
+    """Of its outputs: 0 or 1 if there is one, however its votes split."""
+    if counts_outputs(record) and not series.score_only:
+        return series.k / series.n if series.n else None
+    return passed(series.outcome)
 
 
-def _cut_off(record: Record, series: Series) -> bool:
-    """Its one output has some votes, but no verdict."""
-    return series.outcome is None and not counts_outputs(record)
+def _score(record: Record, series: Series) -> float | None:
+    """None if its one output has some votes, but no verdict."""
+    return series.mean_score if series.outcome or counts_outputs(record) else None
 
 
 def _all_passed(record: Record, shared: Sequence[Series]) -> float | None:
     if len(record.series) == 1 and counts_outputs(record) and not shared[0].advisory:
-        return share_passed(record, shared[0])
+        return _share_passed(record, shared[0])
     names = {series.name for series in shared}
     verdicts = (_verdict(output, names) for output in record.voted_outputs)
     known = [verdict for verdict in verdicts if verdict is not None]
@@ -116,13 +106,3 @@ def _verdict(output: Record, names: set[str]) -> bool | None:
     if len(verdicts) == len(deciding):
         return passed(output.outcome)
     return False if False in verdicts else True if verdicts and all(verdicts) else None
-
-
-def _move(before: float | None, after: float | None, alike: bool) -> Iterator[Move]:
-    if before is not None and after is not None and math.isfinite(after - before):
-        yield Move(before, after, alike)
-
-
-def _mean(moves: Sequence[Move]) -> Move:
-    before, after = fmean(move.before for move in moves), fmean(move.after for move in moves)
-    return Move(before, after, all(move.alike for move in moves))

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
-from deepeval_multirun.analysis.levels import (
-    MetricKey,
-    fair_trials,
-    metric_key,
-    metric_names,
-    votes_in_reruns,
-)
+from deepeval_multirun.analysis import levels
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.variance import OutputVotes, Parts, split_variance
 
@@ -67,36 +62,28 @@ def _shares(parts: Parts) -> Shares:
 def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[OutputVotes]]]]:
     """Each metric's key, its display name, and the outputs of each of its cases."""
     voted = [record for record in records if record.kind == "votes" and not record.run]
-    voted += votes_in_reruns(records)
-    cases: defaultdict[MetricKey, list[list[OutputVotes]]] = defaultdict(list)
-    for record in voted:
-        for key, outputs in _outputs(record).items():
-            cases[key].append(outputs)
-    evidence = [(record, series) for record in voted for series in record.series]
-    labels = metric_names(evidence, display=True)
-    for key, name in metric_names(evidence).items():
-        if key in cases:
-            yield name, labels[key], cases[key]
+    evidence = [(r, s) for r in voted + levels.votes_in_reruns(records) for s in r.series]
+    cases = defaultdict(list)
+    for record, series in evidence:
+        if outputs := _outputs(record, series.name):
+            cases[levels.metric_key(record, series)].append(outputs)
+    names = levels.metric_names(evidence)
+    return ((*names[key], each) for key, each in cases.items())
 
 
-def _outputs(case: Record) -> dict[MetricKey, list[OutputVotes]]:
-    votes: defaultdict[tuple[MetricKey, Hashable], list[float]] = defaultdict(list)
-    times: Counter[tuple[MetricKey, Hashable]] = Counter()
+def _outputs(case: Record, metric: str) -> list[OutputVotes]:
+    copies = defaultdict(list)
     for number, output in enumerate(case.voted_outputs):
         for series in output.series:
-            if cast := _votes(series):
-                key = metric_key(output, series), output.fingerprint or output.output or number
-                # Each run of a rerun test votes afresh; `evaluate_app` judges a repeat once.
-                if output.run or not times[key]:
-                    votes[key] += cast
-                times[key] += 1
-    outputs = defaultdict(list)
-    for (metric, same), cast in votes.items():
-        outputs[metric].append(OutputVotes.of(cast, times[metric, same]))
-    return outputs
+            if series.name == metric and (cast := _votes(series)):
+                copies[output.fingerprint or output.output or number].append(cast)
+    # Each run of a rerun test votes afresh; `evaluate_app` judges a repeat once.
+    return [
+        OutputVotes(len(each), [*chain(*each)] if case.run else each[0]) for each in copies.values()
+    ]
 
 
 def _votes(series: Series) -> list[float]:
     """Passes and failures as 1 and 0, or the scores of a metric that has no threshold."""
-    cast = (trial.score if series.score_only else trial.passed for trial in fair_trials(series))
+    cast = (t.score if series.score_only else t.passed for t in levels.fair_trials(series))
     return [float(vote) for vote in cast if vote is not None]

@@ -73,11 +73,11 @@ def panel_figures(records: Iterable[Record]) -> PanelFigures | None:
 
 def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
     """A line that says so, if a judge that was asked again nearly always gave the same score."""
-    identical = [
-        all(len(set(scores)) == 1 for scores in repeats)
-        for series in _voted(records)
-        if (repeats := _repeated_scores(series))
-    ]
+    identical = []
+    for series in _voted(records):
+        each = ([t.score for t in own if t.score is not None] for own in by_judge(series).values())
+        if repeats := [scores for scores in each if len(scores) > 1]:
+            identical.append(all(len(set(scores)) == 1 for scores in repeats))
     if len(identical) < _FEWEST_TO_TELL or sum(identical) < _NEARLY_ALL * len(identical):
         return None
     return (
@@ -92,14 +92,6 @@ def _voted(records: Iterable[Record]) -> Iterator[Series]:
     for record in records:
         for output in {each.fingerprint: each for each in record.voted_outputs}.values():
             yield from output.series
-
-
-def _repeated_scores(series: Series) -> list[list[float]]:
-    scores = (
-        [trial.score for trial in trials if trial.score is not None]
-        for trials in by_judge(series).values()
-    )
-    return [each for each in scores if len(each) > 1]
 
 
 def _figures(name: str, trials: list[Trial], alone: int) -> JudgeFigures:

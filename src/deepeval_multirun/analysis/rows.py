@@ -48,35 +48,27 @@ def _cases(records: Sequence[Record]) -> Iterator[Row]:
     for record in records:
         if record.run:
             inside[record.test] += record.series
-    for record in records:
-        if not record.run:
-            paid = [*record.series, *(inside[record.test] if record.kind == "reruns" else ())]
-            yield {
-                **_about(record),
-                **_verdict(record.outcome, record.confident),
-                **_spent(Trial.spending(trial for series in paid for trial in series.trials)),
-                "skipped": record.skipped,
-                "settled": record.settled,
-            }
+    for record in (record for record in records if not record.run):
+        paid = [*record.series, *(inside[record.test] if record.kind == "reruns" else ())]
+        spent = Trial.spending(trial for series in paid for trial in series.trials)
+        yield _about(record) | _fields(record, "skipped", "settled") | _fields(spent, *_SPENT)
 
 
 def _metrics(records: Sequence[Record]) -> Iterator[Row]:
     for record in records:
         if not record.series:  # A case that got no votes must not vanish from the table.
-            yield _about(record) | _verdict(record.outcome, record.confident)
+            yield _about(record)
         for series in record.series:
             counted = not series.score_only
             yield {
                 **_about(record),
                 **_verdict(series.outcome if counted else None, series.confident),
-                **_spent(series),
+                **_fields(series, "advisory", "settled", *_SPENT),
                 **_metric(series),
                 "passes": series.k if counted else None,
                 "trials": series.n,
                 "pass_rate": series.k / series.n if counted and series.n else None,
                 "score": series.mean_score,
-                "advisory": series.advisory,
-                "settled": series.settled,
                 "error": next(reversed(series.errors), None if series.outcome else record.error),
             }
 
@@ -85,7 +77,7 @@ def _votes(records: Sequence[Record]) -> Iterator[Row]:
     for record in records:
         seen = set()
         for sample, output in enumerate(record.samples or [record], start=1):
-            about = _about(record) | {"output": output.output, "fingerprint": output.fingerprint}
+            about = _about(record) | _fields(output, "output", "fingerprint")
             about |= {"sample": sample, "repeat": output.fingerprint in seen}
             seen.add(output.fingerprint)
             for series in output.series:
@@ -93,22 +85,17 @@ def _votes(records: Sequence[Record]) -> Iterator[Row]:
                     yield {
                         **about,
                         **_metric(series),
-                        **_spent(trial),
+                        **_fields(trial, "passed", "score", "reason", "error", *_SPENT),
                         "vote": number,
-                        "passed": trial.passed,
-                        "score": trial.score,
                         "judge": trial.judge or series.judge,
-                        "reason": trial.reason,
-                        "error": trial.error,
                     }
 
 
 def _about(record: Record) -> Row:
-    names = (*_FIRST, "run", "error", "input", "output", "fingerprint")
-    row = {name: getattr(record, name) for name in names}
+    row = _fields(record, *_FIRST, "run", "error", "input", "output", "fingerprint")
     if origin := record.origin:
         row |= {"run_id": origin.id, "time": origin.time, "commit": origin.commit}
-    return row
+    return row | _verdict(record.outcome, record.confident)
 
 
 def _metric(series: Series) -> Row:
@@ -117,9 +104,9 @@ def _metric(series: Series) -> Row:
 
 def _verdict(outcome: Outcome | None, confident: bool) -> Row:
     if outcome is None:
-        return {}
+        return dict.fromkeys(("outcome", "passed", "confident"))
     return {"outcome": outcome.value, "passed": outcome is Outcome.PASS, "confident": confident}
 
 
-def _spent(spender: Series | Trial) -> Row:
-    return {name: getattr(spender, name) for name in _SPENT}
+def _fields(source: object, *names: str) -> Row:
+    return {name: getattr(source, name) for name in names}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from deepeval_multirun.analysis.comparison import Comparison
-from deepeval_multirun.analysis.effects import Effect, Figure
-from deepeval_multirun.analysis.moves import CaseMove, Move
+from deepeval_multirun.analysis.effects import Effect
+from deepeval_multirun.analysis.moves import OVERALL, CaseMove
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
@@ -104,8 +104,11 @@ def shown(comparison: Comparison) -> list[Effect]:
     """A lone metric's pass rate is that of the cases, and is shown once."""
     overall, *others = comparison.effects
     alone = len(comparison.metrics) == 1
-    twins = [e for e in others if alone and e.figure == "pass rate" and e.gains == overall.gains]
-    return [overall, *(effect for effect in others if effect not in twins)]
+    return [overall, *(e for e in others if not alone or _is_score(e) or e.gains != overall.gains)]
+
+
+def _is_score(effect: Effect) -> bool:
+    return effect.figure[1] == "score"
 
 
 def _level(comparison: Comparison) -> str:
@@ -120,12 +123,12 @@ def columns(comparison: Comparison) -> list[str]:
 def name(effect: Effect) -> str:
     if (metric := effect.metric) is None:
         return "Pass rate"
-    lower = " (lower is better)" if metric.lower_is_better and effect.figure == "score" else ""
-    return f"{metric.label} {effect.figure}{lower}{' (advisory)' if metric.advisory else ''}"
+    lower = " (lower is better)" if metric.lower_is_better and _is_score(effect) else ""
+    return f"{metric.label} {effect.figure[1]}{lower}{' (advisory)' if metric.advisory else ''}"
 
 
 def cells(effect: Effect) -> list[str]:
-    level, change = (".3f", "+.3f") if effect.figure == "score" else (".1%", "+.1%")
+    level, change = (".3f", "+.3f") if _is_score(effect) else (".1%", "+.1%")
     low, high = effect.interval
     return [
         format(effect.before, level),
@@ -144,18 +147,16 @@ def moved_title(comparison: Comparison, listed: int) -> str:
 
 def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]]:
     """Each figure of the case that changed, in words, and whether that is for the better."""
-    if case.overall and case.overall.change:
-        yield _step("passed", "pass rate", case.overall), case.overall.change > 0
-    for metric in comparison.metrics:
-        if (move := case.passes.get(metric.key)) and move.change and move != case.overall:
-            yield _step(f"{metric.label} passed", "pass rate", move), move.change > 0
-        if (move := case.scores.get(metric.key)) and move.change and not metric.turned:
-            yield _step(metric.label, "score", move), (move.change < 0) == metric.lower_is_better
-
-
-def _step(what: str, figure: Figure, move: Move) -> str:
-    form = ".2f" if figure == "score" else ".0%"
-    return f"{what} {move.before:{form}} -> {move.after:{form}}"
+    for effect in comparison.effects:
+        move, metric = case.moves.get(effect.figure), effect.metric
+        if not move or not move.change:
+            continue
+        if metric and _is_score(effect):
+            better = (move.change < 0) == metric.lower_is_better
+            yield f"{metric.label} {move.before:.2f} -> {move.after:.2f}", better
+        elif not metric or move != case.moves.get(OVERALL):
+            what = f"{metric.label} passed" if metric else "passed"
+            yield f"{what} {move.before:.0%} -> {move.after:.0%}", move.change > 0
 
 
 def _summary(comparison: Comparison, case: CaseMove) -> str:

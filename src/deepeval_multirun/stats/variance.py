@@ -6,26 +6,18 @@ A nested analysis of variance, by moments. Cases weigh alike, however many votes
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class OutputVotes:
+class OutputVotes(NamedTuple):
     """The votes on one distinct output, which the application gave `times` times."""
 
     times: int
-    votes: int
-    mean: float
-    variance: float | None
-
-    @classmethod
-    def of(cls, votes: Sequence[float], times: int = 1) -> OutputVotes:
-        return cls(times, len(votes), fmean(votes), _variance(votes))
+    votes: Sequence[float]
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(NamedTuple):
     """A part that cannot be told is None, and is counted in the one above it."""
 
     cases: float | None
@@ -38,7 +30,7 @@ class Parts:
 
 def split_variance(cases: Sequence[Sequence[OutputVotes]]) -> Parts:
     judge = _known_mean(
-        _known_mean(output.variance for output in case for _ in range(output.times))
+        _known_mean(_variance(votes) for times, votes in case for _ in range(times))
         for case in cases
     )
     means, spreads, sizes, judge_left = zip(*(_case(c, judge or 0.0) for c in cases), strict=True)
@@ -56,14 +48,13 @@ def split_variance(cases: Sequence[Sequence[OutputVotes]]) -> Parts:
 def _case(outputs: Sequence[OutputVotes], judge: float) -> tuple[float, float | None, int, float]:
     """Its mean, the variance of its outputs, their number, and what the judge adds to the mean."""
     size = sum(output.times for output in outputs)
-    weights = [output.times / size for output in outputs]
-    mean = sum(weight * output.mean for weight, output in zip(weights, outputs, strict=True))
+    mean = sum(times * fmean(votes) for times, votes in outputs) / size
     spread = judge_left = 0.0
-    for weight, output in zip(weights, outputs, strict=True):
+    for times, votes in outputs:
         # The copies of an output share their votes, and so their error.
-        error = (judge if output.variance is None else output.variance) / output.votes
-        spread += output.times * ((output.mean - mean) ** 2 - (1 - weight) * error)
-        judge_left += weight**2 * error
+        error = (judge if (own := _variance(votes)) is None else own) / len(votes)
+        spread += times * ((fmean(votes) - mean) ** 2 - (1 - times / size) * error)
+        judge_left += (times / size) ** 2 * error
     return mean, spread / (size - 1) if size > 1 else None, size, judge_left
 
 

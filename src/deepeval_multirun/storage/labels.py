@@ -7,13 +7,14 @@ import io
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.storage import files
@@ -32,8 +33,8 @@ REPEAT = re.compile(r"(?: \((?:run |output )?\d+\))+$")
 
 
 def plain_id(id: str) -> str:
-    """Without the " (run 2)", " (output 2)" or " (2)" that tells the repeats of a case apart."""
-    return REPEAT.sub("", id).strip()
+    """The same for every run and output of a case."""
+    return str(CaseId.parse(id).case).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,23 +53,8 @@ class Label:
     """Of its metrics. If any are given, it settles none whose criteria have changed since."""
 
 
-class Labels:
+class Labels(tuple[Label, ...]):
     """The labels of one file, indexed so that finding a case's takes no search."""
-
-    def __init__(self, labels: Iterable[Label] = ()) -> None:
-        self._labels = tuple(labels)
-
-    def __iter__(self) -> Iterator[Label]:
-        return iter(self._labels)
-
-    def __len__(self) -> int:
-        return len(self._labels)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Labels) and self._labels == other._labels
-
-    def __hash__(self) -> int:
-        return hash(len(self))
 
     def __repr__(self) -> str:
         return f"<Labels: {len(self):,}>"
@@ -83,7 +69,7 @@ class Labels:
     @cached_property
     def _index(self) -> dict[tuple[str, str | None], list[Label]]:
         index = defaultdict[tuple[str, str | None], list[Label]](list)
-        for label in self._labels:
+        for label in self:
             index["id", plain_id(label.id)].append(label)
             index["output", label.fingerprint].append(label)
         return index
@@ -163,11 +149,8 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     """The header's line, and the delimiter that makes it one. A title may stand above it."""
     for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for delimiter in ",;\t|":
-            cells = next(
-                csv.reader(
-                    [line[:10_000].replace("\0", "")], delimiter=delimiter, skipinitialspace=True
-                )
-            )
+            text = line[:10_000].replace("\0", "")
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]
             if {"id", "label"} <= set(names):
                 return number, delimiter, names

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import os
 import re
 import sys
 import warnings
@@ -24,6 +25,8 @@ from deepeval_multirun.storage import codec, files
 from deepeval_multirun.storage.lock import Lock
 
 __tracebackhide__ = True
+
+AnyRun = Iterable[Result] | files.PathLike
 
 VERSION = 2
 SIZE_LIMIT = 500 * files.MEGABYTE
@@ -103,6 +106,10 @@ def _collector_paused() -> Iterator[None]:
 def load_results(path: files.PathLike) -> list[Result]:
     """The results in a file, as `ResultsAnalyzer` and the gate take them."""
     return [from_record(record) for record in read_results(Path(path))[0]]
+
+
+def read_run(run: AnyRun) -> tuple[list[Record], list[Notice]]:
+    return read_results(Path(run)) if isinstance(run, str | os.PathLike) else (to_records(run), [])
 
 
 @_collector_paused()
