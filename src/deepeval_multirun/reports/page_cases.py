@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from deepeval_multirun.analysis.judged import output_key
@@ -19,6 +20,8 @@ from deepeval_multirun.stats.rules import Outcome
 
 _LONGEST_TEXT = 200_000
 _LONGEST_NAME = 300
+_OF_A_VOTE = ("passed", "score", "judge", "reason", "error")
+_UNITS = {"votes": "Outputs", "reruns": "Runs", "rate": "Samples"}
 _MILDEST_FIRST = (Outcome.INCONCLUSIVE, Outcome.PASS, None, Outcome.FAIL)
 
 
@@ -68,87 +71,63 @@ def _tags(record: Record, parts: Sequence[Record], summary: Summary) -> list[str
 
 def _case(record: Record, runs: Sequence[Record], summary: Summary) -> dict[str, Any]:
     texts = {"input": record.input, "output": record.output} | record.shown
-    name = printable(record.id, _LONGEST_NAME)
     return _present(
-        id=record.id,
-        name=name if name != record.id else None,
+        name=printable(record.id, _LONGEST_NAME),
         status=status(record).lower(),
-        counts=printable(says.counts(record), _LONGEST_NAME),
-        error=_text(record.error),
+        counts=says.counts(record),
+        error=record.error,
         kind=record.kind,
-        stopped=record.stopped or None,
-        notes=[_text(note) for note in record.notes],
-        test=_text(record.test) if record.test and record.test not in record.id else None,
-        texts=[
-            [_text(title).replace("_", " ").capitalize(), _text(text)]
-            for title, text in texts.items()
-            if text is not None
-        ],
+        stopped=record.stopped,
+        notes=record.notes,
+        test=record.test if record.test and record.test not in record.id else None,
+        texts=[[field, text] for field, text in texts.items() if text is not None],
         series=[_series(record, series, summary) for series in record.series],
         parts=[_case(part, (), summary) for part in (*runs, *record.samples)],
         key=output_key(record) if record.kind == "votes" and not record.samples else None,
         fingerprint=record.fingerprint,
-    )
+    ) | {"id": record.id}
 
 
 def _series(record: Record, series: Series, summary: Summary) -> dict[str, Any]:
-    unit = {"votes": "Outputs", "reruns": "Runs", "rate": "Samples"}[record.kind]
     # Identical votes are drawn once, with their number.
-    votes = Counter((t.passed, t.score, t.judge, t.reason, t.error) for t in series.trials)
+    votes = Counter(map(attrgetter(*_OF_A_VOTE), () if record.samples else series.trials))
     return _present(
-        id=record.key(series),
-        name=printable(series.label, _LONGEST_NAME) or unit,
-        metric=name_in_labels(record, series),
+        name=printable(series.label, _LONGEST_NAME) or _UNITS[record.kind],
         setup=series.setup,
         status=None if series.score_only else WORDS[series.outcome].lower(),
-        advisory=series.advisory or None,
-        settled=series.settled or None,
-        note=_text(series.note),
-        facts=" ".join(_facts(record, series)),
-        baseline=_baseline(record, series, summary),
+        advisory=series.advisory,
+        settled=series.settled,
+        note=series.note,
+        facts=" ".join(_facts(record, series, summary)),
         threshold=series.threshold,
         rate=series.k / series.n if series.interval and series.n else None,
         interval=series.interval,
-        votes=[
-            _present(
-                passed=passed,
-                score=score,
-                judge=_text(judge),
-                reason=_text(reason),
-                error=_text(error),
-                times=times,
-            )
-            for (passed, score, judge, reason, error), times in votes.items()
-            if not record.samples
-        ],
-    )
+        votes=[_present(**dict(zip(_OF_A_VOTE, v, strict=True)), times=votes[v]) for v in votes],
+    ) | {"id": record.key(series), "metric": name_in_labels(record, series)}
 
 
-def _facts(record: Record, series: Series) -> Iterator[str]:
-    if series.settled:
-        return
-    if not series.score_only:
+def _facts(record: Record, series: Series, summary: Summary) -> Iterator[str]:
+    if not (series.score_only or series.settled):
         needs = f"; it takes {series.rule.describe()}" if series.rule else ""
         yield f"{series.k:,} of {series.n:,}{' outputs' if record.samples else ''} passed{needs}."
+    before = summary.comparison and summary.comparison.baseline.get(record.key(series))
+    if before and before.n and series.n:
+        points = 100 * (series.k / series.n - before.k / before.n)
+        yield f"Baseline: {before.k:,} of {before.n:,} ({points:+.0f} points)."
     if series.interval:
         yield f"The true pass rate is likely {says.interval(series)}."
     if series.judge and not any(trial.judge for trial in series.trials):
-        yield f"Judge: {printable(series.judge, _LONGEST_NAME)}."
+        yield f"Judge: {series.judge}."
     if series.requests or series.cached:
         yield f"Spent: {says.spending(spending([replace(record, series=(series,))]))}."
 
 
-def _baseline(record: Record, series: Series, summary: Summary) -> str | None:
-    before = summary.comparison and summary.comparison.baseline.get(record.key(series))
-    if not (before and before.n and series.n):
-        return None
-    points = 100 * (series.k / series.n - before.k / before.n)
-    return f"Baseline: {before.k:,} of {before.n:,} ({points:+.0f} points)."
-
-
-def _text(text: str | None) -> str:
-    return printable(text or "", _LONGEST_TEXT)
-
-
 def _present(**fields: object) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value not in (None, "", [])}
+    """Ids must not pass through here: a label's has to stay as it is."""
+    return {name: _safe(each) for name, each in fields.items() if each not in (None, "", [], ())}
+
+
+def _safe(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_safe(each) for each in value]
+    return printable(value, _LONGEST_TEXT) if isinstance(value, str) else value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from deepeval_multirun.analysis.calibration import Calibration
@@ -33,18 +33,7 @@ def label_data(
             "spot": list(judged),
             "next": [keys[id] for id in next_ids if id in keys],
         },
-        "labels": [
-            {
-                "id": label.id,
-                "passed": label.passed,
-                "metric": label.metric or "",
-                "fingerprint": label.fingerprint or "",
-                "note": label.note or "",
-                "judged_on": " | ".join(label.judged_on),
-                "setup": " ".join(label.setups),
-            }
-            for label in _known(list(outputs.values()), labels)
-        ],
+        "labels": [asdict(label) for label in _known(list(outputs.values()), labels)],
         "file": {
             "columns": file.COLUMNS,
             "words": file.WORDS,

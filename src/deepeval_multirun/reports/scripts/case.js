@@ -75,7 +75,9 @@ function caseBody(item) {
 }
 
 function shownToJudge({ texts = [] }) {
-  const boxes = texts.map(([title, text]) => h("div", {}, h("h4", {}, title), h("pre", {}, text)));
+  const boxes = texts.map(([field, text]) =>
+    h("div", {}, h("h4", {}, titleOf(field)), h("pre", {}, text)),
+  );
   return h("div.pair", {}, boxes);
 }
 
@@ -92,7 +94,7 @@ function evidence(item) {
         " ",
         series.advisory && h("span.tag", {}, "does not decide"),
       ),
-      h("p.quiet", {}, series.facts, " ", series.baseline && h("b", {}, series.baseline)),
+      h("p.quiet", {}, series.facts),
       series.settled &&
         side("person", "A person's decision. No judge was asked.", [paragraph(series.note)]),
       series.interval && ratePlot(series),

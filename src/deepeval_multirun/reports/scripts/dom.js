@@ -22,6 +22,7 @@ function fill(element, ...children) {
 }
 
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const titleOf = (field) => field.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 const linkTo = (view) => `#${new URLSearchParams(view)}`;
 const nameOf = (item) => item.name ?? item.id ?? "";
 /** A case, with its runs and outputs. */

@@ -13,6 +13,14 @@ const subjectOf = (label) => targetOf(label) + label.judged_on;
 const metricsOf = (output) => (output.series ?? []).map((series) => series.metric);
 const speaksOf = ({ judged_on }, metric) => !judged_on || judged_on.split(" | ").includes(metric);
 
+/** A `Label` as the cells of its row in the file. */
+const asRow = ({ judged_on, setups, passed, ...texts }) => ({
+  ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, text ?? ""])),
+  passed,
+  judged_on: judged_on.join(" | "),
+  setup: setups.join(" "),
+});
+
 const labels = {
   changes: {}, // By subject. null takes a label away.
   exported: true,
@@ -25,7 +33,7 @@ const labels = {
   },
 
   merge() {
-    const given = data.labels.map((label) => [subjectOf(label), label]);
+    const given = data.labels.map(asRow).map((label) => [subjectOf(label), label]);
     this.all = [...new Map([...given, ...Object.entries(this.changes)]).values()].filter(Boolean);
     this.byTarget = Map.groupBy(this.all, targetOf);
   },
