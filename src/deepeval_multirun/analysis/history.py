@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, TypeAdapter
 
@@ -16,7 +16,7 @@ from deepeval_multirun.analysis.levels import cases_of, design, judges, passed, 
 from deepeval_multirun.analysis.pairing import Identity, pair
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.records import Origin, Record, Series
+from deepeval_multirun.records import Notice, Origin, Record
 from deepeval_multirun.storage.results_file import read_results
 
 Cause = Literal["judge", "output", "setup", "unknown"]
@@ -24,52 +24,49 @@ Cause = Literal["judge", "output", "setup", "unknown"]
 _TIME = TypeAdapter[datetime](AwareDatetime)
 
 
-@dataclass(frozen=True, slots=True)
-class Sighting:
-    """All that is kept of one metric's verdict on a case, so that many runs fit in memory."""
+class Seen(NamedTuple):
+    """One metric's verdict on a case. No evidence is kept, so that many runs fit in memory."""
 
     identity: Identity
+    passed: bool
     metric: str
     question: str
-    """The start of its input, where its id is no name that a person chose."""
-    passed: bool
-    outputs: int | None
-    """A hash of what was judged; None if that was not recorded."""
-    setup: int
-    """A hash of who judged it, and how."""
+    voting: Hashable
+    """Who judged it, and how."""
 
 
 @dataclass(frozen=True)
-class Run:
+class RunFile:
     path: Path
     time: datetime
-    """In UTC."""
-    dated: bool
-    """Its records say when it ran. Otherwise `time` is when the file was last changed."""
-    commit: str | None
+    """In UTC. With no `origin`, it is when the file was last changed."""
+    origin: Origin | None
     totals: dict[str, Any]
-    crashed: bool
-    """It failed in a way that its cases do not show."""
+    failures: list[Notice]
+    verdicts: tuple[Seen, ...]
+
+    @property
+    def commit(self) -> str | None:
+        return self.origin and self.origin.commit
 
 
 @dataclass
 class Track:
     """One metric on one case, across the runs."""
 
-    last: Sighting
+    last: Seen
     verdicts: dict[int, bool] = field(default_factory=dict)
     """By the run's index."""
     flips: Counter[Cause] = field(default_factory=Counter)
 
-    def add(self, run: int, sighting: Sighting) -> None:
-        if sighting.passed != self.last.passed:
-            self.flips[_cause(self.last, sighting)] += 1
-        self.last, self.verdicts[run] = sighting, sighting.passed
+    def add(self, run: int, seen: Seen) -> None:
+        if seen.passed != self.last.passed:
+            self.flips[_cause(self.last, seen)] += 1
+        self.last, self.verdicts[run] = seen, seen.passed
 
 
-@dataclass(frozen=True)
-class History:
-    runs: list[Run]
+class History(NamedTuple):
+    runs: list[RunFile]
     flipping: list[Track]
     """From the one that flipped most."""
     notes: list[str]
@@ -77,42 +74,33 @@ class History:
 
 def read_history(paths: Iterable[Path]) -> History:
     """Each file is one run."""
-    read = (_read(path) for path in {path.resolve(): path for path in paths}.values())
-    ordered = sorted(read, key=lambda each: (each[0].time, each[0].path))
-    distinct: dict[Hashable, tuple[Run, list[Sighting]]] = {}
+    read = map(_read, {path.resolve(): path for path in paths}.values())
+    distinct: dict[Hashable, RunFile] = {}
     copies = []
-    for run, sightings in ordered:
-        same = (run.time, *sightings) if run.dated else run.path
-        if distinct.setdefault(same, (run, sightings))[0] is not run:
-            copies.append(run.path)
-    runs = [run for run, _ in distinct.values()]
-    tracks = _follow(sightings for _, sightings in distinct.values())
-    flipping = [track for track in tracks if track.flips]
+    for run in sorted(read, key=lambda each: (each.time, each.path)):
+        same = (run.time, run.verdicts) if run.origin else run.path
+        if distinct.setdefault(same, run) is not run:
+            copies.append(run)
+    runs = list(distinct.values())
+    flipping = [track for track in _follow(runs) if track.flips]
     flipping.sort(key=lambda track: (-track.flips.total(), track.last.identity.key))
-    files = {
+    odd = {
         "Left out as copies of another run": copies,
-        "Ordered by the file's date, as no time is recorded": [r.path for r in runs if not r.dated],
-        "Failed in ways that the pass rate does not show": [r.path for r in runs if r.crashed],
+        "Ordered by the file's date, as no time is recorded": [r for r in runs if not r.origin],
+        "Failed in ways that the pass rate does not show": [r for r in runs if r.failures],
     }
-    notes = [f"{why}: {some_of(list(map(str, each)), 3)}." for why, each in files.items() if each]
+    notes = [f"{why}: {some_of([str(r.path) for r in odd[why]], 3)}." for why in odd if odd[why]]
     return History(runs, flipping, notes)
 
 
-def _read(path: Path) -> tuple[Run, list[Sighting]]:
+def _read(path: Path) -> RunFile:
     records, notices = read_results(path)
     cases = cases_of(records)
-    origins = [record.origin for record in records if record.origin]
-    first = min(origins, key=lambda origin: _time(origin, path), default=None)
-    changed = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
-    run = Run(
-        path=path,
-        time=_time(first, path) if first else changed,
-        dated=first is not None,
-        commit=first.commit if first else None,
-        totals=totals.counts(cases) | totals.spending(records),
-        crashed=any(notice.failed for notice in notices),
-    )
-    return run, list(_sightings(cases))
+    origins = {_time(each.origin, path): each.origin for each in records if each.origin}
+    time = min(origins, default=datetime.fromtimestamp(path.stat().st_mtime, timezone.utc))
+    figures = totals.counts(cases) | totals.spending(records)
+    failures = [notice for notice in notices if notice.failed]
+    return RunFile(path, time, origins.get(time), figures, failures, tuple(_verdicts(cases)))
 
 
 def _time(origin: Origin, path: Path) -> datetime:
@@ -123,52 +111,46 @@ def _time(origin: Origin, path: Path) -> datetime:
         raise given.refused("give ISO 8601 with a zone, such as 2026-01-31T09:00:00Z") from None
 
 
-def _sightings(cases: Sequence[Record]) -> Iterator[Sighting]:
+def _verdicts(cases: Sequence[Record]) -> Iterator[Seen]:
     for record in cases:
-        prints = [output.fingerprint or "" for output in record.voted_outputs]
-        outputs = hash(tuple(sorted(prints))) if prints and all(prints) else None
-        question = "" if record.named else (record.input or "")[:200]
+        prints = sorted(output.fingerprint or "" for output in record.voted_outputs)
+        outputs = " ".join(prints) if prints and all(prints) else None
         for series in record.series:
             if (verdict := passed(series.outcome)) is not None:
-                identity = Identity.of(record, series)
-                yield Sighting(
-                    identity, series.label, question, verdict, outputs, _setup(record, series)
-                )
+                labelled = any(each.settled for each in voted_series(record, series))
+                metric = series.setup, series.threshold
+                voting = hash((judges(record, series), labelled, metric, design(record, series)))
+                identity = replace(Identity.of(record, series), output=outputs)
+                yield Seen(identity, verdict, series.label, (record.input or "")[:200], voting)
 
 
-def _setup(record: Record, series: Series) -> int:
-    labelled = any(each.settled for each in voted_series(record, series))
-    metric = series.setup, series.threshold
-    return hash((judges(record, series), labelled, metric, design(record, series)))
-
-
-def _cause(before: Sighting, after: Sighting) -> Cause:
-    if before.outputs is None or after.outputs is None:
+def _cause(before: Seen, after: Seen) -> Cause:
+    if not (before.identity.output and after.identity.output):
         return "unknown"
-    if before.setup != after.setup:
+    if before.voting != after.voting:
         return "setup"
-    return "judge" if before.outputs == after.outputs else "output"
+    return "judge" if before.identity.output == after.identity.output else "output"
 
 
-def _follow(runs: Iterable[Sequence[Sighting]]) -> list[Track]:
+def _follow(runs: Sequence[RunFile]) -> list[Track]:
     """A run is paired with the one before, and with whatever returns from an earlier one."""
     tracks: list[Track] = []
     previous: list[int] = []
     last_seen: dict[Hashable, list[int]] = {}
-    for run, sightings in enumerate(runs):
-        signs = {sign for sighting in sightings for sign in _signs(sighting.identity)}
+    for at, run in enumerate(runs):
+        now = [seen.identity for seen in run.verdicts]
+        signs = {sign for identity in now for sign in _signs(identity)}
         returning = sorted(number for sign in signs for number in last_seen.get(sign, ()))
         known = list(dict.fromkeys([*previous, *returning]))
-        partners = pair([tracks[n].last.identity for n in known], [s.identity for s in sightings])
-        previous = []
-        seen_now = defaultdict(list)
-        for index, sighting in enumerate(sightings):
+        partners = pair([tracks[number].last.identity for number in known], now)
+        previous, seen_now = [], defaultdict(list)
+        for index, seen in enumerate(run.verdicts):
             if index not in partners:
-                tracks.append(Track(sighting))
+                tracks.append(Track(seen))
             number = known[partners[index]] if index in partners else len(tracks) - 1
-            tracks[number].add(run, sighting)
+            tracks[number].add(at, seen)
             previous.append(number)
-            for sign in _signs(sighting.identity):
+            for sign in _signs(seen.identity):
                 seen_now[sign].append(number)
         last_seen |= seen_now
     return tracks

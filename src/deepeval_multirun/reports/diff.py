@@ -10,7 +10,7 @@ from deepeval_multirun.analysis.moves import OVERALL, CaseMove
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
-from deepeval_multirun.reports.pages import render_page
+from deepeval_multirun.reports.html import render_page
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
 _MOST_IN_TERMINAL = 5

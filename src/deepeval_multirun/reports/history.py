@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from deepeval_multirun.analysis.history import Cause, History, Run, Track
-from deepeval_multirun.core.text import dollars, plural
-from deepeval_multirun.reports.pages import render_page
+from deepeval_multirun.analysis.history import Cause, History, RunFile, Track
+from deepeval_multirun.core.text import plural
+from deepeval_multirun.reports.html import render_page
+from deepeval_multirun.reports.summary import cost
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
 _MOST_IN_TERMINAL = 15
@@ -48,7 +49,7 @@ def render_html(history: History) -> str:
         headline=_headline(history),
         run_rows=[row for row in _runs(history) if row],
         when=_when,
-        cost=_cost,
+        cost=cost,
         dearest=max(run.totals["total_cost"] or 0.0 for run in history.runs),
         flips_title=_flips_title(history, len(tracks)),
         causes=[_CAUSES[cause] for cause in causes],
@@ -69,7 +70,7 @@ def _runs(history: History) -> list[list[str] | None]:
     return [head, None, *body]
 
 
-def _run_cells(run: Run) -> list[str]:
+def _run_cells(run: RunFile) -> list[str]:
     totals = run.totals
     judged = totals["passed_cases"] + totals["failed_cases"]
     return [
@@ -79,19 +80,12 @@ def _run_cells(run: Run) -> list[str]:
         f"{totals['passed_cases']:,} of {judged:,}",
         f"{totals['overall_pass_rate']:.1%}" if judged else "",
         f"{totals['error_cases']:,}" if totals["error_cases"] else "",
-        _cost(run),
+        cost(run.totals),
     ]
 
 
-def _when(run: Run) -> str:
+def _when(run: RunFile) -> str:
     return f"{run.time:%Y-%m-%d %H:%M}"
-
-
-def _cost(run: Run) -> str:
-    cost = run.totals["total_cost"] or 0.0
-    if not run.totals["unpriced_requests"]:
-        return dollars(cost)
-    return f">{dollars(cost)}" if cost else dollars(None)
 
 
 def _flips_title(history: History, shown: int) -> str:

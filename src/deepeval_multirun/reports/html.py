@@ -10,12 +10,14 @@ import hashlib
 import json
 from importlib.resources import files
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
 from deepeval_multirun.analysis.calibration import Calibration
+from deepeval_multirun.core.text import dollars, printable
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.page_cases import case_rows
 from deepeval_multirun.reports.page_labels import label_data
-from deepeval_multirun.reports.pages import render_page
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.labels import Labels
 
@@ -43,3 +45,15 @@ def render_html(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def render_page(template: str, **values: object) -> str:
+    jinja = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    jinja.filters.update(text=printable, dollars=dollars)
+    return jinja.get_template(template).render(values)

@@ -147,11 +147,15 @@ def headline(totals: dict[str, Any]) -> str:
     return ", ".join([passed, *(f"{n:,} {what}" for what, n in others.items() if n)])
 
 
+def cost(totals: dict[str, Any]) -> str:
+    known, unpriced = totals["total_cost"], totals["unpriced_requests"]
+    if not unpriced:
+        return dollars(known or 0.0)
+    return f"at least {dollars(known)}" if known else dollars(None)
+
+
 def spending(totals: dict[str, Any]) -> str:
-    requests, cost = totals["total_requests"], totals["total_cost"]
-    at_least = "at least " if cost and totals["unpriced_requests"] else ""
-    known = cost or (None if totals["unpriced_requests"] else 0.0)
-    spent = f"{plural(requests, 'judge request')}, cost {at_least}{dollars(known)}"
+    spent = f"{plural(totals['total_requests'], 'judge request')}, cost {cost(totals)}"
     if not totals["total_cached"]:
         return spent
     saved = f", which saved {dollars(totals['total_saved'])}" if totals["total_saved"] else ""
