@@ -8,7 +8,7 @@ import pytest
 
 from deepeval_multirun import ResultsAnalyzer, compare_results, to_rows
 from deepeval_multirun.analysis.history import read_history
-from deepeval_multirun.reports import diff, history
+from deepeval_multirun.reports import history, html
 from tests.analysis.simulated import application_rates, application_runs, judged_run, saved_runs
 from tests.analysis.test_noise import simulate, true_shares
 from tests.benchmarks.test_speed import median_ratio, peak_memory, shown
@@ -89,7 +89,7 @@ def test_10_000_cases_against_1_000():
     before, after = (judged_run(rates[:10_000], 2, random) for _ in "ab")
     sampled = simulate(10_000, 3, spread=0.3, slip=0.05)
     for label, work in {
-        "diff": lambda n: diff.render_html(compare_results(before[:n], after[:n])),
+        "diff": lambda n: html.render_diff(compare_results(before[:n], after[:n])),
         "split_noise": lambda n: ResultsAnalyzer.split_noise(sampled[:n]),
         "to_rows": lambda n: to_rows(sampled[:n]),
     }.items():

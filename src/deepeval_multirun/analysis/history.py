@@ -47,7 +47,7 @@ class RunFile:
 
     @property
     def commit(self) -> str | None:
-        return self.origin and self.origin.commit
+        return self.origin.commit if self.origin else None
 
 
 @dataclass

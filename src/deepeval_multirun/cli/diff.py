@@ -8,10 +8,11 @@ import typer
 from deepeval_multirun.analysis.comparison import compare_results
 from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
 from deepeval_multirun.core.checks import Given
-from deepeval_multirun.reports.diff import render_html, render_markdown, terminal_lines
+from deepeval_multirun.reports.diff import render_markdown, terminal_lines
+from deepeval_multirun.reports.html import render_diff
 from deepeval_multirun.storage import files
 
-_RENDERERS = {".html": render_html, ".htm": render_html, ".md": render_markdown}
+_RENDERERS = {".html": render_diff, ".htm": render_diff, ".md": render_markdown}
 
 
 def diff(

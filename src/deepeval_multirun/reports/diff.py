@@ -8,14 +8,11 @@ from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.effects import Effect
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove
 from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
-from deepeval_multirun.reports.html import render_page
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
 _MOST_IN_TERMINAL = 5
 _MOST_IN_MARKDOWN = 20
-_MOST_ON_PAGE = 50
 _COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": None}
 
 
@@ -51,22 +48,6 @@ def render_markdown(comparison: Comparison) -> str:
         "Cases that moved", ["Case", "Input", "Before and after"], cases, _MOST_IN_MARKDOWN
     )
     return "\n".join(lines) + "\n"
-
-
-def render_html(comparison: Comparison) -> str:
-    moved, effects = comparison.moved[:_MOST_ON_PAGE], shown(comparison)
-    return render_page(
-        "diff.html",
-        comparison=comparison,
-        headline=headline(comparison),
-        explanation=list(explanation(comparison)),
-        columns=columns(comparison),
-        figures=[(effect, name(effect), cells(effect)) for effect in effects],
-        reach=max(abs(end) for effect in effects for end in effect.interval),
-        moved_title=moved_title(comparison, len(moved)),
-        moved=[(case, list(changes(comparison, case))) for case in moved],
-        outputs=_outputs,
-    )
 
 
 def headline(comparison: Comparison) -> str:
@@ -161,11 +142,3 @@ def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]
 
 def _summary(comparison: Comparison, case: CaseMove) -> str:
     return ", ".join(text for text, _ in changes(comparison, case))
-
-
-def _outputs(record: Record) -> list[tuple[Record, int]]:
-    """Each distinct output and how often it came, with the failures first."""
-    copies: dict[object, list[Record]] = {}
-    for output in record.samples or [record]:
-        copies.setdefault((output.fingerprint, output.output, output.outcome), []).append(output)
-    return sorted(((same[0], len(same)) for same in copies.values()), key=lambda o: o[0].passed)

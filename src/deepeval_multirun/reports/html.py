@@ -13,8 +13,11 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from deepeval_multirun.analysis.calibration import Calibration
+from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.core.text import dollars, printable
+from deepeval_multirun.records import Record
 from deepeval_multirun.reports import calibration as trust
+from deepeval_multirun.reports import diff
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.page_cases import case_rows
 from deepeval_multirun.reports.page_labels import label_data
@@ -45,6 +48,18 @@ def render_html(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def render_diff(comparison: Comparison) -> str:
+    return render_page("diff.html", comparison=comparison, says=diff, outputs=_outputs)
+
+
+def _outputs(record: Record) -> list[tuple[Record, int]]:
+    """Each distinct output and how often it came, with the failures first."""
+    copies: dict[object, list[Record]] = {}
+    for output in record.samples or [record]:
+        copies.setdefault((output.fingerprint, output.output, output.outcome), []).append(output)
+    return sorted(((same[0], len(same)) for same in copies.values()), key=lambda o: o[0].passed)
 
 
 def render_page(template: str, **values: object) -> str:

@@ -37,8 +37,8 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
         rows = [_row(record) for record in records]
         yield from table(title.value, ["Case", "Result", "Passes", "Why"], rows, most)
     if panel := summary.panel:
-        judges = [[code(name), *rest] for name, *rest in map(says.judge_cells, panel.judges)]
-        yield from table("Judges", says.JUDGE_COLUMNS, judges, most)
+        head, *judges = says.judge_table(panel)
+        yield from table("Judges", head, [[code(name), *rest] for name, *rest in judges], most)
         yield f"{says.panel_headline(panel)}.\n"
     if summary.remarks:
         yield "### Notes\n"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,8 +20,6 @@ from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.reports.headings import WORDS, Heading, heading, status
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import codec
-
-JUDGE_COLUMNS = ("Judge", "Passed", "Stood alone", "Missing", "Cost")
 
 
 class Summary:
@@ -169,12 +167,13 @@ def panel_headline(panel: PanelFigures) -> str:
     return f"{judges}: agreement {panel.agreement:.2f} (Krippendorff's alpha: 1 is full, 0 chance)"
 
 
-def judge_cells(judge: JudgeFigures) -> list[str]:
-    """Under `JUDGE_COLUMNS`."""
-    rate = f" ({judge.passes / judge.votes:.0%})" if judge.votes else ""
-    cost = dollars(judge.cost if judge.requests else 0.0)
-    passed = f"{judge.passes:,} of {judge.votes:,}{rate}"
-    return [judge.name, passed, f"{judge.alone:,}", f"{judge.missing:,}", cost]
+def judge_table(panel: PanelFigures) -> Iterator[list[str]]:
+    yield ["Judge", "Passed", "Stood alone", "Missing", "Cost"]
+    for judge in panel.judges:
+        rate = f" ({judge.passes / judge.votes:.0%})" if judge.votes else ""
+        passed = f"{judge.passes:,} of {judge.votes:,}{rate}"
+        spent = dollars(judge.cost if judge.requests else 0.0)
+        yield [judge.name, passed, f"{judge.alone:,}", f"{judge.missing:,}", spent]
 
 
 def _missing_votes(judge: JudgeFigures) -> str:

@@ -63,15 +63,12 @@ class Terminal:
 
     def summary(self, summary: Summary) -> list[Line]:
         lines = self.alerts(summary)
-        for kind, section in {
-            "reruns": self._reruns,
-            "rate": self._rates,
-            "votes": self._votes,
-        }.items():
+        sections = {"reruns": self._reruns, "rate": self._rates, "votes": self._votes}
+        for kind, section in sections.items():
             if records := [record for record in summary.records if record.kind == kind]:
                 lines += [Line(), *section(records)]
         if panel := summary.panel:
-            rows = map(Row, [says.JUDGE_COLUMNS, *map(says.judge_cells, panel.judges)])
+            rows = map(Row, says.judge_table(panel))
             lines += [Line(), Line(says.panel_headline(panel)), *self.table(rows, indent="  ")]
         if summary.spent:
             lines.append(Line(f"Spent: {summary.spent}"))
@@ -140,18 +137,12 @@ class Terminal:
 
     def table(self, rows: Iterable[Row | None], indent: str = "") -> Iterator[Line]:
         """None draws a rule. The widest columns give way to the others."""
-        table = Table(
-            box=_ONLY_RULES,
-            show_header=False,
-            show_edge=False,
-            padding=(0, 0, 0, 1),
-            pad_edge=False,
-        )
+        table = Table.grid(padding=(0, 0, 0, 1))
+        table.box = _ONLY_RULES
         for row in rows:
             if row:
-                table.add_row(
-                    *(_Cell(self.safe(cell, 2_000)) for cell in row.cells), style=row.colour
-                )
+                cells = (_Cell(self.safe(cell, 2_000)) for cell in row.cells)
+                table.add_row(*cells, style=row.colour)
             else:
                 table.add_section()
         for column in table.columns[1:]:
