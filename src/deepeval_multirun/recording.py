@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from deepeval_multirun.errors import failed_verdict
+
 if TYPE_CHECKING:
     from deepeval_multirun.records import Notice
     from deepeval_multirun.results import Result
@@ -22,9 +24,13 @@ class RunningTest:
         node_id: str,
         receive: Callable[[Result | Notice], None],
         resampled: Callable[[], bool],
+        hold: Callable[[Result, AssertionError], bool] = lambda *_: False,
     ) -> None:
-        """`resampled` says whether this is one of several runs, whose votes must be their own."""
-        self.node_id, self.receive, self.resampled = node_id, receive, resampled
+        """`resampled` says whether this is one of several runs, whose votes must be their own.
+
+        `hold` may take a case's failure, to raise it when the test has ended.
+        """
+        self.node_id, self.receive, self.resampled, self.hold = node_id, receive, resampled, hold
         self._numbers: dict[str, int] = {}
 
     def number_of(self, question: str) -> int:
@@ -58,6 +64,14 @@ def record(result: Recorded) -> Recorded:
         for each in results:
             test.receive(each)
     return result
+
+
+def fail(result: Result, message: str) -> None:
+    """Fails the test for a case that was judged and failed: at once, unless it is to go on."""
+    __tracebackhide__ = True
+    error = failed_verdict(message)
+    if not ((test := running_test()) and test.hold(result, error)):
+        raise error
 
 
 def notify(text: str) -> None:

@@ -78,6 +78,8 @@ class Notice:
     test: str | None = None
     failed: bool = False
     """It failed the run, as a test that crashed does."""
+    about: Literal["check", "pass_rate", "baseline", "file"] | None = None
+    """A failed assertion, the run's own verdicts, or what became of a file."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -271,6 +273,11 @@ class Record:
     @property
     def saved(self) -> float | None:
         return known_total(series.saved for series in self.series)
+
+    @property
+    def counts_outputs(self) -> bool:
+        """Whether its trials are outputs of the application, and not votes on one output."""
+        return self.kind != "votes" or bool(self.samples)
 
     @property
     def voted_outputs(self) -> tuple[Record, ...]:

@@ -104,3 +104,15 @@ def test_a_rate_that_is_no_fraction_stops_the_run_before_it_starts(suite, rate):
     result = suite.runpytest(f"{RATE}={rate}")
     result.stderr.fnmatch_lines([f"ERROR: {RATE}='{rate}' (command line) *0.8 means 80%*"])
     assert result.ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_failure_is_forgiven_once_the_rest_of_its_test_has_been_judged(suite):
+    suite.makepyfile(
+        test_it=GOLDENS
+        + "def test_row(): judge(0, False); judge(1, True); judge(2, True)\n"
+        + "def test_twice(): judge(0, False); judge(1, False); judge(2, True)\n"
+        + "def test_then_a_crash(): judge(0, False); raise KeyError"
+    )
+    result = suite.runpytest(f"{RATE}=0.1", "-k", "not golden")
+    result.assert_outcomes(xfailed=1, failed=2)
+    result.stdout.fnmatch_lines(["2 of 6 judged cases passed*"])

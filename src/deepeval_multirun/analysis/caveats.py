@@ -4,22 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from deepeval_multirun.analysis.levels import counts_outputs, design, judges
-from deepeval_multirun.analysis.pairing import PairedCase
+from deepeval_multirun.analysis.levels import design
+from deepeval_multirun.analysis.pairing import Pair, PairedCase
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
+from deepeval_multirun.storage.baseline import Entry
+
+_CONDITIONS = ("case", "setup", "judge", "threshold")
 
 
 def caveats(
     before: Sequence[Record], after: Sequence[Record], pairs: Sequence[PairedCase]
 ) -> Iterator[str]:
-    yield from _judging(pairs)
+    labels = {p.after.key(new): new.label for p in pairs for _, new in p.series}
+    changed = what_else_changed(
+        [(Entry.of(p.before, old), Entry.of(p.after, new)) for p in pairs for old, new in p.series]
+    )
+    if changed["judge"]:
+        sides = zip(*changed["judge"], strict=True)
+        was, now = (some_of(sorted({str(each.judge) for each in side})) for side in sides)
+        yield f"The judge differs: {was} before, {now} after. A change may be the judge's."
+    # A rate's threshold moves no count.
+    if redefined := {labels[e.key] for _, e in changed["setup"] + changed["threshold"] if e.metric}:
+        yield f"The criteria or threshold of {some_of(sorted(redefined))} differ between the runs."
     if unlike := [p.after.id for p in pairs if not (p.after.run or sampled_alike(p))]:
         yield (
             f"The runs took their outputs or votes by different rules in {_cases(unlike)}, "
             "which can itself move a pass rate."
         )
-    if edited := [p.after.id for p in pairs if _differ(p.before.case, p.after.case)]:
+    if edited := list(dict.fromkeys(str(new.id) for _, new in changed["case"])):
         yield f"The input differs between the runs in {_cases(edited)}."
     if settled := [p.after.id for p in pairs if p.before.settled != p.after.settled]:
         yield f"A label decided one run and the judge the other in {_cases(settled)}."
@@ -33,26 +46,14 @@ def sampled_alike(pair: PairedCase) -> bool:
     return all(design(pair.before, old) == design(pair.after, new) for old, new in voted)
 
 
-def _judging(pairs: Sequence[PairedCase]) -> Iterator[str]:
-    old_judges: set[str] = set()
-    new_judges: set[str] = set()
-    redefined: set[str] = set()
-    for pair in pairs:
-        for old, new in pair.series:
-            was, now = judges(pair.before, old), judges(pair.after, new)
-            if was and now and was != now:
-                old_judges |= was
-                new_judges |= now
-            threshold_moved = _differ(old.threshold, new.threshold) and pair.after.kind == "votes"
-            if threshold_moved or _differ(old.setup, new.setup):
-                redefined.add(new.label)
-    if old_judges:
-        yield (
-            f"The judge differs: {some_of(sorted(old_judges))} before, "
-            f"{some_of(sorted(new_judges))} after. A change may be the judge's."
-        )
-    if redefined:
-        yield f"The criteria or threshold of {some_of(sorted(redefined))} differ between the runs."
+def what_else_changed(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
+    """The pairs that differ, by field. Where a side is unknown, as in an older file, none does."""
+
+    def differs(field: str, pair: Pair) -> bool:
+        old, new = (getattr(each, field) for each in pair)
+        return old is not None and new is not None and old != new
+
+    return {field: [pair for pair in pairs if differs(field, pair)] for field in _CONDITIONS}
 
 
 def _left_out(side: str, records: Sequence[Record], paired: set[int]) -> Iterator[str]:
@@ -78,12 +79,7 @@ def _left_out(side: str, records: Sequence[Record], paired: set[int]) -> Iterato
 def _has_gaps(record: Record) -> bool:
     if record.outcome is None:
         return not record.skipped
-    return counts_outputs(record) and any(series.errors for series in record.series)
-
-
-def _differ(old: object, new: object) -> bool:
-    """Where either is unknown, as in an older file, nothing can be said."""
-    return old is not None and new is not None and old != new
+    return record.counts_outputs and any(series.errors for series in record.series)
 
 
 def _cases(ids: Sequence[str]) -> str:

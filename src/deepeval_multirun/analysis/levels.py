@@ -33,11 +33,6 @@ def cases_of(records: Iterable[Record]) -> list[Record]:
     ]
 
 
-def counts_outputs(record: Record) -> bool:
-    """Whether its trials are outputs of the application, and not votes on one output."""
-    return record.kind != "votes" or bool(record.samples)
-
-
 def voted_series(record: Record, series: Series) -> list[Series]:
     """The metric's votes on each of the record's outputs."""
     outputs = record.voted_outputs

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from deepeval_multirun.analysis.caveats import sampled_alike
-from deepeval_multirun.analysis.levels import MetricKey, counts_outputs, metric_key, passed
+from deepeval_multirun.analysis.levels import MetricKey, metric_key, passed
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.records import Record, Series
 
@@ -80,18 +80,18 @@ def _figures(pair: PairedCase) -> Iterator[tuple[Figure, float | None, float | N
 
 def _share_passed(record: Record, series: Series) -> float | None:
     """Of its outputs: 0 or 1 if there is one, however its votes split."""
-    if counts_outputs(record) and not series.score_only:
+    if record.counts_outputs and not series.score_only:
         return series.k / series.n if series.n else None
     return passed(series.outcome)
 
 
 def _score(record: Record, series: Series) -> float | None:
     """None if its one output has some votes, but no verdict."""
-    return series.mean_score if series.outcome or counts_outputs(record) else None
+    return series.mean_score if series.outcome or record.counts_outputs else None
 
 
 def _all_passed(record: Record, shared: Sequence[Series]) -> float | None:
-    if len(record.series) == 1 and counts_outputs(record) and not shared[0].advisory:
+    if len(record.series) == 1 and record.counts_outputs and not shared[0].advisory:
         return _share_passed(record, shared[0])
     names = {series.name for series in shared}
     verdicts = (_verdict(output, names) for output in record.voted_outputs)

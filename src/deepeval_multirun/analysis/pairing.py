@@ -9,48 +9,27 @@ from itertools import product
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series
+from deepeval_multirun.storage.baseline import Entry
 
+Identity = Entry
+"""Pairing reads nothing of an entry but who it is."""
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Identity:
-    """Of a case, or of one metric on it. A version 1 baseline knows nothing but the key."""
+Pair = tuple[Entry, Entry]
+"""One metric on one case, before and after."""
 
-    key: str
-    id: str | None = None
-    named: bool = False
-    case: str | None = None
-    output: str | None = None
-    metric: str | None = None
-    setup: str | None = None
-    threshold: float | None = None
-
-    @classmethod
-    def of(cls, record: Record, series: Series | None = None) -> Identity:
-        return cls(
-            key=record.key(series) if series else record.id,
-            id=record.id,
-            named=record.named,
-            case=record.case,
-            output=record.fingerprint,
-            metric=series.metric_id if series else "",
-            setup=series.setup if series else None,
-            threshold=series.threshold if series else None,
-        )
-
-
-Clue = Callable[[Identity], Hashable]
-"""Two identities with equal clues are the same. None is no clue."""
+Clue = Callable[[Entry], Hashable]
+"""Two entries with equal clues are the same. None is no clue."""
 
 
 def _question_and(more: Clue) -> Clue:
     return lambda each: each.case and (each.case, more(each))
 
 
-def _place(each: Identity) -> CaseId:
+def _place(each: Entry) -> CaseId:
     return CaseId.parse(each.id or "").place
 
 
-def _place_in_file(each: Identity) -> CaseId | None:
+def _place_in_file(each: Entry) -> CaseId | None:
     return _place(each).in_file
 
 
@@ -73,12 +52,12 @@ _METRIC_CLUES: tuple[Clue, ...] = (
 )
 
 
-def pair(before: Sequence[Identity], after: Sequence[Identity]) -> dict[int, int]:
+def pair(before: Sequence[Entry], after: Sequence[Entry]) -> dict[int, int]:
     """For each index of `after` that has a partner, the partner's index in `before`."""
     pairs: dict[int, int] = {}
     old, new = dict(enumerate(before)), dict(enumerate(after))
 
-    def match(case_clue: Clue, metric_clue: Clue, wanted: Callable[[Identity], bool]) -> None:
+    def match(case_clue: Clue, metric_clue: Clue, wanted: Callable[[Entry], bool]) -> None:
         waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         for index, each in old.items():
             if wanted(each) and (clue := case_clue(each)) is not None:
@@ -96,12 +75,12 @@ def pair(before: Sequence[Identity], after: Sequence[Identity]) -> dict[int, int
     return dict(sorted(pairs.items()))
 
 
-def distance(id: str, case: Identity) -> int | None:
+def distance(id: str, case: Entry) -> int | None:
     """How far the `case` is from where it once had this `id`: 0 if it has not moved.
 
     None if only the question could link them, as it does two unrelated tests of one dataset.
     """
-    was = Identity(key=id, id=id)
+    was = Entry(key=id, id=id)
     clues: tuple[Clue, ...] = (lambda each: each.id, _place, _place_in_file)
     for steps, clue in enumerate(clues[:1] if case.named else clues):
         if clue(was) and clue(was) == clue(case):
@@ -121,7 +100,7 @@ def pair_records(before: Sequence[Record], after: Sequence[Record]) -> list[Pair
     """The cases that share a metric, in the order of `after`."""
     old, new = ([(r, s) for r in records for s in r.series] for records in (before, after))
     cases: dict[tuple[int, int], PairedCase] = {}
-    partners = pair([Identity.of(*each) for each in old], [Identity.of(*each) for each in new])
+    partners = pair([Entry.of(*each) for each in old], [Entry.of(*each) for each in new])
     for index, partner in partners.items():
         (was, old_series), (now, new_series) = old[partner], new[index]
         paired = cases.setdefault((id(was), id(now)), PairedCase(was, now, []))

@@ -1,7 +1,8 @@
 """The regression gate: results against a baseline.
 
 `entries` finds each result's partner in the baseline, `trials` says which of their trials are
-independent and tests those, and `notes` words what a reader should know.
+independent and tests those, and `notes` words what a reader should know. `policy` makes a whole
+run red or green.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from pathlib import Path
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import MultiRunWarning
 from deepeval_multirun.gate import notes
-from deepeval_multirun.gate.entries import NotRun, entries_of, match
+from deepeval_multirun.gate.entries import NotRun, entries_of, gated, match
 from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
@@ -90,17 +91,25 @@ def compare(
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))
     deterministic = Given("deterministic", deterministic).flag()
-    matching = match(records, baseline, not_run)
+    entries, partners = match(records, baseline, not_run)
+    pairs = [(old, new) for old, new in partners if old.n and new.key in entries]
     find = exact_regressions if method == "exact" else z_regressions
-    regressions = find(matching.pairs, alpha, deterministic)
-    return BaselineCheck(
-        baseline={key: baseline[old] for key, old in matching.partners.items()},
-        compared=len(matching.pairs),
-        regressions=regressions,
-        notes=notes.on_comparison(records, baseline, matching, regressions, deterministic),
-        turned={each.key: each.passed for each in matching.pairs if each.turned},
-        unjudged=len(matching.unjudged & matching.partners.keys()),
-    )
+    regressions = find(pairs, alpha, deterministic)
+    before = {new.key: old for old, new in partners}
+    missing = sorted(baseline.keys() - {old.key for old in before.values()})
+    owed = {r.key(s) for r, s in gated(records) if not (s.outcome or r.skipped or s.advisory)}
+    said = [
+        *notes.on_comparison(records, baseline, pairs, {r.id for r in regressions}, deterministic),
+        *notes.note("New, so not compared", sorted(entries.keys() - {e.key for _, e in pairs})),
+        *notes.note(
+            "In the baseline but missing from this run",
+            (f"the former {key}" if key in entries else key for key in missing),
+        ),
+        *notes.left_out(records, "Not compared"),
+        *notes.on_changes(pairs, deterministic),
+    ]
+    unjudged = len(owed & before.keys() - entries.keys())
+    return BaselineCheck(before, len(pairs), regressions, said, notes.turned(pairs), unjudged)
 
 
 def _warn(texts: Iterable[str]) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
+from deepeval_multirun.analysis.caveats import what_else_changed
+from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.gate.entries import Matching, Pair
-from deepeval_multirun.gate.trials import Regression, counts_outputs
+from deepeval_multirun.gate.trials import is_new_output
 from deepeval_multirun.records import Record
+from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage.baseline import Entry
 
 _MOST_TURNS_SHOWN = 20
@@ -37,85 +39,73 @@ _DRAW_MORE = (
 def on_comparison(
     records: Sequence[Record],
     baseline: Mapping[str, Entry],
-    matching: Matching,
-    regressions: Sequence[Regression],
+    pairs: Sequence[Pair],
+    named: Container[str],
     deterministic: bool,
-) -> list[str]:
-    pairs = matching.pairs
-    new = matching.entries.keys() - {pair.key for pair in pairs}
-    missing = (
-        f"the former {key}" if key in matching.entries else key
-        for key in sorted(baseline.keys() - matching.partners.values())
+) -> Iterator[str]:
+    """Of the `pairs` that were compared, some were `named` as regressions."""
+    if not pairs:
+        yield _NOTHING if records else _NO_RESULTS
+    turns = turned(pairs)
+    fell = [(old, new) for old, new in pairs if turns.get(new.key) is False]
+    yield from note("Turned from pass to fail", (new.key for _, new in fell), _MOST_TURNS_SHOWN)
+    yield from note("Turned from fail to pass", filter(turns.get, turns), _MOST_TURNS_SHOWN)
+    yield from sorted(
+        {
+            _SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
+            for old, new in fell
+            if new.key not in named
+        }
     )
-    edited = (p.record.id for p in pairs if _differ(p.before.case, p.after.case))
-    reworded = (p.key for p in pairs if _differ(p.before.setup, p.after.setup))
+    version_1 = baseline and not any(entry.id for entry in baseline.values())
+    if any(new.outputs and not old.outputs for old, new in pairs) or (
+        version_1 and any(record.kind == "votes" and not record.run for record in records)
+    ):
+        yield _NO_OUTPUTS
+
+
+def on_changes(pairs: Sequence[Pair], deterministic: bool) -> Iterator[str]:
+    changed = what_else_changed(pairs)
+    yield from note("The input changed", (str(new.id) for _, new in changed["case"]))
+    yield from note(
+        "The metric's criteria or options changed", (e.key for _, e in changed["setup"])
+    )
+    for field, what in (("judge", "judge model"), ("threshold", "threshold")):
+        values = (
+            (new.key, getattr(old, field), getattr(new, field)) for old, new in changed[field]
+        )
+        yield from note(f"The {what} changed", ("{} ({} to {})".format(*each) for each in values))
     unpooled = (
-        pair.key
-        for pair in pairs
-        if pair.before.stopped_by != pair.after.stopped_by
-        if not counts_outputs(pair, deterministic)
+        new.key
+        for old, new in pairs
+        if old.stopped_by != new.stopped_by and not is_new_output(old, new, deterministic)
     )
-    return [
-        *([] if pairs else [_NOTHING if records else _NO_RESULTS]),
-        *_turns(pairs, regressions, deterministic),
-        *([_NO_OUTPUTS] if _lacks_outputs(records, baseline, pairs) else []),
-        *_note("New, so not compared", sorted(new)),
-        *_note("In the baseline but missing from this run", missing),
-        *left_out(records, "Not compared"),
-        *_note("The input changed", edited),
-        *_note("The metric's criteria or options changed", reworded),
-        *_note("The judge model changed", _differences("judge", pairs)),
-        *_note("The threshold changed", _differences("threshold", pairs)),
-        *_note("The stopping rule changed, so left out of the suite-wide test", unpooled),
-    ]
+    yield from note("The stopping rule changed, so left out of the suite-wide test", unpooled)
 
 
-def left_out(records: Sequence[Record], lead: str) -> list[str]:
+def left_out(records: Sequence[Record], lead: str) -> Iterator[str]:
     cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
     undecided = (each.id for each in cases if each.outcome is None and not each.skipped)
     settled = (each.key(series) for each in cases for series in each.series if series.settled)
-    return [
-        *_note(f"{lead} for having no verdict", undecided),
-        *_note(f"{lead} for being skipped", (each.id for each in cases if each.skipped)),
-        *_note(f"{lead} for being settled by a person's label", settled),
-    ]
+    yield from note(f"{lead} for having no verdict", undecided)
+    yield from note(f"{lead} for being skipped", (each.id for each in cases if each.skipped))
+    yield from note(f"{lead} for being settled by a person's label", settled)
 
 
-def _turns(
-    pairs: Sequence[Pair], regressions: Sequence[Regression], deterministic: bool
-) -> list[str]:
-    fell = [pair for pair in pairs if pair.turned and not pair.passed]
-    rose = [pair for pair in pairs if pair.turned and pair.passed]
-    named = {regression.id for regression in regressions}
-    advice = {
-        _SAMPLE_MORE if counts_outputs(pair, deterministic) and pair.after.output else _DRAW_MORE
-        for pair in fell
-        if pair.key not in named
+def turned(pairs: Iterable[Pair]) -> dict[str, bool]:
+    """Whether it passes now, for each key whose verdict is not the baseline's."""
+
+    def was(old: Entry, new: Entry) -> Outcome | None:
+        unanimous = {0: Outcome.FAIL, old.n: Outcome.PASS}.get(old.k)
+        return old.verdict or (unanimous if new.metric else None)  # Version 1 kept only the votes.
+
+    return {
+        new.key: new.verdict is Outcome.PASS
+        for old, new in pairs
+        if {was(old, new), new.verdict} == {Outcome.PASS, Outcome.FAIL}
     }
-    return [
-        *_note("Turned from pass to fail", (pair.key for pair in fell), _MOST_TURNS_SHOWN),
-        *_note("Turned from fail to pass", (pair.key for pair in rose), _MOST_TURNS_SHOWN),
-        *sorted(advice),
-    ]
 
 
-def _lacks_outputs(
-    records: Sequence[Record], baseline: Mapping[str, Entry], pairs: Sequence[Pair]
-) -> bool:
-    if baseline and not any(entry.id for entry in baseline.values()):
-        return any(record.kind == "votes" and not record.run for record in records)
-    return any(pair.after.outputs and not pair.before.outputs for pair in pairs)
-
-
-def _differ(before: str | None, after: str | None) -> bool:
-    return None not in (before, after) and before != after
-
-
-def _differences(field: str, pairs: Iterable[Pair]) -> list[str]:
-    values = ((p.key, getattr(p.before, field), getattr(p.after, field)) for p in pairs)
-    return [f"{key} ({old} to {new})" for key, old, new in values if old not in (None, new)]
-
-
-def _note(what: str, ids: Iterable[str], shown: int = 5) -> list[str]:
-    listed = list(dict.fromkeys(ids))
-    return [f"{what}: {some_of(listed, shown)}."] if listed else []
+def note(what: str, ids: Iterable[str], shown: int = 5) -> Iterator[str]:
+    if listed := list(dict.fromkeys(ids)):
+        yield f"{what}: {some_of(listed, shown)}."

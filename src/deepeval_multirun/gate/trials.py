@@ -6,10 +6,10 @@ Votes are independent only as opinions on one output. Where the output is new, i
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deepeval_multirun.gate.entries import Pair
+from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.stats.intervals import two_proportion_pvalue
 from deepeval_multirun.stats.regression import Change, Count, case_drops, suite_pvalue
 from deepeval_multirun.storage.baseline import Entry
@@ -25,57 +25,48 @@ class Regression:
     after: Count
 
 
-@dataclass(frozen=True)
-class Weighed:
-    change: Change
-    """For the test of this case alone."""
-    shift: int | None = None
-    """Passes gained, for the suite-wide test, where `change` may not be independent of others."""
-
-
 def exact_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
     """Half of `alpha` looks for a case that dropped, and half for a drop spread over the suite."""
-    evidence = [weigh(pair, deterministic) for pair in pairs]
-    changes = [each.change for each in evidence]
+    weighed = [weigh(*pair, deterministic) for pair in pairs]
+    changes = [change for change, _ in weighed]
     if drops := case_drops(changes, alpha / 2):
-        return [_regression(pairs[index], changes[index], p) for index, p in drops.items()]
-    shifts: Counter[Hashable] = Counter()
-    for pair, each in zip(pairs, evidence, strict=True):
-        shifts[_source(pair)] += each.shift or 0
-    independent = [each.change for each in evidence if each.shift is None]
-    if (pvalue := suite_pvalue(independent, shifts.values())) > alpha / 2:
-        return []
-    before, after = _total(c.before for c in changes), _total(c.after for c in changes)
-    return [Regression(SUITE, pvalue, before, after)]
+        return [_regression(pairs[index][1].key, changes[index], p) for index, p in drops.items()]
+    shifts: Counter[int | None] = Counter()
+    for (_, after), (_, shift) in zip(pairs, weighed, strict=True):
+        shifts[after.luck] += shift or 0
+    pvalue = suite_pvalue([change for change, shift in weighed if shift is None], shifts.values())
+    return [_regression(SUITE, _total(changes), pvalue)] if pvalue <= alpha / 2 else []
 
 
 def z_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
-    changes = ((pair, weigh(pair, deterministic).change) for pair in pairs)
+    changes = ((after.key, weigh(before, after, deterministic)[0]) for before, after in pairs)
     return [
-        _regression(pair, c, pvalue)
-        for pair, c in changes
+        _regression(key, c, pvalue)
+        for key, c in changes
         if (pvalue := two_proportion_pvalue(c.before.k, c.before.n, c.after.k, c.after.n)) < alpha
     ]
 
 
-def counts_outputs(pair: Pair, deterministic: bool) -> bool:
-    before, after = pair.before, pair.after
+def is_new_output(before: Entry, after: Entry, deterministic: bool) -> bool:
     if not (before.outputs and after.outputs):
         return False
     return before.sampled or after.sampled or not (deterministic or before.output == after.output)
 
 
-def weigh(pair: Pair, deterministic: bool) -> Weighed:
-    if counts_outputs(pair, deterministic):
-        return _of_outputs(pair.before, pair.after)
-    before, after = (Count(e.k, e.n, e.stopped_by) for e in (pair.before, pair.after))
-    change = Change(before, after)
+def weigh(before: Entry, after: Entry, deterministic: bool) -> tuple[Change, int | None]:
+    """The counts for the test of this case alone.
+
+    Where those may not be independent of other cases', also the passes gained, for the suite's.
+    """
+    if is_new_output(before, after, deterministic):
+        return _of_outputs(before, after)
+    change = Change(*(Count(each.k, each.n, each.stopped_by) for each in (before, after)))
     # Replayed votes are mostly the baseline's own. Taken for fresh ones, they would add noise that
     # is not there, and hide a drop elsewhere.
-    return Weighed(change, change.shift if pair.series.cached and change.alike else None)
+    return change, change.shift if after.replayed and change.alike else None
 
 
-def _of_outputs(before: Entry, after: Entry) -> Weighed:
+def _of_outputs(before: Entry, after: Entry) -> tuple[Change, int]:
     # Verdicts under different rules pass at different rates. A first vote is the same under all.
     same_rule = before.votes == after.votes
     old, new = (
@@ -90,19 +81,13 @@ def _of_outputs(before: Entry, after: Entry) -> Weighed:
     gained = sum(now - was for (_, was), (_, now) in zip(old, new, strict=False))
     # It is one trial, but beside the votes on unchanged outputs it weighs as a whole case does.
     weight = 1 if before.sampled or after.sampled else min(before.n, after.n)
-    return Weighed(Change(*counts), gained * weight)
+    return Change(*counts), gained * weight
 
 
-def _source(pair: Pair) -> Hashable:
-    """What one stroke of bad luck would hit: all the metrics on an answer, in whichever test."""
-    record = pair.record
-    return record.id if record.samples or not record.case else (record.case, record.output)
+def _regression(id: str, change: Change, pvalue: float) -> Regression:
+    return Regression(id, pvalue, change.before, change.after)
 
 
-def _regression(pair: Pair, change: Change, pvalue: float) -> Regression:
-    return Regression(pair.key, pvalue, change.before, change.after)
-
-
-def _total(counts: Iterable[Count]) -> Count:
-    listed = list(counts)
-    return Count(sum(count.k for count in listed), sum(count.n for count in listed))
+def _total(changes: Sequence[Change]) -> Change:
+    sides = [each.before for each in changes], [each.after for each in changes]
+    return Change(*(Count(sum(c.k for c in side), sum(c.n for c in side)) for side in sides))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Generator
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from traceback import walk_stack
+from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -17,15 +18,22 @@ from deepeval_multirun.recording import RunningTest, running
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
+    from deepeval_multirun.pytest_plugin.cases import Cases
     from deepeval_multirun.pytest_plugin.outputs import Outputs
     from deepeval_multirun.records import Notice, Record
     from deepeval_multirun.results import Result
 
-REPEAT_STEP = "__pytest_repeat_step_number"
+CHECK, VERDICT = "multirun_check", "multirun_verdict"
+"""Set on the report of a failure that is no crash; and of one that is a case's verdict."""
 _CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
 _COLLECTED = "multirun_collected"
 _IS_RERUN = pytest.StashKey[bool]()
+_CASES = pytest.StashKey["Cases"]()
+_IN_LOOP = (
+    "This failure ended a loop, or a row of cases, so any further ones were never judged. "
+    "Give each case a test of its own, with pytest.mark.parametrize."
+)
 
 
 class Collector:
@@ -35,20 +43,22 @@ class Collector:
         self.is_worker = hasattr(config, "workerinput")
         self._outputs: Outputs | None = None
         self._lock = threading.RLock()
+        self._item: pytest.Item | None = None
         self._received: dict[int, Result] = {}
-        self._noticed: set[Notice] = set()
-        self._of_this_test: list[Record] = []
-        self._keys_of_this_test: set[str] = set()
+        self._held: list[AssertionError] | None = None
+        """The failed verdicts that a test has been let past. None outside its own body."""
         self._ran: set[str] = set()
-        self._children: dict[str, list[str]] = {}
+        self.collected: dict[str, list[str]] = {}
+        """The node ids in each file and class, selected or not. Only a baseline needs them."""
+        self._has_baseline = options.any_given(config, options.BASELINES)
         self._failures: list[pytest.TestReport | pytest.CollectReport] = []
         self._lost_worker = False
         self._min_pass_rate = None
-        if options.given(config, options.MIN_PASS_RATE):
-            from deepeval_multirun.pytest_plugin.pass_rate import minimum
+        if found := options.given(config, options.MIN_PASS_RATE):
+            from deepeval_multirun.core.checks import Given
 
             with options.as_usage_error():
-                self._min_pass_rate = minimum(config)
+                self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
@@ -56,6 +66,11 @@ class Collector:
 
             self._outputs = Outputs(self._config, self._min_pass_rate)
         return self._outputs
+
+    def cases(self, item: pytest.Item) -> Cases:
+        from deepeval_multirun.pytest_plugin.cases import Cases
+
+        return item.stash.setdefault(_CASES, Cases(item, self._send))
 
     def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
         """Results made inside belong to `item`, or to one run of it."""
@@ -66,29 +81,24 @@ class Collector:
 
             with self._lock:  # A test may vote from several threads.
                 if isinstance(result, Notice):
-                    if result not in self._noticed:
-                        self._noticed.add(result)
-                        self._send(result)
+                    self._send(result)
                 elif id(result) not in self._received:
                     self._received[id(result)] = result
-                    self.add(item, result.to_record(), run or _retry(item))
+                    self.cases(item).add(result.to_record(), run or _retry(item))
 
         def resampled() -> bool:
-            return bool(run or _retry(item) or _repeat(item))
+            return bool(run or _retry(item) or repeat_of(item))
 
-        return running(RunningTest(stable_id(item), receive, resampled))
+        def hold(result: Result, error: AssertionError) -> bool:
+            """A failure can be forgiven only if we see that it left no case unjudged."""
+            if self._held != [] or id(result) not in self._received:
+                return False
+            if run or self._min_pass_rate is None:
+                return False
+            self._held.append(_as_if_raised_here(error))
+            return True
 
-    def add(self, item: pytest.Item, record: Record, run: int | None = None) -> None:
-        from deepeval_multirun.engine.origin import origin
-        from deepeval_multirun.engine.run import current_run
-        from deepeval_multirun.pytest_plugin.identity import question_of, tied
-
-        record = replace(record, origin=record.origin or origin(current_run().id))
-        if record.kind == "reruns":
-            record = replace(record, case=question_of(parameters(item), self._of_this_test))
-        record = tied(record, stable_id(item), run, _repeat(item), self._keys_of_this_test)
-        self._of_this_test.append(record)
-        self._send(record)
+        return running(RunningTest(stable_id(item), receive, resampled, hold))
 
     def _send(self, entry: Record | Notice) -> None:
         """One route with or without xdist, so both give the same records, with keys hidden."""
@@ -112,42 +122,53 @@ class Collector:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._of_this_test, self._keys_of_this_test = [], set()
+        self._item = item
         with self.watching(item):
             return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        held = self._held = []
+        try:
+            yield
+        except (AssertionError, pytest.fail.Exception, pytest.skip.Exception) as error:
+            if not held:
+                raise
+            if is_failed_verdict(error):  # A second one.
+                item.add_report_section("call", "by the minimum pass rate", _IN_LOOP)
+                raise AssertionError(str(error)).with_traceback(error.__traceback__) from held[0]
+        finally:
+            self._held = None
+        if held:
+            raise held[0]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Says what kind of failure it is on the report, which reaches xdist's controller."""
+        """What is put on the report reaches xdist's controller."""
         report = yield
         if call.excinfo and call.when == "call":
-            from deepeval_multirun.pytest_plugin.raised import broke_a_loop, is_crash
+            from deepeval_multirun.pytest_plugin.raised import is_crash
 
-            if is_crash(call.excinfo.value):
-                vars(report)["multirun_crash"] = True
+            vars(report)[CHECK] = not is_crash(call.excinfo.value)
             # A rerun test's verdict rests on all its runs.
-            elif is_failed_verdict(call.excinfo.value) and not item.stash.get(_IS_RERUN, False):
-                vars(report)["multirun_verdict"] = True
-                if self._min_pass_rate is not None:
-                    vars(report)["multirun_in_loop"] = broke_a_loop(call.excinfo.value, item.path)
+            if is_failed_verdict(call.excinfo.value) and not item.stash.get(_IS_RERUN, False):
+                vars(report)[VERDICT] = True
         return report
 
     # A wrapper, so as to come before the session counts the failure.
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        if report.failed and self._min_pass_rate is not None:
-            from deepeval_multirun.pytest_plugin.pass_rate import forgive
-
-            forgive(report, self._of_this_test)
-        if report.when == "teardown" and self._of_this_test:
-            from deepeval_multirun.pytest_plugin.junit import junit_properties
-
-            report.user_properties.extend(junit_properties(self._of_this_test))
+        cases = self._item and self._item.stash.get(_CASES, None)
+        if cases and report.when == "teardown":
+            report.user_properties.extend(cases.junit_properties())
+        if cases and report.failed and self._min_pass_rate is not None:
+            cases.forgive(report)
         if report.failed:
             self._failures.append(report)
-        if report.when == "call":
+        if report.when == "call" and self._has_baseline:
             self._ran.add(report.nodeid)
         return (yield)
 
@@ -156,8 +177,8 @@ class Collector:
         self,
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if report.result:
-            self._children[report.nodeid] = [node.nodeid for node in report.result]
+        if report.result and self._has_baseline:
+            self.collected[report.nodeid] = [node.nodeid for node in report.result]
         return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -166,12 +187,12 @@ class Collector:
 
     @pytest.hookimpl(tryfirst=True)  # Before the JUnit file is written.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.is_worker and options.any_given(self._config, options.FILES):
-            self._config.workeroutput[_COLLECTED] = self._children  # type: ignore[attr-defined]
+        if self.is_worker:
+            self._config.workeroutput[_COLLECTED] = self.collected  # type: ignore[attr-defined]
         if self._outputs:
             from deepeval_multirun.pytest_plugin.progress import Progress
 
-            seen = self._children, self._ran, self._failures, self._lost_worker
+            seen = self.collected, self._ran, self._failures, self._lost_worker
             self._outputs.finish(Progress(session, *seen))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
@@ -191,9 +212,17 @@ class Collector:
         self._lost_worker |= bool(error)
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
         output = getattr(node, "workeroutput", {})
-        self._children |= output.get(_COLLECTED, {})
+        self.collected |= output.get(_COLLECTED, {})
         if message := output.get(_USAGE_ERROR):
             raise pytest.UsageError(message)
+
+
+def _as_if_raised_here(error: AssertionError) -> AssertionError:
+    """So that pytest shows the line of the test."""
+    traceback = None
+    for frame, line in walk_stack(None):
+        traceback = TracebackType(traceback, frame, frame.f_lasti, line)
+    return error.with_traceback(traceback)
 
 
 def _retry(item: pytest.Item) -> int | None:
@@ -202,9 +231,9 @@ def _retry(item: pytest.Item) -> int | None:
     return attempt if attempt > 1 else None
 
 
-def _repeat(item: pytest.Item) -> int | None:
+def repeat_of(item: pytest.Item) -> int | None:
     """Which of pytest-repeat's repeats this is, from 1."""
-    step = parameters(item).get(REPEAT_STEP)
+    step = parameters(item).get("__pytest_repeat_step_number")
     return None if step is None else int(step) + 1
 
 

@@ -24,6 +24,7 @@ FILES = {
     "multirun_baseline": "fail the run if it regressed against this baseline",
     "multirun_save_baseline": "put this run's cases in this baseline",
 }
+BASELINES = ("multirun_baseline", "multirun_save_baseline")
 SETTINGS = {
     "multirun_cache": "keep the judge's replies in this file, or at this Redis URL",
     "multirun_labels": "let the labels in this CSV file settle their cases",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pytest
 
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.pytest_plugin.run import Run
+from deepeval_multirun.pytest_plugin.run import Attempt
 from deepeval_multirun.rates.explain import explain
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Early
@@ -24,7 +24,7 @@ _LOOP_REMEDY = (
 )
 
 
-def run_to_show(record: Record, runs: Sequence[Run]) -> Run:
+def run_to_show(record: Record, runs: Sequence[Attempt]) -> Attempt:
     """The last run that agrees with the verdict. On a failure it is made to speak for them all."""
     agreeing = record.passed if record.outcome else None
     like_it = [(n, run) for n, run in enumerate(runs, start=1) if run.trial.passed is agreeing]
@@ -46,7 +46,7 @@ def _headline(record: Record) -> str:
     return explain(record, "max_runs", reasons=0).removeprefix(f"{record.id}: ")
 
 
-def _explain_on(shown: Run, headline: str, failures: Sequence[tuple[int, Run]]) -> None:
+def _explain_on(shown: Attempt, headline: str, failures: Sequence[tuple[int, Attempt]]) -> None:
     report = shown.report
     alike: dict[tuple[object, str], list[int]] = {}
     texts = {}

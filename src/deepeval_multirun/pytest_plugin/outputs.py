@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import sys
-from collections.abc import Callable
-from functools import cache, cached_property, partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
 from deepeval_multirun import gate
-from deepeval_multirun.analysis.panel import repeats_bought_nothing
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.gate import policy
 from deepeval_multirun.gate.entries import merged
-from deepeval_multirun.pytest_plugin import options, pass_rate
+from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.progress import Progress
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.reports.html import render_html
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 _RESULTS, _BASELINE, _SAVE = "multirun_results", "multirun_baseline", "multirun_save_baseline"
 _RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
-_BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
 _OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
 
 
@@ -52,66 +51,53 @@ class Outputs:
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
         if self._writer:
             config.add_cleanup(self._writer.release)
-        self._write_error: ConfigError | None = None
         self._records: list[Record] = []
-        self._notices: list[Notice] = []
-        self._for_files: list[Notice] = []
+        self._notices: dict[Notice, None] = {}
         self._comparison: gate.BaselineCheck | None = None
-        self._messages: list[Line] = []
 
     def receive(self, message: str) -> None:
-        record = from_line(message)
-        if isinstance(record, Notice):
-            self._notices.append(record)
-        else:
-            self._records.append(record)
-        self._store(record)
+        self._add(from_line(message))
 
     def finish(self, progress: Progress) -> None:
+        session = progress.session
         nothing_happened = progress.cut_short and not progress.failures
         if not self._records and (nothing_happened or self._config.option.collectonly):
             return  # The last run's files stay.
         for notice in progress.notices():
-            self._tell(notice)
-        self._apply_min_pass_rate(progress.session)
-        self._log_advice()
-        steps: list[Callable[[], None]] = [partial(self._gate, progress), self._close_results]
-        steps += (partial(self._write_report, name) for name in _RENDERERS if name in self._paths)
-        for step in steps:
-            try:
-                step()
-            except ConfigError as error:
-                self._say(f"ERROR: {error}", "red")
-                self._tell_files(Notice(str(error), failed=True))
-                progress.session.exitstatus = pytest.ExitCode.USAGE_ERROR
+            self._add(notice)
+        if self._min_pass_rate is not None:
+            verdict = policy.on_pass_rate(self._records, self._min_pass_rate)
+            self._decide(session, "min_pass_rate", verdict)
+        with self._going_on():
+            self._gate(progress)
+            self._save(progress)
+        with self._going_on():
+            self._close_results()
+        for name in filter(self._paths.get, _RENDERERS):
+            with self._going_on():
+                text = _RENDERERS[name](self._summary())
+                files.write_report(self._paths[name], text, options.flag(name))
+                self._say(f"Wrote {self._shown(name)}")
+        if any(each.failed and each.about == "file" for each in self._notices):
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
     def summarise(self, terminalreporter: TerminalReporter) -> None:
         config, writer = self._config, self._config.get_terminal_writer()
         terminal = Terminal(writer.fullwidth, sys.stdout.encoding)
+        last = [each for each in self._notices if each.about in ("baseline", "file")]
         lines: list[Line] = []
         if not config.getoption("no_llm_flaky_report"):
-            lines += terminal.summary(Summary(self._records, notices=self._notices))
+            first = self._notices.keys() - last
+            lines += terminal.summary(Summary(self._records, self._comparison, first))
             if any(each.kind == "reruns" and each.series[0].n > 1 for each in self._records):
                 lines.append(Line(_OPT_OUT))
         ending = list(terminal.gate(self._comparison)) if self._comparison else []
-        ending += [Line(terminal.safe(text, 2_000), colour) for text, colour in self._messages]
+        ending += [Line(terminal.safe(n.text, 2_000), "red" if n.failed else None) for n in last]
         lines += [Line(), *ending] if lines and ending else ending
         if lines:
             terminalreporter.section(options.text(config, "llm_flaky_title", "LLM TESTS SUMMARY"))
         for text, colour in lines:
             terminalreporter.line(text, **({colour: True} if colour else {}))
-
-    def _log_advice(self) -> None:
-        logging_on = (each for each in self._records if each.settings.get("enable_logging"))
-        if advice := repeats_bought_nothing(logging_on):
-            logging.getLogger("deepeval_multirun").info("%s", advice)
-
-    def _apply_min_pass_rate(self, session: pytest.Session) -> None:
-        if self._min_pass_rate is not None:
-            verdict = pass_rate.verdict(self._records, self._min_pass_rate)
-            self._tell(verdict)
-            if verdict.failed:
-                self._fail(session, "min_pass_rate", verdict.text)
 
     def _gate(self, progress: Progress) -> None:
         if self._baseline is not None:
@@ -121,90 +107,78 @@ class Outputs:
                 deterministic=self._deterministic,
                 not_run=progress.left_out,
             )
-        elif _BASELINE in self._paths:
-            absent = f"There is no baseline {self._shown(_BASELINE)} yet, so nothing was compared."
-            self._say(absent)
-            self._tell_files(Notice(absent))
-        if self._comparison and self._comparison.regressions:
-            ids = some_of([each.id for each in self._comparison.regressions])
-            regressed = f"The run regressed against {self._shown(_BASELINE)}: {ids}."
-            self._tell_files(Notice(regressed, failed=True))
-            self._fail(progress.session, "baseline", regressed)
-        elif self._comparison and self._comparison.blind and not progress.failures:
-            self._tell(Notice(_BLIND, failed=True))
-            self._fail(progress.session, "baseline", _BLIND)
-        if _SAVE not in self._paths:
+        if _BASELINE in self._paths:
+            for verdict in policy.on_baseline(self._comparison, self._shown(_BASELINE)):
+                self._decide(progress.session, "baseline", verdict)
+
+    def _save(self, progress: Progress) -> None:
+        if not (path := self._paths.get(_SAVE)):
             return
-        if reason := self._reason_not_to_save(progress):
+        if reason := policy.why_not_to_save(self._records, list(self._notices)):
             self._say(f"The baseline was not saved, as {reason}.")
             return
-        update_baseline(
-            self._paths[_SAVE], lambda old: merged(self._records, old, progress.left_out)
-        )
+        update_baseline(path, lambda old: merged(self._records, old, progress.left_out))
         saved = plural(len(gate.entries_of(self._records)), "count")
-        self._say(f"Saved {saved} to {self._shown(_SAVE)}", None)
+        self._say(f"Saved {saved} to {self._shown(_SAVE)}")
 
-    def _reason_not_to_save(self, progress: Progress) -> str | None:
-        if self._comparison and self._comparison.regressions:
-            return (
-                "the run regressed. To accept the drop, run --multirun-save-baseline without "
-                "--multirun-baseline"
-            )
-        if progress.cut_short:
-            return "the run was cut short"
-        if stopped := sum(record.stopped for record in self._records):
-            return f"the budget or the judge gave out on {plural(stopped, 'case')}"
-        if crashed := progress.crashed:
-            return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
-        if not gate.entries_of(self._records):
-            return "no test voted, was rerun or recorded a rate"
-        return None
-
-    def _fail(self, session: pytest.Session, name: str, text: str) -> None:
-        if session.exitstatus == pytest.ExitCode.OK:
+    def _decide(self, session: pytest.Session, name: str, verdict: Notice) -> None:
+        self._add(verdict)
+        if verdict.failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        if self._min_pass_rate is not None:
-            pass_rate.log_failure(session, name, text)
-
-    def _store(self, entry: Record | Notice) -> None:
-        try:
-            if self._writer:
-                self._writer.append(entry)
-        except ConfigError as error:  # The run is being paid for, and the other outputs may work.
-            self._writer, self._write_error = None, error
-
-    def _tell(self, notice: Notice) -> None:
-        self._notices.append(notice)
-        self._store(notice)
-
-    def _tell_files(self, notice: Notice) -> None:
-        """Of what the terminal says in its own last lines."""
-        self._for_files.append(notice)
-        self._store(notice)
+        if verdict.failed and self._min_pass_rate is not None:
+            _log_failure(session, name, verdict.text)
 
     def _close_results(self) -> None:
-        if self._write_error:
-            raise self._write_error
         if self._writer and self._writer.keeps_old_file:
             self._say(old_file_kept(self._shown(_RESULTS)))
         elif self._writer:
             self._writer.append()
-            self._say(f"Wrote {self._shown(_RESULTS)}", None)
+            self._say(f"Wrote {self._shown(_RESULTS)}")
 
-    def _write_report(self, name: str) -> None:
-        text = _RENDERERS[name](self._final_summary)
-        files.write_report(self._paths[name], text, options.flag(name))
-        self._say(f"Wrote {self._shown(name)}", None)
+    def _add(self, entry: Record | Notice) -> None:
+        """A notice that is made twice is kept once."""
+        if isinstance(entry, Record):
+            self._records.append(entry)
+        elif entry in self._notices:
+            return
+        else:
+            self._notices[entry] = None
+        if writer := self._writer:
+            with self._going_on():
+                self._writer = None  # For good, if it fails.
+                writer.append(entry)
+                self._writer = writer
 
-    @cached_property
-    def _final_summary(self) -> Summary:
-        return Summary(self._records, self._comparison, self._notices + self._for_files)
+    def _say(self, text: str) -> None:
+        """What became of a file is for the terminal alone."""
+        self._notices[Notice(text, about="file")] = None
 
-    def _say(self, text: str, colour: str | None = "yellow") -> None:
-        self._messages.append(Line(text, colour))
+    def _summary(self) -> Summary:
+        stored = (each for each in self._notices if each.failed or each.about != "file")
+        return Summary(self._records, self._comparison, stored)
+
+    @contextmanager
+    def _going_on(self) -> Iterator[None]:
+        """The run has been paid for, and the other outputs may work."""
+        try:
+            yield
+        except ConfigError as error:
+            self._add(Notice(f"ERROR: {error}", failed=True, about="file"))
 
     def _shown(self, name: str) -> str:
         return str(self._paths[name]).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
+
+
+def _log_failure(session: pytest.Session, name: str, text: str) -> None:
+    """As one more test, since pytest's totals and JUnit would otherwise show only xfails."""
+    session.testscollected += 1
+    plugins = session.config.pluginmanager
+    # --last-failed would look for this test for ever.
+    unconcerned = [plugins.get_plugin(each) for each in ("lfplugin", "multirun-collector")]
+    log = plugins.subset_hook_caller("pytest_runtest_logreport", unconcerned)
+    node_id, where = f"multirun::{name}", ("multirun", 0, name)
+    log(report=pytest.TestReport(node_id, where, {}, "failed", text, "call"))
+    log(report=pytest.TestReport(node_id, where, {}, "passed", None, "teardown"))
 
 
 def _paths(config: pytest.Config) -> dict[str, Path]:

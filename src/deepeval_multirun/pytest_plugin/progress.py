@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -12,6 +12,8 @@ import pytest
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.gate.policy import CUT_SHORT
+from deepeval_multirun.pytest_plugin.collector import CHECK, VERDICT
 from deepeval_multirun.records import Notice
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -27,7 +29,6 @@ class Progress:
     ran: set[str]
     failures: Sequence[pytest.TestReport | pytest.CollectReport]
     lost_worker: bool
-    _words: dict[str, set[str]] = field(default_factory=dict)
 
     @property
     def cut_short(self) -> bool:
@@ -35,44 +36,27 @@ class Progress:
         stopped = session.shouldfail or session.shouldstop or session.exitstatus not in _COMPLETE
         return bool(stopped or self.lost_worker)
 
-    @property
-    def crashed(self) -> list[str]:
-        """The tests that ended in anything but a check that did not hold."""
-        return sorted(
-            {
-                _test(report.nodeid)
-                for report in self.failures
-                if report.when != "call" or getattr(report, "multirun_crash", False)
-            }
-        )
-
     def notices(self) -> Iterator[Notice]:
         if self.cut_short:
-            yield Notice("The run was cut short, so cases may be missing.", failed=True)
+            yield CUT_SHORT
         redact = redactor()
         for report in self.failures:
-            if not getattr(report, "multirun_verdict", False):
+            if not hasattr(report, VERDICT):
                 message = one_line(redact(_message(report)), _LONGEST_MESSAGE)
-                yield Notice(message, _test(report.nodeid), failed=True)
+                check = getattr(report, CHECK, False)
+                yield Notice(message, _test(report.nodeid), True, "check" if check else None)
 
     def left_out(self, case_id: str) -> bool:
-        """Whether the case's test is still in its file but did not run, as under -k or a shard."""
+        """Whether the case's test may still exist but did not run, as under -k or in a shard."""
         if (test := CaseId.parse(case_id).base) in self._tests:
             return False
         file, *names = test.partition("[")[0].split("::")
-        if file not in self.children:  # It was not collected, so we can only read it.
-            return bool(names) and self._words_in(file) >= set(names)
+        if file not in self.children:  # It was not collected, so any test may be in it.
+            return bool(names) and (self.session.config.rootpath / file).is_file()
         path = [*accumulate([file, *names[:-1]], "{}::{}".format), test]
         return all(
             node in self._nodes for parent, node in pairwise(path) if parent in self.children
         )
-
-    def _words_in(self, file: str) -> set[str]:
-        if file not in self._words:
-            path = self.session.config.rootpath / file
-            text = path.read_text("utf-8", "replace") if path.is_file() else ""
-            self._words[file] = set(re.findall(r"\w+", text))
-        return self._words[file]
 
     @cached_property
     def _nodes(self) -> set[str]:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
 from collections.abc import Iterator
-from pathlib import Path
 from traceback import walk_tb
 
 import pytest
@@ -24,15 +21,6 @@ def is_crash(error: BaseException) -> bool:
         not isinstance(each, AssertionError | pytest.fail.Exception) or _is_timeout(each)
         for each in _ungrouped(error)
     )
-
-
-def broke_a_loop(error: BaseException, file: Path) -> bool:
-    """Whether it left a loop in that file, whose further cases were then never judged."""
-    walked = walk_tb(error.__traceback__)
-    lines = [line for frame, line in walked if Path(frame.f_code.co_filename) == file]
-    nodes = ast.walk(ast.parse("".join(linecache.getlines(str(file))))) if lines else ()
-    loops = [node for node in nodes if isinstance(node, ast.For | ast.AsyncFor | ast.While)]
-    return any(each.lineno < line <= (each.end_lineno or 0) for each in loops for line in lines)
 
 
 def with_causes(error: BaseException) -> list[BaseException]:

@@ -12,12 +12,12 @@ from typing import Any
 import pytest
 
 from deepeval_multirun.engine.tally import Tally, no_verdict
-from deepeval_multirun.pytest_plugin.collector import Collector, stable_id
+from deepeval_multirun.pytest_plugin.collector import CHECK, VERDICT, Collector, stable_id
 from deepeval_multirun.pytest_plugin.marker import RerunRule
 from deepeval_multirun.pytest_plugin.outcome import run_to_show
-from deepeval_multirun.pytest_plugin.raised import is_crash, is_ours, with_causes
+from deepeval_multirun.pytest_plugin.raised import is_ours, with_causes
 from deepeval_multirun.pytest_plugin.run import (
-    Run,
+    Attempt,
     renew,
     set_up_and_call,
     tear_down,
@@ -27,7 +27,6 @@ from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Outcome
 
 _OUR_ERROR = pytest.StashKey[bool]()
-_CRASHED = pytest.StashKey[bool]()
 _ERRORS_OF_RUN = pytest.StashKey[list[BaseException]]()
 _TIMEOUT = pytest.StashKey[Any]()
 
@@ -67,8 +66,6 @@ class Reruns:
             error = call.excinfo.value
             if is_ours(error):
                 item.stash[_OUR_ERROR] = True
-            if report.failed and call.when == "call" and is_crash(error):
-                item.stash[_CRASHED] = True
             if report.failed and call.when != "teardown":
                 item.stash.setdefault(_ERRORS_OF_RUN, []).extend(with_causes(error))
         return report
@@ -94,9 +91,9 @@ class Reruns:
 
     def _run_all(
         self, item: pytest.Item, tally: Tally
-    ) -> tuple[list[Run], list[pytest.TestReport]]:
+    ) -> tuple[list[Attempt], list[pytest.TestReport]]:
         """The last run is left standing, for a teardown that knows the next test."""
-        runs: list[Run] = []
+        runs: list[Attempt] = []
         teardowns = []
         user_properties = list(item.user_properties)
         for number in chain.from_iterable(tally.waves()):
@@ -111,7 +108,7 @@ class Reruns:
             tally.add([run.trial])
         return runs, teardowns
 
-    def _conclude(self, item: pytest.Item, tally: Tally, runs: list[Run]) -> Run:
+    def _conclude(self, item: pytest.Item, tally: Tally, runs: list[Attempt]) -> Attempt:
         """Record the test, and give the run whose reports stand for it."""
         last, series = runs[-1], tally.series()
         if last.report.skipped:  # An expected failure is reported as skipped too.
@@ -122,12 +119,14 @@ class Reruns:
             series, error = replace(series, outcome=None), last.message
         elif not series.outcome:
             error = no_verdict("the test", series, "runs")
+        cases = self._collector.cases(item)
         record = Record.of_one(stable_id(item), "reruns", series, error=error)
-        self._collector.add(item, record)
+        cases.add(replace(record, case=cases.question()))
         shown = last if ended else run_to_show(record, runs)
-        if series.outcome is Outcome.FAIL and _CRASHED not in item.stash:
+        crashed = any(r.trial.passed is False and not getattr(r.report, CHECK, False) for r in runs)
+        if series.outcome is Outcome.FAIL and not crashed:
             # The only kind of failure that --multirun-min-pass-rate may excuse.
-            vars(shown.report)["multirun_verdict"] = True
+            vars(shown.report)[VERDICT] = True
         return shown
 
 

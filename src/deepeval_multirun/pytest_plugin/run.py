@@ -11,11 +11,12 @@ import pytest
 from _pytest.runner import call_and_report
 
 from deepeval_multirun.core.text import printable
+from deepeval_multirun.pytest_plugin.collector import CHECK
 from deepeval_multirun.records import Trial
 
 
 @dataclass(frozen=True)
-class Run:
+class Attempt:
     reports: list[pytest.TestReport]
     """Of the setup and, if that passed, of the call."""
 
@@ -38,7 +39,7 @@ class Run:
         return Trial(passed=False, reason=self.message)
 
 
-def set_up_and_call(item: pytest.Item) -> Run:
+def set_up_and_call(item: pytest.Item) -> Attempt:
     with _flaky_marker_hidden(item), _subtest_reports(item) as subtests:
         reports = [call_and_report(item, "setup", log=False)]
         if reports[0].passed:
@@ -46,7 +47,8 @@ def set_up_and_call(item: pytest.Item) -> Run:
     failed = next((report for report in subtests if report.failed), None)
     if failed and reports[-1].passed:
         reports[-1].outcome, reports[-1].longrepr = "failed", failed.longrepr
-    return Run(reports)
+        vars(reports[-1])[CHECK] = getattr(failed, CHECK, False)
+    return Attempt(reports)
 
 
 def tear_down(item: Any, keeping: object) -> pytest.TestReport:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from deepeval_multirun.core.checks import MAX_SAMPLES, Given
-from deepeval_multirun.errors import EvaluationError, failed_verdict, keeping_results
+from deepeval_multirun.errors import EvaluationError, keeping_results
 from deepeval_multirun.rates.explain import explain
 from deepeval_multirun.rates.sampler import Sampler, Scorer
-from deepeval_multirun.recording import record
+from deepeval_multirun.recording import fail, record
 from deepeval_multirun.results import CaseResult
 from deepeval_multirun.stats.rules import RateRule, Sequential, Wilson
 
@@ -40,8 +40,10 @@ def assert_eval(
         rule = _sequential(threshold, first, max_samples, Sequential.batch, z)
     result = record(_run([(case_id, sample)], scorer, rule, max_concurrency)[0])
     if not result.verdict:
-        failure = failed_verdict if result.verdict.name == "FAIL" else AssertionError
-        raise failure(explain(result.to_record(), "max_samples"))
+        message = explain(result.to_record(), "max_samples")
+        if result.verdict.name != "FAIL":
+            raise AssertionError(message)
+        fail(result, message)
     return result
 
 

@@ -7,21 +7,22 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
 
 from deepeval_multirun.core.checks import MAX_SAMPLES, checked_counts
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.stats.rules import AnyRule, Outcome
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.rules import AnyRule, Early, Fixed, Outcome
 from deepeval_multirun.storage import codec, files
-from deepeval_multirun.storage.lock import Lock
 
 __tracebackhide__ = True
 
 VERSION = 2
 SIZE_LIMIT = 50 * files.MEGABYTE
 _LONGEST_WAIT = 60
+_NOT_STORED = ("key", "output", "replayed", "luck")
 _TO_MERGE = (
     "Keep one line for each case, from either side, or take one side's file and save over it with "
     "--multirun-save-baseline"
@@ -37,38 +38,94 @@ class Output:
     first: bool
     """Whether its first vote passed."""
 
+    @classmethod
+    def of(cls, fingerprint: str, votes: Series) -> Output:
+        passed = votes.outcome is Outcome.PASS
+        cast = (trial.passed for trial in votes.trials if trial.passed is not None)
+        return cls(fingerprint, passed, next(cast, passed))
 
-@dataclass(frozen=True)
+
+def _aside(default: Any = None) -> Any:
+    return field(default=default, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
-    """One metric on one case. Entries are equal if their counts are; version 1 has no more."""
+    """One metric on one case, without its text: all that one run needs to know of another.
 
-    k: StrictInt
-    n: Annotated[StrictInt, Field(le=MAX_SAMPLES)]
+    Entries are equal if their counts are. A version 1 baseline has no more, but for the key.
+    """
+
+    k: StrictInt = 0
+    n: Annotated[StrictInt, Field(le=MAX_SAMPLES)] = 0
     threshold: float | None = None
     judge: str | None = None
     stopped_by: Annotated[AnyRule | None, Field(discriminator="name")] = None
     """The rule that chose `n`; None if `n` was fixed in advance."""
     verdict: Outcome | None = field(default=None, compare=False)
-    id: str | None = field(default=None, compare=False)
-    named: bool = field(default=False, compare=False)
-    case: str | None = field(default=None, compare=False)
-    metric: str | None = field(default=None, compare=False)
-    setup: str | None = field(default=None, compare=False)
-    sampled: bool = field(default=False, compare=False)
+    id: str | None = _aside()
+    named: bool = _aside(False)
+    case: str | None = _aside()
+    metric: str | None = _aside()
+    setup: str | None = _aside()
+    sampled: bool = _aside(False)
     """`k` and `n` count outputs."""
-    votes: str | None = field(default=None, compare=False)
+    votes: str | None = _aside()
     """What an output needed in order to pass, such as "3 of 5"."""
     outputs: tuple[Output, ...] = field(default=(), compare=False)
+    key: str = _aside("")
+    output: str | None = _aside()
+    """The fingerprint of the one output whose votes `k` and `n` count."""
+    replayed: bool = _aside(False)
+    """The cache answered some of its votes."""
+    luck: int | None = _aside()
+    """The same for all that one stroke of bad luck would hit: the metrics on one answer."""
 
     def __post_init__(self) -> None:
         checked_counts(self.k, self.n)
         if self.stopped_by and self.n > self.stopped_by.limit:
             raise ValueError(f"n={self.n} is more than its rule's limit of {self.stopped_by.limit}")
+        if self.outputs and not self.sampled:
+            object.__setattr__(self, "output", self.outputs[0].fingerprint)
 
-    @property
-    def output(self) -> str | None:
-        """The fingerprint of the one output whose votes `k` and `n` count."""
-        return self.outputs[0].fingerprint if self.outputs and not self.sampled else None
+    @classmethod
+    def of(cls, record: Record, series: Series | None = None) -> Entry:
+        """Without a series, that of the case as a whole."""
+        series = series or Series(k=0, n=0)
+        rule, judged = (
+            series.rule,
+            [
+                (output.fingerprint, votes)
+                for output in record.voted_outputs
+                for votes in output.series
+                if output.fingerprint and votes.name == series.name and votes.outcome
+            ],
+        )
+        return cls(
+            k=series.k,
+            n=series.n,
+            threshold=series.threshold,
+            judge=series.judge,
+            stopped_by=rule if rule and rule.stops_early and series.n <= rule.limit else None,
+            verdict=series.outcome,
+            id=record.id,
+            named=record.named,
+            case=record.case,
+            metric=series.metric_id or None,
+            setup=series.setup,
+            sampled=bool(record.samples),
+            votes=next((_needed(votes.rule) for _, votes in judged if votes.rule), None),
+            outputs=tuple(Output.of(*each) for each in judged),
+            key=record.key(series),
+            output=record.fingerprint,
+            replayed=bool(series.cached),
+            luck=hash(record.id if record.samples else (record.case or record.id, record.output)),
+        )
+
+
+def _needed(rule: AnyRule) -> str:
+    """In the same words for rules that give the same verdicts."""
+    return f"{rule.needed} of {rule.limit}" if isinstance(rule, Fixed | Early) else rule.describe()
 
 
 def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
@@ -79,13 +136,8 @@ def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
 
 def update_baseline(path: Path, update: Callable[[dict[str, Entry]], dict[str, Entry]]) -> None:
     """Reads and writes in one step, so that two runs which save at once keep each other's cases."""
-    try:
-        lock = Lock(path, _LONGEST_WAIT)
-    except TimeoutError:
-        raise ConfigError(
-            f"Another run has been saving the baseline {path} for {_LONGEST_WAIT} s. End that run."
-        ) from None
-    with lock:
+    busy = f"Another run has been saving the baseline {path} for {_LONGEST_WAIT} s. End that run."
+    with files.lock(path, _LONGEST_WAIT, busy):
         write_baseline(update(read_baseline(path) or {}), path)
 
 
@@ -100,7 +152,10 @@ def read_baseline(path: Path) -> dict[str, Entry] | None:
         if isinstance(plain, dict) and not isinstance(plain.get("version", {}), dict):
             codec.check_version(plain["version"], VERSION)
             plain = plain.get("cases")
-        return codec.from_plain(dict[str, Entry], plain)
+        cases = codec.from_plain(dict[str, dict[str, Any]], plain).items()
+        # In a file, the counts have no default.
+        keyed = {key: {"k": None, "n": None, **entry, "key": key} for key, entry in cases}
+        return codec.from_plain(dict[str, Entry], keyed)
     except codec.NewerVersionError as error:
         raise ConfigError(f"The baseline {path} {error}") from None
     except (ValueError, RecursionError) as error:
@@ -116,7 +171,8 @@ def read_baseline(path: Path) -> dict[str, Entry] | None:
 
 
 def _lean(entry: dict[str, object]) -> dict[str, object]:
-    return {name: value for name, value in entry.items() if value is not False and value != []}
+    stored = ((name, value) for name, value in entry.items() if name not in _NOT_STORED)
+    return {name: value for name, value in stored if value is not False and value != []}
 
 
 def _json(value: object) -> str:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import portalocker
+
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.errors import ConfigError
 
 __tracebackhide__ = True
@@ -103,3 +107,18 @@ def write_report(path: Path, text: str, source: str) -> None:
     """In place, since the path may be a file that CI provides, such as GITHUB_STEP_SUMMARY."""
     with writing(path, source):
         path.write_bytes(encoded(text))
+
+
+def lock(path: Path, wait: float, if_busy: str) -> ExitStack:
+    """Keeps other runs on this machine from `path`, until it is closed or the process ends.
+
+    The lock's own file stays in the temp folder: deleting it would let one run lock the old file
+    while another locks a new one. The user is in its name, since one cannot open another's.
+    """
+    name = fingerprint(f"{os.path.expanduser('~')}\n{path.resolve()}", 24)  # noqa: PTH111
+    where, held = Path(tempfile.gettempdir()) / f"deepeval-multirun-{name}.lock", ExitStack()
+    try:
+        held.enter_context(portalocker.Lock(where, timeout=wait))
+    except portalocker.LockException:
+        raise ConfigError(if_busy) from None
+    return held

@@ -22,7 +22,6 @@ from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.results import Result, from_record, to_records
 from deepeval_multirun.storage import codec, files
-from deepeval_multirun.storage.lock import Lock
 
 __tracebackhide__ = True
 
@@ -38,18 +37,13 @@ class ResultsWriter:
 
     def __init__(self, path: files.PathLike, source: str) -> None:
         self._path, self._source = Path(path).absolute(), source
-        try:
-            self.release = weakref.finalize(self, Lock(self._path, wait=0).release)
-        except TimeoutError:
-            raise ConfigError(
-                f"Another run is writing {self._path} ({source}). Wait for it, or give each run "
-                "a file of its own; `cat` joins them."
-            ) from None
-        try:
+        busy = (
+            f"Another run is writing {self._path} ({source}). Wait for it, or give each run a "
+            "file of its own."
+        )
+        with files.lock(self._path, 0, busy) as lock:
             files.check_writable(self._path, source)
-        except ConfigError:
-            self.release()
-            raise
+            self.release = weakref.finalize(self, lock.pop_all().close)
         self._mode = "wb"
         self._held: list[Record | Notice] = []
         self.keeps_old_file = self._path.is_file() and self._path.stat().st_size > 0

@@ -14,7 +14,8 @@ from deepeval_multirun.adapter.runner import note_span_metrics, plain_assert_tes
 from deepeval_multirun.core.text import printable, redactor
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.errors import MultiRunError, failed_verdict
+from deepeval_multirun.errors import MultiRunError
+from deepeval_multirun.recording import fail
 from deepeval_multirun.results import ConfidenceLevel, MultiRunResult
 from deepeval_multirun.votes.ahead import Finished
 from deepeval_multirun.votes.case import CaseVotes, hand_in
@@ -108,7 +109,8 @@ class _Assertion:
                 raise AssertionError(failure)
             return result
         theirs = f"\nDeepEval reports: {failure}" if failure else ""
-        raise failed_verdict(explain_failure(record) + theirs)
+        fail(result, explain_failure(record) + theirs)
+        return result
 
 
 def _failure_of(arguments: dict[str, Any]) -> str | None:

@@ -1,0 +1,67 @@
+"""What makes a whole run red, and what keeps it from becoming the baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.gate import BaselineCheck, entries_of
+from deepeval_multirun.records import Notice, Record
+
+CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
+_BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
+
+
+def on_baseline(check: BaselineCheck | None, path: object) -> Iterator[Notice]:
+    if check is None:
+        yield Notice(f"There is no baseline {path} yet, so nothing was compared.", about="baseline")
+    elif ids := some_of([each.id for each in check.regressions]):
+        yield Notice(f"The run regressed against {path}: {ids}.", failed=True, about="baseline")
+    elif check.blind:
+        yield Notice(_BLIND, failed=True, about="baseline")
+
+
+def counted(records: Iterable[Record]) -> list[Record]:
+    """The cases that a pass rate is of."""
+    return [record for record in records if not (record.run or record.advisory or record.skipped)]
+
+
+def on_pass_rate(records: Sequence[Record], least: float) -> Notice:
+    judged, met = counted(records), False
+    if missing := sorted(record.id for record in judged if not record.outcome):
+        text = (
+            f"{plural(len(missing), 'case')} had no verdict, which a minimum pass rate never "
+            f"forgives: {some_of(missing)}."
+        )
+    elif not judged:
+        text, met = "No case was judged, so the minimum pass rate had nothing to decide.", True
+    else:
+        passed = sum(record.passed for record in judged)
+        needed = next(passes for passes in count() if passes / len(judged) >= least)
+        met = passed >= needed
+        text = (
+            f"{passed:,} of {plural(len(judged), 'judged case')} passed, which "
+            f"{'meets' if met else 'is below'} the minimum pass rate of "
+            f"{least * 100:g}% ({needed:,} needed)."
+        )
+    return Notice(text, failed=not met, about="pass_rate")
+
+
+def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str | None:
+    """Failed verdicts and assertions are saved."""
+    failed = [each for each in notices if each.failed and each.about not in ("check", "pass_rate")]
+    if CUT_SHORT in failed:
+        return "the run was cut short"
+    if stopped := sum(record.stopped for record in records):
+        return f"the budget or the judge gave out on {plural(stopped, 'case')}"
+    if crashed := sorted({each.test for each in failed if each.test}):
+        return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
+    if any(each.text == _BLIND for each in failed):
+        return "most of its cases had no verdict"
+    if failed:
+        return (
+            "the run regressed. To accept the drop, run --multirun-save-baseline without "
+            "--multirun-baseline"
+        )
+    return None if entries_of(records) else "no test voted, was rerun or recorded a rate"
