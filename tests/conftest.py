@@ -1,3 +1,4 @@
+import gc
 import os
 import pkgutil
 from importlib import import_module
@@ -25,9 +26,32 @@ settings.load_profile("seeded")
 
 _INHERITED = ("MULTIRUN_", "ENABLE_MULTIRUN", "FLAKY_", "OPENAI_", "ANTHROPIC_", "PYTEST_XDIST_")
 
+# These get the interpreter as users have it, with none of the shortcuts below.
+_AS_INSTALLED = {"benchmark", "install", "local_judge", "providers"}
+_SLOW_FIXTURES = {"browser", "pytester"}
+
+
+def _markers(item):
+    return {marker.name for marker in item.iter_markers()}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.isdisjoint(item.fixturenames):
+            if _markers(item).isdisjoint({"slow", *_AS_INSTALLED}):
+                item.add_marker("quick")
+        elif "browser" in item.fixturenames:
+            item.add_marker("browser")
+
+
+def pytest_collection_finish(session):
+    if not any("benchmark" in _markers(item) for item in session.items):
+        gc.freeze()  # Or each full collection walks through all of DeepEval, SciPy and the SDKs.
+
 
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch, tmp_path):
+def _isolated(monkeypatch, tmp_path, request):
     """No key, setting or limit from outside, no waiting between runs, and a folder of its own."""
     before = dict(os.environ)
     for name in before:
@@ -36,6 +60,8 @@ def _isolated(monkeypatch, tmp_path):
     # Without cached bytecode, every child pytest would spend seconds rewriting DeepEval.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(MULTIRUN_RATE_LIMIT_DELAY="0", COLUMNS="120")
+    if _markers(request.node).isdisjoint(_AS_INSTALLED):
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/child"), prepend=os.pathsep)
     monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(run, "_run", run.Run())
@@ -46,7 +72,10 @@ def _isolated(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path):
+    # DeepEval builds a client for each request, and loading certificates is most of that time.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with JudgeServer() as server:
         monkeypatch.setenv("OPENAI_API_KEY", "simulated-key-0123456789")
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
@@ -77,7 +106,9 @@ def recorded():
 @pytest.fixture
 def suite(pytester, monkeypatch):
     """pytester, with `tests.support` importable from the suite that it runs."""
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    # A run in this process would list every file of every plugin, which are all imported by now.
+    monkeypatch.setattr(pytest.Config, "_mark_plugins_for_rewrite", lambda *args: None)
     # A file that is edited within a second, to the same length, would run as its old bytecode.
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
