@@ -1,13 +1,22 @@
 """What makes a user's own judge another judge, for the cache."""
 
 import importlib.util
+import io
 import itertools
+import sqlite3
 import sys
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy
 import pytest
+from deepeval.metrics import GEval
 
+from deepeval_multirun import MultiRunEvaluator
 from deepeval_multirun.adapter.judges import Judge
+from tests.support.judges import NamedJudge, Params, SimulatedJudge, SyncOnlyMetric, case
 
 SOURCE = """
 import functools
@@ -53,6 +62,8 @@ class Mine(DeepEvalBaseLLM):
         self.client = OpenAI(api_key=api_key, base_url="http://127.0.0.1:1")
         self.lock, self.calls, self.log, self.usage = threading.Lock(), 0, [], {"tokens": 0}
         self.meter, self.messages, self.kwargs = Usage(), ["opening"], {"n": 1}
+        self.system, self.secretary_prompt, self.stop_token = "Judge.", "Take notes.", "END"
+        self.table = bytes(10_000)
 
     def load_model(self):
         return self.client
@@ -69,6 +80,9 @@ class Mine(DeepEvalBaseLLM):
         self.client.chat.completions
         self.note(prompt)
         self.meter.record(1)
+        self.kwargs["prompt"] = prompt
+        request = Options()
+        request.system = self.system
         SEEN.append(prompt)
         kwargs.pop("schema", None)
         messages = [*self.messages, LIMITS, tone(), Gateway().send(), users_config.NAME, WORD]
@@ -94,8 +108,9 @@ _numbers = itertools.count()
 @pytest.fixture
 def build(monkeypatch):
     def build(old="", new=""):
+        (folder := Path(f"my-packages/{next(_numbers)}").absolute()).mkdir(parents=True)
         for name, source in (MODULES | {"users_judge": SOURCE}).items():
-            path = Path(f"module{next(_numbers)}.py").absolute()
+            path = folder / f"{name}.py"
             path.write_text(source.replace(old, new), encoding="utf-8")
             spec = importlib.util.spec_from_file_location(name, path)
             monkeypatch.setitem(sys.modules, name, importlib.util.module_from_spec(spec))
@@ -108,10 +123,12 @@ def build(monkeypatch):
 def test_being_used_or_given_another_key_changes_nothing(build):
     used = build()
     before = Judge(used).key
-    used.generate("A prompt.")
+    with Judge(used).known_by.in_use():
+        used.generate("A prompt.")
+    assert Judge(used).key == Judge(type(used)()).key == before is not None
     rekeyed = build()
     rekeyed.client.api_key = "another-0123456789"
-    assert Judge(used).key == Judge(rekeyed).key == before is not None
+    assert Judge(rekeyed).key == before
 
 
 @pytest.mark.parametrize(
@@ -145,11 +162,24 @@ def test_an_edit_of_its_code_or_of_what_that_reads_makes_another_judge(old, new,
         lambda judge, _: setattr(judge.options, "top_p", 0.1),
         lambda judge, _: setattr(judge.client, "base_url", "http://127.0.0.1:2"),
         lambda _, monkeypatch: monkeypatch.setenv("JUDGE_MODEL", "other"),
+        lambda judge, _: setattr(judge, "system", "Be kind."),
+        lambda judge, _: setattr(judge, "secretary_prompt", "Be kind."),
+        lambda judge, _: setattr(judge, "stop_token", "STOP"),
+        lambda judge, _: setattr(judge, "table", bytes(5_000) + b"x" + bytes(4_999)),
+        lambda judge, _: judge.kwargs.update(n=2),
+        lambda judge, _: setattr(judge, "client", judge.client.copy(default_headers={"to": "b"})),
+        lambda *_: setattr(sys.modules["users_judge"], "PREFACE", "Be kind."),
+        lambda *_: setattr(sys.modules["users_config"], "NAME", "gamma"),
+        lambda *_: setattr(sys.modules["users_helpers"], "WORD", "gamma"),
     ],
 )
-def test_so_does_a_change_of_its_settings(change, build, monkeypatch):
+@pytest.mark.parametrize("used", [False, True])
+def test_so_does_a_change_of_its_settings(change, used, build, monkeypatch):
     judge = build()
     before = Judge(judge).key
+    with Judge(judge).known_by.in_use():
+        if used:
+            judge.generate("A prompt.")
     change(judge, monkeypatch)
     assert Judge(judge).key != before
 
@@ -166,5 +196,82 @@ def test_a_part_that_cannot_be_read_leaves_it_with_no_key(build):
     assert Judge(judge).key is None
 
 
-def test_a_global_that_only_shares_a_name_with_a_local_changes_nothing(build):
-    assert Judge(build()).key == Judge(build("CALLS = 0", "CALLS, prompt = 0, 'In a loop.'")).key
+def test_a_module_that_is_not_loaded_counts_by_its_text_and_is_not_imported(build, monkeypatch):
+    keys = set()
+    for folder, word in (("a", "strict"), ("b", "strict"), ("c", "kind")):
+        (package := Path(f"{folder}-packages/lazy").absolute()).mkdir(parents=True)
+        (package / "__init__.py").write_text("raise SystemExit", encoding="utf-8")
+        (package / "prompts.py").write_text("from . import words", encoding="utf-8")
+        (package / "words.py").write_text(f"WORD = {word!r}", encoding="utf-8")
+        monkeypatch.syspath_prepend(package.parent)
+        keys.add(Judge(build("from users_helpers import", "from lazy.prompts import")).key)
+    assert len(keys - {None}) == 2
+    assert "lazy" not in sys.modules
+
+
+def test_with_a_cache_key_nothing_else_counts(build):
+    def key(word, *edit):
+        judge = build(*edit)
+        judge.cache_key, judge.connection = word, sqlite3.connect(":memory:")
+        with closing(judge.connection):
+            return Judge(judge).key
+
+    assert key("rubric 3") == key("rubric 3", "Be strict.", "Be kind.") != key("rubric 4")
+    assert key("rubric 3") != key("rubric 3", 'return "mine"', 'return "yours"')
+    assert key(None) is None
+
+
+class Showing(SyncOnlyMetric):
+    def __init__(self, judge, value):
+        self.threshold, self.judge, self.value = 0.5, judge, value
+
+    def measure(self, test_case):
+        self.score, self.success = float(self.judge.generate(self.value())), True
+
+
+class Counting(SimulatedJudge):
+    def generate(self, prompt):
+        self.calls += 1
+        return "1"
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda each: each,
+        lambda each: each.tobytes(),
+        lambda each: io.BytesIO(each.tobytes()),
+        lambda each: [SimpleNamespace(part=SimpleNamespace(pixels=each))],
+    ],
+)
+def test_a_large_value_in_a_request_counts_by_its_content(wrap):
+    judge, evaluator = Counting(), MultiRunEvaluator(1, cache="cache")
+    for middle in (0, 0, 1):
+        pixels = numpy.array([0] * 5_000 + [middle] + [0] * 5_000)
+        evaluator.evaluate_test_case(case(), [Showing(judge, partial(wrap, pixels))])
+    assert judge.calls == 2
+
+
+def test_one_whose_content_cannot_be_read_is_asked_afresh_with_a_note():
+    judge, evaluator = Counting(), MultiRunEvaluator(1, cache="cache")
+    for _ in range(2):
+        result = evaluator.evaluate_test_case(case(), [Showing(judge, lambda: (c for c in "ab"))])
+    assert judge.calls == 2
+    assert "a generator cannot be read in a request" in result.record.notes[0]
+
+
+def test_a_run_that_pays_for_unchanged_outputs_says_why():
+    def notes(output="An answer.", steps="Look.", temperature=0, **settings):
+        metric = GEval(
+            name="Right",
+            evaluation_steps=[steps],
+            evaluation_params=[Params.ACTUAL_OUTPUT],
+            model=NamedJudge("mine", temperature=temperature),
+        )
+        evaluator = MultiRunEvaluator(cache="cache", **settings)
+        return "".join(evaluator.evaluate([case(actual_output=output)], [metric])[0].record.notes)
+
+    assert notes() == notes() == notes("Another.") == ""
+    assert "judge mine has changed (self.temperature)" in notes(temperature=1)
+    assert "criteria or options have changed" in notes(temperature=1, steps="Look again.")
+    assert "cache_days=0" in notes(cache_days=0)

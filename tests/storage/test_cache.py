@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 import sqlite3
 import time
@@ -12,7 +13,7 @@ from deepeval_multirun import ConfigError, MultiRunEvaluator
 from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.storage.cache import Entry, open_cache
-from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, only
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, only, openai_model
 from tests.support.programs import ROOT
 
 DAY = 24 * 3600
@@ -79,8 +80,6 @@ def test_a_value_that_is_no_path_or_redis_url(value):
 
 
 class Sampled(DeepEvalBaseLLM):
-    """Its source is part of the sample's keys, so it must stay as it is."""
-
     def load_model(self):
         return None
 
@@ -99,8 +98,42 @@ class Asking(SyncOnlyMetric):
         self.score, self.success = float(self._get_score.generate(test_case.input)), True
 
 
-def test_a_version_1_file_still_answers():
+class AskingDeepEvals(SyncOnlyMetric):
+    def measure(self, test_case):
+        self.score, self.success = float(self._get_score.generate(test_case.input)[0]), True
+
+
+def from_the_sample(metric):
     shutil.copy(ROOT / "tests/samples/cache-v1.sqlite", "cache.sqlite")
     evaluator = MultiRunEvaluator(cache="cache.sqlite", cache_days=10**6)
-    votes = only(evaluator.evaluate_test_case(case(), [Asking(Sampled())]))
-    assert (votes["scores"], votes["requests"], votes["cached"]) == ([0.75] * 5, 0, 5)
+    return evaluator.evaluate_test_case(case(), [metric])
+
+
+def test_a_file_from_0_2_0_still_answers_for_deepevals_own_judges():
+    model = openai_model(api_key="unused", base_url="http://127.0.0.1:1")
+    votes = only(from_the_sample(AskingDeepEvals(model)))
+    assert (votes["scores"], votes["requests"], votes["cached"]) == ([0.25] * 5, 0, 5)
+
+
+def test_its_replies_for_other_judges_are_asked_for_again_with_a_note():
+    result = from_the_sample(Asking(Sampled()))
+    assert (only(result)["requests"], only(result)["cached"]) == (5, 0)
+    assert "is from 0.2.0" in result.record.notes[0]
+
+
+@pytest.mark.parametrize("store", ["file", "redis"])
+def test_of_two_runs_that_cast_one_vote_the_first_stands(store, request, monkeypatch):
+    where = request.getfixturevalue("redis_url") if store == "redis" else "cache.sqlite"
+
+    def scores(judge):
+        judge.cache_key = "one judge"
+        monkeypatch.setattr("deepeval_multirun.engine.run._run", Run())  # As another process.
+        return MultiRunEvaluator(cache=where).a_evaluate([case()], [geval(judge)])
+
+    async def race():
+        slow, quick = SimulatedJudge(0.1, seconds=0.5), SimulatedJudge(0.9, seconds=0.1)
+        both = await asyncio.gather(scores(slow), scores(quick))
+        assert (slow.calls, quick.calls) == (5, 5)
+        return [*both, await scores(SimulatedJudge(0.5))]
+
+    assert [only(each)["scores"] for (each,) in asyncio.run(race())] == [[0.9] * 5] * 3

@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -65,6 +66,18 @@ class InABareThread(Holding):
 def test_so_does_one_that_votes_in_a_thread_with_no_context():
     metric = InABareThread(multirun(geval(SimulatedJudge(seconds=0.01))))
     assert all(each.final_pass for each in MultiRunEvaluator().evaluate(cases(2), [metric]))
+
+
+@pytest.mark.timeout(60)
+def test_and_one_whose_votes_nothing_in_it_gives_away():
+    inner = multirun(SyncOnlyMetric(lambda _: 1), max_concurrency=2)
+
+    def in_a_bare_thread(test_case):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(inner.measure, test_case).result()
+
+    evaluator = MultiRunEvaluator(max_concurrency=2)
+    assert all(r.final_pass for r in evaluator.evaluate(cases(2), [SyncOnlyMetric(in_a_bare_thread)]))
 
 
 def test_the_inner_votes_delay_is_not_taken_for_a_silent_judge(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
@@ -16,6 +17,7 @@ from deepeval_multirun.adapter import (
     EvaluationDataset,
     Metric,
 )
+from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.describe import Description
 from deepeval_multirun.adapter.internals import trace_of, with_media_named
 from deepeval_multirun.core.checks import Given
@@ -49,7 +51,8 @@ def question(case: Case | AnyGolden) -> str:
 
 def everything(case: Case) -> str:
     """A fingerprint of all that a metric's code could read, such as timings."""
-    return Description([_fields(case), trace_of(case)], secrets=False).key()
+    content = Content([_fields(case), trace_of(case)])
+    return uuid.uuid4().hex if content.doubt else content.key()
 
 
 def blank_record(
@@ -63,7 +66,7 @@ def blank_record(
         kind="votes",
         named=id == case.name,
         case=question(case),
-        fingerprint=Description(shown, secrets=False).key(16),
+        fingerprint=Description(shown).key(16),
         advisory=bool(getattr(case, "flaky", False)),
         input=redact(asked),
         output=answered and redact(answered),
@@ -160,7 +163,7 @@ def _text(value: object, redact: Callable[[str], str]) -> str:
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = "\n\n".join(value)
     if not isinstance(value, str):
-        plain = json.loads(Description(value, secrets=False).text)
+        plain = json.loads(Description(value).text)
         value = json.dumps(plain, ensure_ascii=False, indent=1)
     text = redact(value)  # Before the cut, which could leave half a key that no pattern knows.
     more = len(text) - SHOWN_LIMIT

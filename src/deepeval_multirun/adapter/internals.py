@@ -41,6 +41,13 @@ ITERATORS = ("execute_agentic_test_cases_from_loop", "a_execute_agentic_test_cas
 """The generators in `EXECUTE` behind `dataset.evals_iterator`."""
 FROM_ASSERT_TEST = "_is_assert_test"
 
+RESULTS = (
+    *("score", "score_breakdown", "reason", "success", "error", "skipped", "verbose_logs"),
+    *("evaluation_cost", "input_tokens", "output_tokens"),
+)
+"""What a metric, or DeepEval's runner, leaves on it."""
+CACHED_FIELD = "assessment_questions"
+"""One of those by which DeepEval's own cache tells whether a metric has changed."""
 NATIVE_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_audio_model"}
 """Where a metric keeps a judge, and the flag that says whether its replies come with a cost."""
 GATEWAY_RETRY = "_retry"

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import re
+import inspect
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
@@ -14,8 +13,9 @@ from pydantic import SecretStr
 
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
-from deepeval_multirun.adapter.describe import SECRET_NAME, Description
-from deepeval_multirun.adapter.internals import PRIVATE_SETTINGS, initialize_model, is_native_model
+from deepeval_multirun.adapter.describe import SECRET_NAME
+from deepeval_multirun.adapter.internals import initialize_model, is_native_model
+from deepeval_multirun.adapter.judge_key import JudgeKey, endpoints
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.engine.settings import Settings
@@ -29,11 +29,6 @@ _METHODS = (
 )
 _PLACES = ("base_url", "deployment_name", "region", "location", "project")
 _STANDS_FOR = "_multirun_stands_for"
-# The SDKs read these by themselves, each time that a client is made.
-_ENDPOINT_VARIABLE = re.compile(
-    r"(OPENAI|ANTHROPIC|AZURE|GOOGLE|GEMINI|AWS|OLLAMA|LITELLM|OPENROUTER|DEEPSEEK|XAI)_"
-    r"\w*(BASE_URL|API_BASE|ENDPOINT|HOST)"
-)
 
 
 class Judge:
@@ -44,6 +39,8 @@ class Judge:
         """Its replies come with their cost."""
         self.secrets = sorted(set(_secrets(vars(self.model))))
         self.methods = [name for name in _METHODS if _sends_a_request(self.model, name)]
+        model = self.model
+        self.signature = cache(lambda method: inspect.signature(getattr(model, method)))
 
     @cached_property
     def name(self) -> str:
@@ -53,25 +50,39 @@ class Judge:
     @cached_property
     def account(self) -> str:
         """Judges that share this would all be down, or all be asked to wait, together."""
-        where = [str(vars(self.model).get(name)) for name in _PLACES], _endpoints()
+        where = [str(vars(self.model).get(name)) for name in _PLACES], endpoints()
         return fingerprint(repr((type(self.model).__qualname__, self.name, where, self.secrets)))
 
     @cached_property
+    def known_by(self) -> JudgeKey:
+        return JudgeKey(self.model, self.name)
+
+    @property
     def key(self) -> str | None:
-        """A fingerprint of all that may change its replies. None if that cannot be told."""
-        model = shallow_copy(self.model)
-        vars(model).pop("model_data", None)  # Prices and abilities, from a table that all share.
-        if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
-            vars(model).pop("model", None)  # A client, made from the other attributes.
-        private = {name: v for name, v in vars(model).items() if name in PRIVATE_SETTINGS}
-        described = Description([model, private, self.name, _endpoints()], entries=_METHODS)
-        return described.key() if described.complete else None
+        """A fingerprint of all that may change its replies. None in any doubt."""
+        return self.known_by.value
 
     def stand_in(self, methods: Mapping[str, object]) -> DeepEvalBaseLLM:
         """A copy with those methods. They call on the model itself, which keeps its own state."""
         stand_in = shallow_copy(self.model)
         vars(stand_in).update({**methods, _STANDS_FOR: self.model})
         return stand_in
+
+
+@dataclass(frozen=True)
+class Request:
+    judge: Judge
+    method: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @property
+    def is_async(self) -> bool:
+        return self.method.startswith("a_")
+
+    @property
+    def arguments(self) -> list[object]:
+        return [*self.args, *self.kwargs.values()]
 
 
 class Reshaped(DeepEvalBaseLLM):
@@ -136,7 +147,3 @@ def _secrets(attributes: Mapping[Any, object], depth: int = 2) -> Iterator[str]:
             yield from _secrets(value, depth - 1)
         elif depth == 2 and type(value).__dictoffset__ and not callable(value):
             yield from _secrets(vars(value), 0)  # A client.
-
-
-def _endpoints() -> list[tuple[str, str]]:
-    return sorted((name, os.environ[name]) for name in os.environ if _ENDPOINT_VARIABLE.match(name))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -49,8 +49,6 @@ class Measurement:
     case: Case
     requests: Requests
     calling: Calling
-    one_at_a_time: Callable[[], AbstractAsyncContextManager[None]]
-    """What a thread holds where the user has turned async off."""
 
     async def take(self, deadline: float | None) -> Trial:
         """`deadline` bounds a silence of the judge. Time spent waiting on our limits is free."""
@@ -127,7 +125,7 @@ class Measurement:
         async with AsyncExitStack() as held:
             if not self.metric.async_mode:
                 with self.requests.held_up():
-                    await held.enter_async_context(self.one_at_a_time())
+                    await held.enter_async_context(self.requests.permit.alone())
             return await in_thread(self._measure)
 
     def _read(self, returned: Any) -> Trial:

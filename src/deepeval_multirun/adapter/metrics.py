@@ -10,21 +10,17 @@ from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
-from deepeval_multirun.adapter import Metric, Wrapper, code, is_deepevals
+from deepeval_multirun.adapter import Metric, Wrapper, is_deepevals, project
 from deepeval_multirun.adapter.cases import MEASURES
-from deepeval_multirun.adapter.copies import Copier, shallow_copy
-from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.internals import NATIVE_FLAGS, is_native_model
+from deepeval_multirun.adapter.content import Content
+from deepeval_multirun.adapter.copies import Copier
+from deepeval_multirun.adapter.describe import SECRET_NAME, Description
+from deepeval_multirun.adapter.internals import NATIVE_FLAGS, RESULTS, is_native_model
 from deepeval_multirun.adapter.judges import Reshaped
 from deepeval_multirun.core.checks import Given
 
 __tracebackhide__ = True
 
-RESULTS = (
-    *("score", "score_breakdown", "reason", "success", "error", "skipped", "verbose_logs"),
-    *("evaluation_cost", "input_tokens", "output_tokens"),
-)
-"""What a metric, or DeepEval's runner, leaves on it."""
 HOW_IT_RUNS = ("async_mode", "verbose_mode")
 _NOT_ITS_SETUP = {*HOW_IT_RUNS, "threshold", "flaky", "model", "audio_model", "system_one_model"}
 _UNNAMED = ("Base Metric", "Base Conversational Metric")
@@ -56,46 +52,36 @@ class UsersMetric:
         names = _parameters(type(self.original)) - _NOT_ITS_SETUP
         given = {name: vars(self.original).get(name) for name in names}
         kept = {k: v for k, v in given.items() if not isinstance(v, DeepEvalBaseLLM | None)}
-        return Description(kept, entries=("measure", "a_measure")).key(12)
+        return Description(kept, hiding=SECRET_NAME).key(12)
 
     @cached_property
     def key(self) -> str | None:
         """A fingerprint of all of it but its judges. None if that cannot be told."""
-        metric = shallow_copy(self.original)
-        for name in (*RESULTS, _RESULTS_BEFORE, *HOW_IT_RUNS, *NATIVE_FLAGS):
-            if name not in NATIVE_FLAGS or isinstance(vars(metric).get(name), DeepEvalBaseLLM):
-                vars(metric).pop(name, None)
-        described = Description(metric, entries=("measure", "a_measure", "is_successful"))
-        return described.key() if described.complete else None
+        metric = self._copier.copy(lambda judge: None)[id(self.original)]
+        for name in (*RESULTS, _RESULTS_BEFORE, *HOW_IT_RUNS):
+            vars(metric).pop(name, None)
+        content = Content(metric)
+        return None if content.doubt else content.key()
 
     @cached_property
     def extra_fields(self) -> set[str]:
         """What it is seen to read of a case beside the output, such as its timing."""
         shown = (getattr(each, "evaluation_params", None) or () for each in self._copier.metrics)
         names = {getattr(param, "value", param) for params in shown for param in params}
-        return (names & _SHOWN_ON_REQUEST) | (self._mentions & MEASURES)
-
-    @cached_property
-    def votes_inside(self) -> bool:
-        return self._holds_a_wrapper or any("multirun" in name.lower() for name in self._mentions)
-
-    @cached_property
-    def _mentions(self) -> set[str]:
-        functions = (each for each in self._own_parts() if isinstance(each, FunctionType))
-        sources = filter(None, map(code.source_of, functions))
-        return {name for source in sources for name in source.mentions}
+        own = (each for each in self._own_parts() if isinstance(each, FunctionType))
+        return (names & _SHOWN_ON_REQUEST) | (MEASURES & set().union(*map(project.names_in, own)))
 
     def _own_parts(self) -> Iterator[object]:
         """The methods that its user wrote, and all but judges that its copies share."""
         yield from (each for each in self._copier.shared if not isinstance(each, DeepEvalBaseLLM))
         for metric in self._custom:
             classes = (cls for cls in type(metric).__mro__ if not is_deepevals(cls))
-            methods = (pair for cls in classes for pair in code.functions_of(cls))
+            methods = (pair for cls in classes for pair in project.methods_of(cls))
             yield from (method for name, method in methods if name != "__init__")
 
     @property
     def has_a_judge_out_of_reach(self) -> bool:
-        """As far as its attributes and its code show."""
+        """As far as its attributes, and the variables that its methods use, show."""
         if not self.may_ask_unseen:
             return self._holds_a_wrapper
         if not self.judges and _names_a_judge(self.original):
@@ -166,8 +152,8 @@ def _used_by(function: object) -> Iterator[object]:
         yield from (*function.args, *function.keywords.values(), *_used_by(function.func))
     elif isinstance(function, MethodType):
         yield function.__self__
-    elif isinstance(function, FunctionType) and not code.is_installed(function):
-        yield from code.outside_values(function).values()
+    elif isinstance(function, FunctionType) and project.is_projects(function.__module__):
+        yield from project.variables_of(function).values()
 
 
 def _is_another_model(value: object) -> bool:

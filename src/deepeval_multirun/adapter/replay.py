@@ -1,8 +1,8 @@
 """One vote's use of the cache.
 
 Each reply is stored under its request, so a new output still gets the steps that do not read it.
-A vote's replies are stored together too. That tells at one look whether the vote is worth trying
-with no judge, and keeps it whole when another vote replaces a step that the two shared.
+A vote's replies are stored together too. That keeps it whole when another vote replaces a step
+that the two shared, and lets the first of two runs that cast it stand.
 """
 
 from __future__ import annotations
@@ -13,26 +13,15 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from deepeval_multirun.adapter import replies
-from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.judges import Judge
+from deepeval_multirun.adapter.content import Content
+from deepeval_multirun.adapter.judges import Request
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.engine.concurrency import off_loop
 from deepeval_multirun.storage.cache import Cache, Entry
-
-
-@dataclass(frozen=True)
-class Request:
-    judge: Judge
-    method: str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    @property
-    def arguments(self) -> list[object]:
-        return [*self.args, *self.kwargs.values()]
 
 
 class Hit(NamedTuple):
@@ -45,46 +34,50 @@ class Replay:
         self, cache: Cache, vote: str, subject: str, redact: Callable[[str], str], *, built_in: bool
     ) -> None:
         """`vote` names the case's input and the vote's number; `subject` its output and metric."""
-        self.cache, self._vote, self._redact, self._built_in = cache, vote, redact, built_in
+        self._cache, self._vote, self._redact, self._built_in = cache, vote, redact, built_in
         self.key = fingerprint(f"vote {vote} {subject}", 64)
         self.notes: set[str] = set()
+        self.trusted = True
+        """False after a vote that could not be read, which must not get the same replies again."""
         self._lock = threading.Lock()
+        self._stored: Entry | None = None
         self._known: dict[str, Entry] = {}
-        self.start(reading=True)
+        self.start()
 
-    def load(self) -> bool:
-        """True if the cache has replies for this very vote that we had not seen yet."""
-        before, entry = self._known, self.cache.get(self.key)
+    async def load(self) -> bool:
+        """True if the cache has replies for this very vote."""
+        self.trusted = True
+        self._stored = await off_loop(self._cache.blocks, partial(self._cache.get, self.key))
         with suppress(ValueError, TypeError, AttributeError):
-            stored = json.loads(entry.text) if entry else {}
-            self._known = {key: Entry(*each) for key, each in stored.items()}
-        return bool(self._known) and self._known != before
+            listed = json.loads(self._stored.text) if self._stored else {}
+            self._known = {key: Entry(*each) for key, each in listed.items()}
+        return bool(self._known)
 
-    def start(self, *, reading: bool) -> None:
-        """A new try. One that follows an unreadable vote must not be given the same replies."""
-        self._reading, self._whole = reading, True
+    def start(self) -> None:
+        """A new run of the metric."""
+        self._whole = True
         self._times_asked: Counter[str] = Counter()
         self._used: dict[str, Entry] = {}
         self._fresh: dict[str, Entry] = {}
 
     def key_of(self, request: Request) -> str | None:
         """The same request twice within one vote has two keys."""
-        if request.judge.key is None:
-            self._cannot_store(request, "its source, or something that it uses, cannot be read")
-            return None
-        method = request.method.removeprefix("a_")
+        judge, method = request.judge, request.method.removeprefix("a_")
         shortened = self._built_in and "raw" in method
-        what = [self._vote, request.judge.key, method, shortened, request.args, request.kwargs]
-        described = Description(what, secrets=False)
-        if not described.complete:
-            self._cannot_store(request, "its requests hold code whose source cannot be read")
+        asked = Content([self._vote, judge.key, method, shortened, request.args, request.kwargs])
+        if doubt := judge.known_by.doubt or asked.doubt:
+            fix = ". Give it a cache_key" if judge.known_by.doubt else " in a request"
+            self._cannot_store(request, doubt + fix)
             return None
         with self._lock:
-            self._times_asked[described.text] += 1
-            return fingerprint(f"{described.text} {self._times_asked[described.text]}", 64)
+            self._times_asked[asked.text] += 1
+            return fingerprint(f"{asked.text} {self._times_asked[asked.text]}", 64)
 
-    def look_up(self, key: str, request: Request) -> Hit | None:
-        entry = (self._known.get(key) or self.cache.get(key)) if self._reading else None
+    async def look_up(self, key: str, request: Request) -> Hit | None:
+        if not self.trusted:
+            return None
+        blocks = self._cache.blocks and request.is_async
+        entry = self._known.get(key) or await off_loop(blocks, partial(self._cache.get, key))
         with suppress(ValueError, TypeError, LookupError):  # In doubt, ask.
             if entry:
                 stored = json.loads(entry.text)
@@ -103,18 +96,28 @@ class Replay:
         text = json.dumps({"reply": stored, "cost": cost})
         if self._redact(text) != text:
             self._cannot_store(request, "a reply held what looks like a key or a password")
-        elif isinstance(reply, Exception):  # It means nothing outside this vote.
-            self._used[key] = Entry(time.time(), text)
         else:
             self._fresh[key] = self._used[key] = Entry(time.time(), text)
 
-    def keep(self) -> None:
-        entries = dict(self._fresh)
-        if self._whole and self._used and self._used != self._known:
-            oldest = min(entry.time for entry in self._used.values())
-            entries[self.key] = Entry(oldest, json.dumps(self._used))
-        if entries:
-            self.cache.put(entries)
+    def note_refusal(self, key: str, error: Exception) -> None:
+        """Of a schema or of log-probabilities. It means nothing outside this vote."""
+        for name, kind in replies.PROBES.items():
+            if isinstance(error, kind):
+                text = json.dumps({"reply": {"raises": name}, "cost": None})
+                self._used[key] = Entry(time.time(), text)
+
+    async def keep(self) -> bool:
+        """False if another run has stored this vote since we looked. That one stands."""
+        unchanged = not self._fresh and self._used == self._known
+        return unchanged or await off_loop(self._cache.blocks, self._store)
+
+    def _store(self) -> bool:
+        if self._whole and self._used:
+            vote = Entry(min(each.time for each in self._used.values()), json.dumps(self._used))
+            if not self._cache.swap(self.key, self._stored, vote):
+                return False
+        self._cache.put(self._fresh)
+        return True
 
     def _cannot_store(self, request: Request, why: str) -> None:
         self._whole = False

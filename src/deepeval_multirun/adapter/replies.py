@@ -18,9 +18,6 @@ def encode(reply: object, arguments: Iterable[object], *, scores_only: bool) -> 
 
     With `scores_only`, only the log-probabilities of numbers are kept, which is all GEval reads.
     """
-    for name, error in PROBES.items():
-        if isinstance(reply, error):
-            return {"raises": name}
     if isinstance(reply, tuple) and len(reply) == 2 and isinstance(reply[1], int | float | None):
         paid = None if reply[1] is None else 0.0
         return {"with_cost": [encode(reply[0], arguments, scores_only=scores_only), paid]}

@@ -21,7 +21,7 @@ from deepeval_multirun.storage import codec
 
 def never_matching() -> dict[str, list[str]]:
     """Attributes for a metric of ours."""
-    return {"assessment_questions": [uuid.uuid4().hex]}
+    return {internals.CACHED_FIELD: [uuid.uuid4().hex]}
 
 
 def to_logs(series: Series, key: str | None) -> str:

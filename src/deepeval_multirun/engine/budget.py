@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass, field
 
 from deepeval_multirun.engine.ledger import Ledger
 from deepeval_multirun.engine.run import Run
@@ -23,86 +25,100 @@ _POLL_SECONDS = 0.02
 _ABANDONED_SECONDS = 60
 
 
+@dataclass(frozen=True)
 class Budget:
-    """One of the two. From the environment it covers the run; as an argument, its owner alone."""
+    """Equal for all that read one variable."""
 
-    def __init__(self, settings: Settings, name: str, run: Run) -> None:
-        self.name, self.settings = name, settings
-        self.limit: float = getattr(settings, name)
-        self.first_guess, self.source = _FIRST_GUESS[name], settings.source(name)
-        self._ledger = run.ledger if self.source.source == "environment" else Ledger()
-        self._names = {
-            part: f"{name}={self.limit} {part}" for part in ("spent", "held", "holders", "per_vote")
-        }
-
-    @property
-    def account(self) -> Hashable:
-        """The same for all that read one variable."""
-        return self._ledger, self.name, self.limit
+    name: str
+    limit: float
+    ledger: Ledger
+    settings: Settings = field(compare=False)
 
     @contextmanager
     def open(self) -> Iterator[dict[str, float]]:
-        with self._ledger.open() as values:
-            account = {part: values[name] for part, name in self._names.items()}
+        parts = ("spent", "held", "holders", "per_vote")
+        names = {part: f"{self.name}={self.limit} {part}" for part in parts}
+        with self.ledger.open() as values:
+            account = {part: values[name] for part, name in names.items()}
             yield account
-            values.update({name: account[part] for part, name in self._names.items()})
+            values.update({name: account[part] for part, name in names.items()})
 
 
-class Share:
-    """One case's part of a budget."""
+def budgets_of(settings: Settings, run: Run) -> list[Budget]:
+    """From the environment, one covers the run; as an argument, its owner alone."""
+    shared = {name for name in _FIRST_GUESS if settings.source(name).source == "environment"}
+    return [
+        Budget(name, limit, run.ledger if name in shared else Ledger(), settings)
+        for name in _FIRST_GUESS
+        if (limit := getattr(settings, name))
+    ]
 
-    def __init__(self, budget: Budget, most_votes: int) -> None:
-        self._budget, self._most_votes = budget, most_votes
-        self._held: float | None = None
-        self._spent = 0.0
+
+class Ticket:
+    """A case's place in every queue, and its part of every budget."""
+
+    def __init__(self, run: Run, budgets: Iterable[Budget], most_votes: int, depth: int) -> None:
+        """Votes that are `depth` votes deep must not wait for what the outer ones hold."""
+        self.run, self.depth, self._most_votes = run, depth, most_votes
+        self.paid_votes = 0
+        self._priority = next(run.case_numbers)
+        self._wanted = [] if depth else list(dict.fromkeys(budgets))
+        self._setting_aside = asyncio.Lock()
+        self._held: dict[Budget, float] = {}
+        self._spent: dict[Budget, float] = defaultdict(float)
+
+    def queue(
+        self, capacity: int, *name: str, owner: object = None
+    ) -> AbstractAsyncContextManager[None]:
+        """For one of so many places under that name. The oldest case goes first."""
+        return self.run.slots(*name, self.depth).hold(capacity, self._priority, owner)
 
     async def set_aside(self) -> None:
+        """Wait until every budget can pay for the whole case."""
+        async with self._setting_aside:
+            if self._wanted:
+                async with self.queue(1, "budget"):
+                    for budget in self._wanted:
+                        await self._hold(budget)
+                self._wanted = []
+
+    def spend(self, budget: Budget, amount: float, *, refusable: bool = True) -> None:
+        with budget.open() as account:
+            if refusable and account["spent"] >= budget.limit:
+                raise BudgetExceededError(
+                    f"The budget {budget.settings.source(budget.name)} is used up: "
+                    f"{account['spent']:.6g} spent. Raise it, or "
+                    f"{_RUN_AGAIN if budget.settings.cache else _SPEND_LESS}."
+                )
+            self._spent[budget] += amount
+            account["spent"] += amount
+            if used := min(self._held.get(budget, 0), amount):
+                self._held[budget] -= used
+                account["held"] -= used
+
+    def give_back(self) -> None:
+        while self._held:
+            budget, held = self._held.popitem()
+            with budget.open() as account:
+                account["holders"] = max(account["holders"] - 1, 0)
+                account["held"] = max(account["held"] - held, 0) if account["holders"] else 0
+                if self.paid_votes:  # Never quite 0, which would read as not known yet.
+                    per_vote = self._spent[budget] / self.paid_votes
+                    account["per_vote"] = max(account["per_vote"], per_vote, 1e-12)
+
+    async def _hold(self, budget: Budget) -> None:
         """Wait until what is left covers this case beside the open ones, or none is open."""
         seen, since = None, time.monotonic()
-        while self._held is None:
-            with self._budget.open() as account:
+        while budget not in self._held:
+            with budget.open() as account:
                 if account != seen:
                     seen, since = dict(account), time.monotonic()
                 elif time.monotonic() - since > _ABANDONED_SECONDS:
                     account.update(held=0, holders=0)
-                need = self._most_votes * (account["per_vote"] or self._budget.first_guess)
-                left = self._budget.limit - account["spent"]
+                need = self._most_votes * (account["per_vote"] or _FIRST_GUESS[budget.name])
+                left = budget.limit - account["spent"]
                 if account["held"] + need <= left or left <= 0 or not account["holders"]:
-                    self._held = need
+                    self._held[budget] = need
                     account.update(held=account["held"] + need, holders=account["holders"] + 1)
                     return
             await asyncio.sleep(_POLL_SECONDS)
-
-    def take(self, amount: float) -> None:
-        """Spend `amount`, unless the budget is already used up."""
-        with self._budget.open() as account:
-            if account["spent"] >= self._budget.limit:
-                raise BudgetExceededError(
-                    f"The budget {self._budget.source} is used up: {account['spent']:.6g} spent. "
-                    f"Raise it, or {_RUN_AGAIN if self._budget.settings.cache else _SPEND_LESS}."
-                )
-            self._spend(account, amount)
-
-    def charge(self, amount: float) -> None:
-        """Count what has been spent already."""
-        with self._budget.open() as account:
-            self._spend(account, amount)
-
-    def give_back(self, paid_votes: int) -> None:
-        if self._held is None:
-            return
-        with self._budget.open() as account:
-            account["holders"] = max(account["holders"] - 1, 0)
-            account["held"] = max(account["held"] - self._held, 0) if account["holders"] else 0
-            if paid_votes:
-                # Never quite 0, which would read as not known yet.
-                account["per_vote"] = max(account["per_vote"], self._spent / paid_votes, 1e-12)
-        self._held = None
-
-    def _spend(self, account: dict[str, float], amount: float) -> None:
-        self._spent += amount
-        account["spent"] += amount
-        if self._held:
-            used = min(self._held, amount)
-            self._held -= used
-            account["held"] -= used

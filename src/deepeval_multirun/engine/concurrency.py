@@ -53,6 +53,16 @@ def resolved(value: T | Awaitable[T]) -> T:
     return run_sync(awaited(value)) if isinstance(value, Awaitable) else value
 
 
+def without_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run one whose every wait blocks, so that synchronous code can share async code's steps."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    raise RuntimeError("a synchronous request waited for an event loop")
+
+
 async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Like `asyncio.gather`, but the first failure stops the rest."""
     tasks = [asyncio.ensure_future(coroutine) for coroutine in coroutines]

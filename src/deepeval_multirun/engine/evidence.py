@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -19,11 +19,15 @@ class Evidence:
     """The numbers of the votes that we are inside, outermost first."""
     sampled: bool = False
     """We are inside a sample of a rate, which must not be replayed from a cache."""
-    budgets: tuple[Budget, ...] = ()
+    budgets: Sequence[Budget] = ()
     """Those of the votes that we are inside, which pay for us too."""
     busy: Callable[[], AbstractContextManager[None]] = nullcontext
     """Tells the vote that we are inside that its judge has not fallen silent."""
     judgements: list[Trial] = field(default_factory=list)
+
+    @property
+    def inside_a_trial(self) -> bool:
+        return bool(self.votes or self.sampled)
 
     def trial(self, passed: bool | None, error: str | None = None) -> Trial:
         judgements = self.judgements
@@ -40,13 +44,9 @@ class Evidence:
 _current: ContextVar[Evidence | None] = ContextVar("evidence", default=None)
 
 
-def enclosing() -> Evidence | None:
-    return _current.get()
-
-
 def around() -> Evidence:
-    """`enclosing`, or a blank outside any trial."""
-    return enclosing() or Evidence()
+    """Of the trial that we are inside; outside any, a blank."""
+    return _current.get() or Evidence()
 
 
 @contextmanager
@@ -61,11 +61,10 @@ def collecting(**changes: Any) -> Iterator[Evidence]:
 
 
 def add_evidence(*judgements: Trial) -> None:
-    if evidence := enclosing():
-        evidence.judgements += judgements
+    around().judgements += judgements
 
 
 def must_be_fresh() -> bool:
     """A rate's samples and a test's reruns must be independent, so no cache may answer them."""
-    test, evidence = running_test(), enclosing()
-    return bool((evidence and evidence.sampled) or (test and test.resampled()))
+    test = running_test()
+    return around().sampled or bool(test and test.resampled())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,13 +11,12 @@ from deepeval_multirun.adapter import Case, runner_cache
 from deepeval_multirun.adapter.cases import fits
 from deepeval_multirun.adapter.runner import Evaluation
 from deepeval_multirun.engine.concurrency import for_each
-from deepeval_multirun.engine.spacing import Spacing
 from deepeval_multirun.engine.tally import no_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.records import Series
 from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.ids import case_id
-from deepeval_multirun.votes.prepared import PreparedMetric, numbered
+from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use, numbered
 from deepeval_multirun.votes.progress import progress_bar
 from deepeval_multirun.votes.series import MetricVotes
 
@@ -65,7 +65,7 @@ async def vote_ahead(
         return {}
     finished: dict[tuple[int, int], Finished] = {}
     fatal: list[Finished] = []
-    spacing = Spacing(evaluation.seconds_between_cases)
+    throttle = asyncio.Lock()
     cases = {id(case): case for case in evaluation.cases}
 
     async def vote(case: Case) -> None:
@@ -74,8 +74,9 @@ async def vote_ahead(
             return
         keys = numbered(each.name for each in fitting.values())
         votes = CaseVotes(case_id(case), case, list(fitting.values()), keys=keys)
-        async with spacing.turn():
-            pass
+        async with throttle:
+            if evaluation.seconds_between_cases and case is not evaluation.cases[0]:
+                await asyncio.sleep(evaluation.seconds_between_cases)
         record = await votes.cast(
             skip_missing=evaluation.skip_missing,
             go_on=evaluation.ignore_errors,
@@ -89,7 +90,7 @@ async def vote_ahead(
             if done.raises and not evaluation.ignore_errors and each.series in record.series:
                 fatal.append(done)  # DeepEval will end there, so the rest would be wasted.
 
-    with progress_bar(len(cases)) as advance:
+    with progress_bar(len(cases)) as advance, judges_in_use(metrics.values()):
         await for_each(cases.values(), vote, evaluation.at_once)
 
     def hand_over(place: int, case: Case) -> Finished:

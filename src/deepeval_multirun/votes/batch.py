@@ -17,7 +17,7 @@ from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.results_file import ResultsWriter
 from deepeval_multirun.votes.case import GAVE_OUT, CaseVotes, hand_in
 from deepeval_multirun.votes.open_case import logger
-from deepeval_multirun.votes.prepared import PreparedMetric
+from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use
 from deepeval_multirun.votes.progress import progress_bar
 
 __tracebackhide__ = True
@@ -27,7 +27,14 @@ Job = Callable[[bool, Exception | None], Awaitable[tuple[Record, Exception | Non
 
 
 class Batch:
-    def __init__(self, jobs: Sequence[Job], settings: Settings, path: PathLike | None) -> None:
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        metrics: Sequence[PreparedMetric],
+        settings: Settings,
+        path: PathLike | None,
+    ) -> None:
+        self._metrics = metrics
         self._jobs, self._settings, self._path = jobs, settings, path
         self._results: list[MultiRunResult | None] = [None] * len(jobs)
         self._ended: Exception | None = None
@@ -39,6 +46,7 @@ class Batch:
     async def run(self) -> list[MultiRunResult]:
         """After the budget or the judge gives out, each case left still gets a record."""
         with ExitStack() as held:
+            held.enter_context(judges_in_use(self._metrics))
             writer = None
             if self._path is not None:
                 writer = held.enter_context(ResultsWriter(self._path, "results_path"))

@@ -11,8 +11,9 @@ from deepeval_multirun.adapter.cases import blank_record, everything
 from deepeval_multirun.analysis.labels import settling
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import one_line
+from deepeval_multirun.engine.budget import Ticket
 from deepeval_multirun.engine.concurrency import together
-from deepeval_multirun.engine.evidence import add_evidence, around, enclosing, must_be_fresh
+from deepeval_multirun.engine.evidence import add_evidence, around, must_be_fresh
 from deepeval_multirun.engine.origin import origin
 from deepeval_multirun.engine.tally import no_verdict
 from deepeval_multirun.errors import BudgetExceededError, EvaluationError, JudgeUnavailableError
@@ -20,8 +21,13 @@ from deepeval_multirun.recording import record as put_in_summary
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.votes.open_case import CaseBudget, OpenCase
-from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys
+from deepeval_multirun.votes.open_case import OpenCase
+from deepeval_multirun.votes.prepared import (
+    PreparedMetric,
+    breakdown_keys,
+    judges_in_use,
+    ticket_for,
+)
 from deepeval_multirun.votes.series import MetricVotes
 
 __tracebackhide__ = True
@@ -38,18 +44,18 @@ class CaseVotes:
         *,
         keys: Sequence[str] = (),
         named: bool = False,
-        budget: CaseBudget | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
-        """Whoever gives a `budget` gives it back."""
+        """Whoever gives a `ticket` gives it back."""
         pairs = zip(metrics, keys or breakdown_keys(metrics), strict=True)
         self.metrics = [MetricVotes(metric, key) for metric, key in pairs]
         self.id = id
-        self._voting, self._owns_budget = metrics[0].voting, budget is None
+        self._voting, self._owns_ticket = metrics[0].voting, ticket is None
         read = {name for metric in metrics for name in metric.extra_fields}
         blank = blank_record(id, case, partial(_redacted, metrics), read)
         blank = replace(blank, named=named or blank.named)
         logs = self._voting.settings.enable_logging
-        self.open = OpenCase(case, blank, budget or CaseBudget(metrics), logs=logs)
+        self.open = OpenCase(case, blank, ticket or ticket_for(metrics), logs=logs)
         self.stop: Exception | None = None
         """What left it unfinished."""
 
@@ -63,17 +69,14 @@ class CaseVotes:
             self._take_from_deepevals_cache()
         try:
             undecided = (each for each in self.metrics if each.series.outcome is None)
-            with around().busy():
+            with around().busy(), judges_in_use(each.metric for each in self.metrics):
                 await together(m.cast(self.open, go_on=go_on or skip_missing) for m in undecided)
         finally:
-            if self._owns_budget:
-                self.open.budget.give_back()
+            if self._owns_ticket:
+                self.open.ticket.give_back()
         kept = [each for each in self.metrics if not (skip_missing and _lacks_a_field(each))]
         self.stop = next((each.stop for each in kept if each.stop), None)
-        record = self._record([each.series for each in kept])
-        if len(kept) < len(self.metrics) and all(each.advisory for each in record.series):
-            record = replace(record, outcome=None, skipped=not self.stop)  # No decider is left.
-        return self._logged(record)
+        return self._logged(self._record([each.series for each in kept]))
 
     def decided(self, result: MultiRunResult) -> MultiRunResult:
         """`result`, or the reason that it has no verdict."""
@@ -118,7 +121,9 @@ class CaseVotes:
             notes=tuple(self.open.notes),
             settings={name: value for name, value in settings.items() if value is not None},
         )
-        return with_verdict(blank, series, self.stop, "votes")
+        return with_verdict(
+            blank, series, self.stop, "votes", skipping=len(series) < len(self.metrics)
+        )
 
     def _logged(self, record: Record) -> Record:
         id, confidence = one_line(record.id), "high" if record.confident else "low"
@@ -131,7 +136,11 @@ class CaseVotes:
 
 
 def with_verdict(
-    blank: Record, series: Sequence[Series], stop: Exception | None, noun: str
+    blank: Record,
+    series: Sequence[Series],
+    stop: Exception | None,
+    noun: str,
+    skipping: bool = False,
 ) -> Record:
     """One failed metric fails the case, whatever the others say."""
     record = replace(blank, series=tuple(series))
@@ -139,6 +148,8 @@ def with_verdict(
         kind = "" if isinstance(stop, GAVE_OUT) else f"{type(stop).__name__}: "
         return replace(record, error=f"{kind}{stop}", stopped=isinstance(stop, GAVE_OUT))
     deciding = [each for each in series if not each.advisory]
+    if skipping and not deciding:
+        return replace(record, skipped=True)
     failed = any(each.outcome is Outcome.FAIL for each in deciding)
     if not failed and (undecided := [each for each in deciding if each.outcome is None]):
         subject = f"{undecided[0].label} on {record.id!r}"
@@ -150,7 +161,7 @@ def with_verdict(
 def hand_in(record: Record) -> MultiRunResult:
     """To the pytest summary; or, inside a sample or another vote, to that trial's evidence."""
     result = MultiRunResult.from_record(record)
-    if enclosing() is None:
+    if not around().inside_a_trial:
         return put_in_summary(result)
     add_evidence(*(vote for series in record.series for vote in series.trials))
     return result

@@ -169,7 +169,7 @@ class MultiRunEvaluator:
         cases = checked_cases(given, by_name(prepared))
         named = zip(batch_ids(cases), cases, strict=True)
         jobs = [partial(vote_on, id, case, prepared) for id, case in named]
-        return Batch(jobs, self._voting.settings, path)
+        return Batch(jobs, prepared, self._voting.settings, path)
 
     def _app_batch(
         self, app: App, given: object, metrics: object, rule: Fixed, path: PathLike | None
@@ -180,4 +180,4 @@ class MultiRunEvaluator:
         goldens = checked_goldens(given, by_name(sampling.metrics))
         named = zip(batch_ids(goldens), goldens, strict=True)
         jobs = [partial(sampling.run, id, golden) for id, golden in named]
-        return Batch(jobs, self._voting.settings, path)
+        return Batch(jobs, sampling.metrics, self._voting.settings, path)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from deepeval_multirun.adapter import AnyGolden, Case
 from deepeval_multirun.adapter.cases import question
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.engine.evidence import enclosing
+from deepeval_multirun.engine.evidence import around
 from deepeval_multirun.recording import running_test
 
 
@@ -18,7 +18,7 @@ def case_id(case: Case | None) -> str:
         return case.name
     alone = CaseId("golden") if case is None else CaseId("", question(case))
     # A case inside a trial gets no record, so it must not use up one of the test's numbers.
-    if enclosing() or not (test := running_test()):
+    if around().inside_a_trial or not (test := running_test()):
         return str(alone)
     return str(CaseId(test.node_id).nth("number", test.number_of(str(alone))))
 

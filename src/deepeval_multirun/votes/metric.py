@@ -18,9 +18,10 @@ from deepeval_multirun.adapter import (
     runner_cache,
 )
 from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.internals import CACHED_FIELD, RESULTS
 from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.measure import Calling
-from deepeval_multirun.adapter.metrics import HOW_IT_RUNS, RESULTS, checked_metric
+from deepeval_multirun.adapter.metrics import HOW_IT_RUNS, checked_metric
 from deepeval_multirun.adapter.runner import Evaluation, hook_runners
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync
@@ -67,7 +68,7 @@ class _VotingWrapper(Wrapper):
         if name not in (*RESULTS, *HOW_IT_RUNS):
             vars(self)["metric"] = shallow_copy(self.metric)
             setattr(self.metric, name, value)
-        if name != "assessment_questions":
+        if name != CACHED_FIELD:
             vars(self)[name] = value
 
     def measure(self, test_case: Case, *args: Any, **kwargs: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import redactor
+from deepeval_multirun.engine.budget import Ticket
+from deepeval_multirun.engine.evidence import around
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Series
 from deepeval_multirun.votes.voting import Voting
@@ -39,7 +42,7 @@ class PreparedMetric(UsersMetric):
     ) -> None:
         """`caller` was handed it with settings of its own, and keeps only its budget over it."""
         super().__init__(metric)
-        self.budgets = voting.limits.budgets + (caller.limits.budgets if caller else [])
+        self.budgets = voting.budgets + (caller.budgets if caller else [])
         self.voting, self.settings, self.calling = voting, voting.settings, calling
         self.deadline = internals.deadline()
         own = {id(model): Judge(model) for model in self.judges}
@@ -88,6 +91,23 @@ class PreparedMetric(UsersMetric):
             Seat(name, dict.fromkeys(map(id, self.judges), judge), f"{judge.account} {name}")
             for name, judge in zip(numbered(judge.name for judge in panel), panel, strict=True)
         ]
+
+
+def ticket_for(metrics: Sequence[PreparedMetric], outputs: int = 1) -> Ticket:
+    """For one case, or for all the outputs of one golden."""
+    budgets = [budget for metric in metrics for budget in metric.budgets]
+    most_votes = outputs * sum(metric.settings.rule.limit for metric in metrics)
+    return Ticket(metrics[0].voting.run, budgets, most_votes, len(around().votes))
+
+
+@contextmanager
+def judges_in_use(metrics: Iterable[PreparedMetric]) -> Iterator[None]:
+    """What changes in a judge meanwhile does not make it another judge to a cache."""
+    cached = (m for m in metrics if m.voting.cache or internals.get_is_running_deepeval())
+    with ExitStack() as held:
+        for judge in {j for m in cached for seat in m.in_turn for j in seat.judges.values()}:
+            held.enter_context(judge.known_by.in_use())
+        yield
 
 
 def by_name(metrics: Iterable[PreparedMetric]) -> dict[str, Metric]:

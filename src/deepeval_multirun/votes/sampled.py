@@ -23,8 +23,7 @@ from deepeval_multirun.errors import MultiRunError
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.rules import Fixed, Outcome
 from deepeval_multirun.votes.case import CaseVotes, with_verdict
-from deepeval_multirun.votes.open_case import CaseBudget
-from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys, by_name
+from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys, by_name, ticket_for
 from deepeval_multirun.votes.series import with_counts
 
 __tracebackhide__ = True
@@ -61,7 +60,7 @@ class _Outputs:
         self._app, self._metrics, self._rule = sampling.app, sampling.metrics, sampling.rule
         self._id, self._golden, self._first = id, golden, first
         self._voting = self._metrics[0].voting
-        self._budget = CaseBudget(self._metrics, outputs=self._rule.limit)
+        self._ticket = ticket_for(self._metrics, outputs=self._rule.limit)
         self._judged: dict[str, asyncio.Future[Record]] = {}
         self.stop: Exception | None = None
 
@@ -74,7 +73,7 @@ class _Outputs:
                 for index, tally in enumerate(tallies):
                     tally.add(_as_trial(output, index) for output in outputs)
         finally:
-            self._budget.give_back()
+            self._ticket.give_back()
         keys = breakdown_keys(self._metrics)
         series = [
             with_counts(metric.blank_series(key), t.unfinished(()) if self.stop else t.series())
@@ -110,14 +109,13 @@ class _Outputs:
             with lent_loop():
                 return self._app(self._golden)
 
-        limits = self._budget.limits[self._voting]
-        async with limits.queue(self._voting.settings.max_concurrency, "app"):
+        async with self._ticket.queue(self._voting.settings.max_concurrency, "app"):
             is_async = inspect.iscoroutinefunction(self._app)
             returned = self._app(self._golden) if is_async else await in_thread(call)
             return await returned if isinstance(returned, Awaitable) else returned
 
     async def _vote_once(self, id: str, case: Case) -> Record:
-        votes = CaseVotes(id, case, self._metrics, budget=self._budget)
+        votes = CaseVotes(id, case, self._metrics, ticket=self._ticket)
         known = all(metric.built_in for metric in self._metrics)
         key = str(votes.open.blank.fingerprint) if known else everything(case)
         if key in self._judged:

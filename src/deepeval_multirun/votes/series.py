@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.engine.concurrency import together
-from deepeval_multirun.engine.spacing import Spacing
 from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
 from deepeval_multirun.records import Series, Trial
@@ -35,14 +34,10 @@ class MetricVotes:
         """Vote until the rule is satisfied, or the case is stopped."""
         settings = self.metric.settings
         tally = Tally(settings.rule)
-        spacings = {
-            each.account: Spacing(settings.rate_limit_delay) for each in self.metric.in_turn
-        }
 
         async def cast(vote: Vote) -> Trial | None:
-            spacing = spacings[vote.seat.account]
             try:
-                return await vote.cast(spacing)
+                return await vote.cast()
             except (MultiRunError, MissingTestCaseParamsError) as error:
                 lost = vote.trial(Trial(error=str(error)))
                 if self.metric.has_panel and _is_one_judges(error, case):
@@ -51,7 +46,6 @@ class MetricVotes:
                 self.stop = self.stop or error
                 if not (go_on and isinstance(error, MissingTestCaseParamsError)):
                     case.stop = case.stop or error
-                spacing.waive()
                 return lost if lost.requests else None
 
         for wave in tally.waves():

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from deepeval_multirun.adapter.judges import panel_models
-from deepeval_multirun.engine.limits import Limits
+from deepeval_multirun.engine.budget import budgets_of
+from deepeval_multirun.engine.permit import pace_of
 from deepeval_multirun.engine.run import Run, current_run
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.storage.cache import open_cache
@@ -19,7 +20,8 @@ class Voting:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.run = settings, current_run()
-        self.limits = Limits(settings, self.run)
+        self.budgets = budgets_of(settings, self.run)
+        pace_of(settings, self.run)  # Refuses a Redis that cannot be used.
         self.panel = panel_models(settings)
         self.labels = _labels(settings, self.run)
         self.cache = open_cache(settings, self.run)

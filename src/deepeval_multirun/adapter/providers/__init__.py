@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
 from deepeval_multirun.adapter.internals import NO_LOG_PROBS
+from deepeval_multirun.adapter.judges import Request
 from deepeval_multirun.adapter.providers.switches import for_one_try
 from deepeval_multirun.adapter.providers.watch import Escape, Watch
-from deepeval_multirun.adapter.replay import Request
+from deepeval_multirun.engine.concurrency import without_a_loop
 from deepeval_multirun.engine.faults import cause_of
 
 __tracebackhide__ = True
 
 
-def single_try(request: Request, admit: Callable[[], None]) -> Any:
+async def single_try(request: Request, admit: Callable[[], Coroutine[Any, Any, None]]) -> Any:
     """`admit` is asked before a fallback, such as the same prompt without its schema."""
-    with _method(request, Watch(admit)) as method:
-        return method(*request.args, **request.kwargs)
-
-
-async def a_single_try(request: Request, admit: Callable[[], Awaitable[None]]) -> Any:
-    with _method(request, Watch(admit)) as method:
-        return await method(*request.args, **request.kwargs)
+    watch = Watch(admit if request.is_async else lambda: without_a_loop(admit()))
+    with _method(request, watch) as method:
+        reply = method(*request.args, **request.kwargs)
+        return await reply if request.is_async else reply
 
 
 def was_not_sent(error: Exception) -> bool:

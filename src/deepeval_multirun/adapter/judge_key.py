@@ -1,0 +1,84 @@
+"""What the cache knows a judge by: its name, its data and its files, or else its `cache_key`.
+
+What changes during our own calls of it, such as a counter, counts as it was before them.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deepeval.models import DeepEvalBaseLLM
+
+from deepeval_multirun.adapter import is_deepevals
+from deepeval_multirun.adapter.content import Content, Part
+from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.internals import PRIVATE_SETTINGS
+from deepeval_multirun.core.fingerprint import fingerprint
+
+# The SDKs read these by themselves, each time that a client is made.
+_ENDPOINT_VARIABLE = re.compile(
+    r"(OPENAI|ANTHROPIC|AZURE|GOOGLE|GEMINI|AWS|OLLAMA|LITELLM|OPENROUTER|DEEPSEEK|XAI)_"
+    r"\w*(BASE_URL|API_BASE|ENDPOINT|HOST)"
+)
+
+_before_our_calls: dict[Part, Part | None] = {}
+"""By each part as our calls left it. None if they made it."""
+_in_use: list[JudgeKey] = []
+_lock = threading.RLock()
+
+
+class JudgeKey:
+    def __init__(self, model: DeepEvalBaseLLM, name: str) -> None:
+        self._model, self._name = model, name
+        with _lock:
+            for other in set(_in_use):  # They may share a counter with this one.
+                other._note_changes()
+            content = self._content()
+        found = (
+            (label, _before_our_calls.get(part, part)) for label, part in content.parts.items()
+        )
+        self._parts = {label: part for label, part in found if part}
+        self.digests = {label: part.digest for label, part in sorted(self._parts.items())}
+        doubts = (part.doubt for part in (content.itself, *self._parts.values()))
+        self.doubt = next(filter(None, doubts), None)
+        whole = content.itself.digest + (str(self.digests) if self.digests else "")
+        self.value = None if self.doubt else fingerprint(whole, 64)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        _in_use.append(self)
+        try:
+            yield
+        finally:
+            with _lock:
+                _in_use.remove(self)
+                if self not in _in_use:
+                    self._note_changes()
+
+    def _note_changes(self) -> None:
+        for label, part in self._content().parts.items() if self._parts else ():
+            if part != (before := self._parts.get(label)):
+                _before_our_calls[part] = before
+
+    def _content(self) -> Content:
+        word = getattr(self._model, "cache_key", None)
+        if isinstance(word, str | int) and word != "":
+            return Content([self._name, word])
+        model = shallow_copy(self._model)
+        vars(model).pop("model_data", None)  # Prices and abilities, from a table that all share.
+        if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
+            vars(model).pop("model", None)  # A client, made from the other attributes.
+        if not is_deepevals(type(model)):
+            return Content(
+                [type(model), self._name, endpoints()], judge=self._model, held=vars(model)
+            )
+        private = {name: v for name, v in vars(model).items() if name in PRIVATE_SETTINGS}
+        return Content([model, private, self._name, endpoints()], judge=self._model)
+
+
+def endpoints() -> list[tuple[str, str]]:
+    return sorted((name, os.environ[name]) for name in os.environ if _ENDPOINT_VARIABLE.match(name))
