@@ -13,7 +13,15 @@ from deepeval_multirun import ConfigError, MultiRunEvaluator
 from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.storage.cache import Entry, open_cache
-from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, only, openai_model
+from tests.support.judges import (
+    SimulatedJudge,
+    SyncOnlyMetric,
+    case,
+    cases,
+    geval,
+    only,
+    openai_model,
+)
 from tests.support.programs import ROOT
 
 DAY = 24 * 3600

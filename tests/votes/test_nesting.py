@@ -77,7 +77,9 @@ def test_and_one_whose_votes_nothing_in_it_gives_away():
             return pool.submit(inner.measure, test_case).result()
 
     evaluator = MultiRunEvaluator(max_concurrency=2)
-    assert all(r.final_pass for r in evaluator.evaluate(cases(2), [SyncOnlyMetric(in_a_bare_thread)]))
+    assert all(
+        r.final_pass for r in evaluator.evaluate(cases(2), [SyncOnlyMetric(in_a_bare_thread)])
+    )
 
 
 def test_the_inner_votes_delay_is_not_taken_for_a_silent_judge(monkeypatch):

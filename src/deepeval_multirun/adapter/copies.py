@@ -25,6 +25,7 @@ from deepeval_multirun.adapter import Metric, Wrapper
 T = TypeVar("T")
 
 _IMMUTABLE = (str, bytes, Number, Enum, type(None))
+_ATOMS = {str, int, float, bool, type(None)}
 _CONTAINERS = (list, tuple, set, frozenset, deque, dict)
 _COPY_HOOKS = ("__deepcopy__", "__setstate__")
 
@@ -53,8 +54,10 @@ class Copier:
         for part in self._parts:
             try:
                 if id(part) in self._plain:
-                    filled = {name: copy.deepcopy(v, copies) for name, v in vars(part).items()}
-                    vars(copies[id(part)]).update(filled)
+                    vars(copies[id(part)]).update(
+                        (name, v if type(v) in _ATOMS else copy.deepcopy(v, copies))
+                        for name, v in vars(part).items()
+                    )
                 elif isinstance(part, Wrapper):
                     copies[id(part)] = shallow_copy(part)
                 else:

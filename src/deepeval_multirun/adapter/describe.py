@@ -40,6 +40,7 @@ SECRET_NAME = re.compile(
 PACKAGE_LEVELS = 3
 _DEEPEST = 60
 _DATA = (str, bytes, int, float, Mapping, list, tuple, set, frozenset, partial, MethodType)
+_MEDIA_NAME = partial(fingerprint, digits=32)
 
 Plain = Callable[[object], object]
 
@@ -66,13 +67,13 @@ class Description:
         if isinstance(value, Enum):
             value = value.value
         if isinstance(value, str):
-            return with_media_named(value, partial(fingerprint, digits=32))
+            return with_media_named(value, _MEDIA_NAME)
         if value is None or isinstance(value, int | float):
             return value
-        if isinstance(value, SecretStr | ModuleType | Iterator):
-            return self._sealed(value)
         if isinstance(value, type) and issubclass(value, BaseModel):
             return _schema(value)
+        if isinstance(value, (SecretStr, ModuleType, Iterator)):
+            return self._sealed(value)
         if id(value) in self._seen:
             return ["as before", self._seen[id(value)][0]]
         if depth > _DEEPEST:

@@ -7,11 +7,14 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from deepeval.config.settings import get_settings
-from deepeval.metrics.utils import initialize_model, is_native_model
+from deepeval.metrics import utils
+from deepeval.metrics.utils import initialize_model
 from deepeval.test_case import llm_test_case
 from deepeval.test_run import global_test_run_manager
 from deepeval.test_run.cache import global_test_run_cache_manager
@@ -28,14 +31,14 @@ from deepeval_multirun.adapter import Case
 __all__ = [
     "get_is_running_deepeval",
     "initialize_model",
-    "is_native_model",
     "set_should_use_cache",
     "should_skip_on_missing_params",
     "should_use_cache",
 ]
 
 RUNNER: Any = import_module("deepeval.evaluate.evaluate")
-"""Its `assert_test` and `evaluate` both call its `execute_test_cases` or `a_execute_test_cases`."""
+EXECUTORS = ("execute_test_cases", "a_execute_test_cases")
+"""The functions in `RUNNER` that its `assert_test` and `evaluate` both call."""
 EXECUTE: Any = import_module("deepeval.evaluate.execute")
 ITERATORS = ("execute_agentic_test_cases_from_loop", "a_execute_agentic_test_cases_from_loop")
 """The generators in `EXECUTE` behind `dataset.evals_iterator`."""
@@ -50,6 +53,8 @@ CACHED_FIELD = "assessment_questions"
 """One of those by which DeepEval's own cache tells whether a metric has changed."""
 NATIVE_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_audio_model"}
 """Where a metric keeps a judge, and the flag that says whether its replies come with a cost."""
+PRICES = "model_data"
+"""Where a model keeps its prices and abilities, from a table that all share."""
 GATEWAY_RETRY = "_retry"
 """OpenRouter, Portkey and LiteLLM keep DeepEval's retries on the instance, under this name."""
 PRIVATE_SETTINGS = ("_max_tokens", "_thinking", "_temperature_configured")
@@ -62,16 +67,29 @@ NO_LOG_PROBS = "LogProbsUnsupportedError"
 """Newer releases raise it; with a cause, if it took a request to find out."""
 
 _MEDIA = re.compile(r"(?<=\[DEEPEVAL:)(IMAGE|PDF):(\w+)")
+_native: WeakKeyDictionary[type, bool] = WeakKeyDictionary()
 _A_WEEK = 7 * 24 * 3600.0
 
 
 def quiet_switches(method: Callable[..., object]) -> dict[str, bool]:
     """What DeepEval passes to `measure`, as far as the method takes it. It differs by version."""
-    parameters = inspect.signature(method).parameters
+    return _switches(getattr(method, "__func__", method))
+
+
+@lru_cache(maxsize=256)
+def _switches(function: Callable[..., object]) -> dict[str, bool]:
+    parameters = inspect.signature(function).parameters
     forwards = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     anyway = {"_show_indicator": forwards, "_in_component": forwards}
     names = (*anyway, "_log_metric_to_confident")
     return {name: False for name in names if anyway.get(name) or name in parameters}
+
+
+def is_native_model(model: Any) -> bool:
+    """Whether its replies come with their cost."""
+    if type(model) not in _native:
+        _native[type(model)] = utils.is_native_model(model)
+    return _native[type(model)]
 
 
 def trace_of(case: Case) -> object:

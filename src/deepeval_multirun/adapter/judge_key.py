@@ -16,7 +16,7 @@ from deepeval.models import DeepEvalBaseLLM
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.content import Content, Part
 from deepeval_multirun.adapter.copies import shallow_copy
-from deepeval_multirun.adapter.internals import PRIVATE_SETTINGS
+from deepeval_multirun.adapter.internals import PRICES, PRIVATE_SETTINGS
 from deepeval_multirun.core.fingerprint import fingerprint
 
 # The SDKs read these by themselves, each time that a client is made.
@@ -69,7 +69,7 @@ class JudgeKey:
         if isinstance(word, str | int) and word != "":
             return Content([self._name, word])
         model = shallow_copy(self._model)
-        vars(model).pop("model_data", None)  # Prices and abilities, from a table that all share.
+        vars(model).pop(PRICES, None)
         if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
             vars(model).pop("model", None)  # A client, made from the other attributes.
         if not is_deepevals(type(model)):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from deepeval import models
 
 from deepeval_multirun.adapter import Metric, is_deepevals
+from deepeval_multirun.adapter.internals import PRICES
 from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.engine.settings import Settings
@@ -76,7 +77,7 @@ def _listed_prices(judge: Judge) -> tuple[float | None, float | None] | None:
         return 0, 0
     if isinstance(judge.model, models.LocalModel):  # Any OpenAI-compatible endpoint, paid ones too.
         return None, None
-    listed = vars(judge.model).get("model_data")
+    listed = vars(judge.model).get(PRICES)
     return None if listed is None else (listed.input_price, listed.output_price)
 
 

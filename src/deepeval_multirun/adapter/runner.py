@@ -65,9 +65,9 @@ def every_assert_test_voting() -> Iterator[None]:
 
 def hook_runners(vote_ahead: VoteAhead, wrappers_exist: Callable[[], bool]) -> None:
     """Once for the process. An evaluation with no metric of ours goes through untouched."""
-    if getattr(RUNNER.execute_test_cases, _HOOKED, False):
+    execute, a_execute = (getattr(RUNNER, name) for name in internals.EXECUTORS)
+    if getattr(execute, _HOOKED, False):
         return
-    execute, a_execute = RUNNER.execute_test_cases, RUNNER.a_execute_test_cases
 
     @wraps(execute)
     def hooked(*args: Any, **kwargs: Any) -> Any:
@@ -84,7 +84,7 @@ def hook_runners(vote_ahead: VoteAhead, wrappers_exist: Callable[[], bool]) -> N
         return await call.go_on()
 
     vars(hooked)[_HOOKED] = True
-    RUNNER.execute_test_cases, RUNNER.a_execute_test_cases = hooked, a_hooked
+    vars(RUNNER).update(zip(internals.EXECUTORS, (hooked, a_hooked), strict=True))
     for name in internals.ITERATORS:
         setattr(EXECUTE, name, _hooked_iterator(getattr(EXECUTE, name), wrappers_exist))
 

@@ -87,9 +87,8 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_
 
 
 async def cancel_and_drain(tasks: Collection[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await _outlast(tasks, _TASK_GRACE_SECONDS)
+    if running := [task for task in tasks if task.cancel()]:
+        await _outlast(running, _TASK_GRACE_SECONDS)
     for task in tasks:
         if task.done() and not task.cancelled():
             task.exception()  # Seen, so that asyncio does not log it.

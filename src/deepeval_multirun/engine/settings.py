@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -177,7 +177,7 @@ class Settings:
         """All that may be printed or stored."""
         return {name: getattr(self, name) for name in _READERS if name not in _NOT_SHARED}
 
-    @property
+    @cached_property
     def rule(self) -> AnyRule:
         if self.strategy == "adaptive":
             return Adaptive(limit=self.max_runs)

@@ -64,10 +64,16 @@ class Vote:
 
     def trial(self, said: Trial) -> Trial:
         """What was said, with all that the vote's tries spent."""
-        spent, redact = Trial.spending(self._spent), self._metric.redact
-        reason = said.reason and redact(said.reason)
-        read = replace(spent, passed=said.passed, score=said.score, reason=reason)
-        return replace(read, error=said.error, judge=self.seat.name)
+        reason = said.reason and self._metric.redact(said.reason)
+        spent, judge = Trial.spending(self._spent), self.seat.name
+        return replace(
+            spent,
+            passed=said.passed,
+            score=said.score,
+            reason=reason,
+            error=said.error,
+            judge=judge,
+        )
 
     def _open_replay(self) -> Replay | None:
         metric, blank = self._metric, self._case.blank
