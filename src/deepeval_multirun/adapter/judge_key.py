@@ -5,8 +5,6 @@ What changes during our own calls of it, such as a counter, counts as it was bef
 
 from __future__ import annotations
 
-import os
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,12 +17,6 @@ from deepeval_multirun.adapter.copies import shallow_copy
 from deepeval_multirun.adapter.internals import PRICES, PRIVATE_SETTINGS
 from deepeval_multirun.core.fingerprint import fingerprint
 
-# The SDKs read these by themselves, each time that a client is made.
-_ENDPOINT_VARIABLE = re.compile(
-    r"(OPENAI|ANTHROPIC|AZURE|GOOGLE|GEMINI|AWS|OLLAMA|LITELLM|OPENROUTER|DEEPSEEK|XAI)_"
-    r"\w*(BASE_URL|API_BASE|ENDPOINT|HOST)"
-)
-
 _before_our_calls: dict[Part, Part | None] = {}
 """By each part as our calls left it. None if they made it."""
 _in_use: list[JudgeKey] = []
@@ -32,8 +24,8 @@ _lock = threading.RLock()
 
 
 class JudgeKey:
-    def __init__(self, model: DeepEvalBaseLLM, name: str) -> None:
-        self._model, self._name = model, name
+    def __init__(self, model: DeepEvalBaseLLM, name: str, endpoints: object) -> None:
+        self._model, self._name, self._endpoints = model, name, endpoints
         with _lock:
             for other in set(_in_use):  # They may share a counter with this one.
                 other._note_changes()
@@ -74,11 +66,7 @@ class JudgeKey:
             vars(model).pop("model", None)  # A client, made from the other attributes.
         if not is_deepevals(type(model)):
             return Content(
-                [type(model), self._name, endpoints()], judge=self._model, held=vars(model)
+                [type(model), self._name, self._endpoints], judge=self._model, held=vars(model)
             )
         private = {name: v for name, v in vars(model).items() if name in PRIVATE_SETTINGS}
-        return Content([model, private, self._name, endpoints()], judge=self._model)
-
-
-def endpoints() -> list[tuple[str, str]]:
-    return sorted((name, os.environ[name]) for name in os.environ if _ENDPOINT_VARIABLE.match(name))
+        return Content([model, private, self._name, self._endpoints], judge=self._model)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -15,7 +17,7 @@ from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
 from deepeval_multirun.adapter.describe import SECRET_NAME
 from deepeval_multirun.adapter.internals import initialize_model, is_native_model
-from deepeval_multirun.adapter.judge_key import JudgeKey, endpoints
+from deepeval_multirun.adapter.judge_key import JudgeKey
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.engine.settings import Settings
@@ -29,6 +31,11 @@ _METHODS = (
 )
 _PLACES = ("base_url", "deployment_name", "region", "location", "project")
 _STANDS_FOR = "_multirun_stands_for"
+# The SDKs read these by themselves, each time that a client is made.
+_ENDPOINT_VARIABLE = re.compile(
+    r"(OPENAI|ANTHROPIC|AZURE|GOOGLE|GEMINI|AWS|OLLAMA|LITELLM|OPENROUTER|DEEPSEEK|XAI)_"
+    r"\w*(BASE_URL|API_BASE|ENDPOINT|HOST)"
+)
 
 
 class Judge:
@@ -50,12 +57,12 @@ class Judge:
     @cached_property
     def account(self) -> str:
         """Judges that share this would all be down, or all be asked to wait, together."""
-        where = [str(vars(self.model).get(name)) for name in _PLACES], endpoints()
+        where = [str(vars(self.model).get(name)) for name in _PLACES], _endpoints()
         return fingerprint(repr((type(self.model).__qualname__, self.name, where, self.secrets)))
 
     @cached_property
     def known_by(self) -> JudgeKey:
-        return JudgeKey(self.model, self.name)
+        return JudgeKey(self.model, self.name, _endpoints())
 
     @property
     def key(self) -> str | None:
@@ -147,3 +154,7 @@ def _secrets(attributes: Mapping[Any, object], depth: int = 2) -> Iterator[str]:
             yield from _secrets(value, depth - 1)
         elif depth == 2 and type(value).__dictoffset__ and not callable(value):
             yield from _secrets(vars(value), 0)  # A client.
+
+
+def _endpoints() -> list[tuple[str, str]]:
+    return sorted((name, os.environ[name]) for name in os.environ if _ENDPOINT_VARIABLE.match(name))

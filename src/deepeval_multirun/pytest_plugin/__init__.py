@@ -90,7 +90,7 @@ def _vote_everywhere(config: pytest.Config) -> None:
 def _check_settings() -> None:
     """A bad setting is one usage error, not a failure of every test."""
     from deepeval_multirun.engine.settings import Settings
-    from deepeval_multirun.votes.voting import Voting
+    from deepeval_multirun.votes.prepared import Voting
 
     # A conftest may yet set the keys that the panel's models need.
     Voting(replace(Settings.read({}), judges=()))

@@ -23,8 +23,7 @@ from deepeval_multirun.votes.explain import explain_failure
 from deepeval_multirun.votes.ids import case_id
 from deepeval_multirun.votes.leave import leave_result
 from deepeval_multirun.votes.metric import as_metric, prepare
-from deepeval_multirun.votes.prepared import PreparedMetric, by_name, check_one_decides
-from deepeval_multirun.votes.voting import Voting
+from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
 
 __tracebackhide__ = True
 

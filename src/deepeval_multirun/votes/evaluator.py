@@ -21,9 +21,8 @@ from deepeval_multirun.votes.batch import Batch, vote_on
 from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.ids import batch_ids, case_id
 from deepeval_multirun.votes.metric import prepare
-from deepeval_multirun.votes.prepared import PreparedMetric, by_name, check_one_decides
+from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
 from deepeval_multirun.votes.sampled import App, Sampling, rule_for
-from deepeval_multirun.votes.voting import Voting
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -29,8 +29,7 @@ from deepeval_multirun.engine.settings import AllSettings, Settings
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.ahead import Finished, HandOver, vote_ahead, vote_now
 from deepeval_multirun.votes.explain import summarise
-from deepeval_multirun.votes.prepared import PreparedMetric
-from deepeval_multirun.votes.voting import Voting
+from deepeval_multirun.votes.prepared import PreparedMetric, Voting
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

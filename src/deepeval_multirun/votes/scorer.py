@@ -15,8 +15,7 @@ from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.votes.case import CaseVotes
 from deepeval_multirun.votes.metric import prepare
-from deepeval_multirun.votes.prepared import by_name, check_one_decides
-from deepeval_multirun.votes.voting import Voting
+from deepeval_multirun.votes.prepared import Voting, by_name, check_one_decides
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
