@@ -9,9 +9,10 @@ from statistics import fmean
 from typing import Literal
 
 from deepeval_multirun.core.checks import checked_counts
-from deepeval_multirun.stats.rules import AnyRule, Outcome
+from deepeval_multirun.stats.rules import AnyRule, Cascade, Outcome
 
 Kind = Literal["votes", "reruns", "rate"]
+Standing = Literal["PASSED", "FLAKY", "KNOWN", "BROKEN", "NEW"]
 
 
 def known_total(costs: Iterable[float | None]) -> float | None:
@@ -94,6 +95,10 @@ class Series:
     """Its display name. Unlike the key, that does not depend on the metrics beside it."""
     setup: str | None = None
     """A fingerprint of its criteria and options, which tells two metrics of one name apart."""
+    criteria: dict[str, str] = field(default_factory=dict)
+    """What the judge was told to look for, by DeepEval's name, such as "evaluation_steps"."""
+    given: tuple[str, ...] | None = None
+    """The fields of the case that the judge was given. None if that is not known."""
     outcome: Outcome | None = None
     """None if missing trials could have changed it."""
     k: int
@@ -118,6 +123,8 @@ class Series:
         """Two trials or more, and at least 80% of them agree with the verdict."""
         agreeing = self.k if self.outcome is Outcome.PASS else self.n - self.k
         agreed = self.n >= 2 and 5 * agreeing >= 4 * self.n
+        if isinstance(self.rule, Cascade):  # Its first judge decided, or all agree.
+            agreed = agreeing == self.n
         return self.outcome is not None and (agreed or self.settled)
 
     @property
@@ -198,6 +205,8 @@ class Record:
     """The user chose the id. Any other id is a place, such as a test and a parameter's number."""
     case: str | None = None
     """A fingerprint of the question: the input, or a conversation's scenario."""
+    variant: str | None = None
+    """A fingerprint of what a dataset gives beside the question, such as its `context`."""
     fingerprint: str | None = None
     """A fingerprint of the output, with all else that a judge may be shown."""
     origin: Origin | None = None
@@ -207,6 +216,11 @@ class Record:
     """Every metric was skipped."""
     stopped: bool = False
     """It has no verdict because the budget or the judge gave out, so the run is incomplete."""
+    standing: Standing | None = None
+    """Against a baseline, where failures are confirmed with new outputs."""
+    delayed: float | None = None
+    """The seconds for which only `rate_limit_delay` held it up."""
+    tags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     input: str | None = None
     output: str | None = None

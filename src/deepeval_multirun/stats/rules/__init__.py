@@ -2,16 +2,18 @@
 
 from deepeval_multirun.stats.rules.adaptive import Adaptive
 from deepeval_multirun.stats.rules.base import Outcome, Rule
+from deepeval_multirun.stats.rules.cascade import Cascade
 from deepeval_multirun.stats.rules.k_of_n import Early, Fixed
 from deepeval_multirun.stats.rules.sequential import Sequential
 from deepeval_multirun.stats.rules.wilson import Wilson
 
-AnyRule = Fixed | Early | Adaptive | Wilson | Sequential
+AnyRule = Fixed | Early | Adaptive | Cascade | Wilson | Sequential
 RateRule = Wilson | Sequential
 
 __all__ = [
     "Adaptive",
     "AnyRule",
+    "Cascade",
     "Early",
     "Fixed",
     "Outcome",
