@@ -1,6 +1,7 @@
 import gc
 import os
 import pkgutil
+import socket
 from importlib import import_module
 
 os.environ["DEEPEVAL_TELEMETRY_OPT_OUT"] = "1"
@@ -9,6 +10,7 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or importing it downloads
 
 import pytest
 from hypothesis import settings
+from openai import OpenAI
 
 import deepeval_multirun
 from deepeval_multirun import recording
@@ -103,8 +105,27 @@ def recorded():
         yield results
 
 
+@pytest.fixture(scope="session")
+def _quick_inner_runs():
+    # The client imports its parts on first use. In a run that pytester forgets, that is each time.
+    with OpenAI(api_key="unused") as client:
+        assert client.beta.chat.completions
+
+    # Once an xdist worker has gone, pytest-rerunfailures 16.1 reads its closed socket for ever,
+    # in a thread that takes a whole core.
+    database = import_module("pytest_rerunfailures").SocketDB
+    receive = database._sock_recv
+
+    def receive_until_closed(self, connection):
+        if not connection.recv(1, socket.MSG_PEEK):
+            raise ConnectionError
+        return receive(self, connection)
+
+    database._sock_recv = receive_until_closed
+
+
 @pytest.fixture
-def suite(pytester, monkeypatch):
+def suite(_quick_inner_runs, pytester, monkeypatch):
     """pytester, with `tests.support` importable from the suite that it runs."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     # A run in this process would list every file of every plugin, which are all imported by now.
