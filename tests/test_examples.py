@@ -29,6 +29,7 @@ def run_script(monkeypatch, capsys):
     return run_script
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_with_no_key_a_script_says_that_it_is_simulated(name, run_script):
     printed = run_script(name)
@@ -36,6 +37,7 @@ def test_with_no_key_a_script_says_that_it_is_simulated(name, run_script):
     assert SCRIPTS[name] in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", list(SCRIPTS)[:4])
 def test_with_a_key_a_script_uses_the_real_client(name, run_script, server):
     assert "Judge: gpt-4.1-mini" in run_script(name)

@@ -45,6 +45,7 @@ def test_the_published_figures_of_the_real_panel():
     assert found.best_judge is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choose", [at_random, mostly_splits])
 def test_the_figures_do_not_depend_on_which_kinds_are_labelled(choose):
     (results, people), random = simulated_panel(0.8, cases=200), Random(0)
@@ -122,6 +123,7 @@ def test_where_lower_is_better():
     assert calibrate(map(mirrored, results), people).suggested_threshold == 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("people_need", "noise"), [(0.5, 0.2), (-50, 50)])
 def test_noise_seldom_suggests_a_threshold(people_need, noise):
     found = [calibrate(*scored(people_need, seed, noise)) for seed in range(20)]

@@ -195,6 +195,7 @@ def test_bad_input():
         compare_results([0.5], run(Tone=1))
 
 
+@pytest.mark.slow
 def test_the_interval_covers_a_real_applications_change():
     before, after = map(application_rates, ["gpt-4-0613", "gpt-4-0613+cot"])
     random, truth = Random(0), fmean(after) - fmean(before)
@@ -203,6 +204,7 @@ def test_the_interval_covers_a_real_applications_change():
     assert fmean(low <= truth <= high for low, high in intervals) >= 0.94
 
 
+@pytest.mark.slow
 def test_nothing_changed_across_several_metrics():
     random, rates = Random(0), application_rates("codellama-34b+cot")[:20]
     runs = ([judged_run(rates, 3, random) for _ in "ab"] for _ in range(100))

@@ -41,6 +41,7 @@ def true_shares(spread, slip):
     return {name: part / 0.25 for name, part in parts.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spread", "slip"), [(0.4, 0.02), (0.1, 0.1), (0.5, 0.25)])
 @pytest.mark.parametrize(
     "design",

@@ -27,6 +27,7 @@ def outcome(number, model="gpt-4.1"):
         return error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -60,6 +61,7 @@ def test_xdist_workers_share_it(suite, server):
     assert server.requests <= 40
 
 
+@pytest.mark.slow
 def test_scattered_faults_never_trip_it():
     rng = random.Random(1)
     judge = SimulatedJudge(*(rng.choice([0.9, ConnectionError()]) for _ in range(2_000)))

@@ -8,6 +8,7 @@ from deepeval_multirun.stats.rules import Adaptive, Early, Fixed, Sequential
 from tests.support.records import drawn
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rule",
     [

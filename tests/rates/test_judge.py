@@ -178,6 +178,7 @@ def test_replies_as_models_write_them(reply, verdict):
     assert read_verdict(reply) is verdict
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(PASSES + FAILS + OUT_OF_PLACE + UNCLEAR) | st.text()).map(" ".join))
 def test_any_reply_gives_a_verdict_or_our_error_and_a_last_word_against_is_never_a_pass(reply):
     assert read_verdict(reply) in (True, False, None)

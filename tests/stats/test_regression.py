@@ -67,6 +67,7 @@ def endings(rule):
     return {count: counts.count(count) for count in set(counts)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0.05, 0.2])
 def test_the_case_test_keeps_its_level_for_every_pair_of_rules_at_every_rate(alpha):
     ends = [endings(rule) for rule in RULES]

@@ -276,6 +276,7 @@ def mutated(draw, text):
         node = node[key]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning")
 @given(st.data())
 def test_any_file_gives_a_value_or_our_error(data):

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -202,10 +203,11 @@ def test_a_stopped_budget_resumes(server):
     assert server.requests == 30
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
 def test_after_a_kill_only_the_votes_in_flight_are_paid_for_twice(stop, server, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     full = threading.Event()
     server.fault = lambda n: (HANG, n == 25 and full.set())[0] if 22 < n <= 25 else None
     program = (

@@ -118,6 +118,7 @@ def test_a_key_that_the_provider_repeats_is_hidden(server):
     assert KEY not in printed
 
 
+@pytest.mark.slow
 def test_200_cases_through_a_storm_get_the_verdicts_of_a_clean_run(server, monkeypatch):
     # DeepEval builds a client for each request, and loading certificates is most of that time.
     monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *args, **kwargs: None)
