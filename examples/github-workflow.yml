@@ -2,11 +2,10 @@
 # requirements.txt installs deepeval-multirun from a git URL or a wheel.
 #
 # Save a baseline once, and commit it:
-#   pytest --multirun --multirun-save-baseline=llm-baseline.json
+#   pytest --multirun --multirun-confirm --multirun-save-baseline=llm-baseline.json
 #
-# Where an output differs from the baseline's, the gate counts its votes as one trial, so it takes
-# several broken cases to set it off. If your application always gives one output for one input,
-# add --multirun-deterministic. A failed test fails the job, whatever the gate says.
+# Each shard runs its tests once, and again only to confirm a failure. The last job joins their
+# results, so it sees a lost shard, and a drop that is too thin for any one shard to see.
 name: LLM tests
 
 on:
@@ -18,12 +17,16 @@ permissions:
   contents: read
 
 jobs:
-  llm-tests:
+  shard:
     runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [billing, shipping, returns] # Folders of tests/.
     env:
-      ENABLE_MULTIRUN: ${{ github.ref == 'refs/heads/main' }}
-      MULTIRUN_MAX_RPM: "500"
-      MULTIRUN_MAX_COST: "5"
+      SHARD: ${{ matrix.shard }}
+      MULTIRUN_MAX_RPM: "150" # Limits are for one machine, so divide yours among the shards.
+      MULTIRUN_MAX_COST: "2"
     steps:
       # A pull request from a fork or from Dependabot gets no key. GitHub counts a skipped job as
       # passed, so this one fails. Do not use pull_request_target: it lends a fork's code the key.
@@ -51,21 +54,18 @@ jobs:
         uses: actions/cache/restore@v6
         with:
           path: .llm-cache # The folder, since a killed run can leave SQLite's journal in it.
-          key: llm-cache-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: llm-cache-
+          key: llm-cache-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: llm-cache-${{ matrix.shard }}-
 
       # Without exec, cancelling would signal the shell, and pytest would go on spending.
-      - name: One vote on pull requests, five on main, both gated on the committed baseline
+      - name: Fail only for what this change broke
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: |
-          if [ "$ENABLE_MULTIRUN" != true ]; then export MULTIRUN_NUM_RUNS=1; fi
-          exec pytest -n 4 --multirun \
-            --multirun-cache=.llm-cache/replies.sqlite \
+          exec pytest "tests/$SHARD" -n 4 --multirun --multirun-confirm \
             --multirun-baseline=llm-baseline.json \
-            --multirun-results=llm-report/results.jsonl \
-            --multirun-html=llm-report/index.html \
-            --multirun-markdown="$GITHUB_STEP_SUMMARY"
+            --multirun-cache=.llm-cache/replies.sqlite \
+            --multirun-results="llm-results/$SHARD.jsonl"
 
       # actions/cache alone saves only after a success, but a failed or cancelled run has paid too.
       - uses: actions/cache/save@v6
@@ -77,5 +77,44 @@ jobs:
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && steps.restore.outcome == 'success' }}
         with:
+          name: llm-results-${{ matrix.shard }}
+          path: llm-results
+          overwrite: true
+
+  # Make this the required check.
+  gate:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - run: pip install -r requirements.txt
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: llm-results-*
+          path: llm-results
+          merge-multiple: true
+
+      # A report exits with 1 on a regression, which is for the gate to say. A shard also fails for
+      # what no baseline covers, such as a crash or a new test that fails.
+      - name: Report on the whole suite, and gate it
+        env:
+          SHARDS: ${{ needs.shard.result }}
+        run: |
+          report() { deepeval-multirun report llm-results/*.jsonl --baseline llm-baseline.json "$@"; }
+          report --output llm-report/index.html || [ $? = 1 ]
+          report --output "$GITHUB_STEP_SUMMARY" --format markdown || [ $? = 1 ]
+          deepeval-multirun gate llm-baseline.json llm-results/*.jsonl --complete
+          [ "$SHARDS" = success ]
+
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
           name: llm-report
           path: llm-report
+          overwrite: true

@@ -39,6 +39,8 @@ class SimulatedJudge(DeepEvalBaseLLM):
             GOOD.actual_output: itertools.cycle([9, 9, 4, 9, 10]),
             VAGUE.actual_output: itertools.cycle([6, 4, 7, 4, 6]),
             WRONG.actual_output: itertools.cycle([3, 6, 2, 7, 3]),
+            "I am not sure": itertools.cycle([1, 2]),
+            "sales are final": itertools.cycle([0, 1]),
         }
         return self
 

@@ -57,6 +57,18 @@ def test_pytest_integration(voting, pytester, monkeypatch):
     assert ("Votes: 2 of 2 cases passed; 15 votes" in result.outlines) == voting
 
 
+def test_confirming(pytester, monkeypatch):
+    def run(option):
+        flags = "--multirun", "--multirun-confirm", f"{option}=base.json", "-p", "no:cacheprovider"
+        return pytester.runpytest(EXAMPLES / "confirming.py", *flags)
+
+    assert run("--multirun-save-baseline").ret == 0
+    monkeypatch.setenv("PROMPT", "edited")
+    result = run("--multirun-baseline")
+    result.assert_outcomes(passed=2, xfailed=1, failed=1)
+    result.stdout.fnmatch_lines(["1 broken, 1 flaky, 1 known to fail; watching 3 of 4 cases*"])
+
+
 def test_reruns_and_votes(pytester):
     result = pytester.runpytest(EXAMPLES / "reruns_and_votes.py", "-p", "no:cacheprovider")
     result.assert_outcomes(passed=3)

@@ -218,6 +218,8 @@ class Record:
     """It has no verdict because the budget or the judge gave out, so the run is incomplete."""
     standing: Standing | None = None
     """Against a baseline, where failures are confirmed with new outputs."""
+    why: str | None = None
+    """The reason for its standing, or for having none though confirming was tried."""
     delayed: float | None = None
     """The seconds for which only `rate_limit_delay` held it up."""
     tags: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 
 from deepeval_multirun.core.checks import Given
-from deepeval_multirun.records import Record, Series, Trial
+from deepeval_multirun.records import Record, Series, Standing, Trial
 from deepeval_multirun.stats.intervals import wilson_interval
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.stats.rules.wilson import compare
@@ -21,8 +21,21 @@ class ConfidenceLevel(str, Enum):
     LOW = "low"
 
 
+class _OfRecord:
+    record: Record | None
+
+    @property
+    def standing(self) -> Standing | None:
+        """Against the baseline, where failures are confirmed with new outputs."""
+        return self.record.standing if self.record else None
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.record.tags) if self.record else []
+
+
 @dataclass(frozen=True)
-class MultiRunResult:
+class MultiRunResult(_OfRecord):
     """A voted case. `pass_count` and `total_runs` count metrics; the breakdown counts votes."""
 
     test_case_id: str
@@ -92,7 +105,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class CaseResult:
+class CaseResult(_OfRecord):
     """A sampled case or a rerun test: `k` passes in the `n` samples really drawn."""
 
     case_id: str

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from deepeval_multirun import load_results
-from deepeval_multirun.records import Notice
+from deepeval_multirun.pytest_plugin.outputs import on_delay
+from deepeval_multirun.records import Notice, Origin, Record
 from deepeval_multirun.storage.results_file import read_results
 
 MIXED = """
@@ -327,3 +328,31 @@ def test_reruns_retries_and_repeats_ask_for_votes_of_their_own(suite):
     )
     outcomes = suite.runpytest().parseoutcomes()
     assert (outcomes["passed"], outcomes["rerun"], "failed" in outcomes) == (5, 1, False)
+
+
+def test_one_wrong_setting_is_printed_once_with_a_count(suite):
+    suite.makepyfile(
+        """
+        import pytest
+        from deepeval_multirun import multirun_assert_test
+        from tests.support.judges import SimulatedJudge, case, geval
+
+        @pytest.mark.parametrize("n", range(10))
+        def test_it(n):
+            multirun_assert_test(case(n), [geval(SimulatedJudge())], strategy="soon")
+        """
+    )
+    result = suite.runpytest("-rN")
+    result.assert_outcomes(failed=10)
+    first_failure, summary = (line for line in result.outlines if "choose one of" in line)
+    assert (first_failure.startswith("E "), "10 tests" in summary) == (True, True)
+
+
+@pytest.mark.parametrize(("waits", "said"), [(0.9, True), (0.3, False)])
+def test_the_summary_says_when_the_delay_took_most_of_the_run(waits, said):
+    def waited(second):
+        ended = Origin("run", f"2026-01-01T00:00:{second:02}+00:00", "0")
+        return Record(id="a", kind="votes", origin=ended, delayed=4 * waits)
+
+    side_by_side = [waited(second) for second in (4, 8, 12, 16, 20)] * 3
+    assert ("MULTIRUN_RATE_LIMIT_DELAY=0" in str(on_delay(side_by_side, 22))) == said

@@ -39,12 +39,18 @@ BASELINE_V2, RESULTS_V2 = (
     ROOT / "tests/samples/baseline-v2.json",
     ROOT / "tests/samples/results-v2.jsonl",
 )
+BASELINE_V3, RESULTS_V3 = (
+    ROOT / "tests/samples/baseline-v3.json",
+    ROOT / "tests/samples/results-v3.jsonl",
+)
 FILE = Path("file")
 READERS = {
     BASELINE_V1: read_baseline,
     RESULTS_V1: load_results,
     BASELINE_V2: read_baseline,
     RESULTS_V2: load_results,
+    BASELINE_V3: read_baseline,
+    RESULTS_V3: load_results,
 }
 
 
@@ -66,7 +72,7 @@ def test_the_samples_of_version_1_open_whole():
     assert [each.record for each in load_results(FILE)] == [each.record for each in results]
     lines = (path.read_text("utf-8").splitlines() for path in (RESULTS_V1, FILE))
     for old, new in zip(*lines, strict=True):
-        assert holds(json.loads(new), json.loads(old) | {"version": 2})
+        assert holds(json.loads(new), json.loads(old) | {"version": 3})
     with pytest.warns(MultiRunWarning) as warned:
         assert check_regression(results, BASELINE_V1) == []
     assert "as in version 1" in str(warned[0].message)
@@ -79,15 +85,26 @@ def test_the_samples_of_version_1_open_whole():
 
 def test_the_samples_of_version_2_open_whole():
     for line in RESULTS_V2.read_text("utf-8").splitlines():
-        assert holds(json.loads(to_line(from_line(line))), json.loads(line))
+        assert holds(json.loads(to_line(from_line(line))), json.loads(line) | {"version": 3})
     write_baseline(read_baseline(BASELINE_V2), FILE)
-    assert holds(*(json.loads(path.read_text("utf-8")) for path in (FILE, BASELINE_V2)))
+    assert holds(*(json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V2)))
     records, (crash, *_) = read_results(RESULTS_V2)
     assert crash.failed
     for kind in ("samples", "settled", "cached", "stopped", "advisory", "shown", "run"):
         assert any(getattr(record, kind) for record in records), kind
     check = compare(records, read_baseline(BASELINE_V2))
     assert (check.compared, check.regressions, check.turned) == (len(read_baseline(FILE)), [], {})
+
+
+def test_the_samples_of_version_3_open_whole():
+    for line in RESULTS_V3.read_text("utf-8").splitlines():
+        assert holds(json.loads(to_line(from_line(line))), json.loads(line))
+    write_baseline(read_baseline(BASELINE_V3), FILE)
+    assert holds(*(json.loads(path.read_text("utf-8")) for path in (FILE, BASELINE_V3)))
+    results = load_results(RESULTS_V3)
+    assert {each.standing for each in results} >= {"PASSED", "FLAKY", "KNOWN", "BROKEN"}
+    check = compare([each.record for each in results], read_baseline(BASELINE_V3))
+    assert ([each.id for each in check.regressions], check.watched) == (["refund::GEval"], 3)
 
 
 @pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
@@ -115,7 +132,7 @@ def test_the_plain_form():
         (b'{"a": {"k": 1, "n": 2, "stopped_by": {"name": "soon"}}}', "'soon'.*'early'"),
         (b'{"a": {"k": 1, "n": 2}, "a": {"k": 2, "n": 2}}', "duplicate key 'a'"),
         (b'{\n"caf\xe9": {"k": 1, "n": 2}}', "line 2.*UTF-8"),
-        (b'{"version": 3, "cases": []}', "newer.*Upgrade"),
+        (b'{"version": 4, "cases": []}', "newer.*Upgrade"),
         (b'{"a": {"k": 1, "n": 1%s}}' % (b"0" * 400), r"a\.n.*100000"),
         (b'{\n<<<<<<< HEAD\n"a": {"k": 1, "n": 2}\n=======\n>>>>>>> b\n}', "conflict.*line 2"),
         (BASELINE_V1.read_bytes().replace(b'"needed": 2', b'"needed": 4'), "needed=4"),
@@ -225,7 +242,7 @@ def test_a_torn_last_line_is_skipped_and_other_damage_gives_its_line():
     with pytest.warns(MultiRunWarning, match="line 2") as warned:
         assert len(load_results(FILE)) == 1
     assert warned[0].filename == __file__
-    for damaged in (second[:50], '{"version": 1}', '{"version": 3}', "7"):
+    for damaged in (second[:50], '{"version": 1}', '{"version": 4}', "7"):
         FILE.write_text(f"{first}\n{damaged}\n{second}\n", "utf-8")
         with pytest.raises(ConfigError, match=r"[Ll]ine 2"):
             load_results(FILE)
@@ -281,7 +298,9 @@ def mutated(draw, text):
 @given(st.data())
 def test_any_file_gives_a_value_or_our_error(data):
     base, stored = data.draw(
-        st.sampled_from([(BASELINE_V1, RESULTS_V1), (BASELINE_V2, RESULTS_V2)])
+        st.sampled_from(
+            [(BASELINE_V1, RESULTS_V1), (BASELINE_V2, RESULTS_V2), (BASELINE_V3, RESULTS_V3)]
+        )
     )
     line = data.draw(st.sampled_from(stored.read_text("utf-8").splitlines()))
     FILE.write_bytes(data.draw(st.binary() | mutated(line) | mutated(line)))

@@ -10,7 +10,7 @@ from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.storage.baseline import Entry
 
-_CONDITIONS = ("case", "setup", "judge", "threshold")
+_CONDITIONS = ("case", "variant", "setup", "judge", "threshold")
 
 
 def caveats(

@@ -25,6 +25,11 @@ def _question_and(more: Clue) -> Clue:
     return lambda each: each.case and (each.case, more(each))
 
 
+def _variant_and(more: Clue) -> Clue:
+    """For one question about many documents."""
+    return lambda each: each.variant and (each.case, each.variant, more(each))
+
+
 def _place(each: Entry) -> CaseId:
     return CaseId.parse(each.id or "").place
 
@@ -34,14 +39,22 @@ def _place_in_file(each: Entry) -> CaseId | None:
 
 
 # From the surest to the weakest. What one pairs is out of the running for the next.
+_NEAR: tuple[Clue, ...] = (
+    lambda each: (each.id, each.output),
+    lambda each: (_place(each), each.output),
+    lambda each: each.id,
+    _place,
+    _place_in_file,  # Its file moved.
+)
+_FAR: tuple[Clue, ...] = (lambda each: each.output, lambda each: None)  # Its test was renamed.
 _CASE_CLUES: tuple[Clue, ...] = (
     lambda each: each.id if each.named else None,
-    _question_and(lambda each: each.id),
-    _question_and(lambda each: (_place(each), each.output)),
-    _question_and(_place),
-    _question_and(_place_in_file),  # Its file moved.
-    _question_and(lambda each: each.output),
-    _question_and(lambda each: None),  # Its test was renamed.
+    *(
+        given(where)
+        for at in (_NEAR, _FAR)
+        for given in (_variant_and, _question_and)
+        for where in at
+    ),
     lambda each: each.id,  # Its input was edited, or it has none.
     lambda each: None if each.case else CaseId.parse(each.id or "").in_file,
 )
@@ -70,7 +83,8 @@ def pair(before: Sequence[Entry], after: Sequence[Entry]) -> dict[int, int]:
                 del new[index], old[pairs[index]]
 
     for case_clue, metric_clue in product(_CASE_CLUES, _METRIC_CLUES):
-        match(case_clue, metric_clue, lambda each: each.id is not None)
+        if old and new:
+            match(case_clue, metric_clue, lambda each: each.id is not None)
     match(lambda each: each.key, lambda each: None, lambda each: each.id is None)
     return dict(sorted(pairs.items()))
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from deepeval_multirun.cli import calibrate, compare, diff, history, plan, report
+from deepeval_multirun.cli import calibrate, diff, gate, history, plan, report
 
 app = typer.Typer(
     help="Review, gate and compare stored LLM test results, and plan what a run will cost.",
@@ -12,7 +12,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(report.report)
-app.command()(compare.compare)
+app.command()(gate.gate)
+app.command("compare", hidden=True)(gate.gate)
+app.command("save-baseline")(gate.save_baseline)
 app.command()(diff.diff)
 app.command()(calibrate.calibrate)
 app.command()(history.history)

@@ -1,15 +1,19 @@
 """`deepeval-multirun plan`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from deepeval_multirun.cli.common import plain_errors
+from deepeval_multirun.cli.gate import existing_baseline
 from deepeval_multirun.core.checks import MAX_SAMPLES, Given
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.reports.plan import plan_lines
+from deepeval_multirun.gate.confirm import Watch
+from deepeval_multirun.reports.plan import Price, confirming_lines, plan_lines
 from deepeval_multirun.stats.rules import Rule, Sequential, Wilson
+from deepeval_multirun.storage.results_file import read_results
 
 _RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
 
@@ -26,10 +30,14 @@ def plan(
     threshold: Annotated[float | None, typer.Option(help="Plan a rate test (default 0.8).")] = None,
     n_samples: Annotated[int | None, typer.Option(help="Its fixed size (default 20).")] = None,
     max_samples: Annotated[int | None, typer.Option(help="Or its limit, stopping early.")] = None,
-    cases: Annotated[int, typer.Option(help="The number of cases in the suite.")] = 1,
+    cases: Annotated[int | None, typer.Option(help="The number of cases in the suite.")] = None,
+    baseline: Annotated[Path | None, typer.Option(help="Plan confirming against this.")] = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(help="Take requests and prices from this run; repeatable.")
+    ] = None,
     rate: Annotated[list[float] | None, typer.Option(help="A true pass rate; repeatable.")] = None,
 ) -> None:
-    """Show a rule's exact chance of passing and its expected calls.
+    """Show what a rule, or confirming against a baseline, will decide and cost.
 
     For @pytest.mark.llm, plan --strategy early --pass-threshold 4.
     """
@@ -43,9 +51,23 @@ def plan(
             raise ConfigError(
                 f"{vote_flag} plans votes and {rate_flag} a rate test. Give one kind."
             )
-        rule = _rate_rule(rates) if rates else Settings.of(votes).rule
-        true_rates = [_flag("rate", each).fraction(ends=True) for each in rate or _RATES]
-        typer.echo("\n".join(plan_lines(rule, true_rates, _flag("cases", cases).count(most=10**9))))
+        records = read_results(*results)[0] if results else []
+        if baseline:
+            if idle := votes | rates | _flags(cases=cases, rate=rate or None):
+                raise next(iter(idle.values())).refused("--baseline plans by itself; leave it out")
+            if not (watch := Watch(existing_baseline(baseline))).cases:
+                raise ConfigError(
+                    f"The baseline {baseline} does not hold several outputs of each case. Save it "
+                    "again, with --multirun-confirm or from evaluate_app."
+                )
+            lines = confirming_lines(watch, Price.of(records, "output") if results else None)
+        else:
+            price = Price.of(records, "sample" if rates else "vote") if results else None
+            rule = _rate_rule(rates) if rates else Settings.of(votes).rule
+            true_rates = [_flag("rate", each).fraction(ends=True) for each in rate or _RATES]
+            size = (price.cases if price else 1) if cases is None else cases
+            lines = plan_lines(rule, true_rates, _flag("cases", size).count(most=10**9), price)
+        typer.echo("\n".join(lines))
 
 
 def _flag(name: str, value: object) -> Given:

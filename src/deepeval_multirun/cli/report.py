@@ -10,7 +10,7 @@ import typer
 
 from deepeval_multirun.analysis.calibration import Calibration, calibrate_records
 from deepeval_multirun.cli.common import Results, check_output, plain_errors, styled, terminal
-from deepeval_multirun.cli.compare import against_baseline
+from deepeval_multirun.cli.gate import against_baseline
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports import calibration as trust

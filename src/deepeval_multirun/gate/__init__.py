@@ -1,8 +1,8 @@
 """The regression gate: results against a baseline.
 
 `entries` finds each result's partner in the baseline, `trials` says which of their trials are
-independent and tests those, and `notes` words what a reader should know. `policy` makes a whole
-run red or green.
+independent and tests those, and `notes` words what a reader should know. `confirm` gives one case
+its standing, `confirmed` tests a run of such cases, and `policy` makes a whole run red or green.
 """
 
 from __future__ import annotations
@@ -13,22 +13,35 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from deepeval_multirun.core.checks import Given
-from deepeval_multirun.errors import MultiRunWarning
+from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import notes
-from deepeval_multirun.gate.entries import NotRun, entries_of, gated, match
+from deepeval_multirun.gate.confirm import ALPHA
+from deepeval_multirun.gate.confirmed import Confirmed
+from deepeval_multirun.gate.entries import (
+    ONE_OUTPUT,
+    NotRun,
+    entries_of,
+    gated,
+    match,
+    took_one_output,
+)
 from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.streaks import is_reliable
 from deepeval_multirun.storage.baseline import Entry, read_baseline, write_baseline
 from deepeval_multirun.storage.files import PathLike
 
 __all__ = [
     "SUITE",
     "BaselineCheck",
+    "Outcome",
     "Regression",
     "check_regression",
     "compare",
     "entries_of",
+    "is_reliable",
     "save_baseline",
 ]
 __tracebackhide__ = True
@@ -46,6 +59,18 @@ class BaselineCheck:
     """Whether it passes now, for each key of this run whose verdict is not the baseline's."""
     unjudged: int = 0
     """The baseline's entries whose case has no verdict in this run."""
+    total: int = 0
+    """The baseline's entries."""
+    missing: Sequence[str] = ()
+    """The keys of those that have no verdict in this run, or are not in it."""
+    cases: int = 0
+    """In this run."""
+    watched: int | None = None
+    """Of those, the ones that could be called broken. None if nothing was confirmed."""
+    mended: Sequence[str] = ()
+    """The ids of the cases that are known to fail, but passed."""
+    unconfirmed: Sequence[str] = ()
+    """The ids of those that failed, and were not given enough outputs for a standing."""
 
     @property
     def blind(self) -> bool:
@@ -56,6 +81,8 @@ class BaselineCheck:
 def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     """Write the counts of these results as the new baseline, in place of any file at `path`."""
     records = to_records(results)
+    if took_one_output(records):
+        raise ConfigError(f"These results cannot be saved as a baseline, as {ONE_OUTPUT}.")
     write_baseline(entries_of(records), Path(path))
     _warn(notes.left_out(records, "Left out of the baseline"))
 
@@ -72,11 +99,13 @@ def check_regression(
 
     All the votes on a new output are one trial, since the output may just be unlucky.
     `deterministic` is your word that one input gives one output, so that every vote counts.
+    Of results whose failures were confirmed, the drops are the BROKEN cases, or else the suite.
     """
     baseline = read_baseline(Path(baseline_path))
     comparison = compare(to_records(results), baseline or {}, alpha, method, deterministic)
     if baseline is not None:
-        _warn(comparison.notes)
+        _warn(each for each in comparison.notes if each != notes.LIMIT)
+        _warn(notes.note("Failed, but not confirmed", comparison.unconfirmed))
     return [(regression.id, regression.pvalue) for regression in comparison.regressions]
 
 
@@ -93,23 +122,47 @@ def compare(
     deterministic = Given("deterministic", deterministic).flag()
     entries, partners = match(records, baseline, not_run)
     pairs = [(old, new) for old, new in partners if old.n and new.key in entries]
-    find = exact_regressions if method == "exact" else z_regressions
-    regressions = find(pairs, alpha, deterministic)
     before = {new.key: old for old, new in partners}
-    missing = sorted(baseline.keys() - {old.key for old in before.values()})
-    owed = {r.key(s) for r, s in gated(records) if not (s.outcome or r.skipped or s.advisory)}
+    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
+    confirmed = Confirmed(cases, before, baseline)
+    plain = [(old, new) for old, new in pairs if new.id not in confirmed.ids]
+    if confirmed.ids:
+        if alpha != ALPHA:
+            raise Given("alpha", alpha).refused(f"failures were confirmed at {ALPHA}; leave it out")
+        alpha *= confirmed.part_for(len({new.id for _, new in plain}))
+    find = exact_regressions if method == "exact" else z_regressions
+    regressions = confirmed.regressions() + find(plain, alpha, deterministic)
+    absent = sorted(baseline.keys() - {old.key for old in before.values()})
+    owed = [(r, s) for r, s in gated(records) if r.key(s) in before and not s.advisory]
+    lacking = sorted({r.key(s) for r, s in owed if not (r.outcome and s.outcome)})
+    unjudged = {r.key(s) for r, s in owed if not (s.outcome or r.skipped)} - entries.keys()
     said = [
-        *notes.on_comparison(records, baseline, pairs, {r.id for r in regressions}, deterministic),
+        *([] if pairs else [notes.NOTHING if records else notes.NO_RESULTS]),
+        *notes.on_comparison(records, baseline, plain, {r.id for r in regressions}, deterministic),
         *notes.note("New, so not compared", sorted(entries.keys() - {e.key for _, e in pairs})),
         *notes.note(
             "In the baseline but missing from this run",
-            (f"the former {key}" if key in entries else key for key in missing),
+            (f"the former {key}" if key in entries else key for key in absent),
         ),
         *notes.left_out(records, "Not compared"),
-        *notes.on_changes(pairs, deterministic),
+        *notes.on_changes(pairs, plain, deterministic),
+        *notes.note(notes.UNWATCHED, sorted(confirmed.ids - confirmed.watched)),
+        *([notes.LIMIT] if confirmed.ids else []),
     ]
-    unjudged = len(owed & before.keys() - entries.keys())
-    return BaselineCheck(before, len(pairs), regressions, said, notes.turned(pairs), unjudged)
+    return BaselineCheck(
+        baseline=before,
+        compared=len(pairs),
+        regressions=regressions,
+        notes=said,
+        turned=notes.turned(pairs),
+        unjudged=len(unjudged),
+        total=len(baseline),
+        missing=absent + lacking,
+        cases=len(cases),
+        watched=len(confirmed.watched) if confirmed.happened else None,
+        mended=confirmed.mended,
+        unconfirmed=confirmed.unconfirmed,
+    )
 
 
 def _warn(texts: Iterable[str]) -> None:

@@ -16,6 +16,17 @@ __tracebackhide__ = True
 NotRun = Callable[[str], bool]
 """Whether a case's id is that of a test which may still exist, but was left out of this run."""
 
+ONE_OUTPUT = (
+    "the run confirmed its failures, and so took one output of most cases. Use one that takes "
+    "several: with --multirun-save-baseline, or evaluate_app without baseline="
+)
+
+
+def took_one_output(records: Iterable[Record]) -> bool:
+    confirmed = (record for record in records if record.standing not in (None, "NEW"))
+    several = [Entry.of(*each).confirmable for each in gated(confirmed)]
+    return bool(several) and not any(several)
+
 
 def gated(records: Iterable[Record]) -> Iterator[tuple[Record, Series]]:
     return ((record, series) for record in records if not record.run for series in record.series)

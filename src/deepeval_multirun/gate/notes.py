@@ -13,11 +13,11 @@ from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage.baseline import Entry
 
 _MOST_TURNS_SHOWN = 20
-_NOTHING = (
+NOTHING = (
     "Nothing was compared, as no case has a count both in this run and in the baseline. Check that "
     "it is the right file, or save it again."
 )
-_NO_RESULTS = (
+NO_RESULTS = (
     "Nothing was compared, as no test voted, was rerun or recorded a rate. A plain assert_test "
     "votes only under --multirun."
 )
@@ -26,9 +26,18 @@ _NO_OUTPUTS = (
     "and one unlucky output can raise a false alarm. Save it again."
 )
 _SAMPLE_MORE = (
-    "One new output that fails may be bad luck. For enough evidence on one case, sample several "
-    "outputs with evaluate_app or @pytest.mark.llm(threshold=...). If one input always gives one "
+    "One new output that fails may be bad luck. To find out, confirm it with more: "
+    "--multirun-confirm, or evaluate_app(baseline=...). If one input always gives one "
     "output, say so with --multirun-deterministic or deterministic=True."
+)
+LIMIT = (
+    "The gate names a watched case only if it now fails nearly every time. One that has just grown "
+    "less reliable shows as flaky, and turns the run red only together with many others."
+)
+UNWATCHED = "Not watched, for too few passing outputs in the baseline, so never called broken"
+NOT_CONFIRMED = (
+    "No failure was confirmed, as the baseline does not hold several outputs of each case. Save it "
+    "again, with --multirun-confirm or from evaluate_app."
 )
 _DRAW_MORE = (
     "For enough evidence on one case, take more votes, runs or samples on both sides, and fix "
@@ -44,8 +53,6 @@ def on_comparison(
     deterministic: bool,
 ) -> Iterator[str]:
     """Of the `pairs` that were compared, some were `named` as regressions."""
-    if not pairs:
-        yield _NOTHING if records else _NO_RESULTS
     turns = turned(pairs)
     fell = [(old, new) for old, new in pairs if turns.get(new.key) is False]
     yield from note("Turned from pass to fail", (new.key for _, new in fell), _MOST_TURNS_SHOWN)
@@ -64,9 +71,13 @@ def on_comparison(
         yield _NO_OUTPUTS
 
 
-def on_changes(pairs: Sequence[Pair], deterministic: bool) -> Iterator[str]:
+def on_changes(pairs: Sequence[Pair], plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
+    """The `plain` pairs are those that were not confirmed."""
     changed = what_else_changed(pairs)
     yield from note("The input changed", (str(new.id) for _, new in changed["case"]))
+    yield from note(
+        "The context or expected output changed", (str(new.id) for _, new in changed["variant"])
+    )
     yield from note(
         "The metric's criteria or options changed", (e.key for _, e in changed["setup"])
     )
@@ -77,7 +88,7 @@ def on_changes(pairs: Sequence[Pair], deterministic: bool) -> Iterator[str]:
         yield from note(f"The {what} changed", ("{} ({} to {})".format(*each) for each in values))
     unpooled = (
         new.key
-        for old, new in pairs
+        for old, new in plain
         if old.stopped_by != new.stopped_by and not is_new_output(old, new, deterministic)
     )
     yield from note("The stopping rule changed, so left out of the suite-wide test", unpooled)

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
+from pathlib import Path
 
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.gate import BaselineCheck, entries_of
+from deepeval_multirun.gate.confirm import Watch
+from deepeval_multirun.gate.entries import ONE_OUTPUT, NotRun, merged, took_one_output
+from deepeval_multirun.gate.notes import UNWATCHED, note
 from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.storage.baseline import Entry, update_baseline
 
 CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
 _BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
@@ -64,4 +69,29 @@ def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str
             "the run regressed. To accept the drop, run --multirun-save-baseline without "
             "--multirun-baseline"
         )
+    if took_one_output(records):
+        return ONE_OUTPUT
     return None if entries_of(records) else "no test voted, was rerun or recorded a rate"
+
+
+def save(records: Sequence[Record], path: Path, shown: object, not_run: NotRun) -> list[str]:
+    """Puts the cases in the baseline, beside those that it has, and says what was done."""
+    entries, whole = entries_of(records), {}
+
+    def update(old: dict[str, Entry]) -> dict[str, Entry]:
+        whole.update(merged(records, old, not_run))
+        return whole
+
+    update_baseline(path, update)
+    kept = (
+        f", and kept the {others:,} others in it" if (others := len(whole) - len(entries)) else ""
+    )
+    said = [f"Saved {plural(len(entries), 'count')} to {shown}{kept}"]
+    watch = Watch(whole)
+    if ours := sorted({entry.id for entry in entries.values() if entry.id in watch.cases}, key=str):
+        blind = [str(id) for id in ours if not watch.watches(watch.cases[str(id)])]
+        said.append(
+            f"Confirming can watch {len(ours) - len(blind):,} of {plural(len(ours), 'case')}."
+        )
+        said += note(UNWATCHED, blind, 25)
+    return said

@@ -23,19 +23,28 @@ class Regression:
     pvalue: float
     before: Count
     after: Count
+    unit: str | None = None
+    """What those count, where failures are confirmed."""
 
 
 def exact_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
     """Half of `alpha` looks for a case that dropped, and half for a drop spread over the suite."""
+    changes = [weigh(*pair, deterministic)[0] for pair in pairs]
+    drops = case_drops(changes, alpha / 2)
+    named = [_regression(pairs[index][1].key, changes[index], p) for index, p in drops.items()]
+    return named or suite_regressions(pairs, alpha / 2, None, deterministic)
+
+
+def suite_regressions(
+    pairs: Sequence[Pair], alpha: float, unit: str | None, deterministic: bool = False
+) -> list[Regression]:
     weighed = [weigh(*pair, deterministic) for pair in pairs]
-    changes = [change for change, _ in weighed]
-    if drops := case_drops(changes, alpha / 2):
-        return [_regression(pairs[index][1].key, changes[index], p) for index, p in drops.items()]
     shifts: Counter[int | None] = Counter()
     for (_, after), (_, shift) in zip(pairs, weighed, strict=True):
         shifts[after.luck] += shift or 0
     pvalue = suite_pvalue([change for change, shift in weighed if shift is None], shifts.values())
-    return [_regression(SUITE, _total(changes), pvalue)] if pvalue <= alpha / 2 else []
+    total = _total([change for change, _ in weighed])
+    return [Regression(SUITE, pvalue, total.before, total.after, unit)] if pvalue <= alpha else []
 
 
 def z_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:

@@ -8,11 +8,15 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pytest
 
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.collector import Collector
+
+if TYPE_CHECKING:
+    from deepeval_multirun.pytest_plugin.confirming import Confirming
 
 _COLLECTOR = pytest.StashKey[Collector]()
 
@@ -38,13 +42,15 @@ def pytest_configure(config: pytest.Config) -> None:
             collector.outputs()
         if options.any_given(config, options.SETTINGS):
             _hand_down_settings(config)
-        if options.given(config, "multirun"):
+        _samples_to_save(config)
+        if options.is_on(config, "multirun"):
             _vote_everywhere(config)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not (marked := [item for item in items if item.get_closest_marker("llm")]):
+    marked = [item for item in items if item.get_closest_marker("llm")]
+    if not (marked or options.is_on(config, "multirun_confirm")):
         return
     from deepeval_multirun.pytest_plugin.marker import rules_for
     from deepeval_multirun.pytest_plugin.reruns import Reruns
@@ -52,13 +58,45 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     collector = config.stash[_COLLECTOR]
     try:
         with options.as_usage_error():
-            rules = rules_for(marked, config)
+            reruns = Reruns(rules_for(marked, config), collector, _confirming(config, collector))
     except pytest.UsageError as error:
         items.clear()
         collector.refuse(error)
     else:
         # Registered this late, it comes before every other rerun plugin, in any load order.
-        config.pluginmanager.register(Reruns(rules, collector))
+        config.pluginmanager.register(reruns)
+
+
+def _samples_to_save(config: pytest.Config) -> int:
+    """0 unless --multirun-confirm saves a baseline. Refuses options that would do nothing."""
+    samples = options.given(config, options.SAMPLES)
+    if not options.is_on(config, "multirun_confirm"):
+        if samples and samples[2] == "command line":
+            raise pytest.UsageError("--multirun-samples does nothing without --multirun-confirm.")
+        return 0
+    if not options.any_given(config, options.BASELINES):
+        raise pytest.UsageError(
+            "--multirun-confirm needs a baseline. Add --multirun-save-baseline=PATH to make one, "
+            "or --multirun-baseline=PATH to confirm failures against it."
+        )
+    from deepeval_multirun.core.checks import MAX_RUNS, Given
+
+    count = Given(*samples, typed=True).count(2, most=MAX_RUNS) if samples else 5
+    return count if options.given(config, "multirun_save_baseline") else 0
+
+
+def _confirming(config: pytest.Config, collector: Collector) -> Confirming | None:
+    if not options.is_on(config, "multirun_confirm"):
+        return None
+    from deepeval_multirun.gate.confirm import Watch
+    from deepeval_multirun.pytest_plugin.confirming import Confirming
+    from deepeval_multirun.pytest_plugin.progress import Tests
+    from deepeval_multirun.storage.baseline import read_baseline
+
+    path, samples = options.path(config, "multirun_baseline"), _samples_to_save(config)
+    watch = Watch((path and read_baseline(path)) or {})
+    tests = Tests(config.rootpath, collector.collected)
+    return Confirming(collector, tests, watch, samples) if watch.cases or samples else None
 
 
 def _hand_down_settings(config: pytest.Config) -> None:

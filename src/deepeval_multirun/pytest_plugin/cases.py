@@ -26,34 +26,42 @@ class Cases:
         self.records: list[Record] = []
         self._keys: set[str] = set()
 
-    def add(self, record: Record, run: int | None = None) -> None:
+    def add(self, record: Record, run: int | None = None) -> Record:
         """A case that comes again is numbered within its own test, so their order plays no part."""
         test, id = stable_id(self._item), CaseId(record.id, run=run or 0)
         if not record.id.startswith(test):  # A node id tells repeats apart.
             id = id.nth("repeat", repeat_of(self._item) or 0)
-        made = record.origin or origin(current_run().id)
-        record = replace(record, test=test, run=run, origin=made)
+        record = replace(record, run=run)
         for times in count(1):
             record = replace(record, id=str(id.nth("again", times)))
             if self._keys.isdisjoint(map(record.key, record.series)):
                 break
         self._keys.update(map(record.key, record.series))
-        self.records.append(record)
-        self._send(record)
+        return self.keep(record)
 
-    def question(self) -> str | None:
-        """Of a rerun test: the data that pytest names by position, or what it voted on."""
+    def keep(self, record: Record) -> Record:
+        """One that has its id already."""
+        made = record.origin or origin(current_run().id)
+        self.records.append(record := replace(record, test=stable_id(self._item), origin=made))
+        self._send(record)
+        return record
+
+    def identified(self, test: Record) -> Record:
+        """A rerun test's case: the data that pytest names by position, or what it voted on."""
+        # In reverse, so that each run keeps its first.
+        voted = {record.run: record for record in reversed(self.records) if record.case}.values()
+        case, variant = (_only({getattr(r, name) for r in voted}) for name in ("case", "variant"))
         values = (value for _, value in sorted(parameters(self._item).items()))
         if asked := list(filter(None, map(_question, values))):
-            return fingerprint("\n".join(asked))
-        # In reverse, so that each run keeps its first.
-        of_runs = {record.run: record.case for record in reversed(self.records) if record.case}
-        return cases.pop() if len(cases := set(of_runs.values())) == 1 else None
+            case = fingerprint("\n".join(asked))
+        tags = tuple(dict.fromkeys(tag for record in voted for tag in record.tags))
+        return replace(test, case=case, variant=variant, tags=tags)
 
     def forgive(self, report: pytest.TestReport) -> None:
         """Under a minimum pass rate, a failure that will count against it becomes an xfail."""
-        counts = any(not record.passed for record in counted(self.records))
-        if counts and hasattr(report, VERDICT):
+        failed = [record for record in counted(self.records) if not record.passed]
+        broken = any(record.why and record.standing != "KNOWN" for record in failed)
+        if failed and not broken and hasattr(report, VERDICT):
             report.outcome = "skipped"
             report.wasxfail = "the case failed; --multirun-min-pass-rate decides the run"
 
@@ -69,6 +77,10 @@ class Cases:
             yield "multirun_requests", requests
         if (cost := total_cost(records)) is not None:
             yield "multirun_cost", round(cost, 8)
+
+
+def _only(values: set[str | None]) -> str | None:
+    return values.pop() if len(values) == 1 else None
 
 
 def _question(value: Any) -> str | None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
+from copy import copy
 from traceback import walk_stack
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from deepeval_multirun.errors import is_failed_verdict
+from deepeval_multirun.errors import ConfigError, is_failed_verdict
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.recording import RunningTest, running
 
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 CHECK, VERDICT = "multirun_check", "multirun_verdict"
 """Set on the report of a failure that is no crash; and of one that is a case's verdict."""
+EXCUSABLE = "multirun_excusable"
+"""Set on a verdict, and its report, where confirming is to decide what becomes of the test."""
+_BAD_SETTING = "multirun_bad_setting"
 _CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
 _COLLECTED = "multirun_collected"
@@ -44,7 +49,7 @@ class Collector:
         self._outputs: Outputs | None = None
         self._lock = threading.RLock()
         self._item: pytest.Item | None = None
-        self._received: dict[int, Result] = {}
+        self._received: dict[int, tuple[Result, Record]] = {}
         self._held: list[AssertionError] | None = None
         """The failed verdicts that a test has been let past. None outside its own body."""
         self._ran: set[str] = set()
@@ -52,7 +57,9 @@ class Collector:
         """The node ids in each file and class, selected or not. Only a baseline needs them."""
         self._has_baseline = options.any_given(config, options.BASELINES)
         self._failures: list[pytest.TestReport | pytest.CollectReport] = []
-        self._lost_worker = False
+        self._bad_settings: dict[str, str] = {}
+        """The first test to meet each, which alone shows it."""
+        self._lost_worker, self._start = False, time.monotonic()
         self._min_pass_rate = None
         if found := options.given(config, options.MIN_PASS_RATE):
             from deepeval_multirun.core.checks import Given
@@ -72,7 +79,13 @@ class Collector:
 
         return item.stash.setdefault(_CASES, Cases(item, self._send))
 
-    def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
+    def watching(
+        self,
+        item: pytest.Item,
+        run: int | None = None,
+        into: Cases | None = None,
+        excusable: Callable[[Record], bool] = lambda _: False,
+    ) -> AbstractContextManager[None]:
         """Results made inside belong to `item`, or to one run of it."""
         item.stash[_IS_RERUN] = bool(run)
 
@@ -83,20 +96,22 @@ class Collector:
                 if isinstance(result, Notice):
                     self._send(result)
                 elif id(result) not in self._received:
-                    self._received[id(result)] = result
-                    self.cases(item).add(result.to_record(), run or _retry(item))
+                    record = (into or self.cases(item)).add(result.to_record(), run or _retry(item))
+                    self._received[id(result)] = result, record
 
         def resampled() -> bool:
             return bool(run or _retry(item) or repeat_of(item))
 
         def hold(result: Result, error: AssertionError) -> bool:
-            """A failure can be forgiven only if we see that it left no case unjudged."""
-            if self._held != [] or id(result) not in self._received:
+            """A failure can be excused only if we see that it left no case unjudged."""
+            if self._held is None or run or id(result) not in self._received:
                 return False
-            if run or self._min_pass_rate is None:
-                return False
-            self._held.append(_as_if_raised_here(error))
-            return True
+            if excusable(self._received[id(result)][1]):
+                vars(error)[EXCUSABLE] = True
+                self._held.append(_as_if_raised_here(error))
+            elif self._min_pass_rate is not None and all(EXCUSABLE in vars(e) for e in self._held):
+                self._held.insert(0, _as_if_raised_here(error))
+            return error in self._held
 
         return running(RunningTest(stable_id(item), receive, resampled, hold))
 
@@ -133,7 +148,11 @@ class Collector:
         try:
             yield
         except (AssertionError, pytest.fail.Exception, pytest.skip.Exception) as error:
-            if not held:
+            from deepeval_multirun.pytest_plugin.raised import is_crash
+
+            # A check that fails after a held failure is most likely its echo, and is dropped.
+            timed_out = isinstance(error, pytest.fail.Exception) and is_crash(error)
+            if not held or timed_out or (is_failed_verdict(error) and self._min_pass_rate is None):
                 raise
             if is_failed_verdict(error):  # A second one.
                 item.add_report_section("call", "by the minimum pass rate", _IN_LOOP)
@@ -156,6 +175,10 @@ class Collector:
             # A rerun test's verdict rests on all its runs.
             if is_failed_verdict(call.excinfo.value) and not item.stash.get(_IS_RERUN, False):
                 vars(report)[VERDICT] = True
+            if EXCUSABLE in vars(call.excinfo.value):
+                vars(report)[EXCUSABLE] = True
+        if call.excinfo and isinstance(call.excinfo.value, ConfigError):
+            vars(report)[_BAD_SETTING] = str(call.excinfo.value)
         return report
 
     # A wrapper, so as to come before the session counts the failure.
@@ -167,7 +190,11 @@ class Collector:
         if cases and report.failed and self._min_pass_rate is not None:
             cases.forgive(report)
         if report.failed:
-            self._failures.append(report)
+            self._failures.append(copy(report))
+        if report.failed and hasattr(report, _BAD_SETTING) and not self.is_worker:
+            first = self._bad_settings.setdefault(getattr(report, _BAD_SETTING), report.nodeid)
+            if first != report.nodeid:
+                report.longrepr = f"The same error as in {first}."
         if report.when == "call" and self._has_baseline:
             self._ran.add(report.nodeid)
         return (yield)
@@ -190,10 +217,11 @@ class Collector:
         if self.is_worker:
             self._config.workeroutput[_COLLECTED] = self.collected  # type: ignore[attr-defined]
         if self._outputs:
-            from deepeval_multirun.pytest_plugin.progress import Progress
+            from deepeval_multirun.pytest_plugin.progress import Progress, Tests
 
-            seen = self.collected, self._ran, self._failures, self._lost_worker
-            self._outputs.finish(Progress(session, *seen))
+            tests = Tests(self._config.rootpath, self.collected)
+            seen = self._ran, self._failures, self._lost_worker, time.monotonic() - self._start
+            self._outputs.finish(Progress(session, tests, *seen))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._outputs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -32,9 +33,14 @@ SETTINGS = {
 _SWITCHES = {
     "multirun": "let the judge vote in every deepeval.assert_test call",
     "multirun_deterministic": "one input gives one output, so a new output is a real change",
+    "multirun_confirm": "run a test that fails again, and fail it only if this change broke it",
 }
+SAMPLES = "multirun_samples"
 MIN_PASS_RATE = "multirun_min_pass_rate"
-_SHARE = {MIN_PASS_RATE: "the run is green if this share of judged cases passes"}
+_NUMBERS = {
+    MIN_PASS_RATE: "the run is green if this share of judged cases passes",
+    SAMPLES: "the runs of each test, when --multirun-confirm saves a baseline (default 5)",
+}
 # A stored expectation changes only when someone asks for it.
 _NO_INI = ("multirun_save_baseline", "no_llm_flaky_report")
 
@@ -44,13 +50,13 @@ def add(parser: pytest.Parser, plugins: pytest.PytestPluginManager) -> None:
     for name, text in _SWITCHES.items():
         group.addoption(flag(name), action="store_true", default=None, help=text)
         parser.addini(name, text, type="bool", default=False)
-    for name, text in (FILES | SETTINGS | _SHARE).items():
-        group.addoption(flag(name), metavar="RATE" if name in _SHARE else "PATH", help=text)
+    for name, text in (FILES | SETTINGS | _NUMBERS).items():
+        group.addoption(flag(name), metavar="N" if name in _NUMBERS else "PATH", help=text)
     if not _replace_llm_flaky(plugins):
         for name, text in _LLM_FLAKY.items():
             group.addoption(flag(name), metavar="N" if name in RERUN_COUNTS else "TEXT", help=text)
         group.addoption("--no-llm-flaky-report", action="store_true", help="hide the summary")
-    for name, text in (_LLM_FLAKY | FILES | SETTINGS | _SHARE).items():
+    for name, text in (_LLM_FLAKY | FILES | SETTINGS | _NUMBERS).items():
         if name not in _NO_INI:
             parser.addini(name, text, default="")
 
@@ -63,11 +69,33 @@ def given(config: pytest.Config, name: str) -> tuple[str, str, str] | None:
     """An option as (the name that the user typed, its value, its source); None if it is unset."""
     if (value := config.getoption(name)) is not None and str(value).strip():
         return flag(name), str(value).strip(), "command line"
+    if name in _NO_INI:
+        return None
     try:
-        value = name not in _NO_INI and config.getini(name)
+        # pytest 9 refuses a value in [tool.pytest] that is not of the one type that was declared.
+        stored = getattr(config, "_inicfg", {}).get(name)
+        value = stored.value if stored else config.getini(name) or ""
+        if not isinstance(value, str | int | float):
+            raise TypeError(f"give one value, not {value!r}")
     except (TypeError, ValueError) as error:
         raise pytest.UsageError(f"The ini option {name} cannot be used: {error}") from None
-    return (name, str(value).strip(), "ini file") if value and str(value).strip() else None
+    return (name, str(value).strip(), "ini file") if str(value).strip() else None
+
+
+def is_on(config: pytest.Config, name: str) -> bool:
+    if not (found := given(config, name)):
+        return False
+    from deepeval_multirun.core.checks import Given
+
+    return Given(*found).flag()
+
+
+def path(config: pytest.Config, name: str) -> Path | None:
+    """A path on the command line starts where pytest was called; one in an ini file, beside it."""
+    if not (found := given(config, name)):
+        return None
+    beside_ini = found[2] == "ini file" and config.inipath and config.inipath.parent
+    return ((beside_ini or config.invocation_params.dir) / Path(found[1]).expanduser()).resolve()
 
 
 def text(config: pytest.Config, name: str, default: str) -> str:

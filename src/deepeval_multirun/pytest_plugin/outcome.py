@@ -60,13 +60,17 @@ def _explain_on(shown: Attempt, headline: str, failures: Sequence[tuple[int, Att
     if len(others) > _MOST_FAILURES_SHOWN:
         sections.append((f"and {len(others) - _MOST_FAILURES_SHOWN} more distinct failures", ""))
     which = f"\nThe first failure shown is from {_runs(alike[own])}." if own else ""
-    sections.append(("llm", headline + ("." if headline[-1] != "." else "") + which))
-
     report.outcome = "failed"
-    if crash := getattr(report.longrepr, "reprcrash", None):
-        crash.message = f"{headline.splitlines()[0].rstrip('.')}: {crash.message}"
     for title, text in sections:
         _add_section(report, title, text)
+    add_headline(report, headline + ("." if headline[-1] != "." else "") + which)
+
+
+def add_headline(report: pytest.TestReport, text: str) -> None:
+    """Its first line goes before the failure's own message, and all of it after the traceback."""
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        crash.message = f"{text.splitlines()[0].rstrip('.')}: {crash.message}"
+    _add_section(report, "llm", text)
 
 
 def _add_section(report: pytest.TestReport, title: str, text: str) -> None:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
 from deepeval_multirun import gate
-from deepeval_multirun.core.text import plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import policy
-from deepeval_multirun.gate.entries import merged
+from deepeval_multirun.gate.notes import NOT_CONFIRMED
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.progress import Progress
 from deepeval_multirun.records import Notice, Record
@@ -25,7 +26,7 @@ from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import files
-from deepeval_multirun.storage.baseline import read_baseline, update_baseline
+from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import ResultsWriter, from_line, old_file_kept
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 _RESULTS, _BASELINE, _SAVE = "multirun_results", "multirun_baseline", "multirun_save_baseline"
 _RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
+_NOTICEABLE_SECONDS = 2
 _OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
 
 
@@ -40,7 +42,8 @@ class Outputs:
     def __init__(self, config: pytest.Config, min_pass_rate: float | None) -> None:
         """Refuses a path or a baseline that cannot be used, before any test has run."""
         self._config, self._min_pass_rate = config, min_pass_rate
-        self._deterministic = bool(options.given(config, "multirun_deterministic"))
+        self._deterministic = options.is_on(config, "multirun_deterministic")
+        self._confirming = options.is_on(config, "multirun_confirm")
         self._paths = paths = _paths(config)
         read = cache(read_baseline)  # Both options often name one file.
         baselines = {name: read(paths[name]) for name in (_BASELINE, _SAVE) if name in paths}
@@ -78,6 +81,8 @@ class Outputs:
                 text = _RENDERERS[name](self._summary())
                 files.write_report(self._paths[name], text, options.flag(name))
                 self._say(f"Wrote {self._shown(name)}")
+        if delay := on_delay(self._records, progress.seconds):
+            self._say(delay)
         if any(each.failed and each.about == "file" for each in self._notices):
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
@@ -89,7 +94,8 @@ class Outputs:
         if not config.getoption("no_llm_flaky_report"):
             first = self._notices.keys() - last
             lines += terminal.summary(Summary(self._records, self._comparison, first))
-            if any(each.kind == "reruns" and each.series[0].n > 1 for each in self._records):
+            reruns = (each for each in self._records if each.kind == "reruns")
+            if not self._confirming and any(each.series[0].n > 1 for each in reruns):
                 lines.append(Line(_OPT_OUT))
         ending = list(terminal.gate(self._comparison)) if self._comparison else []
         ending += [Line(terminal.safe(n.text, 2_000), "red" if n.failed else None) for n in last]
@@ -107,6 +113,8 @@ class Outputs:
                 deterministic=self._deterministic,
                 not_run=progress.left_out,
             )
+            if self._confirming and not any(e.confirmable for e in self._baseline.values()):
+                self._add(Notice(NOT_CONFIRMED, about="baseline"))
         if _BASELINE in self._paths:
             for verdict in policy.on_baseline(self._comparison, self._shown(_BASELINE)):
                 self._decide(progress.session, "baseline", verdict)
@@ -114,18 +122,23 @@ class Outputs:
     def _save(self, progress: Progress) -> None:
         if not (path := self._paths.get(_SAVE)):
             return
-        if reason := policy.why_not_to_save(self._records, list(self._notices)):
-            self._say(f"The baseline was not saved, as {reason}.")
+        if not (reason := policy.why_not_to_save(self._records, list(self._notices))):
+            for text in policy.save(self._records, path, self._shown(_SAVE), progress.left_out):
+                self._say(text)
             return
-        update_baseline(path, lambda old: merged(self._records, old, progress.left_out))
-        saved = plural(len(gate.entries_of(self._records)), "count")
-        self._say(f"Saved {saved} to {self._shown(_SAVE)}")
+        text = f"The baseline was not saved, as {reason}."
+        if self._confirming and self._records and progress.session.exitstatus == pytest.ExitCode.OK:
+            # Its failed cases were excused only so that they could be saved.
+            self._decide(progress.session, "baseline", Notice(text, None, True, "baseline"))
+        else:
+            self._say(text)
 
     def _decide(self, session: pytest.Session, name: str, verdict: Notice) -> None:
         self._add(verdict)
-        if verdict.failed and session.exitstatus == pytest.ExitCode.OK:
+        turns_red = verdict.failed and session.exitstatus == pytest.ExitCode.OK
+        if turns_red:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        if verdict.failed and self._min_pass_rate is not None:
+        if (turns_red and self._confirming) or (verdict.failed and self._min_pass_rate is not None):
             _log_failure(session, name, verdict.text)
 
     def _close_results(self) -> None:
@@ -150,7 +163,7 @@ class Outputs:
                 self._writer = writer
 
     def _say(self, text: str) -> None:
-        """What became of a file is for the terminal alone."""
+        """For the terminal alone, as what became of a file is."""
         self._notices[Notice(text, about="file")] = None
 
     def _summary(self) -> Summary:
@@ -182,18 +195,27 @@ def _log_failure(session: pytest.Session, name: str, text: str) -> None:
 
 
 def _paths(config: pytest.Config) -> dict[str, Path]:
-    """A path on the command line starts where pytest was called; one in an ini file, beside it."""
-    paths: dict[str, Path] = {}
-    for name in options.FILES:
-        if not (found := options.given(config, name)):
-            continue
-        typed, value, source = found
-        beside_ini = source == "ini file" and config.inipath and config.inipath.parent
-        path = ((beside_ini or config.invocation_params.dir) / Path(value).expanduser()).resolve()
-        for other, taken in paths.items():
-            if taken == path and {name, other} != {_BASELINE, _SAVE}:
-                raise ConfigError(
-                    f"{typed} and {options.flag(other)} both name {path}. Give two paths."
-                )
-        paths[name] = path
+    paths = {name: path for name in options.FILES if (path := options.path(config, name))}
+    for one, other in combinations(paths, 2):
+        if paths[one] == paths[other] and {one, other} != {_BASELINE, _SAVE}:
+            flags = f"{options.flag(other)} and {options.flag(one)}"
+            raise ConfigError(f"{flags} both name {paths[one]}. Give two paths.")
     return paths
+
+
+def on_delay(records: Iterable[Record], seconds: float) -> str | None:
+    """A line that says so, if our own delay took most of the run. Cases may wait side by side."""
+    waits = sorted(
+        (datetime.fromisoformat(each.origin.time).timestamp(), each.delayed)
+        for record in records
+        for each in (record, *record.samples)
+        if each.origin and each.delayed
+    )
+    ends = [0.0, *(end for end, _ in waits)]
+    waited = sum(min(wait, end - last) for last, (end, wait) in zip(ends, waits, strict=False))
+    if waited < max(seconds / 2, _NOTICEABLE_SECONDS):
+        return None
+    return (
+        f"About {waited:,.0f} of this run's {seconds:,.0f} seconds were the delay between votes. "
+        "If your provider's limits allow it, set MULTIRUN_RATE_LIMIT_DELAY=0."
+    )

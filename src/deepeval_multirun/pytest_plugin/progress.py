@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from pathlib import Path
 
 import pytest
 
@@ -21,14 +22,29 @@ _XDIST_GROUP = re.compile(r"@[^\]:/]*$")
 _LONGEST_MESSAGE = 500
 
 
+class Tests:
+    def __init__(self, root: Path, children: Mapping[str, Sequence[str]]) -> None:
+        """From the node ids in each file and class that pytest collected, selected or not."""
+        self._root, self._children = root, children
+        self._nodes = {node for nodes in children.values() for node in nodes}
+
+    def may_exist(self, case_id: str) -> bool:
+        test = CaseId.parse(case_id).base
+        file, *names = test.partition("[")[0].split("::")
+        if file not in self._children:  # It was not collected, so any test may be in it.
+            return bool(names) and (self._root / file).is_file()
+        path = [*accumulate([file, *names[:-1]], "{}::{}".format), test]
+        return all(node in self._nodes for up, node in pairwise(path) if up in self._children)
+
+
 @dataclass(frozen=True)
 class Progress:
     session: pytest.Session
-    children: Mapping[str, Sequence[str]]
-    """The node ids in each file and class that pytest collected, selected or not."""
+    tests: Tests
     ran: set[str]
     failures: Sequence[pytest.TestReport | pytest.CollectReport]
     lost_worker: bool
+    seconds: float
 
     @property
     def cut_short(self) -> bool:
@@ -48,22 +64,10 @@ class Progress:
 
     def left_out(self, case_id: str) -> bool:
         """Whether the case's test may still exist but did not run, as under -k or in a shard."""
-        if (test := CaseId.parse(case_id).base) in self._tests:
-            return False
-        file, *names = test.partition("[")[0].split("::")
-        if file not in self.children:  # It was not collected, so any test may be in it.
-            return bool(names) and (self.session.config.rootpath / file).is_file()
-        path = [*accumulate([file, *names[:-1]], "{}::{}".format), test]
-        return all(
-            node in self._nodes for parent, node in pairwise(path) if parent in self.children
-        )
+        return CaseId.parse(case_id).base not in self._ran and self.tests.may_exist(case_id)
 
     @cached_property
-    def _nodes(self) -> set[str]:
-        return {node for nodes in self.children.values() for node in nodes}
-
-    @cached_property
-    def _tests(self) -> set[str]:
+    def _ran(self) -> set[str]:
         return set(map(_test, self.ran))
 
 

@@ -1,4 +1,4 @@
-"""Runs a marked test until its rule is satisfied, and logs one set of reports."""
+"""Runs a test as often as its marker, or confirming, asks for, and logs one set of reports."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -23,8 +23,11 @@ from deepeval_multirun.pytest_plugin.run import (
     tear_down,
     undo_failed_setups,
 )
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Record, Series, Standing
 from deepeval_multirun.stats.rules import Outcome
+
+if TYPE_CHECKING:
+    from deepeval_multirun.pytest_plugin.confirming import Confirming
 
 _OUR_ERROR = pytest.StashKey[bool]()
 _ERRORS_OF_RUN = pytest.StashKey[list[BaseException]]()
@@ -32,25 +35,36 @@ _TIMEOUT = pytest.StashKey[Any]()
 
 
 class Reruns:
-    def __init__(self, rules: dict[pytest.Item, RerunRule], collector: Collector) -> None:
-        self._rules, self._collector = rules, collector
+    def __init__(
+        self,
+        rules: dict[pytest.Item, RerunRule],
+        collector: Collector,
+        confirming: Confirming | None,
+    ) -> None:
+        self._rules, self._collector, self._confirming = rules, collector, confirming
         self._wide_fixtures: dict[object, pytest.FixtureRequest] = {}
 
     # Not `tryfirst`: that would pre-empt DeepEval's hook, which names its test cases.
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> bool | None:
-        if item not in self._rules or item.config.getoption("setuponly", False):
+        rule, runs = self._rules.get(item), Runs(item, self._collector)
+        confirming = (
+            self._confirming if self._confirming and self._confirming.takes(item, rule) else None
+        )
+        if not (rule or confirming) or item.config.getoption("setuponly", False):
             return None
         hooks = item.ihook
         hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        tally = Tally(self._rules[item])
         with _deepeval_cache_off():
-            runs, teardowns = self._run_all(item, tally)
-        for report in self._conclude(item, tally, runs).reports:
+            if rule:
+                shown = confirming.marked(runs, rule) if confirming else runs.by(rule)
+            elif confirming:
+                shown = confirming.unmarked(runs)
+        for report in shown.reports:
             hooks.pytest_runtest_logreport(report=report)
         stopping = item.session.shouldfail or item.session.shouldstop
-        teardowns.insert(0, tear_down(item, keeping=None if stopping else nextitem))
+        teardowns = [tear_down(item, keeping=None if stopping else nextitem), *runs.teardowns]
         hooks.pytest_runtest_logreport(
             report=next((t for t in teardowns if t.failed), teardowns[0])
         )
@@ -89,45 +103,56 @@ class Reruns:
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
         item.stash[_TIMEOUT] = settings
 
-    def _run_all(
-        self, item: pytest.Item, tally: Tally
-    ) -> tuple[list[Attempt], list[pytest.TestReport]]:
-        """The last run is left standing, for a teardown that knows the next test."""
-        runs: list[Attempt] = []
-        teardowns = []
-        user_properties = list(item.user_properties)
-        for number in chain.from_iterable(tally.waves()):
-            if runs:
-                teardowns.append(tear_down(item, keeping=item.parent))
-                renew(item, user_properties)
-                _restart_timeout(item)
-            with self._collector.watching(item, run=number):
-                runs.append(run := set_up_and_call(item))
-            if run.report.skipped or _OUR_ERROR in item.stash:
-                break
-            tally.add([run.trial])
-        return runs, teardowns
 
-    def _conclude(self, item: pytest.Item, tally: Tally, runs: list[Attempt]) -> Attempt:
-        """Record the test, and give the run whose reports stand for it."""
-        last, series = runs[-1], tally.series()
-        if last.report.skipped:  # An expected failure is reported as skipped too.
-            return last
-        ended = _OUR_ERROR in item.stash
-        error = None
-        if ended:
-            series, error = replace(series, outcome=None), last.message
-        elif not series.outcome:
-            error = no_verdict("the test", series, "runs")
-        cases = self._collector.cases(item)
-        record = Record.of_one(stable_id(item), "reruns", series, error=error)
-        cases.add(replace(record, case=cases.question()))
-        shown = last if ended else run_to_show(record, runs)
-        crashed = any(r.trial.passed is False and not getattr(r.report, CHECK, False) for r in runs)
-        if series.outcome is Outcome.FAIL and not crashed:
+class Runs:
+    """The runs of one test. The last is left standing, for a teardown that knows the next test."""
+
+    def __init__(self, item: pytest.Item, collector: Collector) -> None:
+        self.item, self._collector = item, collector
+        self.made: list[Attempt] = []
+        self.teardowns: list[pytest.TestReport] = []
+        self._user_properties = list(item.user_properties)
+
+    def get(self, number: int, watching: AbstractContextManager[None] | None = None) -> Attempt:
+        """Makes that run, if it is the next."""
+        if number > len(self.made):
+            if self.made:
+                self.teardowns.append(tear_down(self.item, keeping=self.item.parent))
+                renew(self.item, self._user_properties)
+                _restart_timeout(self.item)
+            with watching or self._collector.watching(self.item, run=number):
+                self.made.append(set_up_and_call(self.item))
+        return self.made[number - 1]
+
+    def by(self, rule: RerunRule, standing: Standing | None = None) -> Attempt:
+        """Record the test's verdict under its marker, and give the run that stands for it."""
+        tally = Tally(rule)
+        for number in chain.from_iterable(tally.waves()):
+            if (run := self.get(number)).report.skipped:  # So is an expected failure.
+                return run
+            if _OUR_ERROR in self.item.stash:
+                return self.ended(tally)
+            tally.add([run.trial])
+        series = tally.series()
+        record = replace(self.record(series), standing=standing if series.outcome else None)
+        shown = run_to_show(self._collector.cases(self.item).add(record), self.made)
+        failed = (each.report for each in self.made if each.trial.passed is False)
+        if series.outcome is Outcome.FAIL and all(getattr(each, CHECK, False) for each in failed):
             # The only kind of failure that --multirun-min-pass-rate may excuse.
             vars(shown.report)[VERDICT] = True
         return shown
+
+    def ended(self, tally: Tally) -> Attempt:
+        """By its last run's error, with no verdict."""
+        record = self.record(replace(tally.series(), outcome=None), self.made[-1].message)
+        self._collector.cases(self.item).add(record)
+        return self.made[-1]
+
+    def record(self, series: Series, error: str | None = None) -> Record:
+        if not (error or series.outcome) and series.errors:
+            error = no_verdict("the test", series, "runs")
+        record = Record.of_one(stable_id(self.item), "reruns", series, error=error)
+        return self._collector.cases(self.item).identified(record)
 
 
 def _restart_timeout(item: pytest.Item) -> None:

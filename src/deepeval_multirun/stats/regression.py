@@ -105,9 +105,13 @@ def _fisher_null(change: Change) -> dist.Chances:
     return dist.hypergeometric(before.k + after.k, before.n + after.n, after.n)
 
 
+def fisher_pvalue(change: Change) -> float:
+    return dist.at_most(_fisher_null(change), change.after.k)
+
+
 def _pvalue(change: Change, cut: float) -> float:
     if change.fixed_size:
-        return dist.at_most(_fisher_null(change), change.after.k)
+        return fisher_pvalue(change)
     return _stopped_pvalue(change, cut)
 
 

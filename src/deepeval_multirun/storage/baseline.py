@@ -5,21 +5,22 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
 
-from deepeval_multirun.core.checks import MAX_SAMPLES, checked_counts
+from deepeval_multirun.core.checks import MAX_RUNS, MAX_SAMPLES, checked_counts
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.stats.rules import AnyRule, Early, Fixed, Outcome
+from deepeval_multirun.stats.regression import Count
+from deepeval_multirun.stats.rules import AnyRule, Cascade, Early, Fixed, Outcome
 from deepeval_multirun.storage import codec, files
 
 __tracebackhide__ = True
 
-VERSION = 2
+VERSION = 3
 SIZE_LIMIT = 50 * files.MEGABYTE
 _LONGEST_WAIT = 60
 _NOT_STORED = ("key", "output", "replayed", "luck")
@@ -37,12 +38,25 @@ class Output:
     passed: bool
     first: bool
     """Whether its first vote passed."""
+    k: StrictInt | None = None
+    n: Annotated[StrictInt | None, Field(le=MAX_RUNS)] = None
+    """Of the votes that its rule always takes, so that stopping early has no part in them."""
+
+    def __post_init__(self) -> None:
+        checked_counts(self.k or 0, self.n or 0)
 
     @classmethod
     def of(cls, fingerprint: str, votes: Series) -> Output:
-        passed = votes.outcome is Outcome.PASS
-        cast = (trial.passed for trial in votes.trials if trial.passed is not None)
-        return cls(fingerprint, passed, next(cast, passed))
+        passed, rule = votes.outcome is Outcome.PASS, votes.rule
+        cast = [trial.passed for trial in votes.trials if trial.passed is not None]
+        fixed = cast[: min(rule.wave(0, 0) if rule else len(cast), MAX_RUNS)]
+        if cast and isinstance(rule, Cascade):
+            fixed = [passed]
+        return cls(fingerprint, passed, next(iter(cast), passed), sum(fixed), len(fixed))
+
+    @property
+    def votes(self) -> Count:
+        return Count(self.k or 0, self.n or 0)
 
 
 def _aside(default: Any = None) -> Any:
@@ -66,10 +80,14 @@ class Entry:
     id: str | None = _aside()
     named: bool = _aside(False)
     case: str | None = _aside()
+    variant: str | None = _aside()
     metric: str | None = _aside()
     setup: str | None = _aside()
     sampled: bool = _aside(False)
     """`k` and `n` count outputs."""
+    confirmable: bool = _aside(False)
+    """They count several outputs or runs, whose number was fixed in advance."""
+    advisory: bool = _aside(False)
     votes: str | None = _aside()
     """What an output needed in order to pass, such as "3 of 5"."""
     outputs: tuple[Output, ...] = field(default=(), compare=False)
@@ -101,6 +119,9 @@ class Entry:
                 if output.fingerprint and votes.name == series.name and votes.outcome
             ],
         )
+        if series.n and isinstance(rule, Cascade):  # It reads scores, so its verdict is one trial.
+            series, rule = replace(series, k=int(series.outcome is Outcome.PASS), n=1), None
+        several = len(judged) if record.samples else series.n * (record.kind == "reruns")
         return cls(
             k=series.k,
             n=series.n,
@@ -111,9 +132,12 @@ class Entry:
             id=record.id,
             named=record.named,
             case=record.case,
+            variant=record.variant,
             metric=series.metric_id or None,
             setup=series.setup,
             sampled=bool(record.samples),
+            confirmable=isinstance(rule, Fixed) and several > 1,
+            advisory=series.advisory or record.advisory,
             votes=next((_needed(votes.rule) for _, votes in judged if votes.rule), None),
             outputs=tuple(Output.of(*each) for each in judged),
             key=record.key(series),

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 # Ids, names and enums are left alone: changed, they would pair with nothing or not be read back.
 _FREE_TEXT = {"input", "output", "shown", "reason", "error", "last_error", "note", "notes", "text"}
+_FREE_TEXT |= {"criteria", "why"}
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 

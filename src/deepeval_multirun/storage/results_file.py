@@ -27,7 +27,7 @@ __tracebackhide__ = True
 
 AnyRun = Iterable[Result] | files.PathLike
 
-VERSION = 2
+VERSION = 3
 SIZE_LIMIT = 500 * files.MEGABYTE
 _WHICH_FILE = "Give a file from --multirun-results, results_path or save_results."
 
@@ -107,28 +107,37 @@ def read_run(run: AnyRun) -> tuple[list[Record], list[Notice]]:
 
 
 @_collector_paused()
-def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
+def read_results(*paths: Path) -> tuple[list[Record], list[Notice]]:
+    """Of one run, which may have been split over several files."""
+    records: list[Record] = []
+    notices: list[Notice] = []
+    for path in {path.resolve(): path for path in paths}.values():
+        for entry in _read(path):
+            (records if isinstance(entry, Record) else notices).append(entry)  # type: ignore[arg-type]
+    if mixed := several_runs(records):
+        warnings.warn(f"{some_of(list(map(str, paths)))}: {mixed}", MultiRunWarning, stacklevel=5)
+    if len({record.origin.id for record in records if record.origin}) > 1:
+        # One shard's pass rate says nothing of the whole.
+        notices = [notice for notice in notices if notice.about != "pass_rate"]
+    return records, notices
+
+
+def _read(path: Path) -> Iterator[Record | Notice]:
     text = files.read_text(path, "results file", SIZE_LIMIT)
     if files.looks_like_baseline(text):
         raise ConfigError(f"{path} is a baseline, not a results file. {_WHICH_FILE}")
     lines = re.split(r"\r\n?|\n", text)
-    records: list[Record] = []
-    notices: list[Notice] = []
     for number, line in enumerate(lines, start=1):
         try:
-            if not line.strip():
-                continue
-            if isinstance(parsed := from_line(line), Record):
-                records.append(parsed)
-            else:
-                notices.append(parsed)
+            if line.strip():
+                yield from_line(line)
         except codec.NewerVersionError as error:
             raise ConfigError(f"Line {number} of the results file {path} {error}") from None
         except (ValueError, RecursionError) as error:
             not_json = isinstance(error, json.JSONDecodeError)
             if not_json and number == len(lines) and line.startswith("{"):
                 torn = f"Skipped line {number} of {path}: it was cut off while being written."
-                warnings.warn(torn, MultiRunWarning, stacklevel=5)
+                warnings.warn(torn, MultiRunWarning, stacklevel=6)
                 break
             files.refuse_conflict(text, path, "results file", "Keep one side's file")
             if not any(map(files.looks_like_results, lines)) and not_json:
@@ -140,9 +149,6 @@ def read_results(path: Path) -> tuple[list[Record], list[Notice]]:
                 f"The results file {path} is damaged at line {number}: {problem}. "
                 "Mend or delete that line."
             ) from None
-    if mixed := several_runs(records):
-        warnings.warn(f"{path}: {mixed}", MultiRunWarning, stacklevel=5)
-    return records, notices
 
 
 def several_runs(records: Iterable[Record]) -> str | None:

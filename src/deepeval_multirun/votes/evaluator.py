@@ -22,7 +22,7 @@ from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.ids import batch_ids, case_id
 from deepeval_multirun.votes.metric import prepare
 from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
-from deepeval_multirun.votes.sampled import App, Sampling, rule_for
+from deepeval_multirun.votes.sampled import App, Sampling, rule_for, watch_for
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -134,13 +134,16 @@ class MultiRunEvaluator:
         samples: int = 5,
         min_passes: int | None = None,
         *,
+        baseline: PathLike | None = None,
         results_path: PathLike | None = None,
     ) -> list[MultiRunResult]:
         """Like `evaluate`, on `samples` outputs of `app(golden)` for each golden.
 
         The breakdowns count outputs, of which `min_passes` must pass: by default all but one.
+        A golden that is in the `baseline` gets one output, and more only to confirm a failure.
         """
-        batch = self._app_batch(app, goldens, metrics, rule_for(samples, min_passes), results_path)
+        rule = rule_for(samples, min_passes)
+        batch = self._app_batch(app, goldens, metrics, rule, baseline, results_path)
         with keeping_results(batch.finished):
             return run_sync(batch.run())
 
@@ -152,9 +155,11 @@ class MultiRunEvaluator:
         samples: int = 5,
         min_passes: int | None = None,
         *,
+        baseline: PathLike | None = None,
         results_path: PathLike | None = None,
     ) -> list[MultiRunResult]:
-        batch = self._app_batch(app, goldens, metrics, rule_for(samples, min_passes), results_path)
+        rule = rule_for(samples, min_passes)
+        batch = self._app_batch(app, goldens, metrics, rule, baseline, results_path)
         with keeping_results(batch.finished):
             return await batch.run()
 
@@ -171,11 +176,17 @@ class MultiRunEvaluator:
         return Batch(jobs, prepared, self._voting.settings, path)
 
     def _app_batch(
-        self, app: App, given: object, metrics: object, rule: Fixed, path: PathLike | None
+        self,
+        app: App,
+        given: object,
+        metrics: object,
+        rule: Fixed,
+        baseline: PathLike | None,
+        path: PathLike | None,
     ) -> Batch:
         if not callable(app):
             raise Given("app", type(app)).refused("give a function that takes a golden")
-        sampling = Sampling(app, self._prepared(metrics), rule)
+        sampling = Sampling(app, self._prepared(metrics), rule, watch_for(baseline))
         goldens = checked_goldens(given, by_name(sampling.metrics))
         named = zip(batch_ids(goldens), goldens, strict=True)
         jobs = [partial(sampling.run, id, golden) for id, golden in named]

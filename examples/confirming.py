@@ -1,0 +1,49 @@
+"""A plain DeepEval suite, with a flaky, a known and a broken case. It needs no key.
+
+    pytest examples/confirming.py --multirun --multirun-confirm \\
+        --multirun-save-baseline=llm-baseline.json
+    PROMPT=edited pytest examples/confirming.py --multirun --multirun-confirm \\
+        --multirun-baseline=llm-baseline.json
+
+The application is simulated, and so is the judge unless OPENAI_API_KEY is set.
+"""
+
+import itertools
+import os
+import secrets
+
+import pytest
+from support_bot import correctness
+
+# isort: split
+from deepeval import assert_test
+from deepeval.test_case import LLMTestCase
+
+UNSURE = "Sorry, I am not sure about that."
+CASES = {
+    "shipping": ("When will my order ship?", "Within two working days."),
+    "exchange": ("Can I swap these for a larger size?", "Yes, exchanges are free."),
+    "customs": ("Who pays the customs duty?", "The buyer pays it on delivery."),
+    "refund": ("Can I return these shoes?", "Yes, within 30 days, for a full refund."),
+}
+
+# What the simulated application says first, and from then on. It has never known about customs.
+ANSWERS = {name: itertools.repeat(right) for name, (_, right) in CASES.items()}
+ANSWERS["customs"] = itertools.repeat(UNSURE)
+if os.environ.get("PROMPT") == "edited":
+    ANSWERS["exchange"] = itertools.chain([UNSURE], ANSWERS["exchange"])  # Bad luck, once.
+    ANSWERS["refund"] = itertools.repeat("No, all sales are final.")  # The edit's doing.
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_support(name):
+    question, expected = CASES[name]
+    case = LLMTestCase(
+        name=name,
+        input=question,
+        # Like a real application's, no two answers are quite the same.
+        actual_output=f"{next(ANSWERS[name])} (Ticket {secrets.token_hex(3)})",
+        expected_output=expected,
+        tags=["returns" if name in ("exchange", "refund") else "orders"],
+    )
+    assert_test(case, [correctness])

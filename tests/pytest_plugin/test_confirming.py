@@ -1,0 +1,240 @@
+"""--multirun-confirm, on an application whose answers each test scripts."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from deepeval_multirun import load_results
+from deepeval_multirun.cli import app
+from tests.support.programs import ROOT
+
+HEAD = '''
+import json, os, uuid, pytest
+from pathlib import Path
+from deepeval import assert_test
+from deepeval.test_case import LLMTestCase
+from deepeval_multirun import multirun_assert_test
+from tests.support.judges import SyncOnlyMetric
+
+def answer(question):
+    """By its script, whose last letter repeats. A capital is the same output every time."""
+    with Path("calls").open("a") as calls:
+        calls.write(question + " ")
+    script = json.loads(os.environ["SCRIPTS"]).get(question, "p")
+    letter = script[min(Path("calls").read_text().split().count(question), len(script)) - 1]
+    if letter == "x":
+        raise KeyError("the app")
+    return letter if letter.isupper() else f"{letter} {uuid.uuid4()}"
+
+METRIC = SyncOnlyMetric(lambda case: float(case.actual_output[0] in os.environ.get("GOOD", "pP")))
+
+def case(question):
+    return LLMTestCase(input=question, actual_output=answer(question))
+
+each = pytest.mark.parametrize("question", os.environ.get("QUESTIONS", "a b c d").split())
+'''
+PLAIN = HEAD + "@each\ndef test_it(question): assert_test(case(question), [METRIC])\n"
+SAVE, GATE = "--multirun-save-baseline=base.json", "--multirun-baseline=base.json"
+
+
+@pytest.fixture
+def run(suite, monkeypatch):
+    def run(*flags, **scripts):
+        monkeypatch.setenv("SCRIPTS", json.dumps(scripts))
+        Path("calls").write_text("", "utf-8")
+        common = "--multirun", "--multirun-confirm", "--multirun-results=r.jsonl", "-rx"
+        return suite.runpytest(*common, "-o", f"pythonpath={ROOT}", *flags)
+
+    suite.makepyfile(test_it=PLAIN)
+    return run
+
+
+def calls():
+    return Counter(Path("calls").read_text("utf-8").split())
+
+
+def standings():
+    results = sorted(load_results("r.jsonl"), key=lambda each: each.record.id)
+    return [each.standing for each in results if not each.record.run]
+
+
+def command(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("test", "workers"),
+    [
+        (PLAIN, "-n0"),
+        (PLAIN, "-n1"),
+        (
+            HEAD + "@each\n@pytest.mark.asyncio\n"
+            "async def test_it(question): multirun_assert_test(case(question), [METRIC])",
+            "-n0",
+        ),
+        (
+            HEAD + "@each\n@pytest.mark.llm\ndef test_it(question): assert answer(question) >= 'p'",
+            "-n0",
+        ),
+    ],
+    ids=["plain", "xdist", "async", "marked"],
+)
+def test_passed_flaky_known_and_broken(suite, run, test, workers):
+    suite.makepyfile(test_it=test)
+    saving = run(SAVE, c="pfpff")
+    assert (saving.ret, calls()) == (0, dict.fromkeys("abcd", 5))
+    saving.stdout.fnmatch_lines(["Confirming can watch 3 of 4 cases.", "Not watched*test_it?c?."])
+
+    gated = run(GATE, workers, b="ffp", c="f", d="f")
+    gated.assert_outcomes(passed=2, xfailed=1, failed=1)
+    assert standings() == ["PASSED", "FLAKY", "KNOWN", "BROKEN"]
+    assert calls() == {"a": 1, "b": 3, "c": 1, "d": 5}
+    gated.stdout.fnmatch_lines(["*BROKEN. Failed on 5 outputs in a row, after passing 5 of 5*"])
+    assert command("gate base.json r.jsonl --complete").exit_code == 1
+    assert command("save-baseline base.json r.jsonl").exit_code == 2
+
+
+def test_crashes_and_plain_assertions_are_red_as_ever(suite, run):
+    suite.makepyfile(test_it=PLAIN + "def test_plain(): assert answer('plain') >= 'p'")
+    assert run(SAVE, c="f").ret == 0
+    assert calls()["plain"] == 1
+    run(GATE, a="xp", b="fxp", c="x", plain="fp").assert_outcomes(passed=1, failed=4)
+    assert standings() == [None, "PASSED"]
+    run(SAVE, a="ppx").stdout.fnmatch_lines(["*not saved, as 1 test ended in an error*"])
+
+
+def test_a_crash_in_a_marked_test_is_red(suite, run):
+    marked = "@each\n@pytest.mark.llm\ndef test_it(question): assert answer(question) >= 'p'"
+    suite.makepyfile(test_it=HEAD + marked)
+    run(SAVE, c="f")
+    run(GATE, a="xp", b="fxp", c="x").assert_outcomes(passed=1, failed=3)
+    assert standings() == [None, None, None, "PASSED"]
+
+
+def test_a_spent_budget_is_no_known_failure(suite, run, server, monkeypatch):
+    judged = PLAIN.replace("[METRIC]", "[geval()]") + "from tests.support.judges import geval"
+    suite.makepyfile(test_it=judged)
+    monkeypatch.setenv("QUESTIONS", "a")
+    server.script(0.1)
+    assert run(SAVE, "--multirun-samples=2").ret == 0
+    monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "1")
+    run(GATE).assert_outcomes(failed=1)
+    assert standings() == [None]
+
+
+def test_an_unchanged_output_stays_free(suite, run, server):
+    judged = PLAIN.replace("[METRIC]", "[geval()]") + "from tests.support.judges import geval"
+    suite.makepyfile(test_it=judged)
+    for flag in (SAVE, GATE):
+        assert run(flag, "--multirun-cache=cache", "-k", "[a]", a="P").ret == 0
+        assert server.requests == 5
+
+
+def test_a_new_or_edited_case_is_as_without_the_option(run, monkeypatch):
+    run(SAVE, a="f")
+    monkeypatch.setenv("QUESTIONS", "y z b")
+    run(GATE, y="fp").assert_outcomes(passed=2, failed=1)
+    assert (standings(), calls()["y"]) == (["PASSED", "NEW", "NEW"], 1)
+
+
+def test_on_an_output_that_passed_only_the_judge_can_have_changed(run, monkeypatch):
+    run(SAVE, a="P")
+    monkeypatch.setenv("GOOD", "p")
+    result = run(GATE, a="P")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*only the judge can have changed*5 of 5 votes, and has 0 of 5*"])
+    assert calls()["a"] == 1
+
+
+def test_when_everything_breaks_ten_are_named(run, monkeypatch):
+    monkeypatch.setenv("QUESTIONS", " ".join("abcdefghijkl"))
+    monkeypatch.setenv("MULTIRUN_NUM_RUNS", "1")
+    run(SAVE)
+    monkeypatch.setenv("GOOD", "-")
+    run(GATE, "--multirun-min-pass-rate=0").assert_outcomes(failed=12 + 1)
+    assert (standings(), calls().total()) == (["BROKEN"] * 10 + [None] * 2, 10 * 5 + 2)
+
+
+def test_a_known_failure_hides_no_later_case_of_its_test(suite, run):
+    loop = "def test_it():\n    for each in 'abc': assert_test(case(each), [METRIC])"
+    suite.makepyfile(test_it=HEAD + loop)
+    run(SAVE, a="f")
+    run(GATE, a="f", b="fp", c="pf").assert_outcomes(xfailed=1)
+    assert standings() == ["KNOWN", "FLAKY", "PASSED"]
+    run(GATE, a="f", c="f").assert_outcomes(failed=1)
+    assert standings() == ["KNOWN", "PASSED", "BROKEN"]
+
+
+def test_gating_and_saving_at_once(run):
+    run(SAVE)
+    before = Path("base.json").read_text("utf-8")
+    run(GATE, SAVE, a="f").assert_outcomes(passed=3, failed=1)
+    assert Path("base.json").read_text("utf-8") == before
+    run(GATE, SAVE, a="fp").assert_outcomes(passed=4)
+    assert '"k": 4, "n": 5' in Path("base.json").read_text("utf-8")
+
+
+def test_an_older_baseline_works_as_ever_with_a_note(suite, run, monkeypatch):
+    monkeypatch.setenv("SCRIPTS", "{}")
+    suite.runpytest("--multirun", SAVE)
+    result = run(GATE, a="fp")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["No failure was confirmed*Save it again*"])
+    assert standings() == [None] * 4
+
+
+def test_shards(run):
+    def shards(flag, **scripts):
+        for number, chosen in enumerate(["[a] or [b]", "[c] or [d]"]):
+            files = f"--multirun-results={number}.jsonl", "--multirun-min-pass-rate=0.5"
+            assert run(flag, "-k", chosen, *files, **scripts).ret == 0
+
+    shards("--multirun-save-baseline=shard.json", d="f")
+    assert "watch 3 of 4" in command("save-baseline base.json 0.jsonl 1.jsonl").output
+    shards(GATE, d="f")
+    whole = command("gate base.json 0.jsonl 1.jsonl --complete --min-pass-rate 0.75")
+    assert (whole.exit_code, whole.output.count("judged cases passed")) == (0, 1)
+    assert command("gate base.json 0.jsonl 1.jsonl --min-pass-rate 0.8").exit_code == 1
+    lost = command("gate base.json 0.jsonl --complete")
+    assert (lost.exit_code, "Incomplete: 2 of the baseline's 4" in lost.output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--multirun-confirm"], "*needs a baseline*"),
+        (["--multirun-samples=3"], "*does nothing without --multirun-confirm*"),
+        (["--multirun-confirm", SAVE, "--multirun-samples=1"], "*from 2 to*"),
+        (["-o", "multirun_confirm=maybe"], "*multirun_confirm*"),
+    ],
+)
+def test_options_that_cannot_be_used(suite, flags, complaint):
+    result = suite.runpytest(*flags)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines([complaint])
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest 9 added the table")
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_options_as_numbers_or_text_in_pytests_own_table(suite, monkeypatch, quote):
+    monkeypatch.setenv("SCRIPTS", "{}")
+    values = {"multirun": "true", "multirun_confirm": "true", "multirun_deterministic": "false"}
+    values |= {"multirun_samples": 2, "multirun_min_pass_rate": 0.9, "llm_flaky_max_runs": 3}
+    (suite.path / "tox.ini").unlink()
+    lines = (f"{name} = {quote}{value}{quote}" for name, value in values.items())
+    suite.makepyprojecttoml("\n".join(["[tool.pytest]", *lines]))
+    suite.makepyfile(test_it=PLAIN)
+    suite.runpytest(SAVE, "-k", "[a]").stdout.fnmatch_lines(["*minimum pass rate of 90%*"])
+    assert calls() == {"a": 2}
+
+
+def test_an_outage_on_one_metric_is_not_hidden_by_a_failure_of_another(suite, run, monkeypatch):
+    second = "SECOND = SyncOnlyMetric(lambda case: 1 / (case.actual_output[0] != 'e'))"
+    suite.makepyfile(test_it=PLAIN.replace("[METRIC]", "[METRIC, SECOND]") + second)
+    monkeypatch.setenv("QUESTIONS", "a b")
+    run(SAVE, "--multirun-samples=3", a="f")
+    run(GATE, a="e", b="fep").assert_outcomes(failed=2)
+    assert (standings(), command("gate base.json r.jsonl").exit_code) == ([None, None], 2)

@@ -1,0 +1,193 @@
+"""Confirming through evaluate_app, and the bound that it rests on."""
+
+import uuid
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from deepeval.dataset import Golden
+from scipy.stats import binom, fisher_exact
+from typer.testing import CliRunner
+
+from deepeval_multirun import (
+    ConfigError,
+    MultiRunEvaluator,
+    MultiRunWarning,
+    check_regression,
+    load_results,
+    save_baseline,
+    save_results,
+)
+from deepeval_multirun.cli import app
+from deepeval_multirun.gate import compare, entries_of
+from deepeval_multirun.stats.regression import Count
+from deepeval_multirun.stats.rules import Cascade
+from deepeval_multirun.stats.streaks import drop_risk, failures_needed, is_divided, is_split
+from deepeval_multirun.storage.baseline import read_baseline
+from tests.support.judges import SyncOnlyMetric, geval, in_turn
+from tests.support.programs import ROOT
+from tests.support.records import voted
+
+pytestmark = pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning")
+RATES = np.linspace(0.001, 0.999, 999)
+
+
+def doubt(n, in_doubt):
+    return sum(binom.pmf(k, n, RATES) for k in range(n + 1) if in_doubt(Count(k, n)))
+
+
+@pytest.mark.parametrize("n", [2, 3, 5, 10, 20])
+@pytest.mark.parametrize("share", [0.02, 0.02 / 6, 0.02 / 50, 0.02 / 1000])
+def test_a_streak_keeps_to_its_share_at_every_rate(n, share):
+    needed = {k: failures_needed(Count(k, n), share) for k in range(n + 1)}
+    risk = sum(binom.pmf(k, n, RATES) * (1 - RATES) ** m for k, m in needed.items() if m)
+    assert np.all(risk <= share * doubt(n, is_split))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [((5, 5), (0, 5)), ((5, 5), (1, 5)), ((7, 7), (0, 4))]
+)
+def test_the_risk_of_a_drop_in_votes_is_a_close_bound(before, after):
+    n, m = before[1], after[1]
+
+    def pvalue(k, j):
+        return fisher_exact([[k, n - k], [j, m - j]], alternative="greater").pvalue
+
+    seen = pvalue(before[0], after[0]) * 1.000001
+    region = [(k, j) for k in range(n + 1) for j in range(m + 1) if pvalue(k, j) <= seen]
+    risk = sum(binom.pmf(k, n, RATES) * binom.pmf(j, m, RATES) for k, j in region)
+    risk /= doubt(n, is_divided)
+    assert risk.max() <= drop_risk(Count(*before), Count(*after)) <= 1.15 * risk.max()
+
+
+def has(letter):
+    return SyncOnlyMetric(lambda case: float(letter not in case.actual_output.split()[0]))
+
+
+def run(scripts, metrics=None, save=False, **more):
+    """Each script is a case's outputs in turn. "F" fails, "!" crashes, and "=" is repeated."""
+    calls = Counter()
+
+    def application(golden):
+        script = scripts[golden.name].split()
+        calls[golden.name] += 1
+        word = script[min(calls[golden.name], len(script)) - 1]
+        if word == "!":
+            raise KeyError
+        return word if "=" in word else f"{word} {uuid.uuid4()}"
+
+    goldens = [Golden(input=name, name=name) for name in scripts]
+    more |= {} if save else {"baseline": "base.json"}
+    evaluator = MultiRunEvaluator(max_concurrency=1)
+    results = evaluator.evaluate_app(application, goldens, metrics or [has("F")], **more)
+    if save:
+        save_baseline(results, "base.json")
+    return results, list(calls.values())
+
+
+def named(results):
+    return [key.partition("::")[0] for key, _ in check_regression(results, "base.json")]
+
+
+def test_each_standing():
+    run({"a": "ok", "b": "ok", "c": "F", "d": "ok", "e": "F ok", "f": "F"}, save=True)
+    scripts = {"a": "ok", "b": "F ok", "c": "F", "d": "F", "e": "F", "f": "ok", "g": "F ok"}
+    results, calls = run(scripts, results_path="r.jsonl")
+    assert [(each.standing, each.final_pass) for each in results] == [
+        *[("PASSED", True), ("FLAKY", True), ("KNOWN", False), ("BROKEN", False)],
+        *[("BROKEN", False), ("PASSED", True), ("NEW", True)],
+    ]
+    assert calls == [1, 2, 1, 5, 10, 1, 5]
+    assert named(load_results("r.jsonl")) == ["d", "e"]
+    check = compare([each.record for each in results], read_baseline(Path("base.json")))
+    assert (check.watched, check.cases, check.mended) == (4, 7, ["f"])
+    with pytest.raises(ConfigError, match="one output of most cases"):
+        save_baseline(results, "base.json")
+
+
+def test_a_crash_has_no_standing():
+    run({"a": "ok", "b": "ok", "c": "F"}, save=True)
+    results, _ = run({"a": "! ok", "b": "F ! ok", "c": "!"})
+    assert {(r.standing, r.final_pass, "KeyError" in r.error) for r in results} == {
+        (None, False, True)
+    }
+
+
+def test_a_metric_that_always_fails_hides_no_other_and_two_cannot_take_turns():
+    metrics = [has("F"), has("G")]
+    run({"a": "F", "b": "F", "c": "ok", "d": "ok"}, metrics, save=True)
+    results, _ = run({"a": "FG", "b": "F", "c": "F G " * 9, "d": "F G ok"}, metrics)
+    assert [each.standing for each in results] == ["BROKEN", "KNOWN", "BROKEN", "FLAKY"]
+
+
+def test_a_new_metric_that_fails_is_not_excused():
+    run({"a": "F"}, save=True)
+    (result,), calls = run({"a": "FG"}, [has("F"), has("G")])
+    assert (result.standing, result.final_pass, calls) == ("NEW", False, [5])
+
+
+def test_repeats_are_samples_of_the_application_but_one_of_the_judge():
+    run({"a": "=old"}, save=True)
+    (changed,), calls = run({"a": "=F"})
+    assert (changed.standing, calls, "all the same" in changed.record.why) == ("BROKEN", [5], True)
+    (wavered,), calls = run({"a": "=old"}, [SyncOnlyMetric(in_turn(0, 0, 0, 1, 1))])
+    assert (wavered.standing, wavered.final_pass, calls) == ("FLAKY", True, [1])
+    (turned,), calls = run({"a": "=old"}, [has("=")])
+    assert (turned.standing, calls, named([turned])) == ("BROKEN", [1], ["a"])
+
+
+def test_a_drop_that_is_spread_thin_in_the_application_or_the_judge():
+    run({str(n): "=old" for n in range(8)}, save=True)
+    flaky, _ = run({str(n): "F ok" if n < 4 else "ok" for n in range(8)})
+    assert ({each.standing for each in flaky}, named(flaky)) == ({"FLAKY", "PASSED"}, ["<suite>"])
+    assert named(flaky[1:]) == ["<suite>"]
+    assert named(flaky[1:4]) == []  # The same evidence, in a shard with less of the error rate.
+    wavering, _ = run({str(n): "=old" for n in range(8)}, [SyncOnlyMetric(in_turn(0, 0, 0, 1, 1))])
+    assert named(wavering) == ["<suite>"]
+
+
+def test_when_everything_breaks_ten_are_named():
+    run({str(n): "ok" for n in range(12)}, save=True)
+    results, calls = run({str(n): "F" for n in range(12)})
+    assert (len(named(results)), calls) == (10, [5] * 10 + [1] * 2)
+    assert [(each.standing, each.final_pass) for each in results[10:]] == [(None, False)] * 2
+
+
+@pytest.mark.parametrize("baseline", ["missing.json", ROOT / "tests/samples/baseline-v2.json"])
+def test_with_no_usable_baseline_every_sample_is_taken(baseline):
+    with pytest.warns(MultiRunWarning, match="[Nn]o failure was confirmed") as caught:
+        (result,) = MultiRunEvaluator().evaluate_app(
+            str, [Golden(input="a")], [has("F")], baseline=baseline
+        )
+    assert (result.standing, len(result.record.samples), caught[0].filename) == (None, 5, __file__)
+
+
+def test_a_cascades_verdict_is_one_trial():
+    record = voted("a", [1, 1, 0]).record
+    series = replace(record.series[0], rule=Cascade(limit=3, margin=0.15))
+    (entry,) = entries_of([replace(record, series=(series,))]).values()
+    assert (entry.k, entry.n, entry.stopped_by, entry.outputs[0].votes) == (1, 1, None, Count(1, 1))
+
+
+def test_an_inserted_case_with_the_same_input_turns_no_other():
+    def suite(*documents):
+        fields = (
+            {"variant": name, "text": str(uuid.uuid4()), "named": False} for name in documents
+        )
+        ids = (f"a.py::test[golden{n}]" for n in range(9))
+        return [voted(next(ids), [f["variant"] == "good"], **f).record for f in fields]
+
+    check = compare(suite("new", "good", "bad"), entries_of(suite("good", "bad")))
+    assert (check.compared, check.turned) == (2, {})
+
+
+def test_plan_speaks_in_requests_and_dollars(server):
+    results, _ = run({"a": "ok", "b": "ok"}, [geval(criteria="Is it right?")], save=True)
+    save_results(results, "r.jsonl")
+    shown = CliRunner().invoke(app, "plan --baseline base.json --results r.jsonl").output
+    assert "watches 2 of 2 cases" in shown
+    assert f"again is {server.requests} requests, cost $0." in shown
+    row = CliRunner().invoke(app, "plan --results r.jsonl --rate 1").output.splitlines()[3]
+    assert row.split()[-3:-1] == ["10", "20"]
