@@ -152,7 +152,7 @@ def test_metrics_are_checked_alone_or_all_together():
     )
     assert calibrate(results, labels, "TONE").disagreements == ["b"]
     whole = calibrate(results, labels)
-    assert (whole.labelled, whole.disagreements, whole.by_threshold) == (1, ["a"], [])
+    assert (whole.labelled, whole.disagreements, whole.by_threshold) == (2, ["a", "b"], [])
     assert "of a whole case stood in" in said(calibrate(results, {"a": False}, "Tone"))
     with pytest.raises(ConfigError, match="choose one of Facts, Tone"):
         calibrate(results, labels, "Style")

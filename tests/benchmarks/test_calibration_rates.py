@@ -7,8 +7,9 @@ from statistics import fmean
 import pytest
 
 from deepeval_multirun import calibrate
-from deepeval_multirun.analysis.calibration import calibrate_records
-from deepeval_multirun.storage.labels import as_labels
+from deepeval_multirun.analysis.judged import match, strata
+from deepeval_multirun.stats.strata import Confusion, estimate, pass_rate
+from deepeval_multirun.storage.labels import Labels
 from tests.support.people import at_random, labels_of, mostly_splits, real_panel, simulated_panel
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(1800)]
@@ -18,8 +19,22 @@ JUDGES = {
     "real panel": cache(real_panel),
     "simulated, right on 98%": cache(lambda: simulated_panel(0.98)),
     "simulated, right on 80%, five votes": cache(lambda: simulated_panel(0.8, 0.85, votes=5)),
+    "simulated, only too lenient": cache(lambda: lenient(*simulated_panel(1.0))),
     "simulated coin": cache(lambda: simulated_panel(0.5)),
 }
+
+
+def lenient(results, people):
+    """People fail one in eight of the cases that they passed above. No error offsets another."""
+    random = Random(0)
+    return results, {id: passed and random.random() > 1 / 8 for id, passed in people.items()}
+
+
+def figures(rows, labels):
+    """The three intervals of `calibrate`, without the rest of its work."""
+    kinds = [*strata((r.kind, r.kind.verdict, labels.get(r.record.id)) for r in rows).values()]
+    errors = Confusion.false_pass_rate, Confusion.false_fail_rate
+    return pass_rate(kinds)[1], *(estimate(kinds, figure)[1] or (0, 1) for figure in errors)
 
 
 def ppi_interval(results, labels):
@@ -48,17 +63,18 @@ def test_coverage_and_width(judge, count, choose):
     results, people = JUDGES[judge]()
     truth, random = calibrate(results, people), Random(0)
     draws = [labels_of(choose(results, count, random), people) for _ in range(DRAWS)]
-    records = [each.record for each in results]
-    found = [calibrate_records(records, as_labels(labels)) for labels in draws]
+    rows = match([each.record for each in results], Labels(), None).rows
+    intervals, of_false_passes, of_false_fails = zip(
+        *(figures(rows, x) for x in draws), strict=True
+    )
+    first = calibrate(results, draws[0])
+    assert first.interval == pytest.approx(intervals[0])
+    assert first.false_fail_interval == pytest.approx(of_false_fails[0])
 
-    covers, width = measured([each.interval for each in found], truth.pass_rate)
+    covers, width = measured(intervals, truth.pass_rate)
     ppi_covers, ppi_width = measured([ppi_interval(results, x) for x in draws], truth.pass_rate)
-    false_passes, _ = measured(
-        [each.false_pass_interval or (0, 1) for each in found], truth.false_pass_rate
-    )
-    false_fails, _ = measured(
-        [each.false_fail_interval or (0, 1) for each in found], truth.false_fail_rate
-    )
+    false_passes, _ = measured(of_false_passes, truth.false_pass_rate)
+    false_fails, _ = measured(of_false_fails, truth.false_fail_rate)
     print(
         f"\n{judge}, {count} labels {choose.__name__}: covers {covers:.1%}, width {width:.3f}; "
         f"ppi-python {ppi_covers:.1%}, {ppi_width:.3f}; "
@@ -66,5 +82,5 @@ def test_coverage_and_width(judge, count, choose):
     )
     assert covers >= 0.93
     assert min(false_passes, false_fails) >= 0.9
-    if (judge, count, choose) == ("real panel", 100, at_random):
-        assert width < ppi_width
+    if choose is at_random and ppi_covers >= 0.93:
+        assert width <= ppi_width

@@ -1,6 +1,7 @@
 """Judged cases beside people's verdicts: real ones from the samples, and simulated ones."""
 
 import csv
+from collections import defaultdict
 from random import Random
 
 from tests.support.programs import ROOT
@@ -45,3 +46,20 @@ def mostly_splits(results, count, random):
 
 def labels_of(chosen, people):
     return {each.test_case_id: people[each.test_case_id] for each in chosen}
+
+
+STORY_JUDGES = ["ChatGPT", "Beluga-13B", "OrcaPlatypus"]
+
+
+def stories():
+    """HANNA's: for each criterion and system, each prompt's scores of 1 to 5 and people's verdict.
+
+    People pass a story at a mean of 3. A reply that could not be read scores under 1.
+    """
+    found = defaultdict(lambda: defaultdict(dict))
+    with (ROOT / "tests/samples/stories.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            scores = [float(row[judge]) for judge in STORY_JUDGES]
+            people = sum(float(row[f"rater{number}"]) for number in (1, 2, 3)) >= 9
+            found[row["criterion"]][row["system"]][row["prompt"]] = scores, people
+    return found

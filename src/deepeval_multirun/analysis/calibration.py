@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from itertools import combinations
+from statistics import fmean
 
+from deepeval_multirun.analysis.best_rule import ENOUGH_LABELS, BestRule
 from deepeval_multirun.analysis.judged import Judged, Kind, match, strata
-from deepeval_multirun.analysis.thresholds import AtThreshold, by_threshold
-from deepeval_multirun.core.text import plural
+from deepeval_multirun.analysis.thresholds import Scored
+from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats import strata as stats
 from deepeval_multirun.stats.strata import Confusion, Interval, Stratum
@@ -17,10 +20,36 @@ from deepeval_multirun.storage.results_file import AnyRun, read_run
 
 __tracebackhide__ = True
 
-_ENOUGH_LABELS = 30
 _TOO_WIDE = 0.4
 _MODERATE_KAPPA = 0.4
 _NEXT_LABELS = 20
+_ABSENT = (
+    "Too many cases have no score from {}, so no rule with them could be tried, and their figures "
+    "are of other cases than the rest's. For that, ask every judge once, with strategy='fixed'."
+)
+
+
+@dataclass(frozen=True)
+class AtThreshold:
+    threshold: float
+    current: bool
+    judged_pass_rate: float
+    agreement: float | None
+    false_pass_rate: float | None
+    false_fail_rate: float | None
+    false_pass_interval: Interval | None = None
+    false_fail_interval: Interval | None = None
+
+
+@dataclass(frozen=True)
+class AmongPeople:
+    """On the outputs that several people labelled, tied or not."""
+
+    outputs: int
+    agreement: float
+    """How often two of them agree. That is about as well as a judge can be expected to do."""
+    judge_agreement: float
+    """How often the judge agrees with one of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +89,10 @@ class Calibration:
     notes: list[str] = field(default_factory=list)
     """What a reader should know before trusting the figures."""
     metric: str | None = None
+    undecided: int = 0
+    """Cases with no verdict, which are in no figure."""
+    best_rule: BestRule | None = None
+    among_people: AmongPeople | None = None
 
 
 def calibrate(results: AnyRun, labels: AnyLabels, metric: str | None = None) -> Calibration:
@@ -73,7 +106,7 @@ def calibrate(results: AnyRun, labels: AnyLabels, metric: str | None = None) -> 
 def calibrate_records(
     records: Iterable[Record], labels: Labels, metric: str | None = None
 ) -> Calibration:
-    rows, unknown, left_out = match(records, labels, metric)
+    rows, undecided, unknown, left_out = match(records, labels, metric)
     kinds = strata((row.kind, row.kind.verdict, row.person) for row in rows)
     kinds = dict(sorted(kinds.items(), key=lambda item: (item[0].verdict is None, item[0][1:])))
     voted = [row for row in rows if row.kind.verdict is not None]
@@ -82,20 +115,20 @@ def calibrate_records(
         rate, interval = stats.pass_rate(list(kinds.values()))
         whole = replace(whole, pass_rate=rate, interval=interval)
     by_judge, best = _panel(voted, whole)
-    table, suggested = by_threshold(voted, kinds) if whole.labelled else ([], None)
+    whole = _tuned(whole, voted) if whole.labelled else whole
     return replace(
         whole,
         cases=len(rows),
         settled=len(rows) - len(voted),
         by_judge=by_judge,
         best_judge=best,
-        by_threshold=table,
-        suggested_threshold=suggested,
         by_kind={str(kind): stratum for kind, stratum in kinds.items()},
         label_next=_label_next(rows, kinds),
         unknown_ids=unknown,
-        notes=[*_doubts(whole, kinds), *left_out],
+        notes=[*_doubts(whole, kinds), *whole.notes, *left_out],
         metric=metric,
+        undecided=undecided,
+        among_people=_among_people(voted),
     )
 
 
@@ -119,6 +152,36 @@ def _against_people(verdicts: Sequence[tuple[Judged, bool]]) -> Calibration:
         false_fail_interval=false_fail[1],
         disagreements=sorted(row.record.id for row, said in verdicts if row.person is (not said)),
     )
+
+
+def _tuned(whole: Calibration, rows: Sequence[Judged]) -> Calibration:
+    """With what other thresholds and other rules would do."""
+    if (scored := Scored.of(rows)) is None:
+        return whole
+    table = []
+    for threshold, verdicts in scored.at_each_threshold():
+        figures = vars(_against_people(verdicts))
+        shared = {f.name: figures[f.name] for f in fields(AtThreshold) if f.name in figures}
+        table.append(AtThreshold(threshold, threshold == scored.threshold, **shared))
+    rule, suggested, absent = scored.best_threshold(), None, list[str]()
+    if rule and rule.clear:
+        best = rule.threshold
+        nearest = min(table, key=lambda each: abs(each.threshold - best))
+        suggested = None if nearest.current else nearest.threshold
+    if len({trial.judge for row in rows for trial in row.series[0].trials} - {None}) > 1:
+        rule, absent = scored.best_cascade()
+    notes = [_ABSENT.format(some_of(absent))] if absent else []
+    return replace(
+        whole, by_threshold=table, suggested_threshold=suggested, best_rule=rule, notes=notes
+    )
+
+
+def _among_people(rows: Sequence[Judged]) -> AmongPeople | None:
+    if not (shared := [row for row in rows if len(row.each_person) > 1]):
+        return None
+    pairs = (fmean(a == b for a, b in combinations(row.each_person, 2)) for row in shared)
+    judge = (fmean(said == row.kind.verdict for said in row.each_person) for row in shared)
+    return AmongPeople(len(shared), fmean(pairs), fmean(judge))
 
 
 def _panel(rows: Sequence[Judged], whole: Calibration) -> tuple[dict[str, Calibration], str | None]:
@@ -159,16 +222,16 @@ def _label_next(rows: Sequence[Judged], kinds: Mapping[Kind, Stratum]) -> list[s
 
 def _doubts(whole: Calibration, kinds: Mapping[Kind, Stratum]) -> Iterator[str]:
     low, high = whole.interval
-    if whole.labelled < _ENOUGH_LABELS:
+    if whole.labelled < ENOUGH_LABELS:
         yield (
             f"Too few labels to trust the judge on: {whole.labelled:,}, where about "
-            f"{_ENOUGH_LABELS} give a first idea and 100 a fair one."
+            f"{ENOUGH_LABELS} give a first idea and 100 a fair one."
         )
     elif high - low > _TOO_WIDE:
         yield f"Too few labels where they count: people might pass {low:.0%} to {high:.0%}."
     kappa = stats.estimate(stats.beyond_these([*kinds.values()]), Confusion.kappa)[1]
     if kappa and kappa[0] <= 0:
-        if kappa[1] < _MODERATE_KAPPA and whole.labelled >= _ENOUGH_LABELS:
+        if kappa[1] < _MODERATE_KAPPA and whole.labelled >= ENOUGH_LABELS:
             yield (
                 "On these labels the judge is no better than chance. Do not gate on it: read the "
                 "disagreements, then reword the criteria or try another judge."

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from deepeval_multirun.analysis.labels import deciding, of_this_output, series_named
+from deepeval_multirun.analysis.labels import (
+    Found,
+    deciding,
+    of_this_output,
+    overruled,
+    series_named,
+)
 from deepeval_multirun.analysis.levels import passed
 from deepeval_multirun.analysis.panel import leanings
 from deepeval_multirun.core.checks import Given
@@ -15,7 +21,6 @@ from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.stats.strata import Stratum
 from deepeval_multirun.storage.labels import Label, Labels, plain_id
 
@@ -25,13 +30,16 @@ Key = TypeVar("Key", bound=Hashable)
 
 _UNKNOWN = "with an unknown id"
 _UNFIT = "short of a verdict, one output or all the case's metrics to match"
-_NOTES = (
-    "No judge decided the {} settled by a label, so the judge's figures are of the other cases. "
-    "To check it on all, use a run without labels.",
-    "Left out: {} with no verdict.",
-    "For this metric, {} of a whole case stood in. A person may have failed such a case for "
-    "another metric's sake.",
-)
+_TIED = "on which people are tied, which leaves the output unlabelled"
+_NOTES = {
+    "settled": "No judge decided the {} settled by a label, so the judge's figures are of the "
+    "other cases. To check it on all, use a run without labels.",
+    "undecided": "Left out: {} with no verdict.",
+    "borrowed": "For this metric, the label of a whole case stood in on {}. A person may have "
+    "failed such a case for another metric's sake.",
+    "half passed": "One failed metric fails a case, but a pass needs every metric. Finish "
+    "labelling the {} with only some passed, or the figures will lean towards failing.",
+}
 
 
 class Kind(NamedTuple):
@@ -59,6 +67,8 @@ class Judged:
     """Those whose verdict is checked."""
     kind: Kind
     person: bool | None
+    """By the majority, if several people labelled it."""
+    each_person: Sequence[bool] = ()
 
     def agrees(self, verdict: bool) -> bool | None:
         return None if self.person is None else self.person is verdict
@@ -68,6 +78,14 @@ class Judged:
         each = [leanings(series) for series in self.series]
         judges = set(each[0]).intersection(*each) if each else ()
         return {judge: all(sides[judge] for sides in each) for judge in judges}
+
+
+class Matched(NamedTuple):
+    rows: list[Judged]
+    undecided: int
+    unknown_ids: list[str]
+    notes: list[str]
+    """On all that was left out."""
 
 
 def distinct_outputs(records: Iterable[Record]) -> list[Record]:
@@ -89,24 +107,31 @@ def output_key(output: Record) -> str:
     return fingerprint(repr((case, output.fingerprint, metrics)), 16)
 
 
-def match(
-    records: Iterable[Record], labels: Labels, metric: str | None
-) -> tuple[list[Judged], list[str], list[str]]:
-    """The rows, the labels' ids that name no case, and notes on all that was left out."""
+def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matched:
     outputs = distinct_outputs(records)
     chosen = _chosen(outputs, metric)
     per_case = Counter(plain_id(output.id) for output in outputs)
-    rows, found, used, borrowed = [], set[Label](), set[str](), 0
+    rows, found, used, tied = [], set[Label](), set[str](), set[Label]()
+    odd, notes = Counter[str](), list[str]()
     for output, series in chosen:
         given = labels_for(labels, output, alone=per_case[plain_id(output.id)] == 1)
         found.update(label for _, label in given)
-        if (verdict := passed(series[0].outcome if metric else output.outcome)) is not None:
-            said = deciding(given, output)[0]
-            rows.append(Judged(output, series, _kind(verdict, series), _person(series, said)))
-            own = [said[each.name] for each in series if each.name in said]
-            if own and rows[-1].person is not None:
-                used.update(plain_id(label.id) for label in own)
-                borrowed += bool(metric and len(_deciding(output)) > 1 and not own[0].metric)
+        if (verdict := passed(series[0].outcome if metric else output.outcome)) is None:
+            odd["undecided"] += 1
+            continue
+        said, tie = deciding(given, output)
+        person, kind = people_say(series, said), _kind(verdict, series)
+        rows.append(Judged(output, series, kind, person, _each_person(given, output, series)))
+        notes += overruled(labels, output, given, said)
+        own = [said[each.name] for each in series if each.name in said]
+        odd["settled"] += kind.verdict is None
+        if own and person is not None:
+            used.update(plain_id(label.id) for _, label in given)
+            odd["borrowed"] += bool(metric and len(_deciding(output)) > 1 and not own[0].metric)
+        elif tie:
+            tied.update(label for _, label in given)
+        elif own:
+            odd["half passed"] += 1
 
     unused = defaultdict(list)
     fingerprints = {None, *(output.fingerprint for output in outputs)}
@@ -115,22 +140,28 @@ def match(
             unused[_UNKNOWN].append(label.id)
         elif label.fingerprint not in fingerprints:
             unused["of an output that has since changed"].append(label.id)
-        elif plain_id(label.id) not in used and not (metric and label.metric):
-            unused[_UNFIT].append(label.id)
-    settled = sum(row.kind.verdict is None for row in rows)
-    counts = (settled, "case"), (len(chosen) - len(rows), "case"), (borrowed, "label")
-    notes = [note.format(plural(*n)) for note, n in zip(_NOTES, counts, strict=True) if n[0]]
+        elif label in tied or (plain_id(label.id) not in used and not (metric and label.metric)):
+            unused[_TIED if label in tied else _UNFIT].append(label.id)
+    notes += [note.format(plural(odd[why], "case")) for why, note in _NOTES.items() if odd[why]]
     for why, ids in unused.items():
         notes += [f"Not used, {plural(len(ids), 'label')} {why}: {some_of([*dict.fromkeys(ids)])}."]
-    return rows, list(dict.fromkeys(unused[_UNKNOWN])), notes
+    return Matched(
+        rows, odd["undecided"], [*dict.fromkeys(unused[_UNKNOWN])], [*dict.fromkeys(notes)]
+    )
 
 
 def labels_for(labels: Labels, output: Record, *, alone: bool) -> list[tuple[int, Label]]:
-    """Those given to this very output, or else those with no fingerprint that can mean no other."""
-    by_id = (label for label in labels.of_case(output.id) if not label.fingerprint)
-    return of_this_output(labels, output) or [
-        (0, label) for label in by_id if alone or label.id == output.id
-    ]
+    """Each person's of this very output, or else theirs with no fingerprint that fit no other."""
+    found = of_this_output(labels, output)
+    spoken = {label.person for _, label in found}
+    by_id = (x for x in labels.of_case(output.id) if not x.fingerprint and x.person not in spoken)
+    return [*found, *((0, label) for label in by_id if alone or label.id == output.id)]
+
+
+def people_say(series: Sequence[Series], said: Mapping[str, Label]) -> bool | None:
+    """One failed metric fails the case, and a pass needs them all."""
+    known = [said[s.name].passed if s.name in said else _settled(s) for s in series]
+    return False if False in known else True if known and all(known) else None
 
 
 def strata(rows: Iterable[tuple[Key, bool | None, bool | None]]) -> dict[Key, Stratum]:
@@ -166,16 +197,21 @@ def _deciding(output: Record) -> list[Series]:
     return [series for series in output.series if not series.advisory]
 
 
-def _person(series: Sequence[Series], said: dict[str, Label]) -> bool | None:
-    """None unless every metric has an answer: counting a lone fail but no lone pass is a bias."""
-    known = {each.name: each.outcome is Outcome.PASS for each in series if each.settled}
-    known |= {each.name: said[each.name].passed for each in series if each.name in said}
-    return all(known.values()) if known and len(known) == len(series) else None
+def _settled(series: Series) -> bool | None:
+    return passed(series.outcome) if series.settled else None
+
+
+def _each_person(given: Found, output: Record, series: Sequence[Series]) -> list[bool]:
+    """Empty unless several people labelled it."""
+    people = {label.person for _, label in given}
+    own = ([each for each in given if each[1].person == p] for p in people if len(people) > 1)
+    verdicts = (people_say(series, deciding(found, output)[0]) for found in own)
+    return sorted(verdict for verdict in verdicts if verdict is not None)
 
 
 def _kind(verdict: bool, series: Sequence[Series]) -> Kind:
     if any(each.settled for each in series):
-        return Kind(None, split=not all(each.settled for each in series))
+        return Kind(None, split=people_say(series, {}) is None)
     if not any(each.split for each in series):
         return Kind(verdict, 10 * verdict)
     weakest = min(each.k / each.n for each in series if each.n)

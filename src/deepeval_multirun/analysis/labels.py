@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from deepeval_multirun.analysis.pairing import Identity, distance
@@ -19,6 +19,13 @@ _NO_FINGERPRINT = (
     "A label with no fingerprint decides nothing, since it may be about another output. "
     "Labels exported from the HTML report have one."
 )
+_OVERRULED = (
+    "The row for {} that has no fingerprint contradicts the one that has, and is not used. "
+    "Change the label in the row with the fingerprint."
+)
+
+Found = Sequence[tuple[int, Label]]
+"""Labels of one output, each with how far the case has moved since."""
 
 
 def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
@@ -34,6 +41,7 @@ def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str
     ]
     if disputed:
         notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
+    notes += overruled(labels, record, found, decided)
     for steps, label in found:
         if label.metric and not steps and not covered(label, record):
             notes.append(f"A label for {case} names {one_line(label.metric)!r}, not judged here.")
@@ -44,25 +52,42 @@ def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str
 
 
 def deciding(
-    found: Iterable[tuple[int, Label]], record: Record, *, same_setup: bool = False
+    found: Found, record: Record, *, same_setup: bool = False
 ) -> tuple[dict[str, Label], bool]:
-    """The label that speaks for each series, and whether any was left out over a dispute."""
-    claims: defaultdict[str, dict[tuple[bool, int], list[Label]]] = defaultdict(dict)
+    """A label of the majority for each series, and whether any was left out over a tie."""
+    claims = defaultdict[str, dict[str, list[tuple[tuple[bool, int], Label]]]](dict)
     for steps, label in found:
         for series in covered(label, record):
-            if same_setup and _lapsed(label, series):
-                continue
-            # A metric's own label comes before the whole case's, and then the nearest.
-            claims[series.name].setdefault((label.metric is None, steps), []).append(label)
-    best = {name: ranked[min(ranked)] for name, ranked in claims.items()}
-    agreed = {name: each[0] for name, each in best.items() if len({x.passed for x in each}) == 1}
-    return agreed, len(agreed) < len(best)
+            if not (same_setup and _lapsed(label, series)):
+                # A metric's own label comes before the whole case's, and then the nearest.
+                rank = label.metric is None, steps
+                claims[series.name].setdefault(label.person, []).append((rank, label))
+    agreed = {}
+    for name, people in claims.items():
+        voices = [label for own in people.values() for label in _foremost(own)]
+        if lead := sum(1 if label.passed else -1 for label in voices):
+            agreed[name] = next(label for label in voices if label.passed == (lead > 0))
+    return agreed, len(agreed) < len(claims)
+
+
+def overruled(
+    labels: Labels, record: Record, found: Found, said: Mapping[str, Label]
+) -> Iterator[str]:
+    """A note, if a row that was added by hand says the opposite of what decides."""
+    for label in labels.of_case(record.id):
+        if not label.fingerprint and (0, label) not in found:
+            others = [
+                said[each.name].passed for each in covered(label, record) if each.name in said
+            ]
+            if others and all(others) != label.passed:
+                yield _OVERRULED.format(repr(one_line(label.id)))
 
 
 def of_this_output(labels: Labels, record: Record) -> list[tuple[int, Label]]:
-    """The labels given to this very output of this case, each with how far the case has moved."""
+    """The labels given to this very output of this case."""
+    if not (given := labels.of_output(record.fingerprint)):
+        return []
     case = replace(Identity.of(record), id=plain_id(record.id))
-    given = labels.of_output(record.fingerprint)
     moves = ((distance(plain_id(label.id), case), label) for label in given)
     return [(steps, label) for steps, label in moves if steps is not None]
 
@@ -89,6 +114,12 @@ def name_in_labels(record: Record, series: Series) -> str:
     """The display name where that is enough, since a key such as "GEval" fits many metrics."""
     shown = series.metric or series.label
     return shown if series_named(record, shown) is series else series.name
+
+
+def _foremost(ranked: Sequence[tuple[tuple[bool, int], Label]]) -> Iterable[Label]:
+    """One person's word. If they said both, the two cancel."""
+    first = min(rank for rank, _ in ranked)
+    return {label.passed: label for rank, label in reversed(ranked) if rank == first}.values()
 
 
 def _lapsed(label: Label, series: Series) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from deepeval_multirun.core.checks import Given, checked_counts
 
@@ -16,11 +17,19 @@ def wilson_interval(k: int, n: int, z: float = 1.96) -> tuple[float, float]:
     """The Wilson score interval for `k` passes in `n` trials; all of (0, 1) with no trials."""
     k, n = checked_counts(k, n)
     z = Given("z", z).positive()
-    if n == 0:
-        return 0.0, 1.0
-    centre = (k + z * z / 2) / (n + z * z)
-    half = z * math.sqrt(k * (n - k) / n + z * z / 4) / (n + z * z)
-    return (centre - half if k > 0 else 0.0), (centre + half if k < n else 1.0)
+    return score_interval(k / n, n, z) if n else (0.0, 1.0)
+
+
+def score_interval(rate: float, size: float, z: float = 1.96) -> tuple[float, float]:
+    """Wilson's, for a sample whose size need not be whole."""
+    centre = (size * rate + z * z / 2) / (size + z * z)
+    half = z * math.sqrt(size * rate * (1 - rate) + z * z / 4) / (size + z * z)
+    return (centre - half if rate > 0 else 0.0), (centre + half if rate < 1 else 1.0)
+
+
+def weighted_interval(rate: float, weights: Sequence[float]) -> tuple[float, float]:
+    """Unequal weights make a sample worth fewer trials, by Kish's formula."""
+    return score_interval(min(rate, 1.0), (sum(weights) / math.hypot(*weights)) ** 2)
 
 
 def two_proportion_pvalue(k1: int, n1: int, k2: int, n2: int) -> float:

@@ -1,9 +1,10 @@
 """A judge against people, over cases of which only some are labelled.
 
 Cases are grouped into strata, and each stratum's labels speak for that stratum alone, so it does
-not matter that people label some kinds more than others. Each stratum has a Wilson interval, and
-these are combined by Zou and Donner's MOVER. That needs no prior, whose pull towards one half
-would add up over the strata and understate a good judge.
+not matter that people label some kinds more than others. Each stratum has a Wilson interval, at
+a level lowered so that their sum has the right width: Yan and Su's stratified Wilson interval. The
+strata then share one allowance for errors that no label has shown, where a prior or a full interval
+for each would add up and understate a good judge.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from deepeval_multirun.stats.intervals import score_interval
 
 Interval = tuple[float, float]
 
@@ -39,17 +42,24 @@ class Stratum:
         """Of all its cases. Whole, with no rounding error, where all are labelled."""
         return self.cases * self.passed / self.labelled if self.labelled else self.cases / 2
 
-    def interval(self) -> Interval:
-        """Wilson's for a finite population, with a part of the correction for continuity."""
-        unlabelled = self.cases - self.labelled
-        if not self.labelled or not unlabelled:
-            return (self.rate, self.rate) if self.labelled else (0.0, 1.0)
-        size = self.labelled * (self.cases - 1) / unlabelled
-        step = _CONTINUITY / self.labelled
-        low = _wilson_low(self.rate - step, size)
-        high = 1 - _wilson_low(1 - self.rate - step, size)
-        fewest, most = self.passed, self.passed + unlabelled
-        return max(low, fewest / self.cases), min(high, most / self.cases)
+    @property
+    def size(self) -> float:
+        """Its labels are worth more than their number, since its cases are finite."""
+        return self.labelled * (self.cases - 1) / (self.cases - self.labelled)
+
+    @property
+    def error(self) -> float:
+        """The standard error of `passes`, with one more label imagined on each side."""
+        rate = (self.passed + 1) / (self.labelled + 2)
+        return self.cases * math.sqrt(rate * (1 - rate) / self.size)
+
+    def bounds(self, part: float) -> Interval:
+        """Of `passes`, with this `part` of the usual 1.96 standard errors."""
+        step = _CONTINUITY * part**2 / self.labelled
+        low = score_interval(max(self.rate - step, 0.0), self.size, _Z * part)[0]
+        high = score_interval(min(self.rate + step, 1.0), self.size, _Z * part)[1]
+        most = self.passed + self.cases - self.labelled
+        return max(low * self.cases, self.passed), min(high * self.cases, most)
 
 
 class Confusion(NamedTuple):
@@ -79,7 +89,7 @@ class Confusion(NamedTuple):
 def pass_rate(strata: Sequence[Stratum]) -> tuple[float, Interval]:
     """The share of all the cases that people would pass."""
     cases = sum(each.cases for each in strata)
-    low, middle, high = (_passes(strata, side) / cases for side in (-1, 0, 1))
+    low, middle, high = (passes / cases for passes in map(_passes(strata), (-1, 0, 1)))
     return middle, (low, high)
 
 
@@ -89,9 +99,10 @@ def estimate(
     """A figure of the table, and the range that it takes over all the plausible tables."""
     sides = [[each for each in strata if each.verdict is verdict] for verdict in (True, False)]
     passed, failed = (sum(each.cases for each in side) for side in sides)
+    among_passed, among_failed = map(_passes, sides)
 
-    def at(*parts: float) -> float | None:
-        of_passed, of_failed = map(_passes, sides, parts)
+    def at(first: float, second: float) -> float | None:
+        of_passed, of_failed = among_passed(first), among_failed(second)
         return figure(Confusion(of_passed, passed - of_passed, of_failed, failed - of_failed))
 
     if (value := at(0, 0)) is None or not any(each.labelled for each in strata):
@@ -123,21 +134,20 @@ def next_labels(strata: Sequence[Stratum], count: int) -> list[int]:
     return chosen
 
 
-def _passes(strata: Sequence[Stratum], part: float) -> float:
-    """How many cases people would pass, moved by a `part` of the margin: -1 is all the way down."""
-    known = [each for each in strata if each.labelled]
-    margin = math.hypot(*(each.cases * (each.interval()[part > 0] - each.rate) for each in known))
+def _passes(strata: Sequence[Stratum]) -> Callable[[float], float]:
+    """How many cases people would pass, moved by a part of the margin: -1 is all the way down."""
+    cases, middle = sum(each.cases for each in strata), math.fsum(each.passes for each in strata)
     unknown = sum(each.cases for each in strata if not each.labelled) / 2  # They may go either way.
-    moved = math.fsum(each.passes for each in strata) + part * margin
-    moved += math.copysign(unknown, part) if part else 0
-    return min(max(moved, 0.0), sum(each.cases for each in strata))
+    sampled = [each for each in strata if 0 < each.labelled < each.cases]
+    errors = [each.error for each in sampled]
+    share = math.hypot(*errors) / (sum(errors) or 1.0)
+    down, up = (sum(abs(s.bounds(share)[end] - s.passes) for s in sampled) for end in (0, 1))
 
+    def moved(part: float) -> float:
+        margin = part * (up if part > 0 else down) + math.copysign(unknown, part)
+        return min(max(middle + margin, 0.0), cases) if part else middle
 
-def _wilson_low(rate: float, size: float) -> float:
-    if rate <= 0:
-        return 0.0
-    half = _Z * math.sqrt(size * rate * (1 - rate) + _Z**2 / 4)
-    return (size * rate + _Z**2 / 2 - half) / (size + _Z**2)
+    return moved
 
 
 def _share(part: float, rest: float) -> float | None:

@@ -7,9 +7,9 @@ import io
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -25,13 +25,14 @@ SIZE_LIMIT = 20 * files.MEGABYTE
 WORDS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
     ("fail", "failed", "no", "n", "false", "0", "0.0"), False
 )
-COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup")
+COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup", "by")
 HEADER_WITHIN = 20
 # The page writes an apostrophe before what a spreadsheet would take for a formula, number or date.
 GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
 REPEAT = re.compile(r"(?: \((?:run |output )?\d+\))+$")
 
 
+@lru_cache(maxsize=1 << 16)
 def plain_id(id: str) -> str:
     """The same for every run and output of a case."""
     return str(CaseId.parse(id).case).strip()
@@ -42,7 +43,8 @@ class Label:
     """A person's verdict on a case, or on one metric of it."""
 
     id: str
-    passed: bool
+    passed: bool | None
+    """None for a note that has no label yet."""
     metric: str | None = None
     fingerprint: str | None = None
     """Of the output that was labelled."""
@@ -51,10 +53,25 @@ class Label:
     """The metrics that the whole case had. If any are given, the label speaks of no others."""
     setups: tuple[str, ...] = ()
     """Of its metrics. If any are given, it settles none whose criteria have changed since."""
+    by: str | None = None
+
+    @property
+    def person(self) -> str:
+        """All the labels that name nobody are one person's."""
+        return " ".join((self.by or "").casefold().split())
 
 
 class Labels(tuple[Label, ...]):
     """The labels of one file, indexed so that finding a case's takes no search."""
+
+    rows: tuple[Label, ...]
+    """With the notes that have no label yet, which an export must keep."""
+
+    def __new__(cls, rows: Iterable[Label] = ()) -> Labels:
+        rows = tuple(rows)
+        labels = super().__new__(cls, (row for row in rows if row.passed is not None))
+        labels.rows = rows
+        return labels
 
     def __repr__(self) -> str:
         return f"<Labels: {len(self):,}>"
@@ -85,16 +102,17 @@ def as_labels(labels: AnyLabels) -> Labels:
         return load_labels(labels)
     if not isinstance(labels, Mapping):
         raise Given("labels", labels).refused("give a CSV file's path, or {case id: True or False}")
-    verdicts = {id: _verdict(Given(f"labels[{id!r}]", value)) for id, value in labels.items()}
-    return Labels(Label(str(id).strip(), said) for id, said in verdicts.items() if said is not None)
+    given = ((id, Given(f"labels[{id!r}]", value)) for id, value in labels.items())
+    return Labels(Label(str(id).strip(), _verdict(said)) for id, said in given)
 
 
 def load_labels(path: files.PathLike) -> Labels:
-    """Read a CSV with the columns id and label, and optionally metric, fingerprint and note."""
+    """Read a CSV with the columns id and label, and optionally metric, fingerprint, note and by."""
     first_seen: dict[object, tuple[int, Label]] = {}
     for line, row in _table(Path(path)):
         where = f"line {line} of the labels file {path}"
-        if (passed := _verdict(Given("label", row["label"][:100], where))) is None:
+        passed = _verdict(Given("label", row["label"][:100], where))
+        if passed is None and not (row["id"] and row["note"]):
             continue
         if not row["id"]:
             raise Given("id", "", where).refused("give the id of the case that the label is for")
@@ -106,13 +124,16 @@ def load_labels(path: files.PathLike) -> Labels:
             note=row["note"] or None,
             judged_on=tuple(filter(None, map(str.strip, row["judged_on"].split(" | ")))),
             setups=tuple(row["setup"].lower().split()),
+            by=row["by"] or None,
         )
-        subject = replace(label, passed=True, metric=row["metric"].casefold(), note=None)
+        about = replace(label, passed=None, metric=row["metric"].casefold(), by=label.person)
+        subject = (about,) if passed is None else replace(about, note=None)
         other_line, other = first_seen.setdefault(subject, (line, label))
         if other.passed != passed:
             raise ConfigError(
                 f"The labels file {path} both passes and fails {one_line(label.id)!r}, at "
-                f"line {other_line} and line {line}. Keep one of them."
+                f"line {other_line} and line {line}. Keep one of them, or say whose each is in "
+                "a column named by."
             )
     return Labels(label for _, label in first_seen.values())
 
