@@ -15,8 +15,10 @@ from deepeval_multirun import (
     to_rows,
 )
 from deepeval_multirun.analysis.history import read_history
+from deepeval_multirun.analysis.noise import advice
+from deepeval_multirun.analysis.panel import repeats_bought_nothing
 from deepeval_multirun.reports.history import render_html
-from tests.support.judges import SimulatedJudge, geval
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, geval
 
 GOLDENS = [Golden(input=f"question-{number}?") for number in range(8)]
 
@@ -83,3 +85,29 @@ def test_bad_input_is_refused_before_the_judge_is_asked(answer, options, complai
     with pytest.raises(ConfigError, match=complaint):
         evaluate(answer, answer, judge=judge, **options)
     assert judge.calls == 0
+
+
+def test_crashes_count_as_failures_when_asked():
+    results = evaluate("right", "right", goldens=GOLDENS[:4])
+    results += evaluate(KeyError("a"), KeyError("b"), goldens=GOLDENS[4:6])
+    results += evaluate("right", KeyError("b"), goldens=GOLDENS[6:])
+    for errors, (cases, some, every) in {"omit": (1, 1, 1), "fail": (0.75, 0.75, 0.5)}.items():
+        stats = ResultsAnalyzer.calculate_overall_stats(results, errors=errors)
+        assert (stats["overall_pass_rate"], stats["error_cases"]) == (cases, 2)
+        assert ResultsAnalyzer.get_metric_stats(results, errors)["GEval"]["pass_rate"] == cases
+        if errors == "fail":
+            assert ResultsAnalyzer.pass_at_k(results, 2, errors=errors) == some
+            assert ResultsAnalyzer.pass_hat_k(results, 2, errors=errors) == every
+    with pytest.raises(ConfigError, match="choose one of omit, fail"):
+        ResultsAnalyzer.pass_at_k(results, 1, errors="ignore")
+
+
+def test_a_metric_that_asks_no_judge_gets_no_advice_on_one():
+    turns = itertools.cycle(["right", "wrong", "right"])
+    metric = SyncOnlyMetric(lambda case: float(case.actual_output == "right"))
+    metric.needs_judge = False
+    evaluator = MultiRunEvaluator(num_runs=2, max_concurrency=1, enable_logging=False)
+    results = evaluator.evaluate_app(lambda _: next(turns), GOLDENS, [metric], samples=3)
+    records = [each.record for each in results]
+    (line,) = advice(records)
+    assert ("judge" in line, repeats_bought_nothing(records)) == (False, None)

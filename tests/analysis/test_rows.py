@@ -3,7 +3,14 @@ import io
 
 import pytest
 
-from deepeval_multirun import ConfidenceLevel, ConfigError, MultiRunResult, load_results, to_rows
+from deepeval_multirun import (
+    ConfidenceLevel,
+    ConfigError,
+    MultiRunResult,
+    calibrate,
+    load_results,
+    to_rows,
+)
 from deepeval_multirun.reports.rows import render_csv
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.results import to_records
@@ -72,3 +79,14 @@ def test_no_cell_becomes_a_formula(text):
 
 def test_an_empty_run_still_has_its_header():
     assert render_csv(Summary([]), "case").startswith("id,kind,test,outcome,")
+
+
+@pytest.mark.parametrize("level", ["case", "metric", "vote"])
+def test_the_csv_with_a_label_column_is_a_labels_file(level, tmp_path):
+    results = [voted("=a", [1, 1, 0], fingerprint="12e4567890123456"), voted("b", [0])]
+    head, *rows = render_csv(Summary(to_records(results)), level).splitlines()
+    assert "'12e4567890123456" in "".join(rows)
+    labelled = [f"{head},label", *(f"{row},fail" for row in rows)]
+    (tmp_path / "labels.csv").write_text("\n".join(labelled), encoding="utf-8")
+    found = calibrate(results, tmp_path / "labels.csv")
+    assert (found.labelled, found.disagreements) == (2, ["=a"])

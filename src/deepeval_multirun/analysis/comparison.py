@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +11,23 @@ from typing import Any
 from deepeval_multirun.analysis import effects as figures
 from deepeval_multirun.analysis.caveats import caveats
 from deepeval_multirun.analysis.effects import Effect, Metric, Word, verdict_of
-from deepeval_multirun.analysis.levels import MetricKey, cases_of, metric_key, votes_in_reruns
+from deepeval_multirun.analysis.levels import (
+    MetricKey,
+    cases_of,
+    metric_key,
+    unconfirmed,
+    votes_in_reruns,
+)
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove, case_moves, unit
 from deepeval_multirun.analysis.pairing import PairedCase, pair_records
+from deepeval_multirun.analysis.people import People, in_peoples_eyes, labellable
+from deepeval_multirun.analysis.totals import counts
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.stats import paired
+from deepeval_multirun.storage.labels import AnyLabels, as_labels
 from deepeval_multirun.storage.results_file import AnyRun, read_run
 
 __tracebackhide__ = True
@@ -67,14 +77,31 @@ class Comparison(_Counted):
     moved: list[CaseMove] = field(repr=False)
     """The cases that changed, from the one that moved most."""
     metrics: list[Metric] = field(repr=False)
+    people: People | None = None
+    """None without labels. Every other figure is the judge's."""
+    by_tag: dict[str, Effect] = field(default_factory=dict)
+    runs: tuple[str, ...] = ()
+    """A line for each, which names it and counts its cases."""
+    unjudged: Counter[str | None] = field(default_factory=Counter, repr=False)
+    """The cases with no verdict in one run or both: for each tag, and under None in all."""
+    to_label: list[tuple[Record, Record]] = field(default_factory=list, repr=False)
+    """An output from each run, for every case whose outputs changed."""
+
+    @property
+    def final_verdict(self) -> Word:
+        """People's if there are labels, and else the judge's."""
+        return self.people.verdict if self.people else self.verdict
 
 
-def compare_results(before: AnyRun, after: AnyRun, alpha: float = 0.05) -> Comparison:
+def compare_results(
+    before: AnyRun, after: AnyRun, alpha: float = 0.05, labels: AnyLabels | None = None
+) -> Comparison:
     """Pairs two runs by case. If nothing changed, BETTER or WORSE has a chance of `alpha`."""
     alpha = Given("alpha", alpha).fraction()
     (old, old_notices), (new, new_notices) = read_run(before), read_run(after)
     notes = [*_failures(old_notices, "before"), *_failures(new_notices, "after")]
-    old_cases, new_cases = cases_of(old), cases_of(new)
+    old_cases, new_cases = ([*map(unconfirmed, cases_of(run))] for run in (old, new))
+    runs = _named("Before", before, old_cases), _named("After", after, new_cases)
     old, new = old_cases + votes_in_reruns(old), new_cases + votes_in_reruns(new)
     pairs = pair_records(old, new)
     moves = list(case_moves(pairs))
@@ -92,6 +119,11 @@ def compare_results(before: AnyRun, after: AnyRun, alpha: float = 0.05) -> Compa
     seen = _cases_seen(old, new, pairs)
     if turned := some_of([metric.label for metric in metrics if metric.turned]):
         notes.append(f"The scores of {turned} changed direction, so only passes are compared.")
+    people = None
+    if labels is not None:
+        people, unused = in_peoples_eyes(moves, effects, as_labels(labels), alpha)
+        notes += unused
+    lost = {unit(r): r.tags for r in (*old_cases, *new_cases) if not (r.outcome or r.skipped)}
     return Comparison(
         verdict=verdict,
         change=overall.change,
@@ -109,9 +141,29 @@ def compare_results(before: AnyRun, after: AnyRun, alpha: float = 0.05) -> Compa
         notes=[*notes, *caveats(old_cases, new_cases, pairs)],
         alpha=alpha,
         effects=effects,
-        moved=sorted((m for m in moves if any(m.size)), key=lambda m: m.size, reverse=True),
+        moved=figures.beyond_noise(moves, effects),
         metrics=metrics,
+        people=people,
+        by_tag=figures.effects_by_tag(moves, alpha),
+        runs=runs,
+        unjudged=Counter(tag for tags in lost.values() for tag in (None, *tags)),
+        to_label=[
+            (case.before.voted_outputs[0], case.after.voted_outputs[0])
+            for case in labellable(moves)
+            if not case.same_output
+        ],
     )
+
+
+def _named(side: str, run: AnyRun, cases: Sequence[Record]) -> str:
+    facts = [str(run)] if isinstance(run, str | os.PathLike) else []
+    if origin := min((r.origin for r in cases if r.origin), key=lambda o: o.time, default=None):
+        facts += [origin.time[:16].replace("T", " ") + " UTC"]
+        facts += [f"commit {origin.commit[:7]}"] if origin.commit else []
+    totals = counts(cases)
+    lost = f", {totals['error_cases']:,} had no verdict" if totals["error_cases"] else ""
+    passed = f"{totals['passed_cases']:,} of {plural(len(cases), 'case')} passed{lost}"
+    return f"{side}: {', '.join(facts)}; {passed}" if facts else f"{side}: {passed}"
 
 
 def _failures(notices: Sequence[Notice], side: str) -> Iterator[str]:

@@ -33,9 +33,10 @@ class Effect:
     """The interval and the p-value are those of this figure alone. The verdict allows for all."""
 
     figure: Figure
-    metric: Metric | None
-    before: float
-    after: float
+    metric: Metric | None = None
+    tag: str | None = None
+    before: float | None = None
+    after: float | None = None
     change: float
     interval: tuple[float, float]
     p_value: float
@@ -46,6 +47,10 @@ class Effect:
     @property
     def advisory(self) -> bool:
         return self.metric is not None and self.metric.advisory
+
+    @property
+    def sign(self) -> int:
+        return _sign(self.figure, self.metric)
 
     @property
     def wins(self) -> int:
@@ -88,11 +93,49 @@ def effects_of(cases: Sequence[CaseMove], metrics: Sequence[Metric], alpha: floa
     # An advisory figure is outside the family, and is held to the family's strictest level.
     limits = {False: cutoff, True: alpha / len(effects)}
     return [
-        replace(effect, verdict="BETTER" if sum(effect.gains) > 0 else "WORSE")
-        if effect.p_value <= limits[effect.advisory]
-        else effect
-        for effect in effects
+        replace(each, verdict=decided(sum(each.gains), each.p_value <= limits[each.advisory]))
+        for each in effects
     ]
+
+
+def effects_by_tag(cases: Sequence[CaseMove], alpha: float) -> dict[str, Effect]:
+    """Each tag's pass rate, from the one that fell most. Tests and intervals share `alpha`."""
+    tagged = defaultdict(list)
+    for case in cases:
+        for tag in dict.fromkeys(case.after.tags or case.before.tags):
+            if OVERALL in case.moves:
+                tagged[tag].append(case)
+    changes = ([case.moves[OVERALL].change for case in own] for own in tagged.values())
+    level = alpha / max(1, sum(paired.could_be_significant(each, alpha) for each in changes))
+    effects = {tag: _effect(OVERALL, None, own, level) for tag, own in tagged.items()}
+    return {
+        tag: replace(each, tag=tag, verdict=decided(each.change, each.p_value <= level))
+        for tag, each in sorted(effects.items(), key=lambda item: (item[1].change, item[0]))
+    }
+
+
+def beyond_noise(cases: Sequence[CaseMove], effects: Sequence[Effect]) -> list[CaseMove]:
+    """The cases that moved, from the one that moved most. Scores always waver, so one counts only
+    where its metric's verdict turned, or where it went the way that the whole run clearly did."""
+    trend = {e.figure: e.change * (e.verdict != "INCONCLUSIVE") for e in effects}
+    moved = []
+    for case in cases:
+        turned = {
+            key for (key, what), move in case.moves.items() if what != "score" and move.change
+        }
+        real = {
+            figure: move
+            for figure, move in case.moves.items()
+            if figure in trend and move.change
+            if figure[0] in turned or move.change * trend[figure] > 0
+        }
+        if real:
+            moved.append(case._replace(moves=real))
+    return sorted(moved, key=lambda case: case.size, reverse=True)
+
+
+def decided(gain: float, clear: bool) -> Word:
+    return "INCONCLUSIVE" if not clear else "BETTER" if gain > 0 else "WORSE"
 
 
 def family(effects: Iterable[Effect], alpha: float) -> list[Effect]:
@@ -107,13 +150,16 @@ def verdict_of(effects: Iterable[Effect]) -> Word:
     return "WORSE" if "WORSE" in found else "BETTER" if "BETTER" in found else "INCONCLUSIVE"
 
 
+def _sign(figure: Figure, metric: Metric | None) -> int:
+    return -1 if figure[1] == "score" and metric and metric.lower_is_better else 1
+
+
 def _effect(figure: Figure, metric: Metric | None, cases: list[CaseMove], alpha: float) -> Effect:
     moves = [case.moves[figure] for case in cases]
     changes, values = [move.change for move in moves], [each for move in moves for each in move]
     scale = max(1.0, *values) - min(0.0, *values)  # Custom scores may exceed 1.
     alike = all(case.alike for case in cases)
     p_value, interval = paired.mean_change(changes, alpha, scale, symmetric=alike)
-    sign = -1 if figure[1] == "score" and metric and metric.lower_is_better else 1
     return Effect(
         figure=figure,
         metric=metric,
@@ -121,5 +167,5 @@ def _effect(figure: Figure, metric: Metric | None, cases: list[CaseMove], alpha:
         change=fmean(changes),
         interval=interval,
         p_value=p_value,
-        gains=tuple(sign * change for change in changes),
+        gains=tuple(_sign(figure, metric) * change for change in changes),
     )

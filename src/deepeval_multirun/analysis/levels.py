@@ -64,6 +64,20 @@ def fair_trials(series: Series) -> tuple[Trial, ...]:
     return series.trials[:always_drawn]
 
 
+def unconfirmed(record: Record) -> Record:
+    """Without the outputs that a case was given only because its first one failed."""
+    if not (record.standing and record.counts_outputs):
+        return record
+    fair = []
+    for series in record.series:
+        trials = fair_trials(series)
+        known = [trial.passed for trial in trials if trial.passed is not None]
+        counted = replace(series, trials=trials, k=sum(known), n=len(known))
+        fair.append(series if trials == series.trials or series.score_only else counted)
+    drawn = max((len(series.trials) for series in fair), default=0)
+    return replace(record, series=tuple(fair), samples=record.samples[:drawn])
+
+
 def metric_key(record: Record, series: Series) -> MetricKey:
     """The same for one metric in every case, whichever others stand beside it."""
     number = _NUMBER.search(series.name)

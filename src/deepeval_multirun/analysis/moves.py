@@ -46,10 +46,19 @@ class CaseMove(NamedTuple):
         sizes = {figure: abs(move.change) for figure, move in self.moves.items()}
         return sizes.pop(OVERALL, 0.0), sum(sizes.values())
 
+    @property
+    def same_output(self) -> bool:
+        """Whatever moved, the application did not."""
+        before, after = (
+            sorted(each.fingerprint or "" for each in run.voted_outputs)
+            for run in (self.before, self.after)
+        )
+        return bool(before) and all(before) and before == after
+
 
 def unit(record: Record) -> Hashable:
-    """Records of one question are one case, unless the user named them apart."""
-    return record.id if record.named else record.case or record.id
+    """Records of one question and context are one case, unless the user named them apart."""
+    return record.id if record.named or not record.case else (record.case, record.variant)
 
 
 def case_moves(pairs: Iterable[PairedCase]) -> Iterator[CaseMove]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain
 
 from deepeval_multirun.analysis import levels
@@ -12,6 +12,7 @@ from deepeval_multirun.stats.variance import OutputVotes, Parts, split_variance
 
 Shares = dict[str, float | None]
 
+_TOGETHER = "application and judge together"
 _FEWEST_OUTPUTS = 10
 # With less of its variance left to remove, twice the outputs narrow an interval by 5% at most.
 _STEADY_ENOUGH = 0.2
@@ -27,25 +28,31 @@ def advice(records: Iterable[Record]) -> list[str]:
     if not any(record.samples or record.run for record in listed):
         return []
     said = []
+    every = [series for record in listed for series in record.series]
+    judged = {each.label for each in every if each.requests or each.cached or not each.scores}
     for _, label, cases in _by_metric(listed):
         sizes = [sum(output.times for output in case) for case in cases]
         parts = split_variance(cases)
         enough = sum(size for size in sizes if size > 1) >= _FEWEST_OUTPUTS
         if enough and (parts.judge or parts.application):
             known = {part: share for part, share in _shares(parts).items() if share is not None}
-            if parts.judge is None:
-                known["application and judge together"] = known.pop("application")
+            if label not in judged and not parts.judge:  # It scored with no request, and steadily.
+                known.pop("judge", None)
+            elif parts.judge is None:
+                known[_TOGETHER] = known.pop("application")
             shares = ", ".join(f"{part} {share:.0%}" for part, share in known.items())
-            said.append(f"Noise in {label}: {shares}. {_remedy(parts)}")
+            said.append(f"Noise in {label}: {shares}. {_remedy(parts, known)}")
     return said
 
 
-def _remedy(parts: Parts) -> str:
+def _remedy(parts: Parts, shown: Container[str]) -> str:
     left = parts.application_left + parts.judge_left
     if left < _STEADY_ENOUGH * (left + (parts.cases or 0.0)):
         return "Add more cases: repeating these would barely sharpen the pass rate."
-    if parts.judge is None:
+    if _TOGETHER in shown:
         return "Sample more outputs of each case; two votes on each would tell the two apart."
+    if "judge" not in shown:
+        return "Sample more outputs of each case."
     if parts.application_left >= parts.judge_left:
         return "Sample more outputs of each case: asking the judge again would do less."
     return "Take more votes on each output: the judge is what makes a case unsteady."
@@ -61,7 +68,7 @@ def _shares(parts: Parts) -> Shares:
 
 def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[OutputVotes]]]]:
     """Each metric's key, its display name, and the outputs of each of its cases."""
-    voted = [record for record in records if record.kind == "votes" and not record.run]
+    voted = [levels.unconfirmed(r) for r in records if r.kind == "votes" and not r.run]
     evidence = [(r, s) for r in voted + levels.votes_in_reruns(records) for s in r.series]
     cases = defaultdict(list)
     for record, series in evidence:

@@ -75,6 +75,8 @@ def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
     """A line that says so, if a judge that was asked again nearly always gave the same score."""
     identical = []
     for series in _voted(records):
+        if not (series.requests or series.cached):  # Such a metric has no judge to advise on.
+            continue
         each = ([t.score for t in own if t.score is not None] for own in by_judge(series).values())
         if repeats := [scores for scores in each if len(scores) > 1]:
             identical.append(all(len(set(scores)) == 1 for scores in repeats))

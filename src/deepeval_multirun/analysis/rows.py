@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 _FIRST = ("id", "kind", "test")
 _SPENT = ("cost", "requests", "cached")
-_LAST = (*_SPENT, "input", "output", "fingerprint", "run_id", "time", "commit")
+_LAST = (*_SPENT, "input", "output", "fingerprint", "run_id", "time", "commit", "tags")
 COLUMNS = {
     "case": (*_FIRST, "outcome", "passed", "confident", "skipped", "settled", "error", *_LAST),
     "metric": (
@@ -93,6 +93,7 @@ def _votes(records: Sequence[Record]) -> Iterator[Row]:
 
 def _about(record: Record) -> Row:
     row = _fields(record, *_FIRST, "run", "error", "input", "output", "fingerprint")
+    row["tags"] = ", ".join(record.tags) or None
     if origin := record.origin:
         row |= {"run_id": origin.id, "time": origin.time, "commit": origin.commit}
     return row | _verdict(record.outcome, record.confident)

@@ -8,9 +8,11 @@ import typer
 from deepeval_multirun.analysis.comparison import compare_results
 from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports.diff import render_markdown, terminal_lines
 from deepeval_multirun.reports.html import render_diff
 from deepeval_multirun.storage import files
+from deepeval_multirun.storage.labels import load_labels
 
 _RENDERERS = {".html": render_diff, ".htm": render_diff, ".md": render_markdown}
 
@@ -24,15 +26,24 @@ def diff(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write a .html or .md file.")
     ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="Let people's labels on both runs' outputs decide.")
+    ] = None,
 ) -> None:
     """Say whether one run is better than another. Exits with 1 if it is WORSE."""
     with plain_errors():
         alpha = Given("--alpha", alpha, "command line").fraction()
         if output and output.suffix.lower() not in _RENDERERS:
             raise Given("--output", str(output), "command line").refused("end it in .html or .md")
-        check_output(output, before, after)
-        comparison = compare_results(before, after, alpha)
+        check_output(output, before, after, labels)
+        given = load_labels(labels) if labels else None
+        comparison = compare_results(before, after, alpha, given)
         if output:
             files.write_report(output, _RENDERERS[output.suffix.lower()](comparison), "--output")
-    typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
-    raise typer.Exit(1 if comparison.verdict == "WORSE" else 0)
+        typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
+        if comparison.people and not comparison.people.informed:
+            raise ConfigError(
+                f"In {labels}, no case whose output changed is labelled in both runs. Label some "
+                "on the page (-o diff.html), or leave out --labels."
+            )
+    raise typer.Exit(1 if comparison.final_verdict == "WORSE" else 0)

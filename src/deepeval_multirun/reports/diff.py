@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.effects import Effect
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove
+from deepeval_multirun.analysis.people import People
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.reports import markdown
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
@@ -14,11 +15,22 @@ from deepeval_multirun.reports.terminal import Line, Row, Terminal
 _MOST_IN_TERMINAL = 5
 _MOST_IN_MARKDOWN = 20
 _COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": None}
+_UNNAMED = {"rate": "Scorers'", "reruns": "Rerun tests'", "votes": "Other cases'"}
+_CHECK_THE_JUDGE = (
+    "This is the judge's view. To check it, label some cases on the page (-o diff.html), and give "
+    "the file to --labels."
+)
+_PASS_RATE = (
+    "A pass rate here is the share of a case's outputs that passed, averaged over the paired "
+    "cases. A run's own report counts whole cases."
+)
 
 
 def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]:
-    yield Line(terminal.safe(headline(comparison)), _COLOURS[comparison.verdict] or "yellow")
-    yield from (Line(terminal.safe(sentence, 2_000)) for sentence in explanation(comparison))
+    colour = _COLOURS[comparison.final_verdict] or "yellow"
+    yield Line(terminal.safe(headline(comparison), 2_000), colour)
+    sentences = *comparison.runs, *explanation(comparison)
+    yield from (Line(terminal.safe(sentence, 2_000)) for sentence in sentences)
     yield from (Line(terminal.safe(note, 2_000), "yellow") for note in comparison.notes)
     yield Line()
     # The sentences above give the verdicts, and 80 columns have no room for them again.
@@ -35,7 +47,8 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
 
 def render_markdown(comparison: Comparison) -> str:
     code = markdown.code
-    lines = [f"## {headline(comparison)}\n"]
+    lines = [f"## {headline(comparison, code)}\n"]
+    lines += [f"{code(run, 400)}\n" for run in comparison.runs]
     lines += [f"{sentence}\n" for sentence in explanation(comparison, code)]
     lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
     figures = [[code(name(effect)), *cells(effect)] for effect in shown(comparison)]
@@ -50,31 +63,64 @@ def render_markdown(comparison: Comparison) -> str:
     return "\n".join(lines) + "\n"
 
 
-def headline(comparison: Comparison) -> str:
+def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
+    fell = [tag for tag, effect in comparison.by_tag.items() if effect.verdict == "WORSE"]
+    topics = f"; the judge saw {quoted(some_of(fell))} fall" if fell else ""
+    lost = f"; {unjudged:,} had no verdict" if (unjudged := comparison.unjudged[None]) else ""
+    if (people := comparison.people) is None:
+        return _judges_view(comparison) + lost + topics
+    low, high = people.interval
+    return (
+        f"{people.verdict} in people's eyes, from {plural(people.labelled, 'case')} labelled in "
+        f"both runs: {people.change:+.1%} ({low:+.1%} to {high:+.1%}){lost}{topics}"
+    )
+
+
+def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterator[str]:
+    whole = [effect for effect in _of_the_suite(comparison) if not effect.advisory]
+    if comparison.people:
+        yield f"The rest is the judge's view, which is {_judges_view(comparison)}."
+    elif comparison.to_label:
+        yield _CHECK_THE_JUDGE
+    if comparison.mixed:
+        yield "The metrics moved both ways. A gain does not excuse a loss, so the verdict is WORSE."
+    for verdict in ("WORSE", "BETTER"):
+        if found := [name(effect) for effect in whole if effect.verdict == verdict]:
+            yield f"Clearly {verdict.lower()}: {quoted(some_of(found))}."
+    if advisory := [name(e) for e in comparison.effects if e.verdict == "WORSE" and e.advisory]:
+        yield f"Worse, but deciding nothing: {quoted(some_of(advisory))}."
+    if comparison.verdict == "INCONCLUSIVE":
+        yield from _inconclusive(comparison, whole, quoted)
+    elif whole[0].verdict == "INCONCLUSIVE":
+        yield "The verdict rests on that, and not on the pass rate, whose change could be chance."
+    yield _PASS_RATE
+    if comparison.by_tag:
+        yield "The tags share one chance of a false alarm, and none of them decides the verdict."
+    if lost := [f"{tag} {n:,}" for tag, n in comparison.unjudged.items() if tag]:
+        yield f"Cases with no verdict, by tag: {quoted(some_of(lost, 20))}."
+
+
+def _judges_view(comparison: Comparison) -> str:
     return (
         f"{comparison.verdict} on {plural(comparison.cases, 'paired case')}: "
         f"{comparison.wins:,} passed more, {comparison.losses:,} less, {comparison.ties:,} the same"
     )
 
 
-def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterator[str]:
-    effects = shown(comparison)
-    if comparison.mixed:
-        yield "The metrics moved both ways. A gain does not excuse a loss, so the verdict is WORSE."
-    for verdict in ("WORSE", "BETTER"):
-        if found := [name(e) for e in effects if e.verdict == verdict and not e.advisory]:
-            yield f"Clearly {verdict.lower()}: {quoted(some_of(found))}."
-    if advisory := [name(e) for e in effects if e.verdict == "WORSE" and e.advisory]:
-        yield f"Worse, but deciding nothing: {quoted(some_of(advisory))}."
-    if comparison.verdict != "INCONCLUSIVE":
-        return
+def _inconclusive(
+    comparison: Comparison, effects: Sequence[Effect], quoted: Callable[[str], str]
+) -> Iterator[str]:
+    if close := [name(effect) for effect in effects if effect.p_value <= comparison.alpha]:
+        yield (
+            f"Taken alone, {quoted(some_of(close))} moved. The verdict allows for looking at "
+            f"{len(effects)} figures, and among that many such a move can be chance."
+        )
     low, high = comparison.interval
     yield (
-        f"Ruled out with {_level(comparison)} confidence: a fall in the pass rate of more than "
-        f"{100 * max(0.0, -low):.1f} points, or a rise of more than {100 * max(0.0, high):.1f}."
+        f"Ruled out with {_level(comparison)} confidence, over the whole suite: a fall in the pass "
+        f"rate of more than {100 * max(0.0, -low):.1f} points, or a rise of more than "
+        f"{100 * max(0.0, high):.1f}."
     )
-    if close := [name(e) for e in effects if e.p_value <= comparison.alpha and not e.advisory]:
-        yield f"Moved, but among this many figures that can be chance: {quoted(some_of(close))}."
     yield (
         f"About {comparison.cases_needed:,} cases would settle whether the pass rate moved by "
         f"{100 * (comparison.size_to_find or 0):.1f} points."
@@ -82,6 +128,11 @@ def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> I
 
 
 def shown(comparison: Comparison) -> list[Effect]:
+    people = [comparison.people] if comparison.people else []
+    return [*people, *_of_the_suite(comparison), *comparison.by_tag.values()]
+
+
+def _of_the_suite(comparison: Comparison) -> list[Effect]:
     """A lone metric's pass rate is that of the cases, and is shown once."""
     overall, *others = comparison.effects
     alone = len(comparison.metrics) == 1
@@ -102,18 +153,20 @@ def columns(comparison: Comparison) -> list[str]:
 
 
 def name(effect: Effect) -> str:
+    if isinstance(effect, People):
+        return "People's pass rate"
     if (metric := effect.metric) is None:
-        return "Pass rate"
+        return "Pass rate" if effect.tag is None else f"Tag: {effect.tag}"
     lower = " (lower is better)" if metric.lower_is_better and _is_score(effect) else ""
-    return f"{metric.label} {effect.figure[1]}{lower}{' (advisory)' if metric.advisory else ''}"
+    label = _UNNAMED.get(metric.label, metric.label)
+    return f"{label} {effect.figure[1]}{lower}{' (advisory)' if metric.advisory else ''}"
 
 
 def cells(effect: Effect) -> list[str]:
     level, change = (".3f", "+.3f") if _is_score(effect) else (".1%", "+.1%")
     low, high = effect.interval
     return [
-        format(effect.before, level),
-        format(effect.after, level),
+        *("" if each is None else format(each, level) for each in (effect.before, effect.after)),
         format(effect.change, change),
         f"{low:{change}} to {high:{change}}",
         f"{effect.wins:,}/{effect.losses:,}",
@@ -130,7 +183,7 @@ def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]
     """Each figure of the case that changed, in words, and whether that is for the better."""
     for effect in comparison.effects:
         move, metric = case.moves.get(effect.figure), effect.metric
-        if not move or not move.change:
+        if not move:
             continue
         if metric and _is_score(effect):
             better = (move.change < 0) == metric.lower_is_better
@@ -141,4 +194,5 @@ def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]
 
 
 def _summary(comparison: Comparison, case: CaseMove) -> str:
-    return ", ".join(text for text, _ in changes(comparison, case))
+    same = " (the output is unchanged)" if case.same_output else ""
+    return ", ".join(text for text, _ in changes(comparison, case)) + same

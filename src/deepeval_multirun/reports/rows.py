@@ -9,6 +9,7 @@ from deepeval_multirun.analysis.rows import COLUMNS, rows_of
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import printable
 from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.storage.labels import GUARD
 
 _LONGEST_CELL = 32_000  # Excel's cells hold 32,767 characters.
 # A quote is guarded too, so that removing one leading quote always gives the text back.
@@ -20,7 +21,12 @@ def render_csv(summary: Summary, level: str = "metric") -> str:
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(COLUMNS[level])
-    writer.writerows(map(_cell, row.values()) for row in rows_of(summary.records, level))
+    for row in rows_of(summary.records, level):
+        cells = {column: _cell(value) for column, value in row.items()}
+        # A label is lost with its fingerprint, if a spreadsheet takes that for a number.
+        if GUARD.match(guarded := f"'{row['fingerprint']}"):
+            cells["fingerprint"] = guarded
+        writer.writerow(cells.values())
     return table.getvalue()
 
 

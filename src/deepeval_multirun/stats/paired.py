@@ -15,6 +15,7 @@ from deepeval_multirun.stats.intervals import normal_tail
 _STEPS = 60
 _MOST_ENUMERATED = 100
 _POWER = 0.8
+_HALF_A_CASE = math.sqrt(0.5)  # In its variance.
 
 
 def sign_flip_pvalue(differences: Sequence[float]) -> float:
@@ -65,6 +66,51 @@ def mean_change(
         low, high = (near, high) if centre > 0 else (low, near)
     mean = fmean(differences)
     return pvalue, (min(mean, max(low, -reach)), max(mean, min(high, reach)))
+
+
+def labelled_change(
+    guesses: Sequence[float], known: Sequence[float | None], cases: int, alpha: float
+) -> tuple[float, float, tuple[float, float]]:
+    """The mean of differences of which a random part is `known`, its p-value and its interval.
+
+    A line through the known ones predicts the rest from their `guesses`. The other `cases` are
+    known to tie. The interval is for these cases; the test allows for their own luck as well.
+    """
+    points = [(x, y) for x, y in zip(guesses, known, strict=True) if y is not None]
+    if cases and len(points) == len(guesses):
+        differences = [y for _, y in points] + [0.0] * (cases - len(points))
+        return fmean(differences), *mean_change(differences, alpha)
+    share = len(guesses) / cases if cases else 1.0
+    if not points:
+        return 0.0, 1.0, (-share, share)
+    # Two imagined cases with the mean guess, which rose and fell as in Agresti and Min's interval.
+    # They also keep the line from being trusted far from the guesses that have labels.
+    typical, seen = fmean(guesses), len(points)
+    xs, ys = zip(*points, (typical, -_HALF_A_CASE), (typical, _HALF_A_CASE), strict=True)
+    x_mean, y_mean = fmean(xs), fmean(ys)
+    spread = math.fsum((x - x_mean) ** 2 for x in xs) + 1e-9
+    slope = math.fsum((x - x_mean) * y for x, y in zip(xs, ys, strict=True)) / spread
+    weights = (1 / len(xs) + (typical - x_mean) * (x - x_mean) / spread for x in xs)
+    misses = [y - y_mean - slope * (x - x_mean) for x, y in zip(xs, ys, strict=True)]
+    unlabelled = share * math.hypot(*(w * miss for w, miss in zip(weights, misses, strict=True)))
+    level = y_mean + slope * (typical - x_mean)
+    predicted = [level + slope * (x - typical) for x in guesses] + [0.0] * (cases - len(guesses))
+    centre = fmean(predicted)
+    luck = math.hypot(*(each - centre for each in predicted)) / cases
+    pvalue = 2 * max(
+        normal_tail(abs(centre) / math.hypot(unlabelled, luck)),
+        0.5 ** sum(bool(y) for _, y in points),  # No test can say more than the signs do.
+    )
+    # Labelling every case would leave this much, so fewer labels must not look surer.
+    least = math.hypot(unlabelled * math.sqrt(seen / len(guesses)), luck)
+    error = max(least, unlabelled * math.sqrt((1 - seen / len(guesses)) * len(xs) / seen))
+    low, high = centre - _z(alpha) * error, centre + _z(alpha) * error
+    if pvalue > alpha:
+        low, high = min(low, 0.0), max(high, 0.0)
+    else:
+        low, high = (max(low, 0.0), high) if centre > 0 else (low, min(high, 0.0))
+    low, high = max(low, -share), min(high, share)
+    return min(max(centre * len(xs) / seen, low), high), min(pvalue, 1.0), (low, high)
 
 
 def _padded(differences: Sequence[float], reach: float) -> tuple[float, float]:

@@ -1,0 +1,117 @@
+"""What `diff` says of topics, of its runs and of the cases that moved."""
+
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from statistics import fmean
+
+import pytest
+from typer.testing import CliRunner
+
+from deepeval_multirun import compare_results, to_rows
+from deepeval_multirun.cli import app
+from deepeval_multirun.results import from_record, to_records
+from deepeval_multirun.stats.rules import Early
+from tests.analysis.simulated import sampled, saved_runs, scored
+from tests.support.records import counted, voted
+
+
+def diff(before, after, *options):
+    saved_runs(before, after)
+    line = ["diff", "run0.jsonl", "run1.jsonl", *options]
+    return CliRunner().invoke(app, line, catch_exceptions=False)
+
+
+def topic(tag, failing, cases=20):
+    return [
+        voted(f"{tag} {n}", [float(n >= failing)], text=str(n >= failing), tags=(tag, "all"))
+        for n in range(cases)
+    ]
+
+
+def test_a_topic_that_fell_is_named_and_the_exit_code_is_the_suites():
+    runs = topic("billing", 0) + topic("shipping", 12), topic("billing", 12) + topic("shipping", 0)
+    by_tag = compare_results(*runs).by_tag
+    assert [(tag, each.verdict, each.change) for tag, each in by_tag.items()] == [
+        ("billing", "WORSE", -0.6),
+        ("all", "INCONCLUSIVE", 0),
+        ("shipping", "BETTER", 0.6),
+    ]
+    assert by_tag["billing"].interval[1] < 0 < by_tag["shipping"].interval[0]
+    done = diff(*runs, "-o", "diff.md")
+    assert done.exit_code == 0
+    assert done.output.splitlines()[0].endswith("16 the same; the judge saw billing fall")
+    assert "Tag: shipping" in done.output
+    assert "saw `billing` fall" in Path("diff.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_twenty_unchanged_topics_share_one_chance_of_an_alarm():
+    random = Random(0)
+    both = [[voted(str(n), [s], tags=(str(n % 20),)) for s in (0, 1)] for n in range(300)]
+    runs = ([[random.choice(each) for each in both] for _ in "ab"] for _ in range(40))
+    found = (compare_results(*each).by_tag.values() for each in runs)
+    assert fmean(any(tag.verdict != "INCONCLUSIVE" for tag in tags) for tags in found) <= 0.05
+
+
+@pytest.mark.parametrize("level", ["case", "metric", "vote"])
+def test_rows_carry_tags(level):
+    rows = to_rows([*topic("billing", 0, 1), voted("plain", [1])], level)
+    assert [row["tags"] for row in rows] == ["billing, all", None]
+
+
+def test_the_runs_are_named_and_the_cases_with_no_verdict_counted():
+    before = topic("billing", 0, 8)
+    down = voted("billing 0", [1], outcome=None, error="down", tags=("billing",))
+    headline, *lines = diff(before, [down, *before[1:]]).output.splitlines()
+    assert headline.endswith("; 1 had no verdict")
+    assert lines[:2] == [
+        "Before: run0.jsonl, 2025-01-01 00:00 UTC, commit c0ffee0; 8 of 8 cases passed",
+        "After: run1.jsonl, 2025-01-02 00:00 UTC, commit c0ffee1; 7 of 8 cases passed, "
+        "1 had no verdict",
+    ]
+    assert "Cases with no verdict, by tag: billing 1." in lines
+
+
+def test_a_headline_that_differs_from_its_figure_says_why():
+    random = Random(0)
+
+    def run(failing):
+        return [
+            scored(str(n), {"A": float(n >= failing), **{m: random.uniform(0.6, 1) for m in "BC"}})
+            for n in range(40)
+        ]
+
+    said = diff(run(0), run(6)).output
+    assert said.startswith("INCONCLUSIVE")
+    assert "Taken alone, Pass rate, A pass rate, A score moved. The verdict allows for" in said
+    only_scores = diff(*([scored(str(n), {"A": a}) for n in range(9)] for a in (0.9, 0.6))).output
+    assert "The verdict rests on that, and not on the pass rate" in only_scores
+
+
+def test_scores_that_waver_are_no_move():
+    random = Random(0)
+    before, after = (
+        [voted(str(n), [random.uniform(0.6, 1)], text=text) for n in range(30)] for text in "ab"
+    )
+    after[3] = voted("3", [0.1], text="a")
+    assert [case.after.id for case in compare_results(before, after).moved] == ["3"]
+    said = diff(before, after).output
+    assert "-> 0.10 (the output is unchanged)" in said
+    assert "This is the judge's view" in said
+
+
+def test_rates_beside_votes_have_a_name():
+    said = diff(*([counted("a", k, 10), voted("b", [1])] for k in (9, 2))).output
+    assert "Scorers' pass rate" in said
+    assert "rate pass rate" not in said
+
+
+def test_outputs_that_only_confirmed_a_failure_are_no_sample():
+    good, bad = to_records([voted("a", [1], text="good"), voted("a", [0], text="bad")])
+    record = sampled("a", [bad, bad, good]).record
+    series = replace(record.series[0], rule=Early(limit=6, needed=1))
+    flaky = from_record(replace(record, standing="FLAKY", series=(series,)))
+    found = compare_results([sampled("a", [good])], [flaky])
+    assert (found.change, found.by_metric["GEval"].score_change) == (-1, -1)
+    assert not any("Left out" in note for note in found.notes)
