@@ -24,7 +24,7 @@ class Regression:
     before: Count
     after: Count
     unit: str | None = None
-    """What those count, where failures are confirmed."""
+    """What those count."""
 
 
 def exact_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
@@ -43,8 +43,13 @@ def suite_regressions(
     for (_, after), (_, shift) in zip(pairs, weighed, strict=True):
         shifts[after.luck] += shift or 0
     pvalue = suite_pvalue([change for change, shift in weighed if shift is None], shifts.values())
-    total = _total([change for change, _ in weighed])
-    return [Regression(SUITE, pvalue, total.before, total.after, unit)] if pvalue <= alpha else []
+    if pvalue > alpha:
+        return []
+    # The counts that the cases show, so that a reader can add them up.
+    sides = zip(*pairs, strict=True)
+    was, now = (Count(sum(e.k for e in side), sum(e.n for e in side)) for side in sides)
+    units = {"outputs" if e.sampled else "votes" if e.metric else "trials" for _, e in pairs}
+    return [Regression(SUITE, pvalue, was, now, unit or " and ".join(sorted(units)))]
 
 
 def z_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
@@ -95,8 +100,3 @@ def _of_outputs(before: Entry, after: Entry) -> tuple[Change, int]:
 
 def _regression(id: str, change: Change, pvalue: float) -> Regression:
     return Regression(id, pvalue, change.before, change.after)
-
-
-def _total(changes: Sequence[Change]) -> Change:
-    sides = [each.before for each in changes], [each.after for each in changes]
-    return Change(*(Count(sum(c.k for c in side), sum(c.n for c in side)) for side in sides))

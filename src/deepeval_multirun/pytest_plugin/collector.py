@@ -195,6 +195,7 @@ class Collector:
             first = self._bad_settings.setdefault(getattr(report, _BAD_SETTING), report.nodeid)
             if first != report.nodeid:
                 report.longrepr = f"The same error as in {first}."
+                self.outputs()  # Its summary gives the count.
         if report.when == "call" and self._has_baseline:
             self._ran.add(report.nodeid)
         return (yield)
