@@ -80,7 +80,9 @@ def test_every_built_in_metric_gets_each_judge_in_every_place(name, server):
 
 class TextJudge(NamedJudge):
     def generate(self, prompt):
-        return json.dumps({"score": 7, "reason": "r", "statements": ["s"], "verdicts": []})
+        return json.dumps(
+            {"score": 7, "reason": "r", "statements": ["s"], "verdicts": [{"verdict": "yes"}]}
+        )
 
     async def a_generate(self, prompt):
         return self.generate(prompt)

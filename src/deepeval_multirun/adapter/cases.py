@@ -19,9 +19,10 @@ from deepeval_multirun.adapter import (
 )
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.internals import trace_of, with_media_named
+from deepeval_multirun.adapter.internals import trace_of, with_media_named, without_media_ids
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.text import redactor
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
 
@@ -35,6 +36,13 @@ MEASURES = frozenset(
 _NOT_THE_OUTPUT = MEASURES | {
     *("name", "comments", "tags", "metadata", "additional_metadata", "custom_column_key_values"),
     *("flaky", "multimodal", "user_id", "call_recording_path", "expectations", "expected_labels"),
+}
+_FROM_THE_DATASET = {
+    "context",
+    "expected_output",
+    "expected_tools",
+    "expected_outcome",
+    "user_description",
 }
 _KEPT_WHOLE = ("input", "actual_output")
 
@@ -66,23 +74,44 @@ def blank_record(
         kind="votes",
         named=id == case.name,
         case=question(case),
+        variant=_variant(case),
         fingerprint=Description(shown).key(16),
+        tags=tags_of(case, redact),
         advisory=bool(getattr(case, "flaky", False)),
         input=redact(asked),
         output=answered and redact(answered),
-        shown={name: _text(v, redact) for name, v in shown.items() if name not in _KEPT_WHOLE},
+        shown={name: as_text(v, redact) for name, v in shown.items() if name not in _KEPT_WHOLE},
     )
 
 
 def golden_record(id: str, golden: AnyGolden) -> Record:
     asked = golden.input if isinstance(golden, Golden) else golden.scenario
-    return Record(id=id, kind="votes", named=id == golden.name, case=question(golden), input=asked)
+    return Record(
+        id=id,
+        kind="votes",
+        named=id == golden.name,
+        case=question(golden),
+        variant=_variant(golden),
+        tags=tags_of(golden, redactor()),
+        input=asked,
+    )
+
+
+def tags_of(case: Case | AnyGolden, redact: Callable[[str], str]) -> tuple[str, ...]:
+    given = case.tags if isinstance(case, Case) else (case.additional_metadata or {}).get("tags")
+    listed = sorted(given, key=str) if isinstance(given, Set) else given
+    listed = listed if isinstance(listed, list | tuple) else [listed]
+    return tuple(
+        dict.fromkeys(filter(None, (redact(str(t).strip()) for t in listed if t is not None)))
+    )
 
 
 def case_from(golden: AnyGolden, output: object) -> Case:
     """From what an application returned for the golden."""
     if isinstance(output, Case):
-        return output
+        expected = getattr(golden, "expectations", None)
+        lacks_them = expected and not output.expectations
+        return output.model_copy(update={"expectations": expected}) if lacks_them else output
     if isinstance(output, str) and isinstance(golden, Golden):
         given = {name: v for name, v in golden if v is not None}
         shared = {name: v for name, v in given.items() if name in LLMTestCase.model_fields}
@@ -96,7 +125,11 @@ def case_from(golden: AnyGolden, output: object) -> Case:
 
 
 def fits(metric: Metric, case: Case | AnyGolden) -> bool:
-    return isinstance(metric, BaseConversationalMetric) != isinstance(case, LLMTestCase | Golden)
+    return isinstance(metric, BaseConversationalMetric) == is_conversation(case)
+
+
+def is_conversation(case: Case | AnyGolden) -> bool:
+    return not isinstance(case, LLMTestCase | Golden)
 
 
 def checked_case(case: object, metrics: Mapping[str, Metric]) -> Case:
@@ -144,9 +177,17 @@ def _check_fit(case: Case | AnyGolden, metrics: Mapping[str, Metric]) -> None:
             raise ConfigError(f"The metric {name} needs {needs}, not {type(case).__name__}.")
 
 
-def _fields(case: Case) -> dict[str, Any]:
+def _variant(case: Case | AnyGolden) -> str | None:
+    given = {name: v for name, v in _shown(_fields(case, _FROM_THE_DATASET), set()).items() if v}
+    return Description(given).key(12) if given else None
+
+
+def _fields(case: Case | AnyGolden, only: set[str] | None = None) -> dict[str, Any]:
     """Without defaults, so that a field which a later DeepEval adds changes no fingerprint."""
-    return case.model_dump(exclude_defaults=True, warnings=False)
+    fields: dict[str, Any] = without_media_ids(
+        case.model_dump(include=only, exclude_defaults=True, warnings=False)
+    )
+    return fields
 
 
 def _shown(fields: Mapping[str, Any], left_out: Set[str]) -> dict[str, Any]:
@@ -159,7 +200,7 @@ def _shown(fields: Mapping[str, Any], left_out: Set[str]) -> dict[str, Any]:
     return shown
 
 
-def _text(value: object, redact: Callable[[str], str]) -> str:
+def as_text(value: object, redact: Callable[[str], str]) -> str:
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = "\n\n".join(value)
     if not isinstance(value, str):

@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import Metric, Wrapper
+from deepeval_multirun.adapter.internals import NODE_OPTIONS
 
 T = TypeVar("T")
 
@@ -44,6 +45,7 @@ class Copier:
         self.judges = [each for each in self.shared if isinstance(each, DeepEvalBaseLLM)]
         self.metrics = [each for each in self._parts if isinstance(each, Metric)]
         """The metric itself, and those inside it."""
+        self.nodes = [each for each in self._parts if NODE_OPTIONS in getattr(each, "__dict__", ())]
 
     def copy(self, stand_in: Callable[[DeepEvalBaseLLM], object]) -> dict[int, Any]:
         """The copy of each part by the original's id, with each judge replaced by its stand-in."""

@@ -19,7 +19,7 @@ from typing import Any
 from deepeval.models import DeepEvalBaseLLM
 from pydantic import BaseModel, SecretStr
 
-from deepeval_multirun.adapter import Metric, Wrapper, is_deepevals
+from deepeval_multirun.adapter import Metric, Wrapper, is_deepevals, leftovers
 from deepeval_multirun.adapter.internals import RESULTS, with_media_named
 from deepeval_multirun.adapter.project import (
     attributes_of,
@@ -121,6 +121,9 @@ class Description:
             return plain(self._function(function)) if own else function.__qualname__
         cls = value if isinstance(value, type) else type(value)
         attributes = {} if value is cls else attributes_of(value)
+        if isinstance(value, Metric):  # One inside another may have been measured by itself.
+            left = {*RESULTS, *leftovers.of(value)}
+            attributes = {name: each for name, each in attributes.items() if name not in left}
         if classes := list(filter(self._is_own, reversed(cls.__mro__))):
             return plain([cls.__qualname__, *self._own(value, classes, attributes)])
         return self._installed(value, attributes, plain, levels)
@@ -131,12 +134,11 @@ class Description:
     def _own(self, value: object, classes: list[type], attributes: dict[str, Any]) -> list[object]:
         if isinstance(value, DeepEvalBaseLLM):  # It may count its calls.
             return [value.get_model_name()]
-        left_out = RESULTS if isinstance(value, Metric) else ()
         members = [
             constants_of(cls) | {f"{name}()": self._function(f) for name, f in methods_of(cls)}
             for cls in classes
         ]
-        return [*members, {k: v for k, v in attributes.items() if k not in left_out}]
+        return [*members, attributes]
 
     def _function(self, function: FunctionType) -> object:
         try:

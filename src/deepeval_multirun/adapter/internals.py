@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from deepeval.config.settings import get_settings
-from deepeval.metrics import utils
+from deepeval.metrics import BaseMetric, GEval, utils
 from deepeval.metrics.utils import initialize_model
 from deepeval.test_case import llm_test_case
 from deepeval.test_run import global_test_run_manager
@@ -25,6 +25,7 @@ from deepeval.utils import (
     should_skip_on_missing_params,
     should_use_cache,
 )
+from pydantic import BaseModel, create_model
 
 from deepeval_multirun.adapter import Case
 
@@ -55,6 +56,8 @@ NATIVE_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_au
 """Where a metric keeps a judge, and the flag that says whether its replies come with a cost."""
 PRICES = "model_data"
 """Where a model keeps its prices and abilities, from a table that all share."""
+NODE_OPTIONS = "_verdict_options"
+"""Where a DAG's non-binary node keeps its options, in the order of a set."""
 GATEWAY_RETRY = "_retry"
 """OpenRouter, Portkey and LiteLLM keep DeepEval's retries on the instance, under this name."""
 PRIVATE_SETTINGS = ("_max_tokens", "_thinking", "_temperature_configured")
@@ -63,6 +66,8 @@ BEDROCK_CLIENT = "_get_client"
 """The async context manager that gives each of Bedrock's requests its client."""
 LITELLM_MODULE, LITELLM_COST = "_litellm", "_response_cost"
 """The method that gives LiteLLM's model its SDK in newer releases, and one that sees each reply."""
+CANNOT_TELL = "Unable to evaluate expectations"
+"""Opens its error for a case that lacks the evidence for an expectation."""
 NO_LOG_PROBS = "LogProbsUnsupportedError"
 """Newer releases raise it; with a cause, if it took a request to find out."""
 
@@ -104,6 +109,44 @@ def with_media_named(text: str, name: Callable[[str], str]) -> str:
         return f"{found[1]}:{name(str(media.dataBase64 or media.url))}" if media else found[0]
 
     return _MEDIA.sub(named, text) if "[DEEPEVAL:" in text else text
+
+
+def without_media_ids(dumped: Any) -> Any:
+    """Each image and each piece of audio has a random one."""
+    if type(dumped) is dict:
+        media = "dataBase64" in dumped
+        return {k: without_media_ids(v) for k, v in dumped.items() if not (media and k == "_id")}
+    return list(map(without_media_ids, dumped)) if type(dumped) is list else dumped
+
+
+def fields_given(metric: Any) -> tuple[str, ...] | None:
+    """Those of a case that one of DeepEval's single-turn metrics shows its judge, if it says."""
+    params = (
+        metric.evaluation_params
+        if isinstance(metric, GEval)
+        else getattr(metric, "_required_params", None)
+    )
+    if not (isinstance(params, list) and isinstance(metric, BaseMetric)) or metric.requires_trace:
+        return None
+    return tuple(each.value for each in params) or None
+
+
+def put_options_in_order(node: Any) -> None:
+    """That of its children, so that its prompt and its schema are the same in every process."""
+    options = tuple(child.verdict for child in node.children)
+    vars(node).update({NODE_OPTIONS: list(options), "_verdict_schema": _choice_of(options)})
+
+
+@lru_cache(maxsize=256)
+def _choice_of(options: tuple[str, ...]) -> type[BaseModel]:
+    verdict: Any = Literal[options]
+    return create_model("NonBinaryJudgementVerdict", verdict=(verdict, ...), reason=(str, ...))
+
+
+def expectations_metric(expectations: object, conversational: bool) -> Any:
+    """What DeepEval adds to a case's metrics. It takes its judge from these, and no more."""
+    name = "_ConversationExpectations" if conversational else "_SingleTurnExpectations"
+    return getattr(import_module("deepeval.evaluate.expectations"), name)(expectations)
 
 
 def span_metrics() -> Iterator[object]:

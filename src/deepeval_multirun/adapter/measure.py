@@ -11,10 +11,11 @@ from enum import Enum, auto
 from typing import Any
 
 from deepeval_multirun.adapter import Case, Metric, MissingTestCaseParamsError, is_deepevals
-from deepeval_multirun.adapter.internals import quiet_switches
+from deepeval_multirun.adapter.internals import CANNOT_TELL, quiet_switches
 from deepeval_multirun.adapter.requests import Requests
+from deepeval_multirun.adapter.sense import off_scale
 from deepeval_multirun.engine.concurrency import cancel_and_drain, in_thread
-from deepeval_multirun.engine.faults import UnusableReplyError, is_from_provider
+from deepeval_multirun.engine.faults import RefusalError, UnusableReplyError, is_from_provider
 from deepeval_multirun.engine.loops import lent_loop
 from deepeval_multirun.errors import MultiRunError
 from deepeval_multirun.records import Trial
@@ -62,6 +63,8 @@ class Measurement:
                     raise TimeoutError(f"the metric made no progress in {deadline:g} seconds")
             returned = task.result()
         except _WRONG_SHAPE as error:
+            if str(error).startswith(CANNOT_TELL):
+                raise RefusalError(str(error)) from None
             misread = requests.replies and error is not requests.failure
             if misread and is_deepevals(type(self.metric)):
                 problem = f"{type(error).__name__}: {error}"
@@ -136,6 +139,8 @@ class Measurement:
             metric.score = returned
         if (score := metric.score) is None or not math.isfinite(score):
             raise UnusableReplyError(f"the score is {'NaN' if score != score else score}")
+        if fault := off_scale(metric):
+            raise UnusableReplyError(fault)
         passed = metric.is_successful()
         if passed is None and getattr(metric, "threshold", None) is not None:
             raise RuntimeError("is_successful() returned None; return True or False")

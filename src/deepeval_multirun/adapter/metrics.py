@@ -10,13 +10,14 @@ from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
-from deepeval_multirun.adapter import Metric, Wrapper, is_deepevals, project
+from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, leftovers, project
 from deepeval_multirun.adapter.cases import MEASURES
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.copies import Copier
 from deepeval_multirun.adapter.describe import SECRET_NAME, Description
 from deepeval_multirun.adapter.internals import NATIVE_FLAGS, RESULTS, is_native_model
 from deepeval_multirun.adapter.judges import Reshaped
+from deepeval_multirun.adapter.sense import family_of
 from deepeval_multirun.core.checks import Given
 
 __tracebackhide__ = True
@@ -39,6 +40,9 @@ class UsersMetric:
         self._custom = [each for each in self._copier.metrics if not is_built_in(each)]
         self.built_in = not self._custom
         """All its code is DeepEval's, so we know what it reads of a reply."""
+        bases = {cls for each in self._copier.metrics for cls in type(each).__mro__}
+        self.families = {family_of(cls) for cls in bases if is_deepevals(cls)}
+        """DeepEval's metrics that it is, or holds."""
         self._holds_a_wrapper = any(isinstance(each, Wrapper) for each in self._custom)
         explained = (
             self.built_in or self._holds_a_wrapper or not getattr(metric, "needs_judge", True)
@@ -47,17 +51,25 @@ class UsersMetric:
         """It may send requests that pass none of our stand-ins."""
 
     @cached_property
-    def setup(self) -> str:
-        """A fingerprint of its criteria and options, but not of its threshold or its judge."""
+    def options(self) -> dict[str, object]:
+        """What its user gave it, but for its threshold and its judge."""
         names = _parameters(type(self.original)) - _NOT_ITS_SETUP
         given = {name: vars(self.original).get(name) for name in names}
-        kept = {k: v for k, v in given.items() if not isinstance(v, DeepEvalBaseLLM | None)}
-        return Description(kept, hiding=SECRET_NAME).key(12)
+        left = leftovers.of(self.original)
+        return {
+            k: v
+            for k, v in given.items()
+            if not (isinstance(v, DeepEvalBaseLLM | None) or k in left)
+        }
+
+    @cached_property
+    def setup(self) -> str:
+        return Description(self.options, hiding=SECRET_NAME).key(12)
 
     @cached_property
     def key(self) -> str | None:
         """A fingerprint of all of it but its judges. None if that cannot be told."""
-        metric = self._copier.copy(lambda judge: None)[id(self.original)]
+        metric = self._copies(lambda judge: None)[id(self.original)]
         for name in (*RESULTS, _RESULTS_BEFORE, *HOW_IT_RUNS):
             vars(metric).pop(name, None)
         content = Content(metric)
@@ -98,9 +110,8 @@ class UsersMetric:
             given, native = stand_ins[id(judge)], is_native_model(judge)
             return given if is_native_model(given) == native else Reshaped(given, with_cost=native)
 
-        copies = self._copier.copy(shaped_like)
+        copies = self._copies(shaped_like)
         for original in self._copier.metrics:
-            _forget_left_result(copies[id(original)])
             for name, flag in NATIVE_FLAGS.items():
                 given = stand_ins.get(id(vars(original).get(name)))
                 if given is not None and flag in vars(original):  # It can read either shape.
@@ -108,6 +119,16 @@ class UsersMetric:
         metric: Metric = copies[id(self.original)]
         metric.error, metric.skipped = None, False
         return metric
+
+    def _copies(self, stand_in: Callable[[DeepEvalBaseLLM], object]) -> dict[int, Any]:
+        """As its user made it, in any process."""
+        copies = self._copier.copy(stand_in)
+        for original in self._copier.metrics:
+            _forget_left_result(metric := copies[id(original)])
+            vars(metric).update(dict.fromkeys(leftovers.of(metric)))
+        for node in self._copier.nodes:
+            internals.put_options_in_order(copies[id(node)])
+        return copies
 
 
 def about_to_leave_result(metric: Metric) -> None:

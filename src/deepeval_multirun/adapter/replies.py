@@ -21,7 +21,7 @@ def encode(reply: object, arguments: Iterable[object], *, scores_only: bool) -> 
     if isinstance(reply, tuple) and len(reply) == 2 and isinstance(reply[1], int | float | None):
         paid = None if reply[1] is None else 0.0
         return {"with_cost": [encode(reply[0], arguments, scores_only=scores_only), paid]}
-    if isinstance(reply, BaseModel) and type(reply) is _schema(arguments):
+    if isinstance(reply, BaseModel) and type(reply) is schema_in(arguments):
         stored = {"schema": reply.model_dump_json(by_alias=True, warnings=False)}
     elif isinstance(reply, BaseModel) and "choices" in type(reply).model_fields:
         if not (scores_only or isinstance(reply, ChatCompletion)):
@@ -39,7 +39,7 @@ def decode(stored: dict[str, Any], arguments: Iterable[object]) -> object:
     match stored:
         case {"with_cost": [reply, paid]}:
             return decode(reply, arguments), paid
-        case {"schema": text} if schema := _schema(arguments):
+        case {"schema": text} if schema := schema_in(arguments):
             return schema.model_validate_json(text)
         case {"completion": fields}:
             return ChatCompletion.model_construct(**fields)
@@ -48,7 +48,7 @@ def decode(stored: dict[str, Any], arguments: Iterable[object]) -> object:
     return stored["json"]
 
 
-def _schema(arguments: Iterable[object]) -> type[BaseModel] | None:
+def schema_in(arguments: Iterable[object]) -> type[BaseModel] | None:
     classes = (each for each in arguments if isinstance(each, type))
     return next((each for each in classes if issubclass(each, BaseModel)), None)
 

@@ -15,7 +15,9 @@ from deepeval_multirun.adapter import prices
 from deepeval_multirun.adapter.judges import Judge, Request
 from deepeval_multirun.adapter.providers import single_try, was_not_sent
 from deepeval_multirun.adapter.replay import Replay
+from deepeval_multirun.adapter.sense import Sense
 from deepeval_multirun.engine.concurrency import cancel_and_drain, without_a_loop
+from deepeval_multirun.engine.faults import UnusableReplyError
 from deepeval_multirun.engine.permit import Permit
 from deepeval_multirun.engine.retries import retried
 from deepeval_multirun.errors import MultiRunError
@@ -34,8 +36,8 @@ class _Refused(BaseException):
 class Requests:
     """Those of one run of a metric."""
 
-    def __init__(self, permit: Permit, replay: Replay | None) -> None:
-        self.permit, self._replay = permit, replay
+    def __init__(self, permit: Permit, replay: Replay | None, sense: Sense) -> None:
+        self.permit, self._replay, self._sense = permit, replay, sense
         if replay:
             replay.start()
         self._loop = asyncio.get_running_loop()
@@ -87,34 +89,37 @@ class Requests:
 
     async def _ask(self, judge: Judge, method: str, /, *args: Any, **kwargs: Any) -> Any:
         # DeepEval probes for a `schema` parameter by calling; that TypeError is not a request.
+        self._sense.note(request := Request(judge, method, args, kwargs))
         judge.signature(method).bind(*args, **kwargs)
-        request = Request(judge, method, args, kwargs)
         if request.is_async:
             self._tasks.update(filter(None, [asyncio.current_task()]))
         replay, key = self._replay, self._replay and self._replay.key_of(request)
         with self._refusing(MultiRunError):
             hit = await replay.look_up(key, request) if replay and key else None
-        if hit:
+        if hit and not self._sense.fault_in(request, hit.reply):
             if isinstance(hit.reply, Exception):
                 raise hit.reply
             self.savings.append(hit.saved)
             return hit.reply
         try:
             sleep = partial(self._sleep, request)
-            reply = await retried(partial(self._send, request), self.permit, sleep)
+            reply, cost = await retried(partial(self._send, request), self.permit, sleep)
         except Exception as error:
             self.failure, self.unused = error, self.unused or was_not_sent(error)
             if replay and key:
                 replay.note_refusal(key, error)
             raise
-        self.costs.append(cost := prices.of_reply(judge, reply))
         if replay and key:
             replay.note(key, request, reply, cost)
         return reply
 
-    async def _send(self, request: Request) -> Any:
+    async def _send(self, request: Request) -> tuple[Any, float | None]:
         await self._admit(request)
-        return await single_try(request, partial(self._admit, request))
+        reply = await single_try(request, partial(self._admit, request))
+        self.costs.append(cost := prices.of_reply(request.judge, reply))
+        if fault := self._sense.fault_in(request, reply):
+            raise UnusableReplyError(fault)
+        return reply, cost
 
     async def _admit(self, request: Request) -> None:
         with self.held_up(), self._refusing(Exception):

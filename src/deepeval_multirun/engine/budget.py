@@ -60,7 +60,9 @@ class Ticket:
     def __init__(self, run: Run, budgets: Iterable[Budget], most_votes: int, depth: int) -> None:
         """Votes that are `depth` votes deep must not wait for what the outer ones hold."""
         self.run, self.depth, self._most_votes = run, depth, most_votes
-        self.paid_votes = 0
+        self.paid_votes = self.in_flight = 0
+        self.delayed = self.last_busy = 0.0
+        """The seconds for which only the delay held it up, and when a vote of its last ran."""
         self._priority = next(run.case_numbers)
         self._wanted = [] if depth else list(dict.fromkeys(budgets))
         self._setting_aside = asyncio.Lock()

@@ -54,7 +54,8 @@ _FATAL_WORDS = re.compile(
 )
 _INPUT_WORDS = re.compile(
     r"context.(length|window)|too long|maximum number of tokens|content.(filter|policy)"
-    r"|(input|prompt) was flagged|flagged_input",
+    r"|(input|prompt) was flagged|flagged_input|request.too.large|payload.(size|too.large)"
+    r"|invalid_image|image_parse_error",
     re.IGNORECASE,
 )
 # Gemini's google.rpc.RetryInfo, in the body that its SDK and LiteLLM both quote.
@@ -81,7 +82,7 @@ def classify(error: BaseException) -> Fault:
     for link in causes(error):
         status, message = _status(link), str(link)
         names = {cls.__name__ for cls in type(link).__mro__}
-        if isinstance(link, RefusalError) or (status == 403 and is_about_the_input(link)):
+        if isinstance(link, RefusalError) or (status in (403, 429) and is_about_the_input(link)):
             return Fault.PERMANENT
         if status in (401, 402, 403, 404) or (retry_after(link) or 0) > LONGEST_PAUSE_SECONDS:
             return Fault.FATAL
@@ -122,7 +123,8 @@ def real_cause(error: BaseException) -> BaseException:
 
 def is_about_the_input(error: BaseException) -> bool:
     """Such as a prompt that is too long. It says nothing of whether the judge is well."""
-    return _is_refusal(error) or bool(_INPUT_WORDS.search(_words(error)))
+    too_large = any(_status(link) == 413 for link in causes(error))
+    return too_large or _is_refusal(error) or bool(_INPUT_WORDS.search(_words(error)))
 
 
 def may_be_about_a_parameter(error: BaseException) -> bool:

@@ -77,13 +77,15 @@ class Permit:
             async with self.spacing.lock if delay else nullcontext():
                 self._refuse_if_ended()
                 if (wait := self.spacing.next_start - time.monotonic()) > 0:
-                    await asyncio.sleep(wait)
+                    await self._delay(wait)
                 await self._take_a_slot()
                 self._refuse_if_ended()
                 if self.breaker:
                     self._probing = await self.held.enter_async_context(self.breaker.vote())
                 self.spacing.next_start = time.monotonic() + delay
             self.started = True
+            self._count_in_flight(1)
+            self.held.callback(self._count_in_flight, -1)
 
     async def be_the_only(self, vote: str) -> None:
         """Wait for any other of that name. Whoever holds this must not wait for the budget."""
@@ -121,6 +123,15 @@ class Permit:
         asked = self.settings.source("max_concurrency").source == "argument"
         most = self.settings.max_concurrency if asked else 1
         return self.ticket.queue(most, "threads", owner=self.owner)
+
+    async def _delay(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        if not self.ticket.in_flight:
+            self.ticket.delayed += min(seconds, time.monotonic() - self.ticket.last_busy)
+
+    def _count_in_flight(self, change: int) -> None:
+        self.ticket.in_flight += change
+        self.ticket.last_busy = time.monotonic()
 
     async def _take_a_slot(self) -> None:
         most, enter = self.settings.max_concurrency, self.held.enter_async_context

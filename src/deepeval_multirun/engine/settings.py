@@ -14,13 +14,13 @@ from typing import Any, Literal, TypedDict
 from deepeval_multirun.core.checks import MAX_RUNS, Given
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
-from deepeval_multirun.stats.rules import Adaptive, AnyRule, Early, Fixed
+from deepeval_multirun.stats.rules import Adaptive, AnyRule, Cascade, Early, Fixed
 from deepeval_multirun.stats.rules.k_of_n import majority
 
 __tracebackhide__ = True
 
 _PREFIX = "MULTIRUN_"
-STRATEGIES = ("fixed", "early", "adaptive")
+STRATEGIES = ("fixed", "early", "adaptive", "cascade")
 REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 # They hold objects, paths or passwords, or have no bearing on a verdict.
 _NOT_SHARED = ("redis_url", "cache", "cache_days", "judges", "labels")
@@ -31,6 +31,7 @@ class FurtherSettings(TypedDict, total=False):
 
     strategy: str | None
     max_runs: int | None
+    margin: float | None
     max_concurrency: int | None
     max_rpm: float | None
     max_requests: int | None
@@ -93,6 +94,7 @@ _READERS: dict[str, Callable[[Given], object]] = {
     "rate_limit_delay": lambda given: given.amount("seconds"),
     "strategy": lambda given: given.choice(STRATEGIES),
     "max_runs": lambda given: given.count(most=MAX_RUNS),
+    "margin": lambda given: given.amount("points of score"),
     "max_concurrency": lambda given: given.count(most=1_000),
     "max_rpm": Given.positive,
     "max_requests": Given.count,
@@ -116,6 +118,7 @@ class Settings:
     rate_limit_delay: float = 1.0
     strategy: str = "fixed"
     max_runs: int = 21
+    margin: float = 0.15
     max_concurrency: int = 10
     max_rpm: float | None = None
     max_requests: int | None = None
@@ -150,6 +153,15 @@ class Settings:
         values.setdefault("pass_threshold", majority(values.get("num_runs", cls.num_runs)))
         settings = cls(**values, given=given)
         runs, needed = settings.num_runs, settings.pass_threshold
+        if settings.strategy == "cascade" and runs != len(judges or ()):
+            raise settings.source("num_runs" if judges else "strategy").refused(
+                "a cascade asks each of its judges once at most; give judges, in the order to ask "
+                "them, and leave num_runs unset"
+            )
+        if settings.strategy == "cascade" and needed != majority(runs):
+            raise settings.source("pass_threshold").refused(
+                "in a cascade the mean score decides; leave it unset"
+            )
         if judges and runs % len(judges):
             raise settings.source("num_runs").refused(
                 f"the {len(judges)} judges could not vote equally often; give a multiple of "
@@ -175,12 +187,15 @@ class Settings:
 
     def shareable(self) -> dict[str, Any]:
         """All that may be printed or stored."""
-        return {name: getattr(self, name) for name in _READERS if name not in _NOT_SHARED}
+        left_out = _NOT_SHARED if self.strategy == "cascade" else (*_NOT_SHARED, "margin")
+        return {name: getattr(self, name) for name in _READERS if name not in left_out}
 
     @cached_property
     def rule(self) -> AnyRule:
         if self.strategy == "adaptive":
             return Adaptive(limit=self.max_runs)
+        if self.strategy == "cascade":
+            return Cascade(limit=self.num_runs, margin=self.margin)
         k_of_n = Early if self.strategy == "early" else Fixed
         return k_of_n(limit=self.num_runs, needed=self.pass_threshold)
 

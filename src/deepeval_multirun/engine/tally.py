@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from statistics import fmean
 
 from deepeval_multirun.records import Series, Trial
-from deepeval_multirun.stats.rules import AnyRule, Outcome, RateRule
+from deepeval_multirun.stats.rules import AnyRule, Cascade, Outcome, RateRule
 
 
 class Tally:
@@ -71,6 +72,44 @@ class Tally:
         passes = sum(trial.passed is True for trial in trials)
         counted = sum(trial.error is None for trial in trials)
         return Series(k=passes, n=counted, rule=self.rule, trials=trials)
+
+
+class CascadeTally(Tally):
+    """Reads scores. A judge that is missing leaves its place to the next."""
+
+    rule: Cascade
+
+    def __init__(self, rule: Cascade, threshold: float) -> None:
+        super().__init__(rule)
+        self._threshold = threshold
+
+    def waves(self) -> Iterator[range]:
+        while (done := len(self.trials)) < self.rule.limit and not self._first_decides:
+            yield range(done + 1, (self.rule.limit if self._votes else done + 1) + 1)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        votes, threshold = self._votes, self._threshold
+        if not self._first_decides and len(votes) < min(2, self.rule.limit):
+            return None
+        passing, failing = ([s for s, passed in votes if passed is side] for side in (True, False))
+        if not (passing and failing):
+            return Outcome.PASS if passing else Outcome.FAIL
+        mean = round(fmean(passing + failing), 9)
+        # The votes show the metric's direction, and on which side its threshold itself lies.
+        higher_is_better = fmean(passing) > fmean(failing)
+        passed = (
+            mean not in failing if mean == threshold else (mean > threshold) == higher_is_better
+        )
+        return Outcome.PASS if passed else Outcome.FAIL
+
+    @property
+    def _votes(self) -> list[tuple[float, bool | None]]:
+        return [(each.score, each.passed) for each in self.trials if each.score is not None]
+
+    @property
+    def _first_decides(self) -> bool:
+        return any(self.rule.is_clear(score, self._threshold) for score, _ in self._votes[:1])
 
 
 def no_verdict(subject: str, series: Series, noun: str) -> str:

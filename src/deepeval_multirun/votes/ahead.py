@@ -52,7 +52,7 @@ HandOver = Callable[[Case], Finished]
 
 async def vote_now(metric: PreparedMetric, case: Case) -> Finished:
     """For a voting metric that is called outside the runners that we can get ahead of."""
-    votes = CaseVotes(case_id(case), case, [metric], keys=[metric.name])
+    votes = CaseVotes(case_id(case), case, [metric], keys=[metric.name], expected=())
     hand_in(await votes.cast())
     return Finished.of(votes, votes.metrics[0], strict=True, cached=False)
 
@@ -60,7 +60,7 @@ async def vote_now(metric: PreparedMetric, case: Case) -> Finished:
 async def vote_ahead(
     evaluation: Evaluation, metrics: Mapping[int, PreparedMetric]
 ) -> dict[int, HandOver]:
-    """One record for each case, however many of its metrics vote."""
+    """One record a case, however many of its metrics vote. DeepEval judges its expectations."""
     if not metrics:
         return {}
     finished: dict[tuple[int, int], Finished] = {}
@@ -73,7 +73,7 @@ async def vote_ahead(
         if not fitting or fatal:
             return
         keys = numbered(each.name for each in fitting.values())
-        votes = CaseVotes(case_id(case), case, list(fitting.values()), keys=keys)
+        votes = CaseVotes(case_id(case), case, list(fitting.values()), keys=keys, expected=())
         async with throttle:
             if evaluation.seconds_between_cases and case is not evaluation.cases[0]:
                 await asyncio.sleep(evaluation.seconds_between_cases)

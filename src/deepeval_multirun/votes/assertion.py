@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from deepeval_multirun.adapter import Case, Metric, MissingTestCaseParamsError, internals
-from deepeval_multirun.adapter.cases import checked_case
+from deepeval_multirun.adapter.cases import checked_case, tags_of
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.runner import note_span_metrics, plain_assert_test
 from deepeval_multirun.core.text import printable, redactor
@@ -19,6 +20,7 @@ from deepeval_multirun.recording import fail
 from deepeval_multirun.results import ConfidenceLevel, MultiRunResult
 from deepeval_multirun.votes.ahead import Finished
 from deepeval_multirun.votes.case import CaseVotes, hand_in
+from deepeval_multirun.votes.expectations import expectations_of
 from deepeval_multirun.votes.explain import explain_failure
 from deepeval_multirun.votes.ids import case_id
 from deepeval_multirun.votes.leave import leave_result
@@ -53,40 +55,53 @@ def multirun_assert_test(
 
 def _assert(arguments: dict[str, Any], voting: Voting) -> MultiRunResult:
     case, golden = arguments["test_case"], arguments.get("golden")
-    other_checks = golden or arguments.get("classifiers") or getattr(case, "expectations", None)
+    calling = Calling.ASYNC if arguments.get("run_async", True) else Calling.SYNC
+    expected = expectations_of(case, voting, calling, {})
+    other_checks = golden or arguments.get("classifiers") or expected
     if traced := case is None and golden is not None:
         note_span_metrics(known=bool(arguments["metrics"]))
-    if not arguments["metrics"] and other_checks:
+    if (alone := other_checks and not arguments["metrics"]) and not expected:
         plain_assert_test(**arguments)
         return MultiRunResult(case_id(case), True, 0, 0, ConfidenceLevel.LOW)
 
-    calling = Calling.ASYNC if arguments.get("run_async", True) else Calling.SYNC
-    metrics = prepare(arguments["metrics"], voting, Calling.MEASURE if traced else calling)
+    calling = Calling.MEASURE if traced else calling
+    metrics = [] if alone else prepare(arguments["metrics"], voting, calling)
     if not other_checks:
         check_one_decides(metrics)
-    assertion = _Assertion(metrics, arguments["metrics"], golden if traced else None)
+    assertion = _Assertion(
+        metrics, expected, arguments["metrics"] or [], golden if traced else None
+    )
     if not traced:  # A trace's case does not exist until DeepEval makes it.
         assertion.vote(checked_case(case, by_name(metrics)))
-    finished = [as_metric(each, partial(assertion.finished, i)) for i, each in enumerate(metrics)]
+    if expected:  # Or DeepEval would judge them once more.
+        arguments["test_case"] = case.model_copy(update={"expectations": None})
+    numbered = enumerate([*metrics, *expected])
+    finished = [as_metric(each, partial(assertion.finished, i)) for i, each in numbered]
     return assertion.conclude(_failure_of(arguments | {"metrics": finished}))
 
 
+@dataclass
 class _Assertion:
-    def __init__(self, metrics: list[PreparedMetric], given: list[Metric], golden: Any) -> None:
-        self._metrics, self._given, self._golden = metrics, given, golden
-        self._voted: tuple[CaseVotes, MultiRunResult] | None = None
+    _metrics: list[PreparedMetric]
+    _expected: list[PreparedMetric]
+    _given: list[Metric]
+    _golden: Any
+    _voted: tuple[CaseVotes, MultiRunResult] | None = None
 
     def vote(self, case: Case) -> CaseVotes:
         """Once, however often it is asked for."""
         if self._voted is None:
-            votes = CaseVotes(case_id(None if self._golden else case), case, self._metrics)
+            id = case_id(None if self._golden else case)
+            votes = CaseVotes(id, case, self._metrics, expected=self._expected)
             cache = internals.should_use_cache() and not self._golden
             skip_missing = internals.should_skip_on_missing_params()
             record = run_sync(votes.cast(skip_missing=skip_missing, deepevals_cache=cache))
+            if self._golden:
+                record = replace(record, tags=tags_of(self._golden, redactor()))
             self._voted = votes, hand_in(record)
             if votes.stop:
                 raise votes.stop
-            for given, each in zip(self._given, votes.metrics, strict=True):
+            for given, each in zip(self._given, votes.metrics, strict=False):
                 if each.metric.calling is not Calling.ASYNC:  # There DeepEval measures a copy.
                     leave_result(given, each)
         return self._voted[0]

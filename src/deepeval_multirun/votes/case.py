@@ -21,11 +21,13 @@ from deepeval_multirun.recording import record as put_in_summary
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.votes.expectations import expectations_beside
 from deepeval_multirun.votes.open_case import OpenCase
 from deepeval_multirun.votes.prepared import (
     PreparedMetric,
     breakdown_keys,
     judges_in_use,
+    numbered,
     ticket_for,
 )
 from deepeval_multirun.votes.series import MetricVotes
@@ -43,11 +45,14 @@ class CaseVotes:
         metrics: Sequence[PreparedMetric],
         *,
         keys: Sequence[str] = (),
+        expected: Sequence[PreparedMetric] | None = None,
         named: bool = False,
         ticket: Ticket | None = None,
     ) -> None:
-        """Whoever gives a `ticket` gives it back."""
-        pairs = zip(metrics, keys or breakdown_keys(metrics), strict=True)
+        """Whoever gives a `ticket` gives it back. `expected` replaces the case's expectations."""
+        expected = expectations_beside(metrics[0], case) if expected is None else expected
+        keys = numbered([*(keys or breakdown_keys(metrics)), *(each.name for each in expected)])
+        pairs = zip(metrics := [*metrics, *expected], keys, strict=True)
         self.metrics = [MetricVotes(metric, key) for metric, key in pairs]
         self.id = id
         self._voting, self._owns_ticket = metrics[0].voting, ticket is None
@@ -118,6 +123,7 @@ class CaseVotes:
         blank = replace(
             self.open.blank,
             origin=origin(self._voting.run.id),
+            delayed=(self._owns_ticket and round(self.open.ticket.delayed, 3)) or None,
             notes=tuple(self.open.notes),
             settings={name: value for name, value in settings.items() if value is not None},
         )

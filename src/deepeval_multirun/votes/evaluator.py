@@ -56,6 +56,7 @@ class MultiRunEvaluator:
     rate_limit_delay = _Setting[float]()
     strategy = _Setting[str]()
     max_runs = _Setting[int]()
+    margin = _Setting[float]()
     max_concurrency = _Setting[int]()
     max_rpm = _Setting[float | None]()
     max_requests = _Setting[int | None]()

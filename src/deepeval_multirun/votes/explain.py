@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from deepeval_multirun.analysis.panel import by_judge
 from deepeval_multirun.core.text import one_line, plural, redactor
 from deepeval_multirun.records import Record, Series, Trial
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.rules import Cascade, Outcome
 
 _REASONS_SHOWN = 3
 _SCORES_SHOWN = 21
@@ -32,10 +32,12 @@ def summarise(series: Series) -> str:
 
 def _count(series: Series) -> str:
     assert series.rule
-    return (
-        f"{series.k} of {plural(series.n, 'vote')} passed, {series.rule.describe()} needed "
-        f"({'high' if series.confident else 'low'} confidence)"
-    )
+    how = f"{series.rule.describe()} needed"
+    if isinstance(series.rule, Cascade):
+        alone = f"its score was over {series.rule.margin:g} from the threshold, so it decided alone"
+        how = f"and {alone if series.n < min(2, series.rule.limit) else 'the mean score decided'}"
+    confidence = "high" if series.confident else "low"
+    return f"{series.k} of {plural(series.n, 'vote')} passed, {how} ({confidence} confidence)"
 
 
 def _settled(series: Series) -> str:
@@ -51,7 +53,7 @@ def _explain(series: Series) -> Iterator[str]:
     scores = ", ".join(f"{round(score, 3):g}" for score in series.scores[:_SCORES_SHOWN])
     more = ", ..." if series.n > _SCORES_SHOWN else ""
     yield f"  scores: {scores}{more} (mean {series.mean_score:.2f}, threshold {series.threshold})"
-    if len(by_judge(series)) > 1:
+    if len(by_judge(series)) > 1 or isinstance(series.rule, Cascade):
         yield from map(_who_said_what, series.trials[:_SCORES_SHOWN])
         return
     yield from _side("failing votes said", series.reasons(False))

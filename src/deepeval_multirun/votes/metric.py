@@ -40,7 +40,7 @@ _in_use: WeakSet[Voting] = WeakSet()
 
 
 def _mirrored(name: str) -> Any:
-    return property(lambda self: getattr(self.metric, name, None))
+    return property(lambda self: vars(self).get(name, getattr(self.metric, name, None)))
 
 
 class _VotingWrapper(Wrapper):
@@ -102,6 +102,7 @@ class _VotingWrapper(Wrapper):
         """Show the votes as a metric's result."""
         series = finished.series
         self.success: bool | None = None if series.score_only else series.outcome is Outcome.PASS
+        vars(self)["flaky"] = series.advisory and not series.score_only
         self.error = finished.error  # Or DeepEval would cache it as a failure.
         self.evaluation_cost = series.cost
         self.score = None if finished.raises else series.mean_score

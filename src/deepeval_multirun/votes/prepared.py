@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from deepeval_multirun.adapter import Metric, internals, prices
+from deepeval_multirun.adapter.cases import as_text
 from deepeval_multirun.adapter.judges import Judge, panel_models
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.metrics import UsersMetric
@@ -25,6 +26,14 @@ from deepeval_multirun.storage.cache import open_cache
 from deepeval_multirun.storage.labels import Labels, as_labels
 
 __tracebackhide__ = True
+
+_CRITERIA = (
+    "criteria",
+    "evaluation_steps",
+    "rubric",
+    "assessment_questions",
+    "prompt_instructions",
+)
 
 
 class Voting:
@@ -75,6 +84,9 @@ class PreparedMetric(UsersMetric):
         super().__init__(metric)
         self.budgets = voting.budgets + (caller.budgets if caller else [])
         self.voting, self.settings, self.calling = voting, voting.settings, calling
+        self.caller = caller or voting
+        self.companions: dict[object, PreparedMetric] = {}
+        """What votes beside it on some cases only."""
         self.deadline = internals.deadline()
         own = {id(model): Judge(model) for model in self.judges}
         panel = [Judge(model) for model in voting.panel]
@@ -102,6 +114,8 @@ class PreparedMetric(UsersMetric):
             title=None if in_key else self.name,
             metric=self.name,
             setup=self.setup,
+            criteria=self.criteria,
+            given=internals.fields_given(self.original) if self.built_in else None,
             k=0,
             n=0,
             rule=self.settings.rule,
@@ -109,6 +123,19 @@ class PreparedMetric(UsersMetric):
             judge=self.judge_names,
             advisory=self.flaky,
         )
+
+    @cached_property
+    def criteria(self) -> dict[str, str]:
+        """What its user told the judge to look for."""
+        return self.as_text({name: self.options.get(name) for name in _CRITERIA})
+
+    def written_by_judge(self, left: Mapping[str, object]) -> dict[str, str]:
+        """From the attributes that one vote left on its copy."""
+        written = {name: left.get(name) for name in _CRITERIA if name not in self.criteria}
+        return self.as_text({f"{name} (as written for one vote)": v for name, v in written.items()})
+
+    def as_text(self, values: Mapping[str, object]) -> dict[str, str]:
+        return {name: as_text(value, self.redact) for name, value in values.items() if value}
 
     def _own(self, judges: dict[int, Judge]) -> Seat:
         said = self.original.evaluation_model

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.engine.concurrency import together
-from deepeval_multirun.engine.tally import Tally
+from deepeval_multirun.engine.tally import CascadeTally, Tally
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
 from deepeval_multirun.records import Series, Trial
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.rules import Cascade, Outcome
 from deepeval_multirun.votes.open_case import OpenCase
 from deepeval_multirun.votes.prepared import PreparedMetric
 from deepeval_multirun.votes.vote import Vote
@@ -33,7 +33,10 @@ class MetricVotes:
     async def cast(self, case: OpenCase, *, go_on: bool) -> None:
         """Vote until the rule is satisfied, or the case is stopped."""
         settings = self.metric.settings
-        tally = Tally(settings.rule)
+        rule, threshold = settings.rule, self.series.threshold
+        tally = Tally(rule)
+        if isinstance(rule, Cascade) and threshold is not None:
+            tally = CascadeTally(rule, threshold)
 
         async def cast(vote: Vote) -> Trial | None:
             try:
@@ -61,7 +64,17 @@ class MetricVotes:
             self.stop = self._down[-1]
 
     def _finish(self, counted: Series) -> None:
-        self.series = with_counts(self.series, counted)
+        series = self.series
+        passed = counted.outcome is Outcome.PASS
+        pairs = zip(self.votes, counted.trials, strict=False)
+        if deciding := [
+            vote.left for vote, trial in pairs if trial.passed is passed and counted.outcome
+        ]:
+            # A metric may turn flaky, or write its own steps, as it measures.
+            flaky = all(left.get("flaky", series.advisory) for left in deciding)
+            criteria = series.criteria | self.metric.written_by_judge(deciding[0])
+            series = replace(series, advisory=flaky, criteria=criteria)
+        self.series = with_counts(series, counted)
 
 
 def with_counts(blank: Series, counted: Series) -> Series:

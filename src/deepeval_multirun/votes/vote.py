@@ -9,6 +9,7 @@ from deepeval_multirun.adapter import Metric, MissingTestCaseParamsError, prices
 from deepeval_multirun.adapter.measure import Measurement
 from deepeval_multirun.adapter.replay import Replay
 from deepeval_multirun.adapter.requests import MustStartFirst, Requests
+from deepeval_multirun.adapter.sense import Sense
 from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.breaker import CERTAIN
 from deepeval_multirun.engine.evidence import Evidence, around, collecting, must_be_fresh
@@ -110,7 +111,8 @@ class Vote:
         return said
 
     async def _measure(self) -> Trial:
-        metric, permit, requests = self._metric, self._permit, Requests(self._permit, self._replay)
+        metric, permit, case = self._metric, self._permit, self._case.case
+        requests = Requests(permit, self._replay, Sense(metric.families, case))
         self._case.starting(self._number, metric.settings.rule.limit)
         copy = metric.copy(lambda model: requests.stand_in(self.seat.judges[id(model)]))
         before, votes = dict(vars(copy)), (*around().votes, self._number)
@@ -118,7 +120,7 @@ class Vote:
             await requests.count_one()
         with collecting(votes=votes, budgets=permit.budgets, busy=requests.held_up) as inner:
             try:
-                measurement = Measurement(copy, self._case.case, requests, metric.calling)
+                measurement = Measurement(copy, case, requests, metric.calling)
                 said = await measurement.take(metric.deadline)
             finally:
                 priced = self._count(copy, requests, inner)
