@@ -99,6 +99,7 @@ def test_misspellings_get_the_nearest_name(monkeypatch):
     assert "Did you mean MULTIRUN_NUM_RUNS?" in str(warning.message)
 
 
+@pytest.mark.slow
 def test_a_dotenv_file_counts_though_deepeval_was_not_imported_first():
     del os.environ["DEEPEVAL_DISABLE_DOTENV"]
     Path(".env").write_bytes(b"\xef\xbb\xbfMULTIRUN_NUM_RUNS=7\r\n\r\nENABLE_MULTIRUN = Yes\r\n")

@@ -17,6 +17,7 @@ def finished(metric, **budget):
     return len(ended.value.results)
 
 
+@pytest.mark.slow
 def test_a_budget_buys_whole_cases(real_defaults, server):
     with ThreadPoolExecutor() as pool:  # Together, since each mostly waits.
         forty = pool.submit(finished, geval(SimulatedJudge()), max_requests=40)
