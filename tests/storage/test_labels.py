@@ -66,6 +66,10 @@ def test_what_cannot_be_read_names_its_line(text, message):
         read(text)
 
 
+def test_a_columns_name_may_be_typed_as_words():
+    assert read("Id,Label,Judged On\na,pass,Tone") == [Label("a", True, judged_on=("Tone",))]
+
+
 def test_two_outputs_or_metrics_of_one_case_are_no_conflict():
     assert len(read("id,label,metric,fingerprint\na,1,,aa\na,0,,bb\na,0,Tone,aa")) == 3
 

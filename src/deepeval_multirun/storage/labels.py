@@ -172,7 +172,7 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
         for delimiter in ",;\t|":
             text = line[:10_000].replace("\0", "")
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-            names = [cell.strip().lower() for cell in cells]
+            names = ["_".join(cell.lower().split()) for cell in cells]
             if {"id", "label"} <= set(names):
                 return number, delimiter, names
     raise ConfigError(
