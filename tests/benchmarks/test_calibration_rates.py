@@ -72,15 +72,15 @@ def test_coverage_and_width(judge, count, choose):
     assert first.false_fail_interval == pytest.approx(of_false_fails[0])
 
     covers, width = measured(intervals, truth.pass_rate)
-    ppi_covers, ppi_width = measured([ppi_interval(results, x) for x in draws], truth.pass_rate)
     false_passes, _ = measured(of_false_passes, truth.false_pass_rate)
     false_fails, _ = measured(of_false_fails, truth.false_fail_rate)
     print(
         f"\n{judge}, {count} labels {choose.__name__}: covers {covers:.1%}, width {width:.3f}; "
-        f"ppi-python {ppi_covers:.1%}, {ppi_width:.3f}; "
         f"false passes covered {false_passes:.1%}, false fails {false_fails:.1%}"
     )
     assert covers >= 0.93
     assert min(false_passes, false_fails) >= 0.9
-    if choose is at_random and ppi_covers >= 0.93:
-        assert width <= ppi_width
+    if choose is at_random:  # As ppi-python assumes.
+        ppi_covers, ppi_width = measured([ppi_interval(results, x) for x in draws], truth.pass_rate)
+        print(f"  ppi-python: covers {ppi_covers:.1%}, width {ppi_width:.3f}")
+        assert ppi_covers < 0.93 or width <= ppi_width

@@ -19,8 +19,8 @@ from deepeval_multirun.stats.intervals import score_interval
 Interval = tuple[float, float]
 
 _Z = 1.96
-# In labels. With none, coverage dips to 93%; with the usual half it is well above 95%.
-_CONTINUITY = 0.2
+# In labels. With none, coverage dips to 92%; with the usual half it is well above 95%.
+_CONTINUITY = 0.23
 _ANGLES = [math.tau * step / 64 for step in range(64)]
 
 
@@ -49,15 +49,15 @@ class Stratum:
 
     @property
     def error(self) -> float:
-        """The standard error of `passes`, with one more label imagined on each side."""
-        rate = (self.passed + 1) / (self.labelled + 2)
+        """The standard error of `passes`, with two more labels imagined on each side."""
+        rate = (self.passed + 2) / (self.labelled + 4)
         return self.cases * math.sqrt(rate * (1 - rate) / self.size)
 
-    def bounds(self, part: float) -> Interval:
-        """Of `passes`, with this `part` of the usual 1.96 standard errors."""
-        step = _CONTINUITY * part**2 / self.labelled
-        low = score_interval(max(self.rate - step, 0.0), self.size, _Z * part)[0]
-        high = score_interval(min(self.rate + step, 1.0), self.size, _Z * part)[1]
+    def bounds(self, z: float, whole: float) -> Interval:
+        """Of `passes`. It takes its share of the correction for continuity in the `whole` error."""
+        step = _CONTINUITY * (self.error / whole) ** 2 / self.labelled
+        low = score_interval(max(self.rate - step, 0.0), self.size, z)[0]
+        high = score_interval(min(self.rate + step, 1.0), self.size, z)[1]
         most = self.passed + self.cases - self.labelled
         return max(low * self.cases, self.passed), min(high * self.cases, most)
 
@@ -140,8 +140,9 @@ def _passes(strata: Sequence[Stratum]) -> Callable[[float], float]:
     unknown = sum(each.cases for each in strata if not each.labelled) / 2  # They may go either way.
     sampled = [each for each in strata if 0 < each.labelled < each.cases]
     errors = [each.error for each in sampled]
-    share = math.hypot(*errors) / (sum(errors) or 1.0)
-    down, up = (sum(abs(s.bounds(share)[end] - s.passes) for s in sampled) for end in (0, 1))
+    whole = math.hypot(*errors)
+    z = _Z * whole / (sum(errors) or 1.0)
+    down, up = (sum(abs(s.bounds(z, whole)[end] - s.passes) for s in sampled) for end in (0, 1))
 
     def moved(part: float) -> float:
         margin = part * (up if part > 0 else down) + math.copysign(unknown, part)
