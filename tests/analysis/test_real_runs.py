@@ -18,7 +18,7 @@ from deepeval_multirun.analysis.history import read_history
 from deepeval_multirun.analysis.noise import advice
 from deepeval_multirun.analysis.panel import repeats_bought_nothing
 from deepeval_multirun.reports.history import render_html
-from tests.support.judges import SimulatedJudge, SyncOnlyMetric, geval
+from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval
 
 GOLDENS = [Golden(input=f"question-{number}?") for number in range(8)]
 
@@ -102,6 +102,17 @@ def test_crashes_count_as_failures_when_asked():
         ResultsAnalyzer.pass_at_k(results, 1, errors="ignore")
 
 
+def test_cases_that_share_an_input_are_told_apart_by_their_context():
+    def run(answer, numbers):
+        batch = [case(actual_output=f"{answer} {n}", context=[f"Report {n}."]) for n in numbers]
+        evaluator = MultiRunEvaluator(num_runs=1, enable_logging=False)
+        return evaluator.evaluate(batch, [geval(ReadingJudge())])
+
+    found = compare_results(run("right", range(30)), run("wrong-answer", [99, *range(30)]))
+    assert (found.verdict, found.cases, found.losses, found.unpaired) == ("WORSE", 30, 30, 1)
+    assert all(old.shown == new.shown for old, new in found.to_label)
+
+
 def test_a_metric_that_asks_no_judge_gets_no_advice_on_one():
     turns = itertools.cycle(["right", "wrong", "right"])
     metric = SyncOnlyMetric(lambda case: float(case.actual_output == "right"))
@@ -111,3 +122,10 @@ def test_a_metric_that_asks_no_judge_gets_no_advice_on_one():
     records = [each.record for each in results]
     (line,) = advice(records)
     assert ("judge" in line, repeats_bought_nothing(records)) == (False, None)
+
+
+def test_a_goldens_tags_reach_the_comparison_and_the_rows():
+    goldens = [Golden(input=g.input, additional_metadata={"tags": ["billing"]}) for g in GOLDENS]
+    before, after = (evaluate(answer, goldens=goldens) for answer in ("right", "wrong-answer"))
+    assert compare_results(before, after).by_tag["billing"].verdict == "WORSE"
+    assert {row["tags"] for row in to_rows(after, "vote")} == {"billing"}
