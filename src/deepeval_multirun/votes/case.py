@@ -35,6 +35,10 @@ from deepeval_multirun.votes.series import MetricVotes
 __tracebackhide__ = True
 
 GAVE_OUT = (BudgetExceededError, JudgeUnavailableError)
+_NOT_VOTED = (
+    "Expectations are no part of these verdicts: beside a multirun(...) metric or on a trace, "
+    "DeepEval judges and reports them by itself."
+)
 
 
 class CaseVotes:
@@ -61,6 +65,8 @@ class CaseVotes:
         blank = replace(blank, named=named or blank.named)
         logs = self._voting.settings.enable_logging
         self.open = OpenCase(case, blank, ticket or ticket_for(metrics), logs=logs)
+        if getattr(case, "expectations", None) and not expected and not around().inside_a_trial:
+            self.open.notes[_NOT_VOTED] = None
         self.stop: Exception | None = None
         """What left it unfinished."""
 

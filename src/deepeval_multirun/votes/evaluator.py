@@ -19,6 +19,7 @@ from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.votes.batch import Batch, vote_on
 from deepeval_multirun.votes.case import CaseVotes, hand_in
+from deepeval_multirun.votes.expectations import expectations_beside
 from deepeval_multirun.votes.ids import batch_ids, case_id
 from deepeval_multirun.votes.metric import prepare
 from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __tracebackhide__ = True
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Case | AnyGolden)
 
 
 class _Setting(Generic[T]):
@@ -172,8 +174,7 @@ class MultiRunEvaluator:
     def _batch(self, given: object, metrics: object, path: PathLike | None) -> Batch:
         prepared = self._prepared(metrics)
         cases = checked_cases(given, by_name(prepared))
-        named = zip(batch_ids(cases), cases, strict=True)
-        jobs = [partial(vote_on, id, case, prepared) for id, case in named]
+        jobs = [partial(vote_on, id, case, prepared) for id, case in _with_ids(cases, prepared)]
         return Batch(jobs, prepared, self._voting.settings, path)
 
     def _app_batch(
@@ -189,6 +190,11 @@ class MultiRunEvaluator:
             raise Given("app", type(app)).refused("give a function that takes a golden")
         sampling = Sampling(app, self._prepared(metrics), rule, watch_for(baseline))
         goldens = checked_goldens(given, by_name(sampling.metrics))
-        named = zip(batch_ids(goldens), goldens, strict=True)
-        jobs = [partial(sampling.run, id, golden) for id, golden in named]
+        jobs = [partial(sampling.run, *each) for each in _with_ids(goldens, sampling.metrics)]
         return Batch(jobs, sampling.metrics, self._voting.settings, path)
+
+
+def _with_ids(cases: Sequence[C], metrics: Sequence[PreparedMetric]) -> Iterable[tuple[str, C]]:
+    for case in cases:  # A judge that cannot be made is refused before anything is spent.
+        expectations_beside(metrics[0], case)
+    return zip(batch_ids(cases), cases, strict=True)

@@ -119,7 +119,14 @@ class _Outputs:
         return finding.given_to(self._record(blank, outputs, _one_of(len(outputs))))
 
     def _record(self, blank: Record, drawn: Sequence[Record | str], rule: Fixed | Early) -> Record:
-        made = replace(blank, origin=origin(self._voting.run.id))
+        tags = (tag for each in (blank, *drawn) if isinstance(each, Record) for tag in each.tags)
+        delayed = round(self._ticket.delayed, 3) or None
+        made = replace(
+            blank,
+            origin=origin(self._voting.run.id),
+            tags=tuple(dict.fromkeys(tags)),
+            delayed=delayed,
+        )
         return _over_outputs(made, drawn, rule, self.stop)
 
     async def _output(self, number: int) -> Record | str:
