@@ -73,7 +73,7 @@ def test_history_tells_the_judges_flips_from_the_applications():
     history = read_history(sorted(paths))
     assert [run.path for run in history.runs] == paths
     assert [track.flips for track in history.flipping] == [{"judge": 1, "output": 1}] * 8
-    assert render_html(history).count("<td>unknown</td>") == 3  # This judge has no price.
+    assert render_html(history).count(">unknown</td>") == 3  # This judge has no price.
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_a_renamed_test_takes_its_entry_along_and_one_left_out_keeps_its_own(sui
     suite.runpytest(SAVE, "-k", "test_a")
     suite.runpytest(GATE, SAVE, "-k", "test_b").stdout.fnmatch_lines(["*nothing was compared*"])
     suite.makepyfile(test_it=HEAD + "def test_c(): judge('q')\ndef test_b(): judge('q', False)")
-    suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(["*(1 compared)"])
+    suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(["*(1 of 2 compared)"])
     assert saved(suite) == {"test_it.py::test_b::GEval": 0, "test_it.py::test_c::GEval": 5}
 
 
@@ -244,7 +244,7 @@ def test_it():
     monkeypatch.delenv("ANSWER")
     result = suite.runpytest(GATE, *REPORTS)
     result.stdout.fnmatch_lines(
-        ["  Cause: the app raised KeyError*", "*(1 compared, but 2 had no verdict)"]
+        ["  Cause: the app raised KeyError*", "*(1 of 3 compared, but 2 had no verdict)"]
     )
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert CliRunner().invoke(app, ["compare", "base.json", "r.jsonl"]).exit_code == 2

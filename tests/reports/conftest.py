@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from deepeval_multirun import gate
+from deepeval_multirun import gate, load_labels
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.results import to_records
@@ -18,10 +18,22 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
+DEVICES = {
+    "desktop": {},
+    "phone": {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True},
+}
+
+
 @pytest.fixture
-def visit(browser):
+def device():
+    """A test that parametrizes this runs on each."""
+    return "desktop"
+
+
+@pytest.fixture
+def visit(browser, device):
     """Opens a file offline. Any error, message or request of the page fails the test."""
-    context, problems = browser.new_context(offline=True), []
+    context, problems = browser.new_context(offline=True, **DEVICES[device]), []
     context.set_default_timeout(15_000)
 
     def visit(path):
@@ -39,11 +51,13 @@ def visit(browser):
 
 @pytest.fixture
 def show(visit):
-    def show(results, before=None, notices=()):
+    def show(results, before=None, notices=(), labels=None):
         records = to_records(results)
         comparison = before and gate.compare(records, gate.entries_of(to_records(before)))
         summary = Summary(records, comparison, notices)
-        Path("page.html").write_text(render_html(summary), encoding="utf-8")
+        Path("page.html").write_text(
+            render_html(summary, labels and load_labels(labels)), encoding="utf-8"
+        )
         return visit("page.html")
 
     return show

@@ -39,13 +39,14 @@ def test_by_keyboard_and_mouse_through_the_splits(show):
     seen.append(page.text_content("#queue code"))
     page.keyboard.type("nToo short, per Jo.")
     page.keyboard.press("Escape")
-    page.keyboard.press("f")
+    page.keyboard.type("fj")
     seen.append(page.text_content("#queue code"))
     page.reload()
     expect(page.locator("#queue code")).to_have_text(seen[1])
     page.dblclick("button.passed")
+    page.click("#next")
     seen.append(page.text_content("#queue code"))
-    page.keyboard.press("p")
+    page.keyboard.type("pj")
     expect(page.locator("#queue")).to_contain_text("every one has a label")
     expect(page.locator("#kept")).to_have_text("3 labels, not yet exported")
 
@@ -64,13 +65,15 @@ def test_a_spot_check_hides_the_verdict_until_the_label_is_given(show):
     assert "The policy." in shown
     assert not any(word in shown for word in ("Failed", "0.1", "simulated", "0 of 3"))
     page.keyboard.press("p")
-    expect(page.locator("#message")).to_contain_text("You passed only. The judge: ✕ Failed")
+    expect(page.locator("#queue")).to_contain_text("The judge: ✕ Failed")
 
 
-def test_in_the_list_a_label_opens_the_next_case_and_a_metric_can_have_its_own(show):
+def test_in_the_list_a_metric_can_have_its_own_label(show):
     page = show([two_metrics("both", [0.1] * 3, [0.9] * 3), voted("clear", [0.9] * 3)])
     page.locator("section", has_text="Facts").locator("button.failed").click()
     page.click(".whole button.passed")
+    page.keyboard.press("Escape")
+    page.keyboard.press("j")
     expect(page.locator(".case[open] > summary code")).to_have_text("clear")
     expect(page.locator(".tag.person").first).to_have_text("labelled fail")
     page.keyboard.press("f")
@@ -83,7 +86,7 @@ def test_in_the_list_a_label_opens_the_next_case_and_a_metric_can_have_its_own(s
 def test_one_output_under_other_metrics_has_a_label_of_its_own(show):
     page = show([voted("a", [1, 1, 0], metric="Tone"), voted("a (2)", [1, 1, 0], metric="Facts")])
     page.click("text=Split votes")
-    page.keyboard.type("pf")
+    page.keyboard.type("pjf")
     assert sorted(label.judged_on for label in export(page)) == [("Facts",), ("Tone",)]
 
 
@@ -102,6 +105,7 @@ def test_ids_survive_and_nothing_becomes_a_formula(show):
     for _ in ids:
         page.fill("textarea", " =HYPERLINK(1)")
         page.click("button.passed")
+        page.click("#next")
     labels = export(page)
     assert (set(verdicts(labels)), calibrate(results, labels).labelled) == (set(ids), len(ids))
     with Path("labels.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -157,7 +161,7 @@ def test_a_browser_that_keeps_nothing_says_so_and_still_exports(show):
     page = show(SPLITS)
     page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full'); }; }")
     page.click("text=Split votes")
-    page.keyboard.type("pf")
+    page.keyboard.type("pjf")
     expect(page.locator("#message")).to_contain_text("will not keep labels")
     assert len(export(page)) == 2
 

@@ -1,3 +1,5 @@
+from html import escape
+
 from markdown_it import MarkdownIt
 
 from deepeval_multirun import gate
@@ -28,3 +30,11 @@ def test_it_stays_within_the_size_of_a_github_comment():
     assert "### Regressions (150)" in markdown
     assert "And 135 more." in markdown
     assert len(markdown.encode()) < 65_536
+
+
+def test_prose_reads_as_written_and_links_to_nothing():
+    text = "Is *this* <b>it</b> & [that](x)? a_b_c | `d` $1 ~~no~~ \\ @team #12 www.a.b http://a.b"
+    records = to_records([voted("a", [0] * 5, question=text, standing="BROKEN")])
+    html = MarkdownIt().enable("strikethrough").render(render_markdown(Summary(records)))
+    assert f"<strong>Input:</strong> {escape(text)}</li>" in html.replace("\u200b", "")
+    assert not any(link in html for link in ("@team", "#12", "www.", "http://"))

@@ -1,5 +1,7 @@
 """The page's figures, links and search, in a real browser."""
 
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,7 +9,16 @@ from deepeval_multirun.records import Notice, Origin
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.results import to_records
-from tests.support.mixed_run import before, changed, mixed_run, settled
+from tests.support.mixed_run import (
+    before,
+    cascaded,
+    changed,
+    confirmed_run,
+    mixed_run,
+    settled,
+    two_metrics,
+    with_series,
+)
 from tests.support.records import counted, voted
 
 MANY = [voted(f"filler {n:03}", [0.9] * 3) for n in range(250)]
@@ -169,3 +180,86 @@ def test_close_scores_stay_apart_on_a_phone(show):
 def test_the_page_depends_on_neither_the_order_of_records_nor_their_time():
     later = [changed(each, origin=Origin("run", "later", "1")) for each in mixed_run()[::-1]]
     assert render_html(Summary(to_records(later))) == render_html(Summary(to_records(mixed_run())))
+
+
+def test_the_judges_criteria_and_what_it_was_not_given(show):
+    criteria = {"criteria": "It cites the policy.", "evaluation_steps": "1. Find the limit."}
+    case = voted("a", [0.1] * 3, shown={"context": "30 days."})
+    page = show([with_series(case, criteria=criteria, given=("input", "actual_output"))])
+    for _ in ("in the list", "and before a blind label"):
+        expect(page.locator(".criteria p")).to_have_text(list(criteria.values()))
+        expect(page.locator("h4:has(.withheld)")).to_have_text("Context not given to the judge")
+        page.evaluate("location.hash = 'review=spot'")
+        expect(page.locator("#queue")).to_be_visible()
+
+
+@pytest.mark.parametrize("device", ["desktop", "phone"])
+def test_a_suites_figure_is_the_sum_of_its_cases_and_links_bring_them_into_sight(show):
+    def run(facts, *texts):
+        return [
+            two_metrics(f"case {n}", [1] * 5, facts, question=f"Q{n}", text=texts[n % 2])
+            for n in range(60)
+        ]
+
+    page = show(run([1, 1, 0, 0, 0], "Same.", "New."), run([1, 1, 1, 1, 0], "Same.", "Old."))
+    expect(page.locator(".gate")).to_contain_text("540/600 -> 420/600 votes passed, summed over")
+    for link in ("text=The whole suite", "[data-count='failed:Facts']"):
+        page.click(link)
+        expect(page.locator(".case > summary").first).to_be_in_viewport(ratio=1)
+        assert len(ids(page)) == 60
+    expect(page.locator(".case > summary .question").nth(59)).to_be_visible()
+
+
+def test_an_exact_id_opens_that_case_and_no_other(show):
+    page = show([voted("case 1", [0.9] * 3), voted("case 12", [0.1] * 3)])
+    page.fill("#search", "Case 1 ")
+    expect(page.locator(".case[open] > summary code")).to_have_text("case 1")
+
+
+def test_a_tag_narrows_the_list_and_the_figures(show):
+    tags = {"a": ("billing",), "b": ("billing", "urgent"), "c": ()}
+    page = show([voted(id, [int(id != "b")], tags=own) for id, own in tags.items()])
+    page.select_option("#tag", "billing")
+    page.click("[data-count=passed]")
+    page.reload()
+    assert (ids(page), page.text_content("[data-count=all]")) == (["a"], "2")
+
+
+def test_standings_lead_the_page(visit):
+    Path("page.html").write_text(render_html(Summary(*confirmed_run())), encoding="utf-8")
+    page = visit("page.html")
+    expect(page.locator("h1")).to_contain_text("1 broken, 1 failed but not confirmed, 1 flaky")
+    first = page.locator(".case").first
+    expect(first).to_contain_text("✕ BrokenFailed on 2 outputs in a row.")
+    expect(first.locator(".part[open]")).to_contain_text("Never, take 1.")
+    for standing in ("broken", "unconfirmed", "flaky", "known", "mended"):
+        page.click(f"[data-count={standing}]")
+        assert ids(page) == [standing]
+
+
+def test_a_cascade_says_which_score_decided(show):
+    page = show([cascaded("clear", [0.1]), cascaded("near", [0.45, 0.45, 0.9])])
+    expect(opened(page, "clear")).to_contain_text("One judge's score, 0.1, decided")
+    expect(opened(page, "near")).to_contain_text("The mean of 3 judges, 0.6, decided")
+    near, line = (page.locator(each).bounding_box() for each in (".near", ".threshold"))
+    assert near["x"] + near["width"] / 2 == pytest.approx(line["x"], abs=1)
+
+
+def test_the_queue_that_needs_labels_says_so(show):
+    page = show(MANY[:3])
+    page.click("text=Most useful next (needs labels)")
+    expect(page.locator("#queue")).to_contain_text("report --labels labels.csv")
+
+
+@pytest.mark.parametrize("device", ["phone"])
+def test_on_a_phone_a_queue_is_mostly_its_case_and_no_count_is_cut_off(show):
+    page = show([two_metrics(f"case {n}", [1] * 3, [1, 0, 0]) for n in range(252)])
+    for count in page.locator("[data-count]").all():
+        box = count.bounding_box()
+        assert box["x"] + box["width"] <= 360 - 16
+    page.tap("text=Failures")
+    page.tap(".whole .failed")
+    for part in ("#queue h2 .badge", ".whole .failed", "#next"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    bars = (page.locator(each).bounding_box()["height"] for each in (".steps", ".whole", "#dock"))
+    assert sum(bars) < 640 / 4

@@ -36,6 +36,17 @@ def test_a_new_output_is_a_regression_only_if_the_application_is_deterministic()
     assert report("--baseline base.json --deterministic").exit_code == 1
 
 
+def test_shards_make_one_report():
+    save_results([voted("b", [1] * 3)], "second.jsonl")
+    assert "1 of 2 cases passed" in report("second.jsonl ./r.jsonl").output
+    assert report("second.jsonl -f html -o second.jsonl").exit_code == 2
+
+
+def test_the_help_says_when_to_use_gate_and_when_diff():
+    shown = CliRunner().invoke(app, "--help").output
+    assert ("Use gate in CI" in shown, "Use diff at your desk" in shown) == (True, True)
+
+
 @pytest.mark.parametrize(("option", "rows"), [("", 1), ("--level Vote", 9)])
 def test_csv(option, rows):
     assert report(f"-o rows.csv {option}").exit_code == 0

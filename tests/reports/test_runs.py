@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from deepeval_multirun.cli import app
+from deepeval_multirun.records import Notice
+from deepeval_multirun.storage.results_file import to_line
 from tests.analysis.simulated import saved_runs, scored
 from tests.support.records import counted, voted
 
@@ -57,24 +59,52 @@ def test_diff_says_when_metrics_move_both_ways():
     assert "Clearly worse: B score.\nClearly better: A score." in said
 
 
-def test_history_in_the_terminal():
-    lines = [
-        line.split()
-        for line in command("history run2.jsonl run0.jsonl run1.jsonl").output.splitlines()
+def test_history_leads_with_what_broke_and_in_which_run():
+    courses = {"always": "000000", "broke": "111000", "fine": "111111", "flaky": "101101"}
+    courses |= {"mended": "001111", "seldom": "010100"}
+    paths = saved_runs(
+        *([voted(id, [int(each[n])]) for id, each in courses.items()] for n in range(6))
+    )
+    for path in paths[1:]:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(to_line(Notice("KeyError: 'x'", "test_crash", failed=True)))
+    said = command(f"history {' '.join(map(str, paths[::-1]))}").output.replace(
+        '  "A question?"', ""
+    )
+    lines = [" ".join(line.split()) for line in said.splitlines() if line]
+    assert lines[:15] == [
+        "6 runs: 1 broke, 2 flaky, 1 always failed, 1 mended",
+        "Broke (1):",
+        "broke: GEval",
+        "Failed in run 4 (run3.jsonl, commit c0ffee3) on the same output, and 2 runs since.",
+        "Flaky (2):",
+        "flaky: GEval",
+        "Passed 4 of 6 runs. Flipped 4 times on the same output.",
+        "seldom: GEval",
+        "Passed 2 of 6 runs. Flipped 4 times on the same output.",
+        "Always failed (1):",
+        "always: GEval",
+        "Passed 0 of 6 runs.",
+        "Mended (1):",
+        "mended: GEval",
+        "Passed in run 3 (run2.jsonl, commit c0ffee2) on the same output, and 3 runs since.",
     ]
-    assert lines[4] == [
-        "run0.jsonl",
-        "2025-01-01",
-        "00:00",
-        "c0ffee0",
-        "8",
-        "of",
-        "8",
-        "100.0%",
-        "$0.0240",
-    ]
-    assert ["Case", "Passed", "Flips", "Judge", "New", "output"] in lines
-    assert ["case", "0:", "GEval", "2", "of", "3", "2", "1", "1"] in lines
+    assert "1. run0.jsonl 2025-01-01 00:00 c0ffee0 3 of 6 50.0% $0.0060" in lines
+    assert lines[-1] == (
+        "Also in 5 runs (run1.jsonl, run2.jsonl and 3 more), pytest failed in test_crash: "
+        "KeyError: 'x'"
+    )
+
+
+def test_history_takes_the_word_of_confirming():
+    def run(*standings):
+        scores = {"PASSED": 1, "FLAKY": 1, "BROKEN": 0, "KNOWN": 0}
+        return [voted(id, [scores[s]], standing=s) for id, s in zip("abc", standings, strict=True)]
+
+    saved_runs(run("PASSED", "FLAKY", "PASSED"), run("FLAKY", "BROKEN", "KNOWN"))
+    said = command("history run0.jsonl run1.jsonl").output
+    assert said.startswith("2 runs: 1 broke, 2 flaky\n\nBroke (1):\n  b: GEval")
+    assert "Passed 2 of 2 runs. In 1 run it passed only when tried again." in said
 
 
 def test_an_unnamed_case_is_shown_with_its_question():
@@ -115,7 +145,24 @@ def test_the_history_page_plots_each_run(page_of):
     assert first["x"] < second["x"] < third["x"]
     assert first["y"] == third["y"] < second["y"]
     expect(page.locator("#costs rect")).to_have_count(3)
-    expect(page.locator("#flips code")).to_have_count(8)
+    expect(page.locator("#flaky code")).to_have_count(8)
+
+
+def test_the_diff_page_names_its_runs_and_marks_an_unchanged_output(page_of):
+    page = page_of("diff run1.jsonl run2.jsonl")
+    expect(page.locator(".run")).to_contain_text(["run1.jsonl", "run2.jsonl"])
+    expect(page.locator(".moved summary").first).to_contain_text("same output")
+    expect(page.locator(".moved").first.locator("pre")).to_have_text(["A question?", "No."])
+
+
+@pytest.mark.parametrize("device", ["phone"])
+@pytest.mark.parametrize("name", ["diff", "history"])
+def test_on_a_phone_no_figure_is_cut_off(page_of, name):
+    page = page_of(f"{name} run0.jsonl run1.jsonl")
+    edges = page.evaluate(
+        "[...document.querySelectorAll('td, svg')].map((e) => e.getBoundingClientRect().right)"
+    )
+    assert max(edges) <= page.viewport_size["width"] - 16
 
 
 def test_pages_of_rates_and_of_an_empty_run(page_of):

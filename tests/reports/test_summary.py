@@ -11,6 +11,7 @@ from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal
 from deepeval_multirun.stats.rules import Adaptive, Outcome
+from tests.support.mixed_run import cascaded, confirmed_run
 from tests.support.records import voted
 
 
@@ -53,6 +54,7 @@ def test_each_kind_of_case_is_called_what_it_is():
         f"Votes: {headline}; 15 votes",
         "No verdict (1):",
         "stopped ERROR",
+        "Cause: The budget is used up.",
         "Settled by a person (1):",
         "labelled GEval by a person's label PASSED",
         "Advisory, so no test fails (2):",
@@ -68,7 +70,7 @@ def test_each_kind_of_case_is_called_what_it_is():
         "### Advisory, so no test fails (2)",
         "### Skipped (1)",
     ]
-    assert "`It is fine.`" in markdown
+    assert "| It is fine. |" in markdown
 
 
 def test_a_split_is_reviewed_whatever_num_runs_says():
@@ -100,6 +102,7 @@ PAID, FREE = Trial(requests=1, cost=0.5), Trial(cached=2, saved=0.25)
     [
         ([PAID, Trial(requests=1)], "2 judge requests, cost at least $0.5000"),
         ([Trial(requests=1)], "1 judge request, cost unknown"),
+        ([Trial(requests=2, error="Timed out")], "2 judge requests, cost unknown"),
         ([FREE], "0 judge requests, cost $0; the cache answered 2 requests, which saved $0.2500"),
         ([PAID, Trial(cached=1)], "1 judge request, cost $0.5000; the cache answered 1 request"),
     ],
@@ -141,3 +144,82 @@ def test_a_gate_that_compared_nothing_is_not_green():
     warning = "Warning: nothing was compared with the baseline"
     assert next(Terminal(80, "utf-8").gate(comparison)) == (warning, "yellow")
     assert f"**{warning}.**" in shown(comparison=comparison)[1]
+
+
+def test_a_confirmed_run_opens_with_its_standings_and_lists_each_case_once():
+    records, check = confirmed_run()
+    lines, markdown = shown(*records, comparison=check)
+    opening = (
+        "1 broken, 1 failed but not confirmed, 1 flaky, 1 known to fail; watching 4 of 6 cases"
+    )
+    assert lines[: lines.index("")] == [
+        opening,
+        "Broken (1):",
+        "broken",
+        "Failed on 2 outputs in a row.",
+        "Input: Can I return these?",
+        "Output: Never, take 1.",
+        "Reason: simulated reason for 0.1",
+        "Failed, but not confirmed (1):",
+        "unconfirmed GEval 0 of 3 FAILED",
+        "Flaky (1):",
+        "flaky GEval 1 of 2 FLAKY",
+        "Known to fail (1):",
+        "known GEval 0 of 3 KNOWN",
+        "Known to fail, but passed this time (1):",
+        "mended GEval 3 of 3 PASSED",
+    ]
+    assert not any("Failed clearly" in line for line in lines)
+    assert markdown.startswith(f"## LLM tests: {opening}\n\n### Broken (1)")
+    assert "- **Input:** Can I return these?\n- **Output:** Never, take 1." in markdown
+    assert "| A question?<br>`known` | KNOWN |" in markdown
+
+
+def test_without_its_baseline_a_confirmed_run_still_counts_every_failure():
+    down = Record(id="down", kind="votes", error="No key.")
+    lines, _ = shown(*confirmed_run()[0], down)
+    assert lines[0] == (
+        "1 broken, 1 failed but not confirmed, 1 flaky, 1 known to fail, 1 with no verdict"
+    )
+
+
+def test_one_error_of_many_cases_or_tests_is_told_once():
+    error = "Unknown model 'gtp-4'."
+    erred = (Record(id=f"case {n}", kind="votes", error=error) for n in range(10))
+    notices = [Notice("No such setting.", f"test_{n}", failed=True) for n in range(10)]
+    lines, markdown = shown(*erred, notices=notices)
+    for text in ("\n".join(lines), markdown):
+        assert text.count("gtp-4") == text.count("No such setting") == 1
+        assert f"{error} (10 cases)" in text
+        assert "pytest failed in 10 tests (test_0, test_1 and 8 more): No such" in text
+
+
+def test_an_error_that_each_test_passes_on_under_its_own_name_is_told_once():
+    down = Series(name="GEval", k=0, n=0, trials=(Trial(error="Wrong key."),))
+    records = [Record(id=test, test=test, kind="votes", series=(down,)) for test in "abc"]
+    notices = [Notice(f"No verdict on {test}: Wrong key.", test, failed=True) for test in "abc"]
+    lines, markdown = shown(*records, notices=notices)
+    assert lines[0] == "pytest failed in 3 tests (a, b and 1 more): Wrong key."
+    assert "".join(lines).count("Wrong key") == markdown.count("Wrong key") == 1
+
+
+def test_what_has_no_verdict_stands_beside_each_rate():
+    errors = Series(k=0, n=0, trials=(Trial(error="Down."),) * 2)
+    some = replace(errors, k=9, n=9, outcome=Outcome.PASS)
+    tests = Record.of_one("a", "reruns", errors), Record.of_one("b", "reruns", some)
+    lines, _ = shown(*tests, Record.of_one("rate", "rate", some))
+    total = lines.index("Total 1 / 2 50.0%")
+    assert lines[total + 1] == "1 test had no verdict, and did not count as passed."
+    assert "rate 9 / 9 (2 errors) PASSED" in lines
+
+
+def test_a_cascade_shows_the_score_that_decided():
+    lines, _ = shown(cascaded("clear", [0.1]).record, cascaded("near", [0.45, 0.45, 0.9]).record)
+    assert {"clear GEval 0.1 from 1 judge FAILED", "near GEval 0.6 from 3 judges PASSED"} < {*lines}
+    assert any("one judge decided 1 of the cascade's 2 verdicts" in line for line in lines)
+
+
+def test_no_advice_on_a_judge_that_was_never_asked():
+    free = votes("Tools", [1] * 5, trials=(Trial(True, 1.0, judge="gpt-4.1"),) * 5)
+    lines, _ = shown(*(case(str(n), [1] * 5, series=(free,)) for n in range(5)))
+    assert lines == ["Votes: 5 of 5 cases passed; 25 votes"]

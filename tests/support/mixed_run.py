@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from deepeval_multirun import gate
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.results import from_record
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.rules import Cascade, Outcome
 from tests.support.records import counted, voted
 
 PANEL = ["simulated A", "simulated B", "simulated C"]
@@ -27,6 +28,38 @@ def two_metrics(id, tone, facts, **fields):
 def settled(id, note=None):
     label = Series(name="GEval", outcome=Outcome.PASS, k=0, n=0, settled=True, note=note)
     return changed(voted(id, [1]), series=(label,), confident=True)
+
+
+def with_series(result, **fields):
+    return changed(result, series=(replace(result.record.series[0], **fields),))
+
+
+def cascaded(id, scores):
+    outcome = Outcome.PASS if sum(scores) / len(scores) >= 0.5 else Outcome.FAIL
+    votes = voted(id, scores, judges=PANEL, outcome=outcome, confident=len(scores) == 1)
+    return with_series(votes, rule=Cascade(limit=3, margin=0.15), outcome=outcome)
+
+
+def confirmed_run():
+    """Its records, and their check against a baseline."""
+    asked = {"question": "Can I return these?"}
+    outputs = tuple(
+        voted(f"broken (output {n})", [0.1] * 3, text=f"Never, take {n}.", **asked).record
+        for n in (1, 2)
+    )
+    why = "Failed on 2 outputs in a row."
+    results = [
+        voted("broken", [0, 0], samples=outputs, standing="BROKEN", why=why, **asked),
+        voted("unconfirmed", [0] * 3),
+        voted("flaky", [0, 1], outcome=Outcome.PASS, standing="FLAKY"),
+        voted("known", [0] * 3, standing="KNOWN"),
+        voted("mended", [1] * 3, standing="PASSED"),
+        voted("passed", [1] * 3, standing="PASSED"),
+    ]
+    check = gate.BaselineCheck(
+        {}, 6, [], [], watched=4, cases=6, mended=["mended"], unconfirmed=["unconfirmed"]
+    )
+    return [each.record for each in results], check
 
 
 def before():

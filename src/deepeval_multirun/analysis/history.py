@@ -1,38 +1,46 @@
-"""Many runs in order of time: how each did, and which cases keep changing their verdict."""
+"""Many runs in order of time: how each did, and which cases broke, waver or always fail."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, TypeAdapter
 
 from deepeval_multirun.analysis import totals
-from deepeval_multirun.analysis.levels import cases_of, design, judges, passed, voted_series
-from deepeval_multirun.analysis.pairing import Identity, pair
+from deepeval_multirun.analysis.faults import Faults
+from deepeval_multirun.analysis.levels import cases_of, passed
+from deepeval_multirun.analysis.pairing import pair
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.records import Notice, Origin, Record
+from deepeval_multirun.records import Origin, Record, Standing
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.storage.baseline import Entry
 from deepeval_multirun.storage.results_file import read_results
 
 Cause = Literal["judge", "output", "setup", "unknown"]
+Course = Literal["broke", "flaky", "failing", "mended"]
 
 _TIME = TypeAdapter[datetime](AwareDatetime)
+_SETUP = attrgetter("judge", "setup", "threshold", "votes")
 
 
 class Seen(NamedTuple):
     """One metric's verdict on a case. No evidence is kept, so that many runs fit in memory."""
 
-    identity: Identity
-    passed: bool
+    identity: Entry
     metric: str
     question: str
-    voting: Hashable
-    """Who judged it, and how."""
+    standing: Standing | None
+
+    @property
+    def passed(self) -> bool:
+        return self.identity.verdict is Outcome.PASS
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,8 @@ class RunFile:
     """In UTC. With no `origin`, it is when the file was last changed."""
     origin: Origin | None
     totals: dict[str, Any]
-    failures: list[Notice]
+    faults: dict[str, list[str]]
+    """Each that failed the run, with the tests that it struck."""
     verdicts: tuple[Seen, ...]
 
     @property
@@ -58,18 +67,47 @@ class Track:
     verdicts: dict[int, bool] = field(default_factory=dict)
     """By the run's index."""
     flips: Counter[Cause] = field(default_factory=Counter)
+    turned: tuple[int, Cause] = (0, "unknown")
+    """The run of its last flip, and what had changed."""
+    retried: int = 0
+    """The runs in which it was confirmed as flaky, and so passed."""
 
     def add(self, run: int, seen: Seen) -> None:
         if seen.passed != self.last.passed:
-            self.flips[_cause(self.last, seen)] += 1
+            self.turned = run, _cause(self.last.identity, seen.identity)
+            self.flips[self.turned[1]] += 1
+        self.retried += seen.standing == "FLAKY"
         self.last, self.verdicts[run] = seen, seen.passed
+
+    @property
+    def streak(self) -> int:
+        return sum(run >= self.turned[0] for run in self.verdicts)
+
+    @property
+    def weight(self) -> int:
+        return self.flips.total() + self.retried if self.course == "flaky" else self.streak
+
+    @property
+    def course(self) -> Course:
+        if not self.flips and not self.last.passed:
+            return "failing"
+        if self.last.passed:
+            return "mended" if self.flips.total() == 1 and not self.retried else "flaky"
+        earlier = self.retried + list(self.verdicts.values()).count(False) - self.streak
+        # One that failed now and then needs a longer streak before that means anything.
+        unlike_it = self.streak > 2 * earlier and self.last.standing != "KNOWN"
+        return "broke" if unlike_it or self.last.standing == "BROKEN" else "flaky"
 
 
 class History(NamedTuple):
     runs: list[RunFile]
-    flipping: list[Track]
-    """From the one that flipped most."""
+    tracks: list[Track]
+    """Those that ever failed, from the one that is surest to be what its course says."""
     notes: list[str]
+
+    @property
+    def flipping(self) -> list[Track]:
+        return [track for track in self.tracks if track.flips]
 
 
 def read_history(paths: Iterable[Path]) -> History:
@@ -78,19 +116,19 @@ def read_history(paths: Iterable[Path]) -> History:
     distinct: dict[Hashable, RunFile] = {}
     copies = []
     for run in sorted(read, key=lambda each: (each.time, each.path)):
-        same = (run.time, run.verdicts) if run.origin else run.path
+        verdicts = ((seen.identity.key, seen.passed) for seen in run.verdicts)
+        same = (run.time, *verdicts) if run.origin else run.path
         if distinct.setdefault(same, run) is not run:
             copies.append(run)
     runs = list(distinct.values())
-    flipping = [track for track in _follow(runs) if track.flips]
-    flipping.sort(key=lambda track: (-track.flips.total(), track.last.identity.key))
+    tracks = [each for each in _follow(runs) if each.retried or not all(each.verdicts.values())]
+    tracks.sort(key=lambda each: (-each.weight, each.last.identity.key))
     odd = {
         "Left out as copies of another run": copies,
         "Ordered by the file's date, as no time is recorded": [r for r in runs if not r.origin],
-        "Failed in ways that the pass rate does not show": [r for r in runs if r.failures],
     }
     notes = [f"{why}: {some_of([str(r.path) for r in odd[why]], 3)}." for why in odd if odd[why]]
-    return History(runs, flipping, notes)
+    return History(runs, tracks, notes)
 
 
 def _read(path: Path) -> RunFile:
@@ -99,8 +137,8 @@ def _read(path: Path) -> RunFile:
     origins = {_time(each.origin, path): each.origin for each in records if each.origin}
     time = min(origins, default=datetime.fromtimestamp(path.stat().st_mtime, timezone.utc))
     figures = totals.counts(cases) | totals.spending(records)
-    failures = [notice for notice in notices if notice.failed]
-    return RunFile(path, time, origins.get(time), figures, failures, tuple(_verdicts(cases)))
+    faults = Faults(records, notices).of_tests
+    return RunFile(path, time, origins.get(time), figures, faults, tuple(_verdicts(cases)))
 
 
 def _time(origin: Origin, path: Path) -> datetime:
@@ -113,23 +151,19 @@ def _time(origin: Origin, path: Path) -> datetime:
 
 def _verdicts(cases: Sequence[Record]) -> Iterator[Seen]:
     for record in cases:
-        prints = sorted(output.fingerprint or "" for output in record.voted_outputs)
-        outputs = " ".join(prints) if prints and all(prints) else None
+        question = (record.input or "")[:200]
         for series in record.series:
-            if (verdict := passed(series.outcome)) is not None:
-                labelled = any(each.settled for each in voted_series(record, series))
-                metric = series.setup, series.threshold
-                voting = hash((judges(record, series), labelled, metric, design(record, series)))
-                identity = replace(Identity.of(record, series), output=outputs)
-                yield Seen(identity, verdict, series.label, (record.input or "")[:200], voting)
+            if passed(series.outcome) is not None:
+                yield Seen(Entry.of(record, series), series.label, question, record.standing)
 
 
-def _cause(before: Seen, after: Seen) -> Cause:
-    if not (before.identity.output and after.identity.output):
+def _cause(before: Entry, after: Entry) -> Cause:
+    if not (before.outputs and after.outputs):
         return "unknown"
-    if before.voting != after.voting:
+    if _SETUP(before) != _SETUP(after):
         return "setup"
-    return "judge" if before.identity.output == after.identity.output else "output"
+    old, new = (sorted(each.fingerprint for each in entry.outputs) for entry in (before, after))
+    return "judge" if old == new else "output"
 
 
 def _follow(runs: Sequence[RunFile]) -> list[Track]:
@@ -156,5 +190,5 @@ def _follow(runs: Sequence[RunFile]) -> list[Track]:
     return tracks
 
 
-def _signs(identity: Identity) -> list[Hashable]:
+def _signs(identity: Entry) -> list[Hashable]:
     return [(identity.metric, sign) for sign in (identity.id, identity.case) if sign]

@@ -5,7 +5,14 @@ import typer
 from deepeval_multirun.cli import calibrate, diff, gate, history, plan, report
 
 app = typer.Typer(
-    help="Review, gate and compare stored LLM test results, and plan what a run will cost.",
+    help="""Review, gate and compare stored LLM test results, and plan what a run will cost.
+
+    Use gate in CI, to ask "did this change break anything?". It checks results against a committed
+    baseline, names the cases that broke, and rarely fails an unchanged suite.
+
+    Use diff at your desk, to ask "which of these two is better?". It compares two runs, such as
+    two prompts, and says how large the change is in either direction.
+    """,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -18,7 +18,7 @@ def history(
         Path | None, typer.Option("--output", "-o", help="Also write a .html file, with a plot.")
     ] = None,
 ) -> None:
-    """Show each run's pass rate and cost in order of time, and the cases that flip most."""
+    """Show what broke in which run, what is flaky, and what has always failed."""
     with plain_errors():
         if output and output.suffix.lower() not in (".html", ".htm"):
             raise Given("--output", str(output), "command line").refused("end it in .html")

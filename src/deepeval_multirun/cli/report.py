@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis.calibration import Calibration, calibrate_records
-from deepeval_multirun.cli.common import Results, check_output, plain_errors, styled, terminal
+from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
 from deepeval_multirun.cli.gate import against_baseline
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
@@ -28,14 +28,14 @@ _SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"
 
 
 def report(
-    results: Results,
+    results: Annotated[list[Path], typer.Argument(help="A results file, or one for each shard.")],
     form: Annotated[
         str | None, typer.Option("--format", "-f", help=f"{', '.join(_FORMS)}; else by --output.")
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Show the change from this.")] = None,
     deterministic: Annotated[
-        bool, typer.Option("--deterministic", help="With --baseline, as for compare.")
+        bool, typer.Option("--deterministic", help="With --baseline, as for gate.")
     ] = False,
     labels: Annotated[Path | None, typer.Option(help="Check the judge against these.")] = None,
     metric: Annotated[str | None, typer.Option(help="With --labels, as for calibrate.")] = None,
@@ -55,9 +55,9 @@ def report(
         ):
             if idle:
                 raise ConfigError(f"{option} would do nothing here. {fix}, or leave it out.")
-        check_output(output, results, baseline, labels)
+        check_output(output, *results, baseline, labels)
         given = load_labels(labels) if labels else None
-        records, notices = read_results(results)
+        records, notices = read_results(*results)
         comparison = None
         if baseline:
             comparison = against_baseline(records, baseline, deterministic=deterministic)

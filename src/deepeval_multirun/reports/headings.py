@@ -18,6 +18,11 @@ WORDS = {
 class Heading(Enum):
     """In the order in which reports list them."""
 
+    BROKEN = "Broken"
+    UNCONFIRMED = "Failed, but not confirmed"
+    FLAKY = "Flaky"
+    KNOWN = "Known to fail"
+    MENDED = "Known to fail, but passed this time"
     FAILED = "Failed clearly"
     INCONCLUSIVE = "Inconclusive"
     ERROR = "No verdict"
@@ -27,8 +32,13 @@ class Heading(Enum):
     SKIPPED = "Skipped"
 
 
+STANDINGS = (Heading.BROKEN, Heading.UNCONFIRMED, Heading.FLAKY, Heading.KNOWN, Heading.MENDED)
+
+
 def heading(record: Record) -> Heading | None:
     """None if there is nothing to look at."""
+    if status(record) == record.standing != "PASSED":
+        return Heading[status(record)]
     if needs_review(record):
         return Heading.DOUBTFUL
     if record.run:  # One run of a rerun test may fail without failing anything.
@@ -41,6 +51,8 @@ def heading(record: Record) -> Heading | None:
 
 
 def status(record: Record) -> str:
+    if record.standing in ("BROKEN", "FLAKY", "KNOWN"):
+        return record.standing
     if record.outcome is None and record.skipped:
         return "SKIPPED"
     excused = record.advisory and record.outcome and not record.passed

@@ -2,105 +2,120 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
-from deepeval_multirun.analysis.history import Cause, History, RunFile, Track
+from deepeval_multirun.analysis.history import Cause, Course, History, RunFile, Track
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.reports.html import render_page
-from deepeval_multirun.reports.summary import cost
+from deepeval_multirun.reports.summary import alert, cost, within
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
-_MOST_IN_TERMINAL = 15
-_MOST_ON_PAGE = 100
-_RUN_COLUMNS = ["Run", "Time (UTC)", "Commit", "Passed", "Rate", "Errors", "Cost"]
-_CAUSES: dict[Cause, tuple[str, str]] = {
-    "judge": ("Judge", "the same output and judge, so the judge changed its mind"),
-    "output": ("New output", "the application may be the cause"),
-    "setup": ("Setup", "the judge, the metric, the voting rule or a label changed"),
-    "unknown": ("Unknown", "no output is recorded, as for rerun tests, rates and version 1 files"),
+_MOST_IN_TERMINAL = 10
+_RUN_COLUMNS = ["Run", "Time (UTC)", "Commit", "Passed", "Rate", "No verdict", "Cost"]
+_TITLES: dict[Course, str] = {
+    "broke": "Broke",
+    "flaky": "Flaky",
+    "failing": "Always failed",
+    "mended": "Mended",
+}
+_CAUSES: dict[Cause, str] = {
+    "output": "on a new output",
+    "judge": "on the same output",
+    "setup": "with another judge, metric, rule or label",
+    "unknown": "with no output recorded",
 }
 
 
 def terminal_lines(history: History, terminal: Terminal) -> Iterator[Line]:
-    yield Line(_headline(history))
-    yield from (Line(terminal.safe(note, 2_000), "yellow") for note in history.notes)
-    yield Line()
-    yield from terminal.table([None if row is None else Row(row) for row in _runs(history)])
-    if tracks := history.flipping[:_MOST_IN_TERMINAL]:
-        causes = _causes(tracks)
-        head = Row(["Case", "Passed", "Flips", *(_CAUSES[cause][0] for cause in causes)])
+    groups = _groups(history)
+    yield Line(_headline(history, groups))
+    for title, tracks in groups.items():
         yield Line()
-        yield Line(f"{_flips_title(history, len(tracks))}:")
-        rows = []
-        for track in tracks:
-            rows.append(Row([_name(track), *(counts := _counts(track, causes))]))
-            if question := track.last.question:
-                rows.append(Row([f'"{question}"', *[""] * len(counts)]))
-        yield from terminal.table([head, None, *rows])
-        yield from (Line("{}: {}.".format(*_CAUSES[cause])) for cause in causes)
+        yield Line(f"{title} ({len(tracks):,}):")
+        for track in tracks[:_MOST_IN_TERMINAL]:
+            name = ": ".join(filter(None, [track.last.identity.id, track.last.metric]))
+            asked = f'  "{terminal.safe(track.last.question, 80)}"' if track.last.question else ""
+            yield Line(f"  {terminal.safe(name)}{asked}", "red" if title == "Broke" else None)
+            yield Line(f"    {terminal.safe(_story(history, track), 500)}")
+        if (more := len(tracks) - _MOST_IN_TERMINAL) > 0:
+            yield Line(f"  and {more:,} more; -o history.html lists more")
+    yield Line()
+    head, *rows = map(Row, _runs(history))
+    yield from terminal.table([head, None, *rows])
+    yield from terminal.some(_notes(history), "yellow", 2_000)
 
 
 def render_html(history: History) -> str:
-    tracks = history.flipping[:_MOST_ON_PAGE]
-    causes = _causes(tracks)
+    groups = _groups(history)
     return render_page(
         "history.html",
-        history=history,
-        headline=_headline(history),
-        run_rows=[row for row in _runs(history) if row],
-        when=_when,
+        runs=history.runs,
+        headline=_headline(history, groups),
+        groups=groups,
+        story=partial(_story, history),
+        notes=_notes(history),
+        run_rows=_runs(history),
         cost=cost,
         dearest=max(run.totals["total_cost"] or 0.0 for run in history.runs),
-        flips_title=_flips_title(history, len(tracks)),
-        causes=[_CAUSES[cause] for cause in causes],
-        tracks=[(track, _counts(track, causes)) for track in tracks],
     )
 
 
-def _headline(history: History) -> str:
-    flips = sum(track.flips.total() for track in history.flipping)
-    return f"{plural(len(history.runs), 'run')}, {plural(flips, 'flip')} of a verdict"
+def _groups(history: History) -> dict[str, list[Track]]:
+    groups: dict[str, list[Track]] = {title: [] for title in _TITLES.values()}
+    for track in history.tracks:
+        groups[_TITLES[track.course]].append(track)
+    return {title: tracks for title, tracks in groups.items() if tracks}
 
 
-def _runs(history: History) -> list[list[str] | None]:
-    """The header, a rule and a row for each run. A column with nothing in it is left out."""
-    rows = [_run_cells(run) for run in history.runs]
+def _headline(history: History, groups: dict[str, list[Track]]) -> str:
+    found = ", ".join(f"{len(tracks):,} {title.lower()}" for title, tracks in groups.items())
+    return f"{plural(len(history.runs), 'run')}: {found or 'no verdict was a failure'}"
+
+
+def _story(history: History, track: Track) -> str:
+    (at, cause), last = track.turned, max(track.verdicts)
+    run, runs = history.runs[at], plural(len(track.verdicts), "run")
+    story = f"Passed {sum(track.verdicts.values()):,} of {runs}."
+    if track.course in ("broke", "mended"):
+        where = f"run {at + 1} ({run.path}{f', commit {run.commit[:7]}' if run.commit else ''})"
+        since = f", and {plural(track.streak - 1, 'run')} since" if track.streak > 1 else ""
+        story = f"{'Passed' if track.last.passed else 'Failed'} in {where} {_CAUSES[cause]}{since}."
+    elif track.flips:
+        flips = (f"{plural(n, 'time')} {_CAUSES[each]}" for each, n in track.flips.most_common())
+        story += f" Flipped {', '.join(flips)}."
+    if track.retried:
+        story += f" In {plural(track.retried, 'run')} it passed only when tried again."
+    story += " Confirmed as broken." if track.last.standing == "BROKEN" else ""
+    return story + (f" Last judged in run {last + 1}." if last + 1 < len(history.runs) else "")
+
+
+def _notes(history: History) -> list[str]:
+    """With each failure that no verdict shows: once, however many runs had it."""
+    runs = defaultdict[str, list[str]](list)
+    for run in history.runs:
+        for fault, tests in run.faults.items():
+            runs[alert(fault, sorted(tests))].append(str(run.path))
+    return [*history.notes, *(f"Also{within(runs[each], 'run')}, {each}" for each in runs)]
+
+
+def _runs(history: History) -> list[list[str]]:
+    """The header, and a row for each run. A column with nothing in it is left out."""
+    rows = [_run_cells(number, run) for number, run in enumerate(history.runs, start=1)]
     filled = [index for index in range(len(_RUN_COLUMNS)) if any(row[index] for row in rows)]
-    head, *body = ([row[index] for index in filled] for row in (_RUN_COLUMNS, *rows))
-    return [head, None, *body]
+    return [[row[index] for index in filled] for row in (_RUN_COLUMNS, *rows)]
 
 
-def _run_cells(run: RunFile) -> list[str]:
+def _run_cells(number: int, run: RunFile) -> list[str]:
     totals = run.totals
     judged = totals["passed_cases"] + totals["failed_cases"]
     return [
-        str(run.path),
-        _when(run),
+        f"{number}. {run.path}",
+        f"{run.time:%Y-%m-%d %H:%M}",
         (run.commit or "")[:7],
         f"{totals['passed_cases']:,} of {judged:,}",
         f"{totals['overall_pass_rate']:.1%}" if judged else "",
         f"{totals['error_cases']:,}" if totals["error_cases"] else "",
-        cost(run.totals),
+        cost(totals),
     ]
-
-
-def _when(run: RunFile) -> str:
-    return f"{run.time:%Y-%m-%d %H:%M}"
-
-
-def _flips_title(history: History, shown: int) -> str:
-    flipping = len(history.flipping)
-    return f"Flipped most ({shown} of {flipping:,})" if shown < flipping else f"Flipped ({shown})"
-
-
-def _causes(tracks: list[Track]) -> list[Cause]:
-    return [cause for cause in _CAUSES if any(track.flips[cause] for track in tracks)]
-
-
-def _name(track: Track) -> str:
-    return ": ".join(filter(None, [track.last.identity.id, track.last.metric]))
-
-
-def _counts(track: Track, causes: list[Cause]) -> list[str]:
-    passes = f"{sum(track.verdicts.values())} of {len(track.verdicts)}"
-    return [passes, str(track.flips.total()), *(str(track.flips[cause]) for cause in causes)]

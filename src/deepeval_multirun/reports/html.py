@@ -8,7 +8,9 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -19,39 +21,52 @@ from deepeval_multirun.records import Record
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports import diff
 from deepeval_multirun.reports import summary as says
-from deepeval_multirun.reports.page_cases import case_rows
-from deepeval_multirun.reports.page_labels import label_data
+from deepeval_multirun.reports.page_cases import case_rows, criteria
+from deepeval_multirun.reports.page_labels import diff_queue, label_data, report_queues
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.labels import Labels
 
-_SCRIPTS = ("dom", "csv", "labels", "plots", "case", "labelling", "list", "queue", "main")
+_LABELLING = ("dom", "csv", "labels", "form", "plots", "case", "labelling", "queue")
 
 
 def render_html(
     summary: Summary, labels: Labels | None = None, calibration: Calibration | None = None
 ) -> str:
     cases = case_rows(summary)
-    tags = {tag for case in cases for tag in case["tags"]}
-    data = {"cases": cases, **label_data(summary.records, labels or Labels(), calibration)}
-    scripts = (files(__package__) / "scripts" / f"{name}.js" for name in _SCRIPTS)
-    script = "\n".join(each.read_text(encoding="utf-8") for each in scripts)
+    figures = {figure for case in cases for figure in case["figures"]}
+    data = {"cases": cases, **report_queues(summary.records, calibration)}
     return render_page(
         "page.html",
         summary=summary,
         says=says,
         calibration=calibration,
         trust=trust,
-        tags=tags,
-        metrics=sorted(tag.removeprefix("all:") for tag in tags if tag.startswith("all:")),
-        # With no "<" in it, no text can end the element.
-        data=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        figures=figures,
+        metrics=sorted(each.removeprefix("all:") for each in figures if each.startswith("all:")),
+        tags=sorted({tag for case in cases for tag in case.get("tags", ())}),
+        **_scripted(data, summary.records, labels, "list"),
     )
 
 
-def render_diff(comparison: Comparison) -> str:
-    return render_page("diff.html", comparison=comparison, says=diff, outputs=_outputs)
+def render_diff(comparison: Comparison, labels: Labels | None = None) -> str:
+    outputs = [output for both in comparison.to_label for output in both]
+    script = _scripted(diff_queue(comparison.to_label), outputs, labels)
+    return render_page("diff.html", comparison=comparison, says=diff, outputs=_outputs, **script)
+
+
+def _scripted(
+    data: dict[str, Any], records: Sequence[Record], labels: Labels | None, *more: str
+) -> dict[str, str]:
+    """What a page needs in order to label these records' outputs."""
+    data = {**data, "criteria": criteria(records), **label_data(records, labels)}
+    paths = (files(__package__) / "scripts" / f"{name}.js" for name in (*_LABELLING, *more, "main"))
+    script = "\n".join(each.read_text(encoding="utf-8") for each in paths)
+    return {
+        # With no "<" in it, no text can end the element.
+        "data": json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"),
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
 
 
 def _outputs(record: Record) -> list[tuple[Record, int]]:

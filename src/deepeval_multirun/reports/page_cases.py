@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -11,12 +11,14 @@ from typing import Any
 from deepeval_multirun.analysis.judged import output_key
 from deepeval_multirun.analysis.labels import name_in_labels
 from deepeval_multirun.analysis.totals import spending
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import printable
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.reports import summary as says
-from deepeval_multirun.reports.headings import WORDS, needs_review, status
+from deepeval_multirun.reports.headings import WORDS, Heading, needs_review, status
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.rules import Cascade, Outcome
+from deepeval_multirun.storage.baseline import Entry
 
 _LONGEST_TEXT = 200_000
 _LONGEST_NAME = 300
@@ -25,32 +27,45 @@ _UNITS = {"votes": "Outputs", "reruns": "Runs", "rate": "Samples"}
 _MILDEST_FIRST = (Outcome.INCONCLUSIVE, Outcome.PASS, None, Outcome.FAIL)
 
 
+Baseline = Mapping[str, Entry]
+
+
 def case_rows(summary: Summary) -> list[dict[str, Any]]:
     """A rerun test holds the cases of its runs, and a sampled case its outputs."""
-    reruns = {record.test for record in summary.cases if record.kind == "reruns" and record.test}
-    runs = defaultdict[str | None, list[Record]](list)
-    for record in sorted(summary.records, key=lambda each: (each.run or 0, each.id)):
-        if record.run and record.test in reruns:
-            runs[record.test].append(record)
-    rows = []
-    for record in summary.records:
-        if not (record.run and record.test in reruns):
-            parts = runs[record.test] if record.kind == "reruns" else []
-            rows.append(_case(record, parts, summary) | {"tags": _tags(record, parts, summary)})
-    return rows
+    baseline = summary.check.baseline
+    held = {id(run) for record in summary.cases for run in summary.runs_of(record)}
+    return [
+        case_row(record, baseline, summary.runs_of(record)) | {"figures": _figures(record, summary)}
+        for record in summary.records
+        if id(record) not in held
+    ]
 
 
-def _tags(record: Record, parts: Sequence[Record], summary: Summary) -> list[str]:
-    """Each figure on the page is a tag, so that its count and its filter cannot disagree."""
+def criteria(records: Iterable[Record]) -> dict[str, object]:
+    """Many cases share them, so a case has only their key."""
+    told = (s.criteria for record in records for out in record.voted_outputs for s in out.series)
+    return {_key(each): _safe(list(each.items())) for each in told}
+
+
+def _key(told: dict[str, str]) -> str:
+    return fingerprint(repr(told))
+
+
+def _figures(record: Record, summary: Summary) -> list[str]:
+    """Those that count this case. Each is also a filter, so the two cannot disagree."""
     if record.run:  # Its test never ended, so it is no case.
         return ["unfinished"]
+    parts = summary.runs_of(record)
     within = [record, *parts, *(output for each in (record, *parts) for output in each.samples)]
-    turned = summary.comparison.turned if summary.comparison else {}
-    turns = {turned.get(record.key(series)) for series in record.series}
+    turns = {summary.check.turned.get(record.key(series)) for series in record.series}
     holds = {
         "all": True,
         status(record).lower(): True,
+        "passed": record.passed,
         "failed": record.outcome is Outcome.FAIL,
+        "new": record.standing == "NEW",
+        "unconfirmed": summary.heading(record) is Heading.UNCONFIRMED,
+        "mended": summary.heading(record) is Heading.MENDED,
         "unpassed": record.outcome and not record.passed,
         "split": any(each.split for each in within),
         "review": any(map(needs_review, (record, *parts))),
@@ -66,29 +81,31 @@ def _tags(record: Record, parts: Sequence[Record], summary: Summary) -> list[str
         worst[name] = f"{WORDS[series.outcome].lower()}:{name}"
         holds[f"all:{name}"] = True
         holds[f"split:{name}"] = holds.get(f"split:{name}") or series.split
-    return [*(tag for tag, held in holds.items() if held), *worst.values()]
+    return [*(figure for figure, held in holds.items() if held), *worst.values()]
 
 
-def _case(record: Record, runs: Sequence[Record], summary: Summary) -> dict[str, Any]:
-    texts = {"input": record.input, "output": record.output} | record.shown
+def case_row(record: Record, baseline: Baseline, runs: Sequence[Record] = ()) -> dict[str, Any]:
+    texts = {"input": record.input, "actual_output": record.output} | record.shown
     return _present(
         name=printable(record.id, _LONGEST_NAME),
         status=status(record).lower(),
         counts=says.counts(record),
         error=record.error,
+        why=record.why,
+        tags=record.tags,
         kind=record.kind,
         stopped=record.stopped,
         notes=record.notes,
         test=record.test if record.test and record.test not in record.id else None,
         texts=[[field, text] for field, text in texts.items() if text is not None],
-        series=[_series(record, series, summary) for series in record.series],
-        parts=[_case(part, (), summary) for part in (*runs, *record.samples)],
+        series=[_series(record, series, baseline) for series in record.series],
+        parts=[case_row(part, baseline) for part in (*runs, *record.samples)],
         key=output_key(record) if record.kind == "votes" and not record.samples else None,
         fingerprint=record.fingerprint,
     ) | {"id": record.id}
 
 
-def _series(record: Record, series: Series, summary: Summary) -> dict[str, Any]:
+def _series(record: Record, series: Series, baseline: Baseline) -> dict[str, Any]:
     # Identical votes are drawn once, with their number.
     votes = Counter(map(attrgetter(*_OF_A_VOTE), () if record.samples else series.trials))
     return _present(
@@ -98,19 +115,25 @@ def _series(record: Record, series: Series, summary: Summary) -> dict[str, Any]:
         advisory=series.advisory,
         settled=series.settled,
         note=series.note,
-        facts=" ".join(_facts(record, series, summary)),
+        facts=" ".join(_facts(record, series, baseline)),
+        criteria=None if record.samples else _key(series.criteria),
+        given=series.given,
         threshold=series.threshold,
+        margin=series.rule.margin if isinstance(series.rule, Cascade) else None,
         rate=series.k / series.n if series.interval and series.n else None,
         interval=series.interval,
         votes=[_present(**dict(zip(_OF_A_VOTE, v, strict=True)), times=votes[v]) for v in votes],
     ) | {"id": record.key(series), "metric": name_in_labels(record, series)}
 
 
-def _facts(record: Record, series: Series, summary: Summary) -> Iterator[str]:
-    if not (series.score_only or series.settled):
-        needs = f"; it takes {series.rule.describe()}" if series.rule else ""
+def _facts(record: Record, series: Series, baseline: Baseline) -> Iterator[str]:
+    needs = f"; it takes {series.rule.describe()}" if series.rule else ""
+    if says.by_cascade(series):
+        score = "One judge's score" if series.n == 1 else f"The mean of {series.n} judges"
+        yield f"A cascade. {score}, {series.mean_score:.3g}, decided{needs}."
+    elif not (series.score_only or series.settled):
         yield f"{series.k:,} of {series.n:,}{' outputs' if record.samples else ''} passed{needs}."
-    before = summary.comparison and summary.comparison.baseline.get(record.key(series))
+    before = baseline.get(record.key(series))
     if before and before.n and series.n:
         points = 100 * (series.k / series.n - before.k / before.n)
         yield f"Baseline: {before.k:,} of {before.n:,} ({points:+.0f} points)."

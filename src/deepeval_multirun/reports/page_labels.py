@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from deepeval_multirun.analysis.calibration import Calibration
 from deepeval_multirun.analysis.judged import distinct_outputs, labels_for, output_key
 from deepeval_multirun.analysis.labels import deciding, name_in_labels
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.records import Record
+from deepeval_multirun.reports.page_cases import case_row
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import labels as file
 from deepeval_multirun.storage.labels import Label, Labels, plain_id
 
 
-def label_data(
-    records: Sequence[Record], labels: Labels, calibration: Calibration | None
-) -> dict[str, Any]:
+def report_queues(records: Sequence[Record], calibration: Calibration | None) -> dict[str, Any]:
     outputs = {output_key(each): each for each in distinct_outputs(records)}
     # Their order is as good as random, so labelling the start of a queue is a fair sample of it.
     judged = {key: each for key, each in outputs.items() if each.outcome and not each.settled}
     keys = {output.id: key for key, output in judged.items()}
-    next_ids = calibration.label_next if calibration else []
     return {
         # Which of an output's repeats a queue shows: the one whose votes calibration counts.
         "firsts": {key: output.id for key, output in outputs.items()},
@@ -31,14 +30,31 @@ def label_data(
             "split": [key for key, output in judged.items() if output.split],
             "failed": [key for key, output in judged.items() if not output.passed],
             "spot": list(judged),
-            "next": [keys[id] for id in next_ids if id in keys],
+            "next": calibration and [keys[id] for id in calibration.label_next if id in keys],
         },
-        "labels": [asdict(label) for label in _known(list(outputs.values()), labels)],
+    }
+
+
+def diff_queue(pairs: Iterable[tuple[Record, Record]]) -> dict[str, Any]:
+    """A hash shuffles the cases, and each one's two outputs, alike for everyone."""
+    cases = {}
+    for before, after in pairs:
+        key = fingerprint(output_key(before) + output_key(after))
+        parts = [case_row(before, {}) | {"run": "Before"}, case_row(after, {}) | {"run": "After"}]
+        cases[key] = {"pair": key, "parts": parts[::-1] if int(key, 16) % 2 else parts}
+    return {"cases": list(cases.values()), "queues": {"pairs": sorted(cases)}}
+
+
+def label_data(records: Sequence[Record], labels: Labels | None) -> dict[str, Any]:
+    known = _known(distinct_outputs(records), Labels() if labels is None else labels)
+    return {
+        "labels": [asdict(label) for label in known],
+        "version": fingerprint(repr(known)),
+        "hasFile": labels is not None,
         "file": {
             "columns": file.COLUMNS,
             "words": file.WORDS,
             "guard": file.GUARD.pattern,
-            "repeat": file.REPEAT.pattern,
             "headerWithin": file.HEADER_WITHIN,
             "sizeLimit": file.SIZE_LIMIT,
         },
@@ -46,21 +62,22 @@ def label_data(
 
 
 def _known(outputs: Sequence[Record], labels: Labels) -> list[Label]:
-    """Every label, so that an export loses none. Those in force take this run's names."""
+    """Every row, so that an export loses none. Each person's in force take this run's names."""
     per_case = Counter(plain_id(output.id) for output in outputs)
     in_force: list[Label] = []
     renamed = set()
     for output in outputs:
         given = labels_for(labels, output, alone=per_case[plain_id(output.id)] == 1)
-        said = deciding(given, output)[0]
-        for series in output.series:
-            if label := said.get(series.name):
-                metric = name_in_labels(output, series) if label.metric else None
-                in_force.append(replace(label, id=output.id, metric=metric))
-                renamed.add(label)
-        if not said:
+        for person in dict.fromkeys(label.by for _, label in given):
+            said = deciding([each for each in given if each[1].by == person], output)[0]
+            for series in output.series:
+                if label := said.get(series.name):
+                    metric = name_in_labels(output, series) if label.metric else None
+                    in_force.append(replace(label, id=output.id, metric=metric))
+                    renamed.add(label)
+        if not given:
             in_force += _that_settled(output)
-    return list(dict.fromkeys([*(each for each in labels if each not in renamed), *in_force]))
+    return list(dict.fromkeys([*(each for each in labels.rows if each not in renamed), *in_force]))
 
 
 def _that_settled(output: Record) -> Iterator[Label]:

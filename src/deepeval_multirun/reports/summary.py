@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from deepeval_multirun.analysis import totals as count
+from deepeval_multirun.analysis.faults import Faults
 from deepeval_multirun.analysis.noise import advice
 from deepeval_multirun.analysis.panel import (
     JudgeFigures,
@@ -14,11 +17,11 @@ from deepeval_multirun.analysis.panel import (
     panel_figures,
     repeats_bought_nothing,
 )
-from deepeval_multirun.core.text import dollars, plural
+from deepeval_multirun.core.text import dollars, one_line, plural, some_of
 from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
 from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.reports.headings import WORDS, Heading, heading, status
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.rules import Cascade, Outcome
 from deepeval_multirun.storage import codec
 
 
@@ -31,27 +34,55 @@ class Summary:
     ) -> None:
         self.notices = sorted(set(notices), key=lambda each: (each.test or "", each.text))
         self.comparison = comparison
-        self.regressions = comparison.regressions if comparison else []
+        self.check = check = comparison or BaselineCheck({}, 0, [], [])
+        self.regressions = check.regressions
         self._regressed = {regression.id for regression in self.regressions}
+        self._told = dict.fromkeys(check.mended, Heading.MENDED)
+        self._told |= dict.fromkeys(check.unconfirmed, Heading.UNCONFIRMED)
         self.records = sorted(records, key=self._urgency)
         self.cases = [record for record in self.records if not record.run]
         self.totals = totals_of(self.cases) | count.spending(self.records)
+        self.faults = Faults(self.records, self.notices)
         self.panel = panel_figures(self.records)
 
     @property
     def headline(self) -> str:
+        if self.standings:
+            return self.standings + ("; pytest failed" if self.alerts else "")
         return ("pytest failed; " if self.alerts else "") + headline(self.totals)
 
-    @property
-    def spent(self) -> str | None:
-        asked = self.totals["total_requests"] or self.totals["total_cached"]
-        return spending(self.totals) if asked else None
+    @cached_property
+    def standings(self) -> str | None:
+        """The line that opens every report of a run whose failures were confirmed."""
+        watched, cases = self.check.watched, plural(self.check.cases, "case")
+        if watched is None and not any(record.standing for record in self.cases):
+            return None
+        watching = "" if watched is None else f"; watching {watched:,} of {cases}"
+        count = Counter(map(status, self.cases))
+        failed = [each for each in self.cases if status(each) in ("FAILED", "INCONCLUSIVE")]
+        new = sum(record.standing == "NEW" for record in failed)
+        others = {
+            "failed but not confirmed": len(failed) - new,
+            "new and failing": new,
+            "flaky": count["FLAKY"],
+            "known to fail": count["KNOWN"],
+            "with no verdict": count["ERROR"],
+        }
+        return _listed(f"{count['BROKEN']:,} broken", others) + watching
 
-    @property
+    @cached_property
+    def spent(self) -> str | None:
+        if not (self.totals["total_requests"] or self.totals["total_cached"]):
+            return None
+        voted = (s for record in self.records for out in record.voted_outputs for s in out.series)
+        judges = [series.n for series in voted if by_cascade(series)]
+        alone = f"; one judge decided {judges.count(1):,} of the cascade's {len(judges):,} verdicts"
+        return spending(self.totals) + (alone if judges else "")
+
+    @cached_property
     def alerts(self) -> list[str]:
-        """Why the run is not what its counts suggest. Every report puts these first."""
-        failed = (each for each in self.notices if each.failed)
-        return [f"pytest failed{f' in {n.test}' if n.test else ''}: {n.text}" for n in failed]
+        """Why the run is not what its counts suggest. An error of many tests is told once."""
+        return [alert(*each) for each in self.faults.of_tests.items()]
 
     @cached_property
     def remarks(self) -> list[str]:
@@ -69,21 +100,60 @@ class Summary:
     def regressed(self, record: Record) -> bool:
         return any(record.key(series) in self._regressed for series in record.series)
 
+    def heading(self, record: Record) -> Heading | None:
+        return self._told.get(record.id) or heading(record)
+
+    def sections(self, records: Iterable[Record]) -> dict[Heading, list[Record]]:
+        found: dict[Heading | None, list[Record]] = {each: [] for each in (*Heading, None)}
+        for record in records:
+            found[self.heading(record)].append(record)
+        return {title: listed for title, listed in found.items() if title and listed}
+
+    def causes(self, records: Iterable[Record]) -> list[str]:
+        """Of their errors, from the commonest, but for those that an alert has told."""
+        found = self.faults.of_cases(records).most_common()
+        return [
+            f"{one_line(error, 250)} ({n:,} cases)" if n > 1 else error
+            for error, n in found
+            if error not in self.faults.of_tests
+        ]
+
+    def story(self, record: Record) -> dict[str, str]:
+        """Its input, an output that failed and the judge's reason, as far as they are known."""
+        outputs = [out for each in (record, *self.runs_of(record)) for out in each.voted_outputs]
+        failed = next((each for each in outputs if not each.passed), [*outputs, record][0])
+        reasons = (why for each in notable(failed) for why in (each.note, *each.reasons(False)))
+        told = {"Input": failed.input, "Output": failed.output}
+        told["Reason"] = record.error or next(filter(None, reasons), None)
+        return {name: text for name, text in told.items() if text}
+
+    def runs_of(self, record: Record) -> list[Record]:
+        """What a rerun test judged, run by run."""
+        return self._runs.get(record.test, []) if record.kind == "reruns" and record.test else []
+
+    @cached_property
+    def _runs(self) -> dict[str | None, list[Record]]:
+        runs = defaultdict(list)
+        for record in sorted((r for r in self.records if r.run), key=attrgetter("run", "id")):
+            runs[record.test].append(record)
+        return runs
+
     def _urgency(self, record: Record) -> tuple[object, ...]:
         """It ends in the id, so that the order in which workers finished does not show."""
-        red = not record.run and status(record) in ("FAILED", "INCONCLUSIVE")
-        place = [*Heading, None].index(heading(record))
+        red = not record.run and status(record) in ("BROKEN", "FAILED", "INCONCLUSIVE")
+        place = [*Heading, None].index(self.heading(record))
         first = (self.regressed(record), red, -place, record.split)
         return *(-each for each in first), record.id, record.test or ""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "totals": self.totals,
+            "standings": self.standings,
             "alerts": self.alerts,
             "remarks": self.remarks,
             "panel": codec.to_plain(self.panel),
             "regressions": codec.to_plain(tuple(self.regressions)),
-            "notes": self.comparison.notes if self.comparison else [],
+            "notes": self.check.notes,
             "cases": codec.to_plain(tuple(self.records)),
         }
 
@@ -93,11 +163,18 @@ def totals_of(cases: Sequence[Record]) -> dict[str, Any]:
     return count.counts(cases) | {"advisory_failures": advisory}
 
 
-def sections(records: Iterable[Record]) -> dict[Heading, list[Record]]:
-    found: dict[Heading | None, list[Record]] = {each: [] for each in (*Heading, None)}
-    for record in records:
-        found[heading(record)].append(record)
-    return {title: listed for title, listed in found.items() if title and listed}
+def alert(fault: str, tests: Sequence[str]) -> str:
+    return f"pytest failed{within(tests, 'test')}: {fault}"
+
+
+def within(names: Sequence[str], noun: str) -> str:
+    if len(names) > 1:
+        return f" in {plural(len(names), noun)} ({some_of(names, 2)})"
+    return f" in {names[0]}" if names else ""
+
+
+def by_cascade(series: Series) -> bool:
+    return isinstance(series.rule, Cascade) and bool(series.scores) and not series.score_only
 
 
 def notable(record: Record) -> list[Series]:
@@ -126,7 +203,10 @@ def count_of(record: Record, series: Series) -> str:
     unit = " outputs" if record.samples else ""
     errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
     advisory = " (advisory)" if series.advisory else ""
-    return f"{series.label} {series.k} of {series.n}{unit}{errors}{advisory}".strip()
+    count = f"{series.k} of {series.n}{unit}"
+    if by_cascade(series):  # Its scores decide, so it can pass with one vote in three.
+        count = f"{series.mean_score:.3g} from {plural(series.n, 'judge')}"
+    return f"{series.label} {count}{errors}{advisory}".strip()
 
 
 def interval(series: Series) -> str:
@@ -142,14 +222,18 @@ def headline(totals: dict[str, Any]) -> str:
         "settled by a person": totals["settled_cases"],
     }
     passed = f"{totals['passed_cases']:,} of {plural(totals['total_cases'], 'case')} passed"
-    return ", ".join([passed, *(f"{n:,} {what}" for what, n in others.items() if n)])
+    return _listed(passed, others)
+
+
+def _listed(first: str, others: dict[str, int]) -> str:
+    return ", ".join([first, *(f"{n:,} {what}" for what, n in others.items() if n)])
 
 
 def cost(totals: dict[str, Any]) -> str:
+    if not totals["total_requests"]:
+        return dollars(0.0)
     known, unpriced = totals["total_cost"], totals["unpriced_requests"]
-    if not unpriced:
-        return dollars(known or 0.0)
-    return f"at least {dollars(known)}" if known else dollars(None)
+    return f"at least {dollars(known)}" if known and unpriced else dollars(known)
 
 
 def spending(totals: dict[str, Any]) -> str:
@@ -186,9 +270,9 @@ def _missing_votes(judge: JudgeFigures) -> str:
 
 def drop(regression: Regression) -> str:
     before, after = regression.before, regression.after
-    spread = ", spread over many cases" if regression.id == SUITE else ""
     change = f"{before.k:,}/{before.n:,} -> {after.k:,}/{after.n:,}"
-    return f"{change}{spread} (p = {regression.pvalue:.2g})"
+    summed = f" {regression.unit} passed, summed over the cases" if regression.id == SUITE else ""
+    return f"{change}{summed} (p = {regression.pvalue:.2g})"
 
 
 def gate_headline(comparison: BaselineCheck) -> str:
@@ -196,8 +280,9 @@ def gate_headline(comparison: BaselineCheck) -> str:
         return "Warning: nothing was compared with the baseline"
     drops = len(comparison.regressions)
     found = plural(drops, "regression") if drops else "No regression"
+    of = f" of {comparison.total:,}" if comparison.compared < comparison.total else ""
     lost = f", but {comparison.unjudged:,} had no verdict" if comparison.unjudged else ""
-    return f"{found} against the baseline ({comparison.compared:,} compared{lost})"
+    return f"{found} against the baseline ({comparison.compared:,}{of} compared{lost})"
 
 
 def gate_status(comparison: BaselineCheck) -> str:

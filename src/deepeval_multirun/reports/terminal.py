@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from rich.box import Box
 from rich.cells import cell_len, set_cell_size
@@ -15,15 +14,15 @@ from rich.text import Text
 
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.gate import BaselineCheck
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Kind, Record
 from deepeval_multirun.reports import summary as says
-from deepeval_multirun.reports.headings import WORDS, Heading, status
+from deepeval_multirun.reports.headings import STANDINGS, WORDS, Heading, status
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.stats.rules import Early
 
 _MOST_LISTED = 25
 _MOST_CAUSES = 3
-_COLOURS = {"PASSED": "green", "FAILED": "red", "ERROR": "red"}
+_COLOURS = {"PASSED": "green", "FAILED": "red", "BROKEN": "red", "ERROR": "red"}
 _ONLY_RULES = Box("    \n" * 4 + " -- \n" + "    \n" * 3, ascii=True)
 
 
@@ -63,20 +62,31 @@ class Terminal:
 
     def summary(self, summary: Summary) -> list[Line]:
         lines = self.alerts(summary)
-        sections = {"reruns": self._reruns, "rate": self._rates, "votes": self._votes}
-        for kind, section in sections.items():
-            if records := [record for record in summary.records if record.kind == kind]:
-                lines += [Line(), *section(records)]
+        of_kind = {kind: [r for r in summary.records if r.kind == kind] for kind in get_args(Kind)}
+        if of_kind["reruns"]:
+            lines += [Line(), *self._reruns(of_kind["reruns"])]
+        if of_kind["rate"]:
+            lines += [Line(), *self._rates(of_kind["rate"])]
+        if of_kind["votes"]:
+            lines += [Line(), *self._votes(summary, of_kind["votes"])]
         if panel := summary.panel:
             rows = map(Row, says.judge_table(panel))
             lines += [Line(), Line(says.panel_headline(panel)), *self.table(rows, indent="  ")]
         if summary.spent:
             lines.append(Line(f"Spent: {summary.spent}"))
-        lines += self._some(summary.remarks, "yellow", 2_000)
+        lines += self.some(summary.remarks, "yellow", 2_000)
         return lines if lines and lines[0].text else lines[1:]
 
     def alerts(self, summary: Summary) -> list[Line]:
-        return self._some(summary.alerts, "red", 300)
+        """What a reader must see, even where nothing else of the run is shown."""
+        alerts = self.some(summary.alerts, "red", 500)
+        if not summary.standings:
+            return alerts
+        red = any(status(each) in ("BROKEN", "FAILED", "ERROR") for each in summary.cases)
+        lines = [Line(summary.standings, "red" if red or alerts else None), *alerts]
+        for title, listed in summary.sections(summary.cases).items():
+            lines += self._section(summary, title, listed) if title in STANDINGS else []
+        return lines
 
     def gate(self, comparison: BaselineCheck) -> Iterator[Line]:
         yield Line(says.gate_headline(comparison), _colour(says.gate_status(comparison)))
@@ -88,7 +98,7 @@ class Terminal:
         line = one_line(text, limit)
         return line.encode(self._encoding, "backslashreplace").decode(self._encoding)
 
-    def _some(self, texts: Sequence[str], colour: str, limit: int) -> list[Line]:
+    def some(self, texts: Sequence[str], colour: str, limit: int) -> list[Line]:
         return [*(Line(self.safe(t, limit), colour) for t in texts[:_MOST_LISTED]), *_rest(texts)]
 
     def _reruns(self, records: Sequence[Record]) -> Iterator[Line]:
@@ -105,6 +115,8 @@ class Terminal:
         total = ["Total", f"{len(passed)} / {len(records)}", f"{len(passed) / len(records):.1%}"]
         between = [Row(["FAILED TESTS"], "red")] if failed else []
         yield from self.table([head, None, *passed, *between, *failed, None, Row(total)])
+        if unjudged := sum(record.outcome is None for record in records):
+            yield Line(f"{plural(unjudged, 'test')} had no verdict, and did not count as passed.")
         if hides_a_count:
             yield Line("A test's passes are shown over the passes that it needed, not its runs.")
 
@@ -112,28 +124,36 @@ class Terminal:
         def row(record: Record) -> Row:
             (samples,) = record.series
             needed = f"> {samples.threshold * 100:g}%" if samples.threshold else ""
-            return _row(record, f"{samples.k} / {samples.n}", says.interval(samples), needed)
+            lost = f" ({plural(len(samples.errors), 'error')})" if samples.errors else ""
+            return _row(record, f"{samples.k} / {samples.n}{lost}", says.interval(samples), needed)
 
         yield Line(f"Rates: {says.headline(says.totals_of(records))}")
         head = Row(["Case", "Passed", "True rate", "Needed", "Result"])
         yield from self.table([head, None, *map(row, records)])
 
-    def _votes(self, records: Sequence[Record]) -> Iterator[Line]:
+    def _votes(self, summary: Summary, records: Sequence[Record]) -> Iterator[Line]:
         votes = plural(sum(map(_votes_cast, records)), "vote")
         yield Line(f"Votes: {says.headline(says.totals_of(records))}; {votes}")
         if inner := sum(bool(record.run) for record in records):
             yield Line(
                 f"  {inner:,} of them within runs of rerun tests, where only the test counts"
             )
-        for title, listed in says.sections(records).items():
-            yield Line(f"{title.value} ({len(listed):,}):")
+        for title, listed in summary.sections(records).items():
+            yield from () if title in STANDINGS else self._section(summary, title, listed)
+
+    def _section(self, summary: Summary, title: Heading, listed: list[Record]) -> Iterator[Line]:
+        yield Line(f"{title.value} ({len(listed):,}):")
+        if title is Heading.BROKEN:
+            for record in listed[:_MOST_LISTED]:
+                yield Line(f"  {self.safe(record.id)}", "red")
+                story = (f"{name}: {text}" for name, text in summary.story(record).items())
+                yield from (Line(f"    {self.safe(t, 500)}") for t in (record.why, *story) if t)
+        else:
             rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
             yield from self.table(rows, indent="  ")
-            yield from _rest(listed)
-            if title is Heading.ERROR:
-                errors = Counter(e for each in listed for s in each.series for e in s.errors)
-                for error, _ in errors.most_common(_MOST_CAUSES):
-                    yield Line(f"  Cause: {self.safe(error)}")
+        yield from _rest(listed)
+        for cause in summary.causes(listed)[:_MOST_CAUSES] if title is Heading.ERROR else ():
+            yield Line(f"  Cause: {self.safe(cause)}")
 
     def table(self, rows: Iterable[Row | None], indent: str = "") -> Iterator[Line]:
         """None draws a rule. The widest columns give way to the others."""

@@ -29,7 +29,6 @@ COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup",
 HEADER_WITHIN = 20
 # The page writes an apostrophe before what a spreadsheet would take for a formula, number or date.
 GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
-REPEAT = re.compile(r"(?: \((?:run |output )?\d+\))+$")
 
 
 @lru_cache(maxsize=1 << 16)

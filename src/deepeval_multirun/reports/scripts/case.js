@@ -7,11 +7,17 @@ const BADGES = {
   error: "! No verdict",
   skipped: "– Skipped",
   advisory: "✕ Advisory",
+  broken: "✕ Broken",
+  flaky: "~ Flaky",
+  known: "✕ Known to fail",
 };
 const FLAGS = {
   regressed: ["failed", "▼ regressed"],
   fell: ["failed", "turned to fail"],
   rose: ["passed", "turned to pass"],
+  unconfirmed: ["failed", "not confirmed"],
+  mended: ["passed", "was known to fail"],
+  new: ["doubtful", "new"],
   review: ["doubtful", "low confidence"],
   settled: ["person", "settled by a person"],
   within: ["person", "outputs settled by a person"],
@@ -34,21 +40,27 @@ const badge = (status) => status && h(`span.badge.${status}`, {}, BADGES[status]
 
 /** Its body is drawn when it is first opened. */
 function caseRow(item, selector, open) {
-  const flags = (item.tags ?? [])
-    .filter((tag) => Object.hasOwn(FLAGS, tag))
-    .map((tag) => FLAGS[tag]);
+  const flags = (item.figures ?? [])
+    .filter((name) => Object.hasOwn(FLAGS, name))
+    .map((name) => FLAGS[name]);
+  const input = within(item)
+    .flatMap((each) => each.texts ?? [])
+    .find(([field]) => field === "input");
   const summary = h(
     "summary",
     {},
     badge(item.status),
     h("code", {}, nameOf(item)),
     flags.map(([tone, words]) => h(`span.tag.${tone}`, {}, words)),
+    item.tags?.map((tag) => h("span.tag.topic", {}, tag)),
     labelTag(item),
     h("span.quiet.counts", {}, item.counts),
+    item.figures && input && h("span.question", {}, input[1].slice(0, 300)),
   );
-  const row = h(selector, {}, summary);
+  const row = h(`${selector}.holder`, {}, summary);
+  // The body can take the focus, so that a click on its text chooses this case.
   const draw = () =>
-    row.children.length === 1 && fill(row.appendChild(h("div", {})), caseBody(item));
+    row.children.length === 1 && row.append(h("div", { tabindex: -1 }, caseBody(item)));
   summary.addEventListener("click", draw);
   row.addEventListener("toggle", draw);
   if (open) draw();
@@ -56,33 +68,58 @@ function caseRow(item, selector, open) {
 }
 
 function caseBody(item) {
-  const parts = (item.parts ?? []).map((part) => caseRow(part, "details.part", isWanted(part)));
+  const first = item.status === "broken" && item.parts?.find((part) => part.status === "failed");
+  const parts = (item.parts ?? []).map((part) =>
+    caseRow(part, "details.part", isWanted(part) || part === first),
+  );
   const advice = ADVICE[item.status]?.(item);
   return [
-    advice && side("error", BADGES[item.status], [item.error, advice].map(paragraph)),
+    (advice || item.why) &&
+      side(item.status, BADGES[item.status], [item.why, item.error, advice].map(paragraph)),
     item.notes?.map((note) => h("p.quiet", {}, note)),
     shownToJudge(item),
     evidence(item),
     parts.length > 0 && h("section", {}, parts),
-    item.key && labelForm(item),
     h(
       "p.quiet",
       {},
-      h("a", { href: linkTo({ case: item.id ?? "" }) }, "Link to this case"),
+      h("a", { href: linkTo({ case: item.id }) }, "Link to this case"),
       item.test && [" · From ", h("code", {}, item.test)],
     ),
+    item.key && labelForm(item),
   ];
 }
 
-function shownToJudge({ texts = [] }) {
-  const boxes = texts.map(([field, text]) =>
-    h("div", {}, h("h4", {}, titleOf(field)), h("pre", {}, text)),
-  );
-  return h("div.pair", {}, boxes);
+function shownToJudge({ texts = [], series = [] }, output = "Output") {
+  const box = ([field, text]) => {
+    const without = series.filter(({ given }) => given && !given.includes(field));
+    const who = without.length < series.length ? without.map(nameOf).join(", ") : "the judge";
+    const mark = without.length > 0 && h("span.tag.error.withheld", {}, `not given to ${who}`);
+    const title = field === "actual_output" ? output : titleOf(field);
+    return h("div", {}, h("h4", {}, title, mark && [" ", mark]), h("pre", {}, text));
+  };
+  return h("div.pair", {}, texts.map(box));
 }
 
-function evidence(item) {
-  return item.series?.map((series) =>
+function criteriaOf(series) {
+  const told = data.criteria[series.criteria] ?? [];
+  return told.map(([name, text]) =>
+    h("div.criteria", {}, h("h4", {}, titleOf(name)), paragraph(text)),
+  );
+}
+
+/** What a person needs in order to answer the judge's question, without its answer. */
+function askedOf({ series = [] }) {
+  const deciding = series.filter((each) => !each.advisory);
+  const asked = (each) => h("div", {}, h("h3", {}, `Judge it on: ${each.name}`), criteriaOf(each));
+  return h("section.pair", {}, deciding.map(asked));
+}
+
+function evidence(item, { forms = true, criteria = true } = {}) {
+  const interest = ({ status, votes = [] }) =>
+    status !== "passed" ? 2 : Number(votes.some((vote) => vote.passed === false));
+  const ordered = item.series?.toSorted((one, other) => interest(other) - interest(one));
+  const sections = ordered?.map((series) =>
     h(
       "section",
       {},
@@ -95,6 +132,7 @@ function evidence(item) {
         series.advisory && h("span.tag", {}, "does not decide"),
       ),
       h("p.quiet", {}, series.facts),
+      criteria && criteriaOf(series),
       series.settled &&
         side("person", "A person's decision. No judge was asked.", [paragraph(series.note)]),
       series.interval && ratePlot(series),
@@ -102,9 +140,10 @@ function evidence(item) {
         series.votes?.some((vote) => vote.score !== undefined) &&
         votesPlot(series),
       votesBySide(series),
-      item.key && item.series.length > 1 && labelForm(item, series),
+      forms && item.key && item.series.length > 1 && labelForm(item, series),
     ),
   );
+  return [sections, othersLabels(item)];
 }
 
 function votesBySide({ votes = [], threshold }) {

@@ -3,13 +3,16 @@
 const GUARD = new RegExp(data.file.guard);
 
 function toCsv(labels) {
-  const { columns } = data.file;
-  const rows = labels.map((label) => ({ ...label, label: label.passed ? "pass" : "fail" }));
+  const columns = data.file.columns.filter((name) => name !== "by" || labels.some((row) => row.by));
+  const rows = labels.map((label) => ({
+    ...label,
+    label: hasVerdict(label) ? wordFor(label) : "",
+  }));
   const lines = [columns, ...rows.map((row) => columns.map((name) => cell(row[name])))];
   return `\ufeff${lines.map((line) => `${line.join(",")}\r\n`).join("")}`;
 }
 
-function cell(value) {
+function cell(value = "") {
   let text = value.trim();
   const plainNumber = /^[1-9]\d{0,9}$/.test(text);
   if (GUARD.test(`'${text}`) && !plainNumber) text = `'${text}`;
@@ -23,22 +26,22 @@ async function fromCsv(file) {
   const found = new Map();
   for (const [line, row] of table(await decoded(file))) {
     const word = row.label.toLowerCase();
-    if (!word) continue;
-    if (!Object.hasOwn(data.file.words, word)) {
+    if (!word && !(row.id && row.note)) continue;
+    if (word && !Object.hasOwn(data.file.words, word)) {
       throw new Error(
         `Line ${line} has the label "${row.label.slice(0, 100)}". Give pass or fail.`,
       );
     }
     if (!row.id) throw new Error(`Line ${line} has a label, but no id.`);
-    const { id, metric, note, judged_on, setup } = row;
-    const fingerprint = row.fingerprint.toLowerCase();
-    const passed = data.file.words[word];
-    const label = { id, passed, metric, fingerprint, note, judged_on, setup };
+    const { label: _, ...cells } = row;
+    const passed = word ? data.file.words[word] : null;
+    const label = { ...cells, passed, fingerprint: row.fingerprint.toLowerCase() };
     const [first, other] = found.get(subjectOf(label)) ?? [line, label];
-    if (other.passed !== label.passed) {
-      throw new Error(`It both passes and fails "${id}", at line ${first} and line ${line}.`);
+    if (disagree(other, label)) {
+      throw new Error(`It both passes and fails "${row.id}", at line ${first} and line ${line}.`);
     }
-    found.set(subjectOf(label), [first, other]);
+    const note = joined(other.note, label.note);
+    found.set(subjectOf(label), [first, { ...(hasVerdict(other) ? other : label), note }]);
   }
   return [...found.values()].map(([, label]) => label);
 }
@@ -60,7 +63,7 @@ function* table(text) {
     for (const delimiter of ",;\t|") {
       const names = header
         .split(delimiter)
-        .map((name) => name.replaceAll('"', "").trim().toLowerCase());
+        .map((name) => name.replaceAll('"', "").trim().toLowerCase().replaceAll(" ", "_"));
       if (!names.includes("id") || !names.includes("label")) continue;
       for (const [line, cells] of rows(lines.slice(above + 1).join(""), delimiter, above + 2)) {
         const value = (name) => (cells[names.indexOf(name)] ?? "").trim().replace(GUARD, "").trim();

@@ -28,6 +28,9 @@ const nameOf = (item) => item.name ?? item.id ?? "";
 /** A case, with its runs and outputs. */
 const within = (item) => [item, ...(item.parts ?? []).flatMap(within)];
 
+/** Every output that can be labelled. */
+const outputs = data.cases.flatMap(within).filter((item) => item.key);
+
 function say(tone, ...words) {
   fill($("message"), words).className = tone;
 }

@@ -1,82 +1,74 @@
-// The controls that give, export and load labels.
+// The controls for all the labels at once: undoing, exporting, loading, and the open questions.
 
-const outputs = new Map(
-  data.cases
-    .flatMap(within)
-    .filter((item) => data.firsts[item.key] === (item.id ?? ""))
-    .map((item) => [item.key, item]),
-);
-
-/** An element that `update` keeps in step with the labels. */
-function following(element, update) {
-  element.classList.add("follows");
-  update();
-  return Object.assign(element, { update });
-}
-
-function labelTag(item) {
-  const tag = h("span.tag.person", {});
-  return following(tag, () => {
-    const said = item.key ? personsVerdict(item) : undefined;
-    const some = within(item).some((each) => labelsOn(each).length);
-    fill(tag, said === undefined ? some && "has labels" : `labelled ${said ? "pass" : "fail"}`);
-  });
-}
-
-/** For the whole output, or for one of its `series`. It sends a "labelled" event for the whole. */
-function labelForm(output, series) {
-  const metric = series?.metric ?? "";
-  const current = () => labels.of(output, metric);
-  const note = h("textarea", { rows: 1, placeholder: "Note", "aria-label": "Note" });
-  note.addEventListener(
-    "input",
-    () => current() && labels.give(output, metric, current().passed, note.value),
-  );
-  const choose = (passed) => (event) => {
-    if (event.detail > 1) return; // A double click would label the next case unseen.
-    labels.give(output, metric, passed, note.value);
-    if (passed !== null && !series) form.dispatchEvent(new Event("labelled", { bubbles: true }));
-  };
-  const pass = h("button.passed", { onclick: choose(true), "data-key": "p" }, "Pass");
-  const fail = h("button.failed", { onclick: choose(false), "data-key": "f" }, "Fail");
-  const clear = h("button", { onclick: choose(null) }, "Clear");
-  const caveat = h("p.quiet", {});
-  const about = series ? "This metric alone:" : "Your label:";
-  const form = h(series ? "div.label" : "div.label.whole", { role: "group", "aria-label": about }, [
-    h("span.quiet", {}, about),
-    note,
-    h("span", {}, pass, fail, clear),
-    caveat,
-  ]);
-  return following(form, () => {
-    const label = current();
-    pass.setAttribute("aria-pressed", label?.passed === true);
-    fail.setAttribute("aria-pressed", label?.passed === false);
-    clear.disabled = !label;
-    if (label && document.activeElement !== note) note.value = label.note;
-    const overruled = label && !series && personsVerdict(output) === !label.passed;
-    fill(
-      caveat,
-      label && !label.fingerprint && "This label has no fingerprint, so it settles nothing. ",
-      overruled && "The labels of single metrics overrule this one.",
-    );
-  });
-}
+const QUESTIONS_AT_ONCE = 20;
 
 function drawLabelBar() {
-  const size = labels.all.length;
-  $("kept").value = size
-    ? plural(size, "label") + (labels.exported ? "" : ", not yet exported")
-    : "";
-  $("export").disabled = !size;
-  $("forget").hidden = !Object.keys(labels.changes).length;
+  const size = labels.all.filter(hasVerdict).length;
+  const notes = labels.all.length - size;
+  const counts = [size && plural(size, "label"), notes && plural(notes, "note")].filter(Boolean);
+  const fresh = counts.length > 0 && labels.kept.unexported.length > 0;
+  $("kept").value = counts.join(" and ") + (fresh ? ", not yet exported" : "");
+  $("export").disabled = !labels.all.length;
+  $("undo").disabled = !labels.undoable.length;
+  $("forget").hidden = !Object.keys(labels.kept.changes).length;
+  $("by").value = labels.kept.by;
+  if (labels.unsafe && fresh) {
+    say("error", "This browser will not keep labels. Export them before you leave the page.");
+  }
+  drawQuestions();
   for (const element of document.querySelectorAll(".follows")) element.update();
+}
+
+function drawQuestions() {
+  const questions = labels.questions();
+  const choice = (asked, side, words) =>
+    h("button", { onclick: () => labels.answer(asked, side) }, words);
+  const line = (question) => {
+    const { mine, theirs } = question;
+    const bare = mine.fingerprint !== theirs.fingerprint;
+    return h(
+      "p",
+      {},
+      h("a", { href: linkTo({ case: mine.id }) }, h("code", {}, mine.id), ` ${mine.metric}`),
+      choice([question], "mine", `${bare ? "This output's row" : "Mine"}: ${inWords(mine)}`),
+      choice(
+        [question],
+        "theirs",
+        `${bare ? "A row with no fingerprint" : "The file's"}: ${inWords(theirs)}`,
+      ),
+    );
+  };
+  const all = labels.kept.questions;
+  fill(
+    $("questions"),
+    h("h2", {}, `Which is right? Two rows differ for ${plural(questions.length, "label")}`),
+    all.length > 0 &&
+      h(
+        "p.quiet",
+        {},
+        "Until you choose, an export has the file's label, or yours if it has none.",
+      ),
+    questions.slice(0, QUESTIONS_AT_ONCE).map(line),
+    all.length > 1 &&
+      h(
+        "p",
+        {},
+        choice(all, "mine", "Keep all of mine"),
+        choice(all, "theirs", "Take all the file's"),
+      ),
+  ).hidden = !questions.length;
+}
+
+function undo() {
+  if (labels.undoable.length) say("", `Undid ${labels.undo()}.`);
 }
 
 function exportLabels() {
   const href = URL.createObjectURL(new Blob([toCsv(labels.all)], { type: "text/csv" }));
   h("a", { href, download: "labels.csv" }).click();
-  labels.write(labels.changes, true);
+  labels.write({ unexported: [] });
+  const open = labels.questions().length;
+  say(open ? "error" : "", "Exported. ", open > 0 && `${plural(open, "question")} still open.`);
 }
 
 async function loadLabels() {
@@ -84,22 +76,19 @@ async function loadLabels() {
   if (!file) return;
   try {
     const loaded = await fromCsv(file);
-    say("");
-    const changed = labels.add(loaded);
-    const here = new Set([...outputs.values()].flatMap(labelsOn).map(subjectOf));
-    const elsewhere = loaded.filter((label) => !here.has(subjectOf(label)));
-    const some = (listed) =>
-      listed
-        .slice(0, 5)
-        .map((label) => label.id.slice(0, 300))
-        .join(", ");
-    $("message").prepend(
-      `Loaded ${plural(loaded.length, "label")}. `,
-      changed.length ? `${changed.length} replaced an opposite one: ${some(changed)}. ` : "",
-      elsewhere.length
-        ? `${elsewhere.length} for no output here, kept for export: ${some(elsewhere)}. `
-        : "",
+    labels.receive(loaded, labels.all, `the loading of ${file.name}`);
+    const here = new Set(outputs.flatMap(labelsOn).map(targetOf));
+    const elsewhere = loaded.filter((row) => !here.has(targetOf(row)));
+    const ids = elsewhere.slice(0, 5).map((row) => row.id.slice(0, 100));
+    const open = labels.questions().length;
+    say(
+      open ? "error" : "",
+      `Loaded ${plural(loaded.filter(hasVerdict).length, "label")}. `,
+      ids.length > 0 &&
+        `${elsewhere.length} for no output here, kept for export: ${ids.join(", ")}. `,
+      open > 0 && `Choose between two rows for ${plural(open, "label")}.`,
     );
+    if (open) $("questions").scrollIntoView();
   } catch (error) {
     say("failed", `Nothing was loaded from ${file.name}. ${error.message}`);
   }
@@ -107,6 +96,23 @@ async function loadLabels() {
 }
 
 function forgetLabels() {
-  if (confirm("Forget the labels that were given or loaded in this browser?"))
-    labels.write({}, true);
+  if (!confirm("Forget the labels and notes that were given or loaded in this browser?")) return;
+  const subjects = Object.keys(labels.kept.changes);
+  const asGiven = Object.fromEntries(subjects.map((subject) => [subject, given.get(subject)]));
+  labels.change(asGiven, "Forget", { changes: {}, unexported: [], questions: [] });
 }
+
+$("undo").addEventListener("click", undo);
+$("export").addEventListener("click", exportLabels);
+$("load").addEventListener("click", () => $("file").click());
+$("file").addEventListener("change", loadLabels);
+$("forget").addEventListener("click", forgetLabels);
+$("by").addEventListener("change", () => labels.sign($("by").value.trim()));
+document.addEventListener("labels", drawLabelBar);
+addEventListener("storage", () => {
+  labels.read(); // Another tab has given one.
+  document.dispatchEvent(new Event("labels"));
+});
+addEventListener("beforeunload", (event) => {
+  if (labels.unsafe && labels.kept.unexported.length) event.preventDefault();
+});

@@ -3,6 +3,8 @@
 const ROWS_AT_ONCE = 100;
 const OPEN_AT_FIRST = 3;
 let listed = [];
+let current; // The row that J and K step from.
+let remembering;
 
 /** So that case, accents and the way a letter is composed make no difference. */
 function fold(text) {
@@ -16,13 +18,18 @@ const idsOf = (item) => [
   nameOf(item),
   ...(item.series ?? []).map((each) => each.id ?? ""),
 ];
-const isWanted = (item) => within(item).some((each) => idsOf(each).includes(view.get("case")));
+/** It is, or holds, the case whose whole id is in the address or the search. */
+function isWanted(item) {
+  const id = fold(view.get("case") ?? view.get("q") ?? "").trim();
+  return Boolean(id) && searchable(item).ids.includes(id);
+}
 
 function searchable(item) {
   const words = (each) => [
     each.error,
     each.test,
     each.notes,
+    each.tags,
     each.texts?.map(([, text]) => text),
     each.series?.map((series) => [
       series.name,
@@ -60,45 +67,64 @@ function search(query) {
   return ranks.flat();
 }
 
-function tagsOf(item) {
-  const labelled = labels.all.length > 0 && within(item).some((each) => labelsOn(each).length);
-  return labelled ? [...item.tags, "labelled"] : item.tags;
+function figuresOf(item) {
+  const labelled = labels.all.length > 0 && isLabelled(item);
+  return labelled ? [...item.figures, "labelled"] : item.figures;
 }
 
-/** Each figure counts among the search's hits, so that it gives just that many rows. */
-function drawFigures(hits = search(view.get("q") ?? "")) {
+function hits() {
+  const found = search(view.get("q") ?? "");
+  return view.get("tag") ? found.filter((item) => item.tags?.includes(view.get("tag"))) : found;
+}
+
+/** Each figure counts among the hits of the search and the tag, so it gives just that many rows. */
+function drawFigures(among = hits()) {
   const counts = new Map();
-  for (const tag of hits.flatMap(tagsOf)) counts.set(tag, (counts.get(tag) ?? 0) + 1);
+  for (const name of among.flatMap(figuresOf)) counts.set(name, (counts.get(name) ?? 0) + 1);
   for (const figure of document.querySelectorAll("[data-count]")) {
     figure.textContent = counts.get(figure.dataset.count) ?? 0;
-    if (figure.href) figure.href = linkTo(withQuery({ show: figure.dataset.count }));
+    if (figure.href) figure.href = linkTo(filters({ show: figure.dataset.count }));
   }
 }
 
-const withQuery = (more) => ({ ...(view.get("q") && { q: view.get("q") }), ...more });
+/** The filters in force, with some changed. */
+function filters(changed) {
+  const all = { show: view.get("show"), tag: view.get("tag"), q: view.get("q"), ...changed };
+  return Object.entries(all).filter(([, value]) => value);
+}
 
-/** `place` is how the list was left: its number of rows, and which were open. */
-function drawList(place) {
-  const [query, tag] = [view.get("q") ?? "", view.has("case") ? null : (view.get("show") ?? "all")];
-  const hits = search(query);
-  listed = tag ? hits.filter((item) => tagsOf(item).includes(tag)) : hits.filter(isWanted);
-  drawFigures(hits);
-  if ($("search").value !== query) $("search").value = query;
-  for (const radio of document.getElementsByName("show")) radio.checked = radio.value === tag;
-  const cases = data.cases.filter((item) => item.tags.includes("all")).length;
-  $("shown").value = `${listed.length} of ${cases} shown`;
-
-  const metric = tag?.match(/^(\w+):(.*)$/s);
-  const scope = tag
-    ? metric && `${metric[2]}: ${metric[1].replace("error", "no verdict")}.`
-    : "One case.";
-  const narrowed = listed.length ? scope : "No case matches.";
-  fill($("narrowed"), narrowed, " ", h("a", { href: "#" }, "Show every case")).hidden = !narrowed;
-
-  const notable = (item) => !item.tags.includes("passed") || item.tags.includes("split");
-  const atFirst = (item, at) => !tag || (at < OPEN_AT_FIRST && notable(item));
+function drawList() {
+  current = null;
   fill($("list"));
-  drawMore(place?.rows || ROWS_AT_ONCE, place ? (_, at) => place.open.includes(at) : atFirst);
+  if (inQueue()) return;
+  const [among, show] = [hits(), view.has("case") ? null : (view.get("show") ?? "all")];
+  listed = among.filter(show ? (item) => figuresOf(item).includes(show) : isWanted);
+  drawFigures(among);
+  if ($("search").value !== (view.get("q") ?? "")) $("search").value = view.get("q") ?? "";
+  $("tag").value = view.get("tag") ?? "";
+  for (const radio of document.getElementsByName("show")) radio.checked = radio.value === show;
+  const cases = data.cases.filter((item) => item.figures.includes("all")).length;
+  $("shown").value = `${listed.length} of ${cases} shown`;
+  const narrowed = listed.length ? scopeOf(show) : "No case matches.";
+  fill($("narrowed"), narrowed, " ", h("a", { href: "#show=all" }, "Show every case"));
+  $("narrowed").hidden = !narrowed;
+
+  const left = history.state; // How this view was left, if it has been here before.
+  const notable = (item) => !item.figures.includes("passed") || item.figures.includes("split");
+  const atFirst = listed.some(isWanted)
+    ? isWanted
+    : (item, at) => at < OPEN_AT_FIRST && notable(item);
+  drawMore(left?.rows || ROWS_AT_ONCE, left ? (_, at) => left.open.includes(at) : atFirst);
+  const top = $("browse").offsetTop;
+  scrollTo(0, left ? left.scroll : view.has("case") ? top : Math.min(scrollY, top));
+}
+
+function scopeOf(show) {
+  if (!show) return "One case.";
+  const metric = show.match(/^(\w+):(.*)$/s);
+  if (metric) return `${metric[2]}: ${metric[1].replace("error", "no verdict")}.`;
+  const figure = show !== "all" && document.querySelector("[name=show]:checked + span");
+  return figure && `${figure.textContent}.`;
 }
 
 function drawMore(count = ROWS_AT_ONCE, isOpen = () => false) {
@@ -109,20 +135,70 @@ function drawMore(count = ROWS_AT_ONCE, isOpen = () => false) {
   $("more").hidden = $("list").children.length === listed.length;
 }
 
-function listPlace() {
-  const rows = [...$("list").children];
-  return { rows: rows.length, open: rows.flatMap((row, at) => (row.open ? at : [])) };
+/** Whatever leads to some cases also brings them into sight. */
+function showList() {
+  scrollTo(0, $("browse").offsetTop);
+  $("list").querySelector("summary")?.focus({ preventScroll: true });
 }
 
-/** Closes the case that has the focus, and opens its neighbour. */
-function stepInList(step) {
-  const here = document.activeElement.closest(".case");
-  if (here === $("list").lastElementChild) drawMore();
+function remember() {
+  clearTimeout(remembering);
+  if (inQueue()) return;
   const rows = [...$("list").children];
-  const there = rows[here ? rows.indexOf(here) + step : 0];
+  const open = rows.flatMap((row, at) => (row.open ? at : []));
+  history.replaceState({ rows: rows.length, open, scroll: scrollY }, "");
+}
+
+function rememberSoon() {
+  clearTimeout(remembering);
+  remembering = setTimeout(remember, 150);
+}
+
+/** Opens the next case, or the next output within one, and closes what it leaves. */
+function stepInList(step) {
+  if (current?.closest(".case") === $("list").lastElementChild) drawMore();
+  const rows = [...$("list").querySelectorAll(".holder")].filter((row) => row.checkVisibility());
+  const top = Math.max(0, $("controls").getBoundingClientRect().bottom);
+  const inSight = (row) => {
+    const box = row.getBoundingClientRect();
+    return box.bottom > top && box.top < innerHeight;
+  };
+  // After a scroll, it starts again from what is on the screen.
+  const here = current && inSight(current) ? current : null;
+  const there = here ? rows[rows.indexOf(here) + step] : (rows.find(inSight) ?? rows[0]);
   if (!there) return;
-  if (here) here.open = false;
+  for (const row of [here, here?.closest(".case")])
+    if (row && !row.contains(there)) row.open = false;
   if (!there.open) there.firstChild.click();
   there.firstChild.focus({ preventScroll: true });
   there.scrollIntoView();
 }
+
+$("search").addEventListener("input", () => {
+  go(filters({ q: $("search").value }), view.has("q") ? "replace" : "push");
+  if ($("list").getBoundingClientRect().top > innerHeight / 2) scrollTo(0, $("browse").offsetTop);
+});
+$("search").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault(); // Or it would close the row that takes the focus.
+  showList();
+});
+$("tag").addEventListener("input", () => go(filters({ tag: $("tag").value })));
+$("figures").addEventListener("input", (event) => {
+  go(filters({ show: event.target.value }));
+  $("figures").scrollIntoView();
+});
+$("more").addEventListener("click", () => drawMore());
+$("list").addEventListener("toggle", rememberSoon, true);
+$("list").addEventListener("focusin", (event) => (current = event.target.closest(".holder")));
+document.addEventListener("view", () => {
+  clearTimeout(remembering);
+  drawList();
+});
+document.addEventListener("leaving", remember);
+document.addEventListener("labels", () => inQueue() || drawFigures());
+addEventListener("scroll", rememberSoon);
+new IntersectionObserver(([more]) => more.isIntersecting && drawMore(), {
+  rootMargin: "600px",
+}).observe($("more"));
+history.scrollRestoration = "manual";

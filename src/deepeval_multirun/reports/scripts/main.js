@@ -1,68 +1,62 @@
-// The address holds the view, so that a link, a reload and Back all give the same page.
+// The view and the keys. The address holds the view, so that a link, a reload and Back all give
+// the same page.
 
-let view;
-let remembering;
+let view = new URLSearchParams(location.hash.slice(1));
 
 function draw() {
-  clearTimeout(remembering);
   view = new URLSearchParams(location.hash.slice(1));
   const queue = inQueue();
-  $("overview").hidden = $("browse").hidden = queue;
-  $("queue").hidden = !queue;
+  document.body.classList.toggle("queueing", queue);
   say("");
-  drawQueueLinks();
-  if (queue) {
-    fill($("list"));
-    drawQueue();
-    return scrollTo(0, 0);
-  }
+  aimAt(null);
   fill($("queue"));
-  const left = history.state;
-  drawList(left);
-  const top = $("browse").offsetTop;
-  scrollTo(0, left ? left.scroll : view.has("case") ? top : Math.min(scrollY, top));
+  document.dispatchEvent(new Event("view"));
+  if (!queue) return;
+  drawQueue();
+  scrollTo(0, 0);
 }
 
 function go(to, how = "push") {
-  if (how === "push") remember();
+  if (how === "push") document.dispatchEvent(new Event("leaving"));
   history[`${how}State`](null, "", linkTo(to));
   draw();
 }
 
-function remember() {
-  if (!inQueue()) history.replaceState({ ...listPlace(), scroll: scrollY }, "");
+function withForm(action) {
+  const form = formInSight();
+  if (form) action(form);
+  else say("error", "Nothing was labelled. Keys act on the outlined form, when it is in sight.");
 }
 
-function rememberSoon() {
-  clearTimeout(remembering);
-  remembering = setTimeout(remember, 150);
+function step(by) {
+  if (inQueue()) stepInQueue(by);
+  else if ($("list")) stepInList(by);
 }
+
+const KEYS = {
+  p: () => withForm((form) => form.give(true)),
+  f: () => withForm((form) => form.give(false)),
+  n: () => withForm((form) => form.note.focus()),
+  j: () => step(1),
+  k: () => step(-1),
+  z: undo,
+  "/": () => $("search")?.focus(),
+};
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const owner = event.target.closest(".part, .case") ?? $("queue").querySelector(".case");
-  const form = owner?.querySelector(":scope > .whole, :scope > div > .whole");
-  if (event.target.matches("textarea, #search")) {
-    if (event.key === "Escape" && owner) (inQueue() ? $("queue") : owner.firstChild).focus();
+  if (event.target.matches("textarea, select, input:not([type=radio])")) {
+    if (event.key === "Escape") event.target.closest(".label")?.focus({ preventScroll: true });
     return;
   }
-  const step = inQueue() ? stepInQueue : stepInList;
-  const press = (key) => () => {
-    // A held key, or one on a closed case, would label what nobody has read.
-    if (!form || event.repeat || owner.open === false) return;
-    (event.target.closest(".label") ?? form).querySelector(`[data-key=${key}]`).click();
-  };
-  const action = {
-    p: press("p"),
-    f: press("f"),
-    n: () => form?.querySelector("textarea").focus(),
-    j: () => step(1),
-    k: () => step(-1),
-    "/": () => $("search").focus(),
-  }[event.key.toLowerCase()];
-  if (!action) return;
-  event.preventDefault();
-  action();
+  const key = event.key.toLowerCase();
+  if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  if (Object.hasOwn(KEYS, key)) {
+    event.preventDefault();
+    if (!event.repeat || "jk".includes(key)) KEYS[key]();
+  } else if (/^\p{L}$/u.test(key)) {
+    // Someone has begun to write, and the rest of their words must not be taken for keys.
+    formInSight()?.note.focus();
+  }
 }
 
 function onLink(event) {
@@ -70,12 +64,7 @@ function onLink(event) {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   go(link.hash.slice(1));
-}
-
-function onLabels() {
-  drawLabelBar();
-  drawQueueLinks();
-  if (!inQueue()) drawFigures();
+  if (!inQueue() && link.hash && $("list")) showList();
 }
 
 function switchTheme() {
@@ -87,41 +76,20 @@ function switchTheme() {
   stored.set("theme", style.colorScheme);
 }
 
-$("search").addEventListener("input", () => {
-  const [show, q] = [view.get("show"), $("search").value];
-  go({ ...(show && { show }), ...(q && { q }) }, view.has("q") ? "replace" : "push");
-});
-$("figures").addEventListener("input", (event) => go(withQuery({ show: event.target.value })));
-$("more").addEventListener("click", () => drawMore());
-$("list").addEventListener("toggle", rememberSoon, true);
-$("list").addEventListener("labelled", (event) => {
-  if (!event.target.closest(".part")) {
-    event.target.closest(".case").firstChild.focus({ preventScroll: true });
-    stepInList(1);
-  }
-});
-$("queue").addEventListener("labelled", moveOn);
-$("export").addEventListener("click", exportLabels);
-$("load").addEventListener("click", () => $("file").click());
-$("file").addEventListener("change", loadLabels);
-$("forget").addEventListener("click", forgetLabels);
 $("theme").addEventListener("click", switchTheme);
-document.addEventListener("labels", onLabels);
 document.addEventListener("keydown", onKey);
 document.addEventListener("click", onLink);
-addEventListener("scroll", rememberSoon);
-addEventListener("popstate", draw);
-addEventListener("storage", () => {
-  labels.read(); // Another tab has given one.
-  onLabels();
+document.addEventListener("focusin", ({ target }) => {
+  if (target.closest(".holder")) aimAt(formAround(target));
 });
-new IntersectionObserver(([more]) => more.isIntersecting && drawMore(), {
-  rootMargin: "600px",
-}).observe($("more"));
+addEventListener("popstate", draw);
+new ResizeObserver(() =>
+  document.documentElement.style.setProperty("--dock", `${$("dock").offsetHeight}px`),
+).observe($("dock"));
 
-history.scrollRestoration = "manual";
 document.documentElement.style.colorScheme = stored.get("theme") ?? "";
-$("labelling").hidden = !outputs.size;
-labels.read();
+$("labelling").hidden = $("dock").hidden = !outputs.length;
+labels.open();
 drawLabelBar();
+drawQueueLinks();
 draw();

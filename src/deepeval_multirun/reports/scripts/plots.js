@@ -15,7 +15,7 @@ function scoreText(score, threshold) {
 
 const toneOf = (vote) => ({ true: "passed", false: "failed" })[vote.passed] ?? "unsided";
 
-function votesPlot({ votes, threshold }) {
+function votesPlot({ votes, threshold, margin }) {
   const scored = votes.filter((vote) => vote.score !== undefined).sort((a, b) => a.score - b.score);
   const low = Math.min(0, threshold ?? 0, scored[0].score);
   const high = Math.max(1, threshold ?? 1, scored.at(-1).score);
@@ -34,10 +34,13 @@ function votesPlot({ votes, threshold }) {
     return h(`span.mark.${toneOf(vote)}`, { style, title }, vote.passed === false ? "✕" : "●");
   });
   const line = threshold !== undefined && thresholdLine(x(threshold), threshold);
+  const [from, to] = [Math.max(0, x(threshold - margin)), Math.min(100, x(threshold + margin))];
+  const style = { left: `${from}%`, width: `${to - from}%` };
+  const near = to > from && h("span.near", { style, title: "A first score here asks the others" });
   const about = "Each vote's score against the threshold";
   const left = each.length - marks.length;
   return [
-    plot(about, 8 + 15 * lastOnLevel.length, [String(low), String(high)], line, marks),
+    plot(about, 8 + 15 * lastOnLevel.length, [String(low), String(high)], near, line, marks),
     left > 0 && h("p.quiet", {}, `${left} of the ${each.length} votes do not fit in the plot.`),
   ];
 }
