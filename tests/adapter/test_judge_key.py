@@ -1,18 +1,23 @@
 """What makes a user's own judge another judge, for the cache."""
 
+import contextvars
+import functools
 import importlib.util
 import io
 import itertools
 import sqlite3
+import string
 import sys
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import jinja2
 import numpy
 import pytest
+import requests
 from deepeval.metrics import GEval
+from deepeval.models import AnthropicModel
 
 from deepeval_multirun import MultiRunEvaluator
 from deepeval_multirun.adapter.judges import Judge
@@ -221,6 +226,53 @@ def test_with_a_cache_key_nothing_else_counts(build):
     assert key(None) is None
 
 
+class Holding(SimulatedJudge):
+    def __init__(self, **held):
+        vars(self).update(held)
+
+
+def with_system(system):
+    @functools.wraps(case)
+    def ask(prompt):
+        return system + prompt
+
+    return ask
+
+
+def in_context(rubric):
+    variable = contextvars.ContextVar("rubric")
+    variable.set(rubric)
+    return variable
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda word: {"ask": with_system(word)},
+        lambda word: {"rubric": in_context(word)},
+        lambda word: {"ask": word.format},
+        lambda word: {"prompt": string.Template(word), "session": requests.Session()},
+        lambda word: {"cache_key": ("rubric", word)},
+        lambda word: {"inner": AnthropicModel("claude-sonnet-4-5", "k", max_tokens=len(word))},
+    ],
+)
+def test_what_it_holds_counts_however_it_is_wrapped(hold):
+    strict, again, kind = (Judge(Holding(**hold(w))).key for w in ("strict", "strict", "kind"))
+    assert None is not strict == again != kind
+
+
+def test_an_environment_variable_counts_also_where_an_attribute_names_it(monkeypatch):
+    before = Judge(Holding(variable="RUBRIC")).key
+    monkeypatch.setenv("RUBRIC", "strict")
+    assert Judge(Holding(variable="RUBRIC")).key != before
+
+
+def test_in_doubt_it_has_no_key():
+    weights = [bytes([number]) * 10**6 for number in range(60)]
+    for held in ({"prompt": jinja2.Template("Be kind.")}, {"cache_key": str}, {"model": weights}):
+        assert Judge(Holding(**held)).key is None
+
+
 class Showing(SyncOnlyMetric):
     def __init__(self, judge, value):
         self.threshold, self.judge, self.value = 0.5, judge, value
@@ -248,7 +300,7 @@ def test_a_large_value_in_a_request_counts_by_its_content(wrap):
     judge, evaluator = Counting(), MultiRunEvaluator(1, cache="cache")
     for middle in (0, 0, 1):
         pixels = numpy.array([0] * 5_000 + [middle] + [0] * 5_000)
-        evaluator.evaluate_test_case(case(), [Showing(judge, partial(wrap, pixels))])
+        evaluator.evaluate_test_case(case(), [Showing(judge, functools.partial(wrap, pixels))])
     assert judge.calls == 2
 
 

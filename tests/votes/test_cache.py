@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 import deepeval
 import pytest
 from deepeval.metrics import FaithfulnessMetric
+from deepeval.metrics.g_eval.schema import ReasonScore
 from openai.types.chat import ChatCompletion
 
 from deepeval_multirun import (
@@ -144,6 +146,20 @@ def test_a_hit_waits_for_nothing_and_spends_no_budget():
     MultiRunEvaluator().evaluate(cases(3), [geval(judge)])
     slow = MultiRunEvaluator(rate_limit_delay=10**6, max_rpm=0.001, max_requests=1)
     assert all(result.final_pass for result in slow.evaluate(cases(3), [geval(judge)]))
+
+
+def test_a_users_metric_that_times_its_request_does_not_time_our_delay():
+    class Timed(SyncOnlyMetric):
+        prompt = "Score it."
+
+        async def a_measure(self, test_case):
+            asking = self._get_score.a_generate(self.prompt, schema=ReasonScore)
+            self.score, self.success = (await asyncio.wait_for(asking, 0.3)).score, True
+
+    metric = Timed(SimulatedJudge())
+    vote(metric, num_runs=2)
+    metric.prompt = "Score it, please."
+    assert spent(metric, num_runs=2, rate_limit_delay=0.5, max_retries=0) == (2, 0)
 
 
 def test_rates_and_reruns_never_replay(suite, server):

@@ -19,6 +19,7 @@ from deepeval_multirun import (
     run_case,
 )
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, only
+from tests.votes.test_false_greens import Grader
 
 
 class Holding(SyncOnlyMetric):
@@ -80,6 +81,18 @@ def test_and_one_whose_votes_nothing_in_it_gives_away():
     assert all(
         r.final_pass for r in evaluator.evaluate(cases(2), [SyncOnlyMetric(in_a_bare_thread)])
     )
+
+
+def test_users_metrics_in_several_threads_still_share_the_slots():
+    judge = SimulatedJudge(seconds=0.02)
+
+    def vote(number):
+        evaluator = MultiRunEvaluator(max_concurrency=2)
+        return evaluator.evaluate_test_case(case(number), [SyncOnlyMetric(Grader(judge))])
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(result.final_pass for result in pool.map(vote, range(6)))
+    assert judge.most_in_flight <= 2
 
 
 def test_the_inner_votes_delay_is_not_taken_for_a_silent_judge(monkeypatch):

@@ -27,6 +27,7 @@ from deepeval_multirun.adapter.project import (
     function_in,
     is_projects,
     methods_of,
+    names_in,
     variables_of,
 )
 from deepeval_multirun.core.fingerprint import fingerprint
@@ -81,17 +82,17 @@ class Description:
         self._seen[id(value)] = len(self._seen), value
         plain = partial(self._plain, depth=depth + 1, levels=levels)
         described: object
-        if isinstance(value, Mapping):
-            described = self._parts({_name(k, plain): v for k, v in list(value.items())}, plain)
-        elif isinstance(value, list | tuple | deque):
-            described = [plain(item) for item in list(value)]
-        elif isinstance(value, set | frozenset):
-            described = sorted(_name(item, plain) for item in list(value))
-        else:
-            try:
+        try:
+            if isinstance(value, Mapping):
+                described = self._parts({_name(k, plain): v for k, v in list(value.items())}, plain)
+            elif isinstance(value, list | tuple | deque):
+                described = [plain(item) for item in list(value)]
+            elif isinstance(value, set | frozenset):
+                described = sorted(_name(item, plain) for item in list(value))
+            else:
                 return self._object(value, plain, levels)
-            except Exception:  # Such as a proxy that is bound to nothing yet.
-                return self._unreadable(value)
+        except Exception:  # Such as a proxy that is bound to nothing yet.
+            return self._unreadable(value)
         del self._seen[id(value)]  # Two equal lists are alike, whether or not they are one.
         return described
 
@@ -145,11 +146,7 @@ class Description:
             source = _source(function.__code__, function.__code__.co_filename)
         except OSError:
             return function.__qualname__
-        read = {
-            name: value
-            for name, value in _first_values(function).items()
-            if isinstance(value, _DATA) or is_projects(getattr(value, "__module__", None))
-        }
+        read = _that_matter(_first_values(function), names_in(function))
         return [source, function.__defaults__, function.__kwdefaults__, read]
 
     def _installed(self, value: Any, attributes: dict[str, Any], plain: Any, levels: int) -> object:
@@ -168,6 +165,18 @@ class Description:
         # A part that says nothing is left out, as a client gains many while it is used.
         printed = "" if attributes else repr(value)
         return printed if printed and " at 0x" not in printed else None
+
+
+def _that_matter(values: Mapping[str, object], names: set[str]) -> dict[str, object]:
+    """Data, and the project's own code. Of its modules, what is named."""
+    kept: dict[str, object] = {}
+    for name, value in values.items():
+        if isinstance(value, ModuleType) and is_projects(value.__name__):
+            named = {k: v for k, v in vars(value).items() if k in names}
+            kept[name] = _that_matter(named, names - {name})
+        elif isinstance(value, _DATA) or is_projects(getattr(value, "__module__", None)):
+            kept[name] = value
+    return kept
 
 
 @lru_cache(maxsize=1024)

@@ -27,7 +27,7 @@ from deepeval.utils import (
 )
 from pydantic import BaseModel, create_model
 
-from deepeval_multirun.adapter import Case
+from deepeval_multirun.adapter import Case, is_deepevals
 
 __all__ = [
     "get_is_running_deepeval",
@@ -60,8 +60,6 @@ NODE_OPTIONS = "_verdict_options"
 """Where a DAG's non-binary node keeps its options, in the order of a set."""
 GATEWAY_RETRY = "_retry"
 """OpenRouter, Portkey and LiteLLM keep DeepEval's retries on the instance, under this name."""
-PRIVATE_SETTINGS = ("_max_tokens", "_thinking", "_temperature_configured")
-"""What Anthropic's and Gemini's models send with each request, but keep under a private name."""
 BEDROCK_CLIENT = "_get_client"
 """The async context manager that gives each of Bedrock's requests its client."""
 LITELLM_MODULE, LITELLM_COST = "_litellm", "_response_cost"
@@ -95,6 +93,19 @@ def is_native_model(model: Any) -> bool:
     if type(model) not in _native:
         _native[type(model)] = utils.is_native_model(model)
     return _native[type(model)]
+
+
+def settings_of(model: Any) -> dict[str, Any]:
+    """Its attributes, without its prices, or a client that DeepEval makes from the others."""
+    methods = (type(model).load_model, type(model).generate, type(model).a_generate)
+    made = all(map(is_deepevals, methods)) and not isinstance(vars(model).get("model"), str)
+    return {k: v for k, v in vars(model).items() if k != PRICES and not (made and k == "model")}
+
+
+def private_settings(model: Any) -> dict[str, Any]:
+    """What Anthropic's and Gemini's models send with each request, but keep under private names."""
+    names = ("_max_tokens", "_thinking", "_temperature_configured")
+    return {name: value for name, value in vars(model).items() if name in names}
 
 
 def trace_of(case: Case) -> object:

@@ -5,6 +5,7 @@ What changes during our own calls of it, such as a counter, counts as it was bef
 
 from __future__ import annotations
 
+import inspect
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +13,9 @@ from contextlib import contextmanager
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import is_deepevals
-from deepeval_multirun.adapter.content import Content, Part
-from deepeval_multirun.adapter.copies import shallow_copy
-from deepeval_multirun.adapter.internals import PRICES, PRIVATE_SETTINGS
+from deepeval_multirun.adapter.content import Content, Part, first_doubt
+from deepeval_multirun.adapter.internals import private_settings, settings_of
+from deepeval_multirun.adapter.project import slots_of
 from deepeval_multirun.core.fingerprint import fingerprint
 
 _before_our_calls: dict[Part, Part | None] = {}
@@ -35,8 +36,7 @@ class JudgeKey:
         )
         self._parts = {label: part for label, part in found if part}
         self.digests = {label: part.digest for label, part in sorted(self._parts.items())}
-        doubts = (part.doubt for part in (content.itself, *self._parts.values()))
-        self.doubt = next(filter(None, doubts), None)
+        self.doubt = first_doubt(content.itself, *self._parts.values())
         whole = content.itself.digest + (str(self.digests) if self.digests else "")
         self.value = None if self.doubt else fingerprint(whole, 64)
 
@@ -57,16 +57,18 @@ class JudgeKey:
                 _before_our_calls[part] = before
 
     def _content(self) -> Content:
-        word = getattr(self._model, "cache_key", None)
-        if isinstance(word, str | int) and word != "":
+        model, known = self._model, [self._name, self._endpoints]
+        # Not one that it only forwards, from a judge inside it.
+        word = inspect.getattr_static(model, "cache_key", None) and model.cache_key  # type: ignore[attr-defined]
+        if word and not callable(word):
             return Content([self._name, word])
-        model = shallow_copy(self._model)
-        vars(model).pop(PRICES, None)
-        if is_deepevals(type(model).load_model) and not isinstance(vars(model).get("model"), str):
-            vars(model).pop("model", None)  # A client, made from the other attributes.
-        if not is_deepevals(type(model)):
-            return Content(
-                [type(model), self._name, self._endpoints], judge=self._model, held=vars(model)
+        if is_deepevals(type(model)):
+            return Content([model, private_settings(model), *known], judge=model)
+        content = Content(
+            [type(model), *known], judge=model, held=slots_of(model) | settings_of(model)
+        )
+        if word:
+            content.itself = content.itself._replace(
+                doubt="its cache_key is a method, and no property"
             )
-        private = {name: v for name, v in vars(model).items() if name in PRIVATE_SETTINGS}
-        return Content([model, private, self._name, self._endpoints], judge=self._model)
+        return content

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 _PACKAGES = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
@@ -43,6 +43,25 @@ def attributes_of(value: object) -> dict[str, Any]:
     return slots | dict(getattr(value, "__dict__", ()) if type(value).__dictoffset__ else ())
 
 
+def slots_of(value: object) -> dict[str, Any]:
+    """The private ones too."""
+    classes = (cls for cls in type(value).__mro__ if "__slots__" in vars(cls))
+    slots = (each for cls in classes for each in vars(cls).values())
+    names = (each.__name__ for each in slots if isinstance(each, MemberDescriptorType))
+    return {name: getattr(value, name, None) for name in names if name != "__pydantic_fields_set__"}
+
+
+def members_of(cls: type) -> dict[str, object]:
+    """Its constants and its methods, with their decorators. `__init__` shows in its effects."""
+    written = {name for name, _ in methods_of(cls)} - {"__init__"}
+    return {
+        name: _behind(member)
+        for name, member in vars(cls).items()
+        if (name in written or not name.startswith(("__", "_abc")))
+        and not isinstance(member, MemberDescriptorType)
+    }
+
+
 def constants_of(cls: type) -> dict[str, object]:
     return {
         name: value
@@ -54,9 +73,7 @@ def constants_of(cls: type) -> dict[str, object]:
 def methods_of(cls: type) -> Iterator[tuple[str, FunctionType]]:
     """Those that were written in the class itself, and not generated as a dataclass's are."""
     for name, member in vars(cls).items():
-        if isinstance(member, property | cached_property):
-            member = member.fget if isinstance(member, property) else member.func
-        function = function_in(member) if hasattr(type(member), "__get__") else None
+        function = function_in(_behind(member)) if hasattr(type(member), "__get__") else None
         if function and not (name[:2] == "__" and function.__code__.co_filename[0] == "<"):
             yield name, function
 
@@ -64,7 +81,11 @@ def methods_of(cls: type) -> Iterator[tuple[str, FunctionType]]:
 def variables_of(function: FunctionType) -> dict[str, object]:
     """The globals and the enclosing function's variables that it uses."""
     known = function.__globals__
-    values = {name: known[name] for name in _globals(function.__code__) if name in known}
+    values = {
+        name: known[name]
+        for name in _operands(function.__code__, "LOAD_GLOBAL", "LOAD_NAME")
+        if name in known
+    }
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # Not assigned yet.
             values[name] = cell.cell_contents
@@ -76,6 +97,16 @@ def names_in(function: FunctionType) -> set[str]:
     """The globals, attributes, modules and texts that it spells out."""
     spelt = (name for each in nested(function.__code__) for name in each.co_names + each.co_consts)
     return {name for name in spelt if isinstance(name, str)}
+
+
+def loaded_imports(function: FunctionType) -> list[ModuleType]:
+    """The modules that it imports for itself, as far as they are loaded already."""
+    names, package = (
+        _operands(function.__code__, "IMPORT_NAME"),
+        function.__globals__.get("__package__"),
+    )
+    whole = (each for name in names for each in (name, f"{package}.{name}".rstrip(".")))
+    return [sys.modules[name] for name in whole if sys.modules.get(name)]
 
 
 def nested(code: CodeType) -> list[CodeType]:
@@ -135,6 +166,12 @@ def _is_installed(path: str | Path) -> bool:
 
 
 @lru_cache(maxsize=10_000)
-def _globals(code: CodeType) -> list[str]:
+def _operands(code: CodeType, *operations: str) -> list[str]:
     steps = (step for each in nested(code) for step in dis.get_instructions(each))
-    return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+    return sorted({step.argval for step in steps if step.opname in operations})
+
+
+def _behind(member: object) -> object:
+    if isinstance(member, property | cached_property):
+        return member.fget if isinstance(member, property) else member.func
+    return member.__func__ if isinstance(member, staticmethod | classmethod) else member

@@ -26,7 +26,10 @@ __tracebackhide__ = True
 
 
 class MustStartFirst(Exception):
-    """Synchronous code cannot wait for a slot. Its vote does that, and runs the metric again."""
+    """The vote waits for its permit, and runs the metric again.
+
+    Synchronous code cannot wait for a slot, and a user's metric may time its own requests.
+    """
 
 
 class _Refused(BaseException):
@@ -102,8 +105,9 @@ class Requests:
             self.savings.append(hit.saved)
             return hit.reply
         try:
-            sleep = partial(self._sleep, request)
-            reply, cost = await retried(partial(self._send, request), self.permit, sleep)
+            with self.permit.asking():
+                send, sleep = partial(self._send, request), partial(self._sleep, request)
+                reply, cost = await retried(send, self.permit, sleep)
         except Exception as error:
             self.failure, self.unused = error, self.unused or was_not_sent(error)
             if replay and key:
@@ -125,7 +129,8 @@ class Requests:
         with self.held_up(), self._refusing(Exception):
             self._stop_if_closed()
             if not self.permit.started:
-                if not request.is_async or asyncio.get_running_loop() is not self._loop:
+                on_its_loop = request.is_async and asyncio.get_running_loop() is self._loop
+                if self.permit.runs_users_code or not on_its_loop:
                     raise MustStartFirst
                 await self.permit.start()
             with self._lock:

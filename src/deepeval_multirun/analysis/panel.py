@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from deepeval_multirun.core.text import plural
+from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.records import Record, Series, Trial, total_cost
 from deepeval_multirun.stats.agreement import krippendorff_alpha
 
@@ -69,6 +72,13 @@ def panel_figures(records: Iterable[Record]) -> PanelFigures | None:
         alone.update(judge for judge, side in sides.items() if sizes[side] == 1 < sizes[not side])
     figures = [_figures(judge, trials[judge], alone[judge]) for judge in sorted(trials)]
     return PanelFigures(figures, krippendorff_alpha(units)) if figures else None
+
+
+def log_advice(records: Iterable[Record]) -> None:
+    """Once, though a batch under pytest and the run itself both come here."""
+    if advice := repeats_bought_nothing(r for r in records if r.settings.get("enable_logging")):
+        log = partial(logging.getLogger("deepeval_multirun").info, "%s", advice)
+        current_run().shared(("logged", advice), log)
 
 
 def repeats_bought_nothing(records: Iterable[Record]) -> str | None:

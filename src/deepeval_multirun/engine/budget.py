@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 
@@ -70,10 +70,10 @@ class Ticket:
         self._spent: dict[Budget, float] = defaultdict(float)
 
     def queue(
-        self, capacity: int, *name: str, owner: object = None
+        self, capacity: int, *name: str, busy_at: Callable[[], float] | None = None
     ) -> AbstractAsyncContextManager[None]:
         """For one of so many places under that name. The oldest case goes first."""
-        return self.run.slots(*name, self.depth).hold(capacity, self._priority, owner)
+        return self.run.slots(*name, self.depth).hold(capacity, self._priority, busy_at)
 
     async def set_aside(self) -> None:
         """Wait until every budget can pay for the whole case."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -54,12 +54,13 @@ class Permit:
     seat: str
     """In a panel, the judge whose pause applies; else "", which is the pause of all."""
     other_seats: int
-    owner: object
-    """The metric, if a user wrote it."""
+    runs_users_code: bool
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
     """Its slots, which the vote gives up when it ends."""
     started: bool = False
     _probing: bool = False
+    _asking: list[None] = field(default_factory=list)
+    _last_asked: float = 0.0
     _starting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -109,6 +110,15 @@ class Permit:
         if first:  # A vote that has started is let finish.
             self._spend("max_cost", 0)
 
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        self._asking.append(None)
+        try:
+            yield
+        finally:
+            self._asking.pop()
+            self._last_asked = time.monotonic()
+
     def pause(self, seconds: float) -> None:
         """Hold back every request that shares the limit."""
         pace_of(self.settings, self.ticket.run).pause(seconds, self.seat)
@@ -122,7 +132,13 @@ class Permit:
         """Unless its user asks for more by name, a metric with async off gets one thread."""
         asked = self.settings.source("max_concurrency").source == "argument"
         most = self.settings.max_concurrency if asked else 1
-        return self.ticket.queue(most, "threads", owner=self.owner)
+        return self._queue(most, "threads")
+
+    def _queue(self, capacity: int, *name: str) -> AbstractAsyncContextManager[None]:
+        def busy_at() -> float:
+            return time.monotonic() if self._asking else self._last_asked
+
+        return self.ticket.queue(capacity, *name, busy_at=busy_at if self.runs_users_code else None)
 
     async def _delay(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -135,10 +151,9 @@ class Permit:
 
     async def _take_a_slot(self) -> None:
         most, enter = self.settings.max_concurrency, self.held.enter_async_context
-        queue = partial(self.ticket.queue, owner=self.owner)
         if self.other_seats:  # A judge that is told to wait must not sit in every slot.
-            await enter(queue(max(most - self.other_seats, 1), "votes", self.seat))
-        await enter(queue(most, "votes"))
+            await enter(self._queue(max(most - self.other_seats, 1), "votes", self.seat))
+        await enter(self._queue(most, "votes"))
 
     def _refuse_if_ended(self) -> None:
         if stop := self.stop():

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import asyncio
 import bisect
+import math
 import threading
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+
+_SILENT_SECONDS = 1.0
 
 
 @dataclass(eq=False)
 class _Claim:
     priority: int
     capacity: int | None
-    owner: object
+    busy_at: Callable[[], float] | None
     loop: asyncio.AbstractEventLoop
-    granted: asyncio.Event
+    woken: asyncio.Event
+    entered: float = 0.0
 
-    def may_wait_for(self, other: _Claim) -> bool:
-        """Only a user's metric can, and then the other is another metric, in another thread."""
-        apart = self.owner is not other.owner and self.loop is not other.loop
-        return self.owner is not None and apart
+    @property
+    def is_silent(self) -> bool:
+        last = max(self.entered, self.busy_at()) if self.busy_at else math.inf
+        return time.monotonic() - last > _SILENT_SECONDS
 
 
 class Slots:
@@ -36,26 +41,33 @@ class Slots:
 
     @asynccontextmanager
     async def hold(
-        self, capacity: int | None, priority: int = 0, owner: object = None
+        self, capacity: int | None, priority: int = 0, busy_at: Callable[[], float] | None = None
     ) -> AsyncIterator[None]:
         """Enter once fewer than `capacity` are inside. The lowest `priority` goes first.
 
-        `owner` is the user's metric that runs inside, if any. It may cast votes in a thread, so
-        when all inside may be waiting for a claim, that one enters too.
+        `busy_at` says when a user's metric last asked its judge. One that has fallen silent may be
+        waiting for votes in a thread, so when all inside have, a claim from another loop enters.
         """
-        claim = _Claim(priority, capacity, owner, asyncio.get_running_loop(), asyncio.Event())
+        claim = _Claim(priority, capacity, busy_at, asyncio.get_running_loop(), asyncio.Event())
         try:
             with self._lock:
                 bisect.insort(self._waiting, claim, key=lambda each: each.priority)
-                self._grant(claim)
-                must_wait = claim not in self._held
-            if must_wait:
-                await claim.granted.wait()
+            while not self._enters(claim):
+                look_again = claim.loop.call_later(_SILENT_SECONDS, claim.woken.set)
+                await claim.woken.wait()
+                look_again.cancel()
+                claim.woken.clear()
             yield
         finally:
             with self._lock:
                 (self._held if claim in self._held else self._waiting).remove(claim)
                 self._grant()
+
+    def _enters(self, claim: _Claim) -> bool:
+        with self._lock:
+            if claim not in self._held:
+                self._grant(claim)
+            return claim in self._held
 
     def _inside(self) -> list[_Claim]:
         # After an error DeepEval stops its loop with tasks pending. Those are not in flight.
@@ -66,15 +78,17 @@ class Slots:
         while claim := self._next():
             self._waiting.remove(claim)
             self._held.add(claim)
+            claim.entered = time.monotonic()
             if claim is not own:
-                claim.loop.call_soon_threadsafe(claim.granted.set)
+                claim.loop.call_soon_threadsafe(claim.woken.set)
 
     def _next(self) -> _Claim | None:
         inside = self._inside()
+        stuck = all(each.is_silent for each in inside)
         for claim in (each for each in self._waiting if not each.loop.is_closed()):
             full = claim.capacity and len(inside) >= claim.capacity
-            if not full or all(each.may_wait_for(claim) for each in inside):
+            if not full or (stuck and all(each.loop is not claim.loop for each in inside)):
                 return claim
-            if any(each.owner is None for each in inside):  # That one will end by itself.
+            if not stuck:
                 break
         return None

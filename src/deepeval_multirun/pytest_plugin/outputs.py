@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from deepeval_multirun import gate
+from deepeval_multirun.analysis.panel import log_advice
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import policy
 from deepeval_multirun.gate.notes import NOT_CONFIRMED
@@ -68,6 +69,7 @@ class Outputs:
             return  # The last run's files stay.
         for notice in progress.notices():
             self._add(notice)
+        log_advice(self._records)
         if self._min_pass_rate is not None:
             verdict = policy.on_pass_rate(self._records, self._min_pass_rate)
             self._decide(session, "min_pass_rate", verdict)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from deepeval_multirun.adapter import Case
-from deepeval_multirun.analysis.panel import repeats_bought_nothing
+from deepeval_multirun.analysis.panel import log_advice
 from deepeval_multirun.engine.concurrency import for_each
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import BudgetExceededError, MultiRunError
@@ -16,7 +16,6 @@ from deepeval_multirun.results import MultiRunResult, to_records
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.results_file import ResultsWriter
 from deepeval_multirun.votes.case import GAVE_OUT, CaseVotes, hand_in
-from deepeval_multirun.votes.open_case import logger
 from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use
 from deepeval_multirun.votes.progress import progress_bar
 
@@ -58,9 +57,7 @@ class Batch:
                 raise self._ended
             if writer:
                 writer.append()
-        advice = repeats_bought_nothing(to_records(self.finished()))
-        if advice and self._settings.enable_logging:
-            logger.info("%s", advice)
+        log_advice(to_records(self.finished()))
         return self.finished()
 
     async def _run_one(self, hearers: Sequence[Callable[[Record], None]], index: int) -> None:

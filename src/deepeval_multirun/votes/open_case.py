@@ -39,7 +39,7 @@ class OpenCase:
             stop=lambda: self.stop,
             seat=seat.account if metric.has_panel else "",
             other_seats=len(metric.in_turn) - 1,
-            owner=None if metric.built_in else metric.original,
+            runs_users_code=not metric.built_in,
         )
 
     def starting(self, number: int, limit: int) -> None:
