@@ -69,6 +69,6 @@ class JudgeKey:
         )
         if word:
             content.itself = content.itself._replace(
-                doubt="its cache_key is a method, and no property"
+                doubt="its cache_key is no attribute or property"
             )
         return content
