@@ -1,0 +1,77 @@
+"""Follows docs/tutorial.md: saves its files, runs its commands, and looks for the lines shown."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from deepeval import test_case
+from typer.testing import CliRunner
+
+from deepeval_multirun.cli import app
+from tests.support.programs import ROOT
+
+PAGE = (ROOT / "docs/tutorial.md").read_text("utf-8")
+if not hasattr(test_case, "SingleTurnParams"):
+    PAGE = PAGE.replace("SingleTurnParams", "LLMTestCaseParams")  # As the page tells its reader.
+
+# Each block of code, with its language and the prose that leads up to it.
+BLOCKS = re.findall(r"(.*?)^```(\w+)\n(.*?)^```", PAGE, re.S | re.M)
+
+
+def file_named_last(prose):
+    return Path(re.findall(r"`(\w+\.(?:py|csv|toml))`", prose)[-1])
+
+
+def edit(path, diff):
+    old, new = (line[1:] for line in diff.splitlines())
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
+
+
+def assert_shows(printed, shown):
+    """Each line is there, in this order, and begins and ends with a whole word."""
+    rest = printed
+    for line in shown.splitlines():
+        found = re.search(rf"(?<!\w){re.escape(line)}(?!\w)", rest)
+        assert found, f"The tutorial shows {line!r}, but the command printed:\n{printed}"
+        rest = rest[found.end() :]
+
+
+@pytest.fixture
+def shell(suite, monkeypatch):
+    """Runs one command, and gives its exit code and what it printed."""
+    (suite.path / "tox.ini").unlink()  # The reader's folder is empty.
+    monkeypatch.delenv("MULTIRUN_RATE_LIMIT_DELAY")
+
+    def run(command):
+        program, *arguments = shlex.split(command)
+        if program == "export":
+            monkeypatch.setenv(*arguments[0].split("="))
+            return 0, ""
+        if program == "pytest":
+            result = suite.runpytest(*arguments)
+            return result.ret, result.stdout.str()
+        assert program == "deepeval-multirun"
+        result = CliRunner().invoke(app, arguments)
+        return result.exit_code, result.output
+
+    return run
+
+
+def test_the_tutorial_prints_what_it_shows(shell):
+    for prose, language, code in BLOCKS:
+        if language == "sh":
+            for command in code.replace("\\\n", "").splitlines():
+                exit_code, printed = shell(command)
+                assert exit_code == bool(re.search(r"^=+ \d+ failed", printed, re.M)), printed
+        elif language == "text":
+            assert_shows(printed, code)
+        elif language == "diff":
+            edit(file_named_last(prose), code)
+        else:
+            file_named_last(prose).write_text(code, "utf-8")
+
+    assert Path("report.html").exists()
+    assert Path("pyproject.toml").exists()
