@@ -15,6 +15,9 @@ PAGE = (ROOT / "docs/tutorial.md").read_text("utf-8")
 if not hasattr(test_case, "SingleTurnParams"):
     PAGE = PAGE.replace("SingleTurnParams", "LLMTestCaseParams")  # As the page tells its reader.
 
+# DeepEval brings pytest-asyncio, which warns in any folder that does not configure it.
+pytestmark = pytest.mark.filterwarnings("ignore:The configuration option .asyncio_default")
+
 # Each block of code, with its language and the prose that leads up to it.
 BLOCKS = re.findall(r"(.*?)^```(\w+)\n(.*?)^```", PAGE, re.S | re.M)
 
@@ -31,10 +34,11 @@ def edit(path, diff):
 
 
 def assert_shows(printed, shown):
-    """Each line is there, in this order, and begins and ends with a whole word."""
+    """Each line is there, in this order, and in whole words. `...` stands for any one word."""
     rest = printed
     for line in shown.splitlines():
-        found = re.search(rf"(?<!\w){re.escape(line)}(?!\w)", rest)
+        pattern = r"\w+".join(map(re.escape, line.split("...")))
+        found = re.search(rf"(?<!\w){pattern}(?!\w)", rest)
         assert found, f"The tutorial shows {line!r}, but the command printed:\n{printed}"
         rest = rest[found.end() :]
 
@@ -75,3 +79,16 @@ def test_the_tutorial_prints_what_it_shows(shell):
 
     assert Path("report.html").exists()
     assert Path("pyproject.toml").exists()
+
+
+def test_the_recommended_section_saves_a_first_baseline(shell):
+    for prose, language, code in BLOCKS:
+        if language in ("py", "toml"):
+            file_named_last(prose).write_text(code, "utf-8")
+
+    (save,) = re.findall(r"`(pytest --multirun-save-baseline\S+)`", PAGE)
+    shell("export MULTIRUN_RATE_LIMIT_DELAY=0")
+    assert shell(f"{save} -k customs")[0] == 0
+    exit_code, printed = shell("pytest -k customs")
+    assert exit_code == 0
+    assert_shows(printed, "0 broken, 0 flaky, 1 known to fail")
