@@ -91,4 +91,9 @@ def test_the_recommended_section_saves_a_first_baseline(shell):
     assert shell(f"{save} -k customs")[0] == 0
     exit_code, printed = shell("pytest -k customs")
     assert exit_code == 0
-    assert_shows(printed, "0 broken, 0 flaky, 1 known to fail")
+    assert_shows(printed, "0 broken, 1 known to fail")
+
+
+def test_the_readme_quotes_the_tutorial():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert readme.split("```text\n")[-1].split("```")[0] in PAGE
