@@ -15,9 +15,6 @@ PAGE = (ROOT / "docs/tutorial.md").read_text("utf-8")
 if not hasattr(test_case, "SingleTurnParams"):
     PAGE = PAGE.replace("SingleTurnParams", "LLMTestCaseParams")  # As the page tells its reader.
 
-# DeepEval brings pytest-asyncio, which warns in any folder that does not configure it.
-pytestmark = pytest.mark.filterwarnings("ignore:The configuration option .asyncio_default")
-
 # Each block of code, with its language and the prose that leads up to it.
 BLOCKS = re.findall(r"(.*?)^```(\w+)\n(.*?)^```", PAGE, re.S | re.M)
 
@@ -44,8 +41,11 @@ def assert_shows(printed, shown):
 
 
 @pytest.fixture
-def shell(suite, monkeypatch):
-    """Runs one command, and gives its exit code and what it printed."""
+def shell(suite, monkeypatch, recwarn):
+    """Runs one command, and gives its exit code and what it printed.
+
+    `recwarn` takes the warning that pytest-asyncio gives in a folder that does not configure it.
+    """
     (suite.path / "tox.ini").unlink()  # The reader's folder is empty.
     monkeypatch.delenv("MULTIRUN_RATE_LIMIT_DELAY")
 
