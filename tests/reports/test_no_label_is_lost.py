@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from deepeval_multirun import calibrate, compare_results, load_labels
 from deepeval_multirun.reports.html import render_diff
 from tests.reports.test_labelling import SPLITS, export, load, verdicts
-from tests.support.mixed_run import two_metrics
+from tests.support.mixed_run import settled, two_metrics
 from tests.support.records import voted
 
 on_both = pytest.mark.parametrize("device", ["desktop", "phone"])
@@ -204,6 +204,13 @@ def test_several_people_each_keep_their_own_row(show):
         ("Ann", "pass"),
         ("Bo", "fail"),
     }
+
+
+def test_a_label_that_settled_the_run_does_not_become_one_more_persons(show):
+    page = show([settled("a")])
+    (row,) = exported(page)
+    load(page, as_csv([row | {"by": "Ann"}]))
+    assert exported(page) == [row | {"by": "Ann"}]
 
 
 @on_both

@@ -26,11 +26,13 @@ function drawQuestions() {
   const line = (question) => {
     const { mine, theirs } = question;
     const bare = mine.fingerprint !== theirs.fingerprint;
+    const whose = personOf(mine) === personOf(labels.kept) ? "Mine" : "This page's";
     return h(
       "p",
       {},
       h("a", { href: linkTo({ case: mine.id }) }, h("code", {}, mine.id), ` ${mine.metric}`),
-      choice([question], "mine", `${bare ? "This output's row" : "Mine"}: ${inWords(mine)}`),
+      mine.by && `by ${mine.by}`,
+      choice([question], "mine", `${bare ? "This output's row" : whose}: ${inWords(mine)}`),
       choice(
         [question],
         "theirs",

@@ -54,7 +54,11 @@ const labels = {
 
   index() {
     this.bySubject = new Map([...given, ...Object.entries(this.kept.changes)]);
-    this.all = [...this.bySubject.values()].filter((row) => hasVerdict(row) || row?.note);
+    const rows = [...this.bySubject.values()].filter((row) => hasVerdict(row) || row?.note);
+    // Results do not say whose label settled a case, and it must not count as one more person's.
+    const signed = new Set(data.hasFile ? [] : rows.filter((row) => row.by).map(targetOf));
+    const isEcho = (row) => signed.has(targetOf(row)) && row === given.get(subjectOf(row));
+    this.all = signed.size ? rows.filter((row) => !isEcho(row)) : rows;
     this.byTarget = Map.groupBy(this.all, targetOf);
   },
 
