@@ -151,6 +151,6 @@ def _present(**fields: object) -> dict[str, Any]:
 
 
 def _safe(value: object) -> object:
-    if isinstance(value, list | tuple):
-        return [_safe(each) for each in value]
-    return printable(value, _LONGEST_TEXT) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return printable(value, _LONGEST_TEXT)
+    return [_safe(each) for each in value] if isinstance(value, (list, tuple)) else value

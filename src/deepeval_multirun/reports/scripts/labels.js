@@ -62,21 +62,25 @@ const labels = {
     this.byTarget = Map.groupBy(this.all, targetOf);
   },
 
-  write(kept) {
+  /** It is stored at once. Counting a large run again can wait for a pause in the `typing`. */
+  write(kept, typing = false) {
     this.unsafe = !stored.set("labels", Object.assign(this.kept, kept));
     this.index();
-    document.dispatchEvent(new Event("labels"));
+    const tell = () => document.dispatchEvent(new Event("labels"));
+    clearTimeout(this.telling);
+    if (typing) this.telling = setTimeout(tell, 400);
+    else tell();
   },
 
   /** A change to some rows, which can be undone if it has a `name`. */
-  change(rows, name, kept = {}) {
+  change(rows, name, kept = {}, typing = false) {
     const subjects = Object.keys(rows);
     const before = subjects.map((subject) => [subject, this.bySubject.get(subject)]);
     const differs = ([subject, was]) => JSON.stringify(was) !== JSON.stringify(rows[subject]);
     if (name && (kept.questions || before.some(differs)))
       this.undoable.push({ name, rows, before, questions: this.kept.questions });
     const unexported = [...new Set([...this.kept.unexported, ...subjects])];
-    this.write({ changes: { ...this.kept.changes, ...rows }, unexported, ...kept });
+    this.write({ changes: { ...this.kept.changes, ...rows }, unexported, ...kept }, typing);
   },
 
   /** Gives the name of what it undid. A note that was written since stays. */
@@ -119,7 +123,7 @@ const labels = {
     };
     // A note alone must not tie an older verdict to today's output and criteria.
     const row = { ...("passed" in said ? fresh : (old[0] ?? fresh)), ...said };
-    this.change(replacing(old, row), name);
+    this.change(replacing(old, row), name, {}, !("passed" in said));
   },
 
   /** A file's rows meet those that are `here`. A blank gives way; any other difference is asked. */
