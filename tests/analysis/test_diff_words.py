@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 from typer.testing import CliRunner
 
-from deepeval_multirun import compare_results, to_rows
+from deepeval_multirun import calibrate, compare_results, to_rows
 from deepeval_multirun.cli import app
 from deepeval_multirun.results import from_record, to_records
 from deepeval_multirun.stats.rules import Early
@@ -115,3 +115,4 @@ def test_outputs_that_only_confirmed_a_failure_are_no_sample():
     found = compare_results([sampled("a", [good])], [flaky])
     assert (found.change, found.by_metric["GEval"].score_change) == (-1, -1)
     assert not any("Left out" in note for note in found.notes)
+    assert "only to confirm a failure" in str(calibrate([flaky], {}).notes)

@@ -39,3 +39,9 @@ def test_only_one_judge_that_repeats_its_score_bought_nothing():
     assert repeats_bought_nothing([same] * 7 + [varied] * 3) is None
     assert repeats_bought_nothing([same] * 4) is None
     assert repeats_bought_nothing([voted("id", [0.9] * 3, judges="abc").record] * 10) is None
+
+
+def test_repeats_that_differed_once_bought_little():
+    same, varied = voted("id", [0.9] * 3).record, voted("id", [0.9, 0.2, 0.9]).record
+    assert "bought little" in repeats_bought_nothing([same] * 9 + [varied])
+    assert "bought nothing" in repeats_bought_nothing([same] * 9)

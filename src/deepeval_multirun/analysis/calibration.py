@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import combinations
 from statistics import fmean
 
 from deepeval_multirun.analysis.best_rule import ENOUGH_LABELS, BestRule
 from deepeval_multirun.analysis.judged import Judged, Kind, match, strata
+from deepeval_multirun.analysis.levels import unconfirmed
 from deepeval_multirun.analysis.thresholds import Scored
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
@@ -104,7 +105,7 @@ def calibrate(results: AnyRun, labels: AnyLabels, metric: str | None = None) -> 
 
 
 def calibrate_records(
-    records: Iterable[Record], labels: Labels, metric: str | None = None
+    records: Sequence[Record], labels: Labels, metric: str | None = None
 ) -> Calibration:
     rows, undecided, unknown, left_out = match(records, labels, metric)
     kinds = strata((row.kind, row.kind.verdict, row.person) for row in rows)
@@ -125,7 +126,7 @@ def calibrate_records(
         by_kind={str(kind): stratum for kind, stratum in kinds.items()},
         label_next=_label_next(rows, kinds),
         unknown_ids=unknown,
-        notes=[*_doubts(whole, kinds), *whole.notes, *left_out],
+        notes=[*_doubts(whole, kinds), *whole.notes, *left_out, *_of_outputs(records)],
         metric=metric,
         undecided=undecided,
         among_people=_among_people(voted),
@@ -218,6 +219,16 @@ def _label_next(rows: Sequence[Judged], kinds: Mapping[Kind, Stratum]) -> list[s
             waiting[row.kind].append(row.record.id)
     order = list(kinds)
     return [waiting[order[at]].pop() for at in stats.next_labels([*kinds.values()], _NEXT_LABELS)]
+
+
+def _of_outputs(records: Sequence[Record]) -> Iterator[str]:
+    if any(len(each.samples) > 1 or each.run for each in records):
+        yield "Some cases have several outputs, and each distinct one counts as a case here."
+    if any(unconfirmed(each) != each for each in records if each.standing):
+        yield (
+            "Some outputs were taken only to confirm a failure, so both pass rates are lower than "
+            "the application's. For its own, calibrate a run without --multirun-confirm."
+        )
 
 
 def _doubts(whole: Calibration, kinds: Mapping[Kind, Stratum]) -> Iterator[str]:

@@ -93,8 +93,9 @@ def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
     if len(identical) < _FEWEST_TO_TELL or sum(identical) < _NEARLY_ALL * len(identical):
         return None
     return (
-        f"Repeating the judge bought nothing: its votes were identical in {sum(identical):,} of "
-        f"{plural(len(identical), 'verdict')}, so high confidence here means steady, not right. "
+        f"Repeating the judge bought {'nothing' if all(identical) else 'little'}: its votes were "
+        f"identical in {sum(identical):,} of {plural(len(identical), 'verdict')}, so high "
+        "confidence here means steady, not right. "
         "Ask different models once each with judges=[...], or spend less with strategy='early'."
     )
 
