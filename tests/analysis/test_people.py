@@ -30,12 +30,12 @@ def said(results, passed, **more):
     return [Label(each.id, passed, fingerprint=each.fingerprint, **more) for each in records]
 
 
-def diff(before, after, labels):
+def diff(before, after, labels, *options):
     save_results(before, "before.jsonl")
     save_results(after, "after.jsonl")
     rows = "".join(f"{x.id},{x.passed},{x.fingerprint or ''}\n" for x in labels)
     Path("l.csv").write_text(f"id,label,fingerprint\n{rows}", encoding="utf-8")
-    line = ["diff", "before.jsonl", "after.jsonl", "--labels", "l.csv"]
+    line = ["diff", "before.jsonl", "after.jsonl", "--labels", "l.csv", *options]
     return CliRunner().invoke(app, line, catch_exceptions=False)
 
 
@@ -55,6 +55,11 @@ def test_people_overrule_the_judge_in_the_headline_and_the_exit_code():
     assert (worse.exit_code, better.exit_code) == (1, 0)
     assert worse.output.startswith("WORSE in people's eyes, from 12 cases labelled in both runs")
     assert "the judge's view, which is BETTER on 40 paired cases" in worse.output
+
+
+def test_the_page_gets_the_labels_so_that_its_export_loses_none():
+    diff(BAD, GOOD, [Label("of an older run", True, fingerprint="aa")], "-o", "diff.html")
+    assert "of an older run" in Path("diff.html").read_text("utf-8")
 
 
 def test_with_every_label_one_case_that_turns_is_no_verdict():

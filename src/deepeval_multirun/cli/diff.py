@@ -14,8 +14,6 @@ from deepeval_multirun.reports.html import render_diff
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.labels import load_labels
 
-_RENDERERS = {".html": render_diff, ".htm": render_diff, ".md": render_markdown}
-
 
 def diff(
     before: Annotated[Path, typer.Argument(help="The results file to compare with.")],
@@ -33,13 +31,15 @@ def diff(
     """Say whether one run is better than another. Exits with 1 if it is WORSE."""
     with plain_errors():
         alpha = Given("--alpha", alpha, "command line").fraction()
-        if output and output.suffix.lower() not in _RENDERERS:
+        if output and output.suffix.lower() not in (".html", ".htm", ".md"):
             raise Given("--output", str(output), "command line").refused("end it in .html or .md")
         check_output(output, before, after, labels)
         given = load_labels(labels) if labels else None
         comparison = compare_results(before, after, alpha, given)
         if output:
-            files.write_report(output, _RENDERERS[output.suffix.lower()](comparison), "--output")
+            page = output.suffix.lower() != ".md"
+            text = render_diff(comparison, given) if page else render_markdown(comparison)
+            files.write_report(output, text, "--output")
         typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
         if comparison.people and not comparison.people.informed:
             raise ConfigError(
