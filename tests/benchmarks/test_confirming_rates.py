@@ -62,7 +62,8 @@ def run(rates, wrong, texts=None, **options):
         )
 
     goldens = [Golden(input=name, name=name) for name in rates]
-    results = MultiRunEvaluator().evaluate_app(application, goldens, [Judged(wrong)], **options)
+    evaluator = MultiRunEvaluator(max_concurrency=1)  # So that a seed fixes every draw.
+    results = evaluator.evaluate_app(application, goldens, [Judged(wrong)], **options)
     return results, next(calls)
 
 

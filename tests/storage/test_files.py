@@ -103,6 +103,7 @@ def test_the_samples_of_version_3_open_whole():
     assert holds(*(json.loads(path.read_text("utf-8")) for path in (FILE, BASELINE_V3)))
     results = load_results(RESULTS_V3)
     assert {each.standing for each in results} >= {"PASSED", "FLAKY", "KNOWN", "BROKEN"}
+    assert {tag for each in results for tag in each.tags} == {"orders", "returns"}
     check = compare([each.record for each in results], read_baseline(BASELINE_V3))
     assert ([each.id for each in check.regressions], check.watched) == (["refund::GEval"], 3)
 
