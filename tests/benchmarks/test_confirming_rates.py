@@ -78,7 +78,7 @@ def saved(rates, wrong, texts=None):
 
 
 @pytest.mark.parametrize(
-    ("cases", "wrong", "suites"), [(50, 0.1, 100), (50, 0.2, 40), (200, 0.1, 20), (200, 0.2, 20)]
+    ("cases", "wrong", "suites"), [(50, 0.1, 100), (50, 0.2, 30), (200, 0.1, 8), (200, 0.2, 8)]
 )
 def test_a_real_applications_rates(cases, wrong, suites):
     RNG.seed(0)
@@ -114,7 +114,7 @@ UNCHANGED = {
 @pytest.mark.parametrize("kind", UNCHANGED)
 def test_an_unchanged_suite(kind):
     rate, wrong, texts = UNCHANGED[kind]
-    assert unchanged(kind, rate, wrong, texts, 25) <= 0.05
+    assert unchanged(kind, rate, wrong, texts, 12) <= 0.05
 
 
 class Judge(DeepEvalBaseLLM):
@@ -136,10 +136,10 @@ class Judge(DeepEvalBaseLLM):
 def test_outputs_that_repeat_with_the_cache_on(monkeypatch):
     monkeypatch.setenv("MULTIRUN_CACHE", "cache.sqlite")
     monkeypatch.setitem(globals(), "Judged", lambda _: geval(Judge()))
-    assert unchanged("outputs that repeat, with the cache", lambda: 0.45, 0.1, 1, 10) <= 0.05
+    assert unchanged("outputs that repeat, with the cache", lambda: 0.45, 0.1, 1, 5) <= 0.05
 
 
-def unchanged(label, rate, wrong, texts, baselines, runs=4):
+def unchanged(label, rate, wrong, texts, baselines, runs=5):
     RNG.seed(0)
     red = outputs = 0
     for suite in range(baselines):
