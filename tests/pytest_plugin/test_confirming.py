@@ -86,7 +86,9 @@ def test_passed_flaky_known_and_broken(suite, run, test, workers):
     suite.makepyfile(test_it=test)
     saving = run(SAVE, c="pfpff")
     assert (saving.ret, calls()) == (0, dict.fromkeys("abcd", 5))
-    saving.stdout.fnmatch_lines(["Confirming can watch 3 of 4 cases.", "Not watched*test_it?c?."])
+    saving.stdout.fnmatch_lines(
+        ["Confirming can watch 3 of 4 cases.", "Cannot be watched*test_it?c?."]
+    )
 
     gated = run(GATE, workers, b="ffp", c="f", d="f")
     gated.assert_outcomes(passed=2, xfailed=1, failed=1)

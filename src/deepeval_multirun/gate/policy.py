@@ -10,7 +10,7 @@ from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.gate import BaselineCheck, entries_of
 from deepeval_multirun.gate.confirm import Watch
 from deepeval_multirun.gate.entries import ONE_OUTPUT, NotRun, merged, took_one_output
-from deepeval_multirun.gate.notes import UNWATCHED, note
+from deepeval_multirun.gate.notes import note
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage.baseline import Entry, update_baseline
 
@@ -76,22 +76,20 @@ def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str
 
 def save(records: Sequence[Record], path: Path, shown: object, not_run: NotRun) -> list[str]:
     """Puts the cases in the baseline, beside those that it has, and says what was done."""
-    entries, whole = entries_of(records), {}
+    whole: dict[str, Entry] = {}
 
     def update(old: dict[str, Entry]) -> dict[str, Entry]:
         whole.update(merged(records, old, not_run))
         return whole
 
     update_baseline(path, update)
-    kept = (
-        f", and kept the {others:,} others in it" if (others := len(whole) - len(entries)) else ""
-    )
-    said = [f"Saved {plural(len(entries), 'count')} to {shown}{kept}"]
-    watch = Watch(whole)
-    if ours := sorted({entry.id for entry in entries.values() if entry.id in watch.cases}, key=str):
-        blind = [str(id) for id in ours if not watch.watches(watch.cases[str(id)])]
+    watch, ids = Watch(whole), sorted({str(entry.id) for entry in entries_of(records).values()})
+    kept = f", and kept the {watch.size - len(ids):,} others in it" if watch.size > len(ids) else ""
+    said = [f"Saved {plural(len(ids), 'case')} to {shown}{kept}"]
+    if watch.cases.keys() & ids:
+        blind = [id for id in ids if not watch.watches(watch.cases.get(id, {}))]
         said.append(
-            f"Confirming can watch {len(ours) - len(blind):,} of {plural(len(ours), 'case')}."
+            f"Confirming can watch {len(ids) - len(blind):,} of {plural(len(ids), 'case')}."
         )
-        said += note(UNWATCHED, blind, 25)
+        said += note("Cannot be watched, for too few passing outputs", blind, 25)
     return said

@@ -100,6 +100,8 @@ class Outputs:
             if not self._confirming and any(each.series[0].n > 1 for each in reruns):
                 lines.append(Line(_OPT_OUT))
         ending = list(terminal.gate(self._comparison)) if self._comparison else []
+        if self._comparison and self._comparison.regressions:  # Those lines have said so.
+            last = [each for each in last if not (each.failed and each.about == "baseline")]
         ending += [Line(terminal.safe(n.text, 2_000), "red" if n.failed else None) for n in last]
         lines += [Line(), *ending] if lines and ending else ending
         if lines:
