@@ -189,3 +189,15 @@ def test_text_stays_text(page_of):
     outside_code = Path("diff.MD").read_text("utf-8").split("`")[::2]
     assert outside_code[0].startswith("## WORSE")
     assert not any("@team" in part for part in outside_code)
+
+
+def test_the_diff_page_carries_the_labels_that_it_was_given(page_of):
+    rows = [
+        f"{each.test_case_id},{word},{each.record.fingerprint}"
+        for word, text in (("pass", "Yes."), ("fail", "No."))
+        for each in run(1, text=text)[:6]
+    ]
+    Path("l.csv").write_text("\n".join(["id,label,fingerprint", *rows]), encoding="utf-8")
+    page = page_of("diff run0.jsonl run1.jsonl --labels l.csv")
+    expect(page.locator("h1")).to_contain_text("in people's eyes")
+    expect(page.locator("#kept")).to_have_text("12 labels")
