@@ -138,6 +138,14 @@ def test_repeats_are_samples_of_the_application_but_one_of_the_judge():
     assert (turned.standing, calls, named([turned])) == ("BROKEN", [1], ["a"])
 
 
+def test_a_stricter_threshold_is_no_wavering_of_the_judge():
+    run({"a": "=old"}, [SyncOnlyMetric(lambda _: 0.8)], save=True)
+    (stricter,), _ = run({"a": "=old"}, [SyncOnlyMetric(in_turn(0.8, 0.8, 0.8, 1, 1), 0.9)])
+    assert stricter.standing == "BROKEN"
+    (wavered,), _ = run({"a": "=old"}, [SyncOnlyMetric(in_turn(0, 0, 0, 1, 1))])
+    assert (wavered.final_pass, wavered.record.voted_outputs[0].passed) == (True, False)
+
+
 def test_a_drop_that_is_spread_thin_in_the_application_or_the_judge():
     run({str(n): "=old" for n in range(8)}, save=True)
     flaky, _ = run({str(n): "F ok" if n < 4 else "ok" for n in range(8)})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
@@ -298,7 +298,10 @@ class Record:
     @property
     def voted_outputs(self) -> tuple[Record, ...]:
         """The records in which each trial is a judge's vote on one output."""
-        return self.samples or ((self,) if self.kind == "votes" else ())
+        if self.samples or self.kind != "votes":
+            return self.samples
+        # The case was excused, but the judge did fail this output.
+        return (replace(self, outcome=Outcome.FAIL) if self.standing == "FLAKY" else self,)
 
     def key(self, series: Series) -> str:
         """The series' id in a baseline."""

@@ -104,7 +104,7 @@ def test_crashes_and_plain_assertions_are_red_as_ever(suite, run):
     assert run(SAVE, c="f").ret == 0
     assert calls()["plain"] == 1
     run(GATE, a="xp", b="fxp", c="x", plain="fp").assert_outcomes(passed=1, failed=4)
-    assert standings() == [None, "PASSED"]
+    assert (standings(), command("gate base.json r.jsonl").exit_code) == ([None, "PASSED"], 2)
     run(SAVE, a="ppx").stdout.fnmatch_lines(["*not saved, as 1 test ended in an error*"])
 
 
@@ -240,3 +240,57 @@ def test_an_outage_on_one_metric_is_not_hidden_by_a_failure_of_another(suite, ru
     run(SAVE, "--multirun-samples=3", a="f")
     run(GATE, a="e", b="fep").assert_outcomes(failed=2)
     assert (standings(), command("gate base.json r.jsonl").exit_code) == ([None, None], 2)
+
+
+def test_an_excused_failure_hides_no_other_failure_of_its_test(suite, run):
+    tests = """
+def test_then_an_assertion():
+    assert_test(case("a"), [METRIC])
+    assert answer("b") >= "p"
+
+def test_expecting_it():
+    with pytest.raises(AssertionError):
+        assert_test(case("c"), [METRIC])
+
+def test_skipping_the_second_time():
+    if (each := case("d")).actual_output[0] == "s":
+        pytest.skip()
+    assert_test(each, [METRIC])
+"""
+    suite.makepyfile(test_it=HEAD + tests)
+    assert run(SAVE, "--multirun-samples=3", c="f").ret == 0
+    run(GATE, a="fp", b="fp", c="f", d="fs").assert_outcomes(failed=2, xfailed=1)
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest 9 added subtests")
+def test_nor_a_crash_in_a_later_subtest(suite, run):
+    test = "def test_it(subtests):\n  for each in 'ab':\n    with subtests.test():\n      "
+    suite.makepyfile(test_it=HEAD + test + "assert_test(case(each), [METRIC])")
+    assert run(SAVE, "--multirun-samples=3", a="f").ret == 0
+    assert run(GATE, a="f", b="x").ret == 1
+
+
+def test_cases_keep_their_outputs_in_any_order_and_with_a_call_for_each_metric(suite, run):
+    test = """
+from tests.support.judges import SimulatedJudge, geval
+ORDER = ["a", "b"]
+
+def test_it():
+    ORDER.reverse()
+    for each in map(case, ORDER):
+        assert_test(each, [METRIC])
+        assert_test(each, [geval(SimulatedJudge())])
+"""
+    suite.makepyfile(test_it=HEAD + test)
+    run(SAVE).stdout.fnmatch_lines(["Confirming can watch 2 of 2*"])
+    run(GATE, a="f").assert_outcomes(failed=1)
+    assert Counter(standings()) == {"PASSED": 3, "BROKEN": 1}
+    run(GATE, a="fp").assert_outcomes(passed=1)
+
+
+def test_a_new_parameter_does_not_inherit_a_known_failure(suite, run, monkeypatch):
+    suite.makepyfile(test_it=PLAIN.replace("case(question), [", "case('a'), ["))
+    monkeypatch.setenv("QUESTIONS", "gpt4")
+    run(SAVE, "--multirun-samples=3", a="f")
+    monkeypatch.setenv("QUESTIONS", "gpt4 gpt5")
+    run(GATE, a="f").assert_outcomes(xfailed=1, failed=1)

@@ -62,7 +62,8 @@ def gate(
     typer.echo(styled(lines), nl=False)
     if check.regressions and not incomplete:
         raise typer.Exit(1)
-    if incomplete or check.blind or check.unconfirmed or not check.compared:
+    crashed = check.watched is not None and (check.unjudged or policy.crashed(notices))
+    if incomplete or crashed or check.blind or check.unconfirmed or not check.compared:
         raise typer.Exit(2)
     raise typer.Exit(1 if rate and rate.failed else 0)
 

@@ -29,8 +29,8 @@ Partners = Mapping[str, Entry]
 """A case's entries in the baseline, by the names that its deciding metrics have in this run."""
 
 _ALIKE = (
-    " They were all the same. If the output is made outside the test, as at import, it was really "
-    "sampled once, and may be bad luck."
+    " They were all the same, so this may be one verdict of the judge's. If the output is made "
+    "outside the test, as at import, it was also sampled only once."
 )
 
 
@@ -74,15 +74,25 @@ class Watch:
             if any(streaks.is_divided(o.votes) for e in case.values() for o in e.outputs[:1])
         }
 
-    def partners(self, record: Record, exists: Callable[[str], bool] = lambda _: False) -> Partners:
-        """With its input and context as they were. A test that still `exists` keeps its own."""
+    def partners(
+        self,
+        record: Record,
+        exists: Callable[[str], bool] = lambda _: False,
+        numbered: bool = False,
+    ) -> Partners:
+        """With its input and context as they were.
+
+        A test that still `exists` keeps its own, unless its parameters are `numbered` by place.
+        """
         id = CaseId.parse(record.id)
         # A marked test may have failed before it judged anything.
         variant = record.variant or ("" if record.kind == "votes" else None)
 
         def fits(old: Entry) -> bool:
             asked = ((old.case, record.case), (old.variant, variant))
-            ours = CaseId.parse(str(old.id)).place == id.place or not exists(str(old.id))
+            was = CaseId.parse(str(old.id))
+            in_place = was.place == id.place and (numbered or was.base == id.base)
+            ours = in_place or not exists(str(old.id))
             return ours and all(None in both or both[0] == both[1] for both in asked)
 
         def found(*clues: Hashable) -> list[Entry]:
@@ -228,8 +238,10 @@ def _failed(output: Record) -> list[Series]:
 
 
 def _was_good(case: Partners, output: Record, votes: Series) -> bool:
-    """A person's label overrules the baseline."""
-    return not votes.settled and verdicts_of(case[votes.name]).get(output.fingerprint or "", False)
+    """A person's label overrules the baseline, and so do new criteria or a new threshold."""
+    old = case[votes.name]
+    alike = (old.setup, old.threshold) == (votes.setup, votes.threshold) and not votes.settled
+    return alike and verdicts_of(old).get(output.fingerprint or "", False)
 
 
 def _case_id(output: Record) -> str:

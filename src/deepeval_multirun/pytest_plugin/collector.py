@@ -35,6 +35,7 @@ _USAGE_ERROR = "multirun_usage_error"
 _COLLECTED = "multirun_collected"
 _IS_RERUN = pytest.StashKey[bool]()
 _CASES = pytest.StashKey["Cases"]()
+_NOT_RAISED = "DID NOT RAISE"  # From pytest.raises.
 _IN_LOOP = (
     "This failure ended a loop, or a row of cases, so any further ones were never judged. "
     "Give each case a test of its own, with pytest.mark.parametrize."
@@ -150,9 +151,13 @@ class Collector:
         except (AssertionError, pytest.fail.Exception, pytest.skip.Exception) as error:
             from deepeval_multirun.pytest_plugin.raised import is_crash
 
-            # A check that fails after a held failure is most likely its echo, and is dropped.
+            # Without us the test would have ended at the held failure. Where confirming may excuse
+            # that, any later one counts, but for that of a test which expected it.
             timed_out = isinstance(error, pytest.fail.Exception) and is_crash(error)
-            if not held or timed_out or (is_failed_verdict(error) and self._min_pass_rate is None):
+            expected = isinstance(error, pytest.skip.Exception) or str(error).startswith(
+                _NOT_RAISED
+            )
+            if not held or timed_out or (EXCUSABLE in vars(held[0]) and not expected):
                 raise
             if is_failed_verdict(error):  # A second one.
                 item.add_report_section("call", "by the minimum pass rate", _IN_LOOP)

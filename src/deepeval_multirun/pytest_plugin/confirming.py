@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,13 @@ from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.gate.confirm import MOST_NAMED, Finding, Partners, Watch, confirmable
 from deepeval_multirun.gate.confirm import outputs_of as runs_of
 from deepeval_multirun.pytest_plugin.cases import Cases
-from deepeval_multirun.pytest_plugin.collector import CHECK, EXCUSABLE, VERDICT, Collector
+from deepeval_multirun.pytest_plugin.collector import (
+    CHECK,
+    EXCUSABLE,
+    VERDICT,
+    Collector,
+    parameters,
+)
 from deepeval_multirun.pytest_plugin.marker import RerunRule
 from deepeval_multirun.pytest_plugin.outcome import add_headline
 from deepeval_multirun.pytest_plugin.progress import Tests
@@ -47,10 +54,12 @@ class Confirming:
             tally = Tally(self._rule(number))
             tally.add(each.trial for each in runs.made)
             record = runs.record(tally.series())
-            if number == 1 and not (confirmable(case := self._partners(record)) or self._samples):
+            if number == 1 and not (
+                confirmable(case := self._partners(runs.item, record)) or self._samples
+            ):
                 return runs.by(rule, "NEW" if self._watch.cases and not case else None)
             if attempt.report.skipped:
-                return attempt
+                return _first_failure(runs) or attempt
             if not (attempt.trial.passed or getattr(attempt.report, CHECK, False)):
                 return runs.ended(tally)
             finding = self._stand(case, runs_of(record))
@@ -62,46 +71,54 @@ class Confirming:
     def unmarked(self, runs: Runs) -> Attempt:
         """Its cases are what it has judged, each with an output from every run."""
         item = runs.item
-        outputs: dict[str, list[Record]] = {}
-        cases: dict[str, Partners] = {}
+        outputs: list[list[Record]] = []
+        cases: list[Partners] = []
+        reached: list[int] = []
 
         def receive(number: int, record: Record) -> None:
             if record.counts_outputs or record.advisory or record.skipped:
                 again = replace(record, id=str(CaseId(record.id, run=number)), run=number)
                 self._keep(item, again if number > 1 else record)
-            else:
-                outputs.setdefault(record.id, []).append(record)
-                cases[record.id] = cases.get(record.id) or self._partners(record)
+                return
+            if (index := _which_case(record, outputs, reached)) == len(outputs):
+                outputs.append([])
+                cases.append(self._partners(item, record))
+            outputs[index].append(replace(record, id=(outputs[index] or [record])[0].id))
+            reached.append(index)
 
         def excusable(number: int, record: Record) -> bool:
-            case = cases.get(record.id)
-            if case is None or self._samples or number > 1:
-                return case is not None
-            finding = self._stand(case, [record])
+            sent = (i for i in reached if outputs[i][-1].series is record.series)
+            if (index := next(sent, None)) is None or self._samples or number > 1:
+                return index is not None
+            finding = self._stand(cases[index], [record])
             return bool(finding.open or finding.standing in ("KNOWN", "FLAKY", "BROKEN"))
 
         for number in count(1):
+            reached.clear()
             into = Cases(item, partial(receive, number))
             watching = self._collector.watching(item, None, into, partial(excusable, number))
             attempt = runs.get(number, watching)
-            findings = {id: self._stand(cases[id], outputs[id]) for id in outputs}
-            # A case that this run did not reach might never come again.
-            reached = [findings[each.id] for each in into.records if each.id in findings]
+            findings = list(map(self._stand, cases, outputs))
             cut_off = not (attempt.report.passed or hasattr(attempt.report, VERDICT))
-            if cut_off or attempt.report.skipped or not self._wants_more(reached, number):
+            # A case that this run did not reach might never come again.
+            if cut_off or not self._wants_more([findings[index] for index in reached], number):
                 break
         records = []
-        for id, finding in findings.items():
+        for finding, taken in zip(findings, outputs, strict=True):
             if cut_off and finding.standing in ("KNOWN", "FLAKY"):
                 finding = _CUT_OFF
-            records.append(self._keep(item, finding.given_to(self._of_outputs(outputs[id]))))
-        if cut_off or attempt.report.skipped:
+            records.append(self._keep(item, finding.given_to(self._of_outputs(taken))))
+        if attempt.report.skipped:
+            return _first_failure(runs) or attempt
+        if cut_off:
             return attempt
         unexcused = (a for a in runs.made if a.report.failed and not hasattr(a.report, EXCUSABLE))
         return next(unexcused, None) or self._shown(records, runs.made)
 
-    def _partners(self, record: Record) -> Partners:
-        return self._watch.partners(record, self._tests.may_exist)
+    def _partners(self, item: pytest.Item, record: Record) -> Partners:
+        # pytest names a parameter that it cannot show by its place, as in "golden3".
+        numbered = any(re.search(rf"[\[-]{name}\d+[\]-]", item.name) for name in parameters(item))
+        return self._watch.partners(record, self._tests.may_exist, numbered=numbered)
 
     def _stand(self, case: Partners, outputs: Sequence[Record]) -> Finding:
         return self._watch.stand(case, outputs) if self._watch.cases else Finding()
@@ -152,6 +169,28 @@ class Confirming:
         else:
             report.outcome, report.longrepr = "passed", None
         return shown
+
+
+def _which_case(record: Record, outputs: Sequence[Sequence[Record]], taken: Sequence[int]) -> int:
+    """By what was asked, since a run's cases may end in any order; failing that, by its id."""
+    metrics = [each.name for each in record.series]
+    matches = [
+        (
+            (first.case, first.variant) == (record.case, record.variant),
+            first.id == record.id,
+            -index,
+        )
+        for index, (first, *_) in enumerate(outputs)
+        if index not in taken
+        and [each.name for each in first.series] == metrics
+        and (first.id == record.id or not (first.named or record.named))
+    ]
+    same_question, same_id, index = max(matches, default=(False, False, 0))
+    return -index if same_question or same_id else len(outputs)
+
+
+def _first_failure(runs: Runs) -> Attempt | None:
+    return next((each for each in runs.made if each.report.failed), None)
 
 
 def _standing(record: Record) -> str:

@@ -11,7 +11,7 @@ import pytest
 from _pytest.runner import call_and_report
 
 from deepeval_multirun.core.text import printable
-from deepeval_multirun.pytest_plugin.collector import CHECK
+from deepeval_multirun.pytest_plugin.collector import CHECK, EXCUSABLE, VERDICT
 from deepeval_multirun.records import Trial
 
 
@@ -45,7 +45,8 @@ def set_up_and_call(item: pytest.Item) -> Attempt:
         if reports[0].passed:
             reports.append(call_and_report(item, "call", log=False))
     failed = next((report for report in subtests if report.failed), None)
-    if failed and reports[-1].passed:
+    if failed and (reports[-1].passed or vars(reports[-1]).pop(EXCUSABLE, False)):
+        vars(reports[-1]).pop(VERDICT, None)
         reports[-1].outcome, reports[-1].longrepr = "failed", failed.longrepr
         vars(reports[-1])[CHECK] = getattr(failed, CHECK, False)
     return Attempt(reports)
