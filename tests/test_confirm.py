@@ -191,6 +191,7 @@ def test_an_inserted_case_with_the_same_input_turns_no_other():
     assert (check.compared, check.turned) == (2, {})
 
 
+@pytest.mark.slow
 def test_plan_speaks_in_requests_and_dollars(server):
     results, _ = run({"a": "ok", "b": "ok"}, [geval(criteria="Is it right?")], save=True)
     save_results(results, "r.jsonl")

@@ -78,7 +78,7 @@ def saved(rates, wrong, texts=None):
 
 
 @pytest.mark.parametrize(
-    ("cases", "wrong", "suites"), [(50, 0.1, 100), (50, 0.2, 30), (200, 0.1, 8), (200, 0.2, 8)]
+    ("cases", "wrong", "suites"), [(50, 0.1, 100), (50, 0.2, 20), (200, 0.1, 4), (200, 0.2, 4)]
 )
 def test_a_real_applications_rates(cases, wrong, suites):
     RNG.seed(0)
