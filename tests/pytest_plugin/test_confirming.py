@@ -288,6 +288,19 @@ def test_it():
     run(GATE, a="fp").assert_outcomes(passed=1)
 
 
+def test_a_persons_label_is_no_streak_and_no_report_overwrites_it(run):
+    run(SAVE, "--multirun-samples=3", "-k", "[a]", a="P")
+    output = load_results("r.jsonl")[0].record.samples[0].fingerprint
+    row = f"test_it.py::test_it[a],fail,{output}"
+    Path("labels.csv").write_text(f"id,label,fingerprint\n{row}\n", "utf-8")
+    result = run(GATE, "--multirun-labels=labels.csv", "-k", "[a]", a="P")
+    result.stdout.fnmatch_lines(
+        ["0 broken, 1 failed but not confirmed*", "*by a person's label  FAILED"]
+    )
+    assert (result.ret, calls()) == (1, {"a": 1})
+    assert "would overwrite the labels" in command("report r.jsonl -o labels.csv").output
+
+
 def test_a_new_parameter_does_not_inherit_a_known_failure(suite, run, monkeypatch):
     suite.makepyfile(test_it=PLAIN.replace("case(question), [", "case('a'), ["))
     monkeypatch.setenv("QUESTIONS", "gpt4")

@@ -29,7 +29,7 @@ __tracebackhide__ = True
 Key = TypeVar("Key", bound=Hashable)
 
 _UNKNOWN = "with an unknown id"
-_UNFIT = "short of a verdict, one output or all the case's metrics to match"
+_UNFIT = "for a case with no verdict, several outputs (give a fingerprint) or unlabelled metrics"
 _TIED = "on which people are tied, which leaves the output unlabelled"
 _NOTES = {
     "settled": "No judge decided the {} settled by a label, so the judge's figures are of the "

@@ -12,6 +12,7 @@ from deepeval_multirun.core.text import plural
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.records import Record, Series, Trial, total_cost
 from deepeval_multirun.stats.agreement import krippendorff_alpha
+from deepeval_multirun.stats.rules import Cascade
 
 # Real judges repeated themselves on 89% to 100% of answers at temperature 0.
 _NEARLY_ALL = 0.85
@@ -62,16 +63,18 @@ def panel_figures(records: Iterable[Record]) -> PanelFigures | None:
     alone: Counter[str] = Counter()
     units = []
     for series in _voted(records):
-        if len(judges := by_judge(series)) < 2:
+        cascade = isinstance(series.rule, Cascade)
+        if len(judges := by_judge(series)) < 2 and not cascade:
             continue
         for judge, own in judges.items():
             trials[judge] += own
         sides = leanings(series)
         sizes = Counter(sides.values())
-        units.append((sizes[True], len(sides)))
+        if not cascade:  # Its judges meet only on the doubtful cases.
+            units.append((sizes[True], len(sides)))
         alone.update(judge for judge, side in sides.items() if sizes[side] == 1 < sizes[not side])
     figures = [_figures(judge, trials[judge], alone[judge]) for judge in sorted(trials)]
-    return PanelFigures(figures, krippendorff_alpha(units)) if figures else None
+    return PanelFigures(figures, krippendorff_alpha(units)) if len(figures) > 1 else None
 
 
 def log_advice(records: Iterable[Record]) -> None:

@@ -23,6 +23,12 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
         return
     if output.resolve() in [each.resolve() for each in inputs if each]:
         raise ConfigError(f"--output would overwrite its own input, {output}. Give another path.")
+    if output.suffix.lower() == ".csv" and output.is_file():
+        with output.open("rb") as file:
+            if b"label" in file.readline().replace(b"\0", b"").lower():  # Also in UTF-16.
+                raise ConfigError(
+                    f"--output would overwrite the labels in {output}. Give another path."
+                )
     files.check_writable(output, "--output")
 
 

@@ -40,10 +40,10 @@ def diff(
             page = output.suffix.lower() != ".md"
             text = render_diff(comparison, given) if page else render_markdown(comparison)
             files.write_report(output, text, "--output")
-        typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
         if comparison.people and not comparison.people.informed:
             raise ConfigError(
                 f"In {labels}, no case whose output changed is labelled in both runs. Label some "
-                "on the page (-o diff.html), or leave out --labels."
+                "on the page (-o diff.html), or leave out --labels. " + " ".join(comparison.notes)
             )
+        typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
     raise typer.Exit(1 if comparison.final_verdict == "WORSE" else 0)

@@ -32,7 +32,9 @@ def gate(
     alpha: Annotated[
         float, typer.Option(help="The most that an unchanged suite may alarm.")
     ] = 0.05,
-    method: Annotated[str, typer.Option(help="exact, or z: per case, uncorrected.")] = "exact",
+    method: Annotated[
+        str, typer.Option(help="exact; or z, which tests each case alone.")
+    ] = "exact",
     deterministic: Annotated[
         bool,
         typer.Option(
@@ -40,7 +42,7 @@ def gate(
         ),
     ] = False,
 ) -> None:
-    """Did this run break anything? Exits with 1 if so, and 2 if too little could be compared."""
+    """Did this run break a case of the baseline? Exits with 1 if so, and 2 if it cannot tell."""
     with plain_errors():
         records, notices = read_results(*results)
         check = against_baseline(records, baseline, alpha, method, deterministic)
@@ -54,6 +56,9 @@ def gate(
     )
     lines = shown.alerts(summary) if check.watched is None else [*shown.summary(summary), Line()]
     lines += shown.gate(check)
+    # A run that could not start leaves the last run's file in place.
+    if times := sorted(record.origin.time for record in records if record.origin):
+        lines.append(Line(f"These results are from {shown.safe(times[0][:16])} UTC."))
     if rate:
         lines.append(Line(shown.safe(rate.text, 2_000), "red" if rate.failed else "green"))
     if incomplete := complete and check.missing:
@@ -62,7 +67,9 @@ def gate(
     typer.echo(styled(lines), nl=False)
     if check.regressions and not incomplete:
         raise typer.Exit(1)
-    crashed = check.watched is not None and (check.unjudged or policy.crashed(notices))
+    # A plain comparison is only of the cases that both sides have.
+    strict = check.watched is not None or rate
+    crashed = strict and (check.unjudged or any(each.failed and each.test for each in notices))
     if incomplete or crashed or check.blind or check.unconfirmed or not check.compared:
         raise typer.Exit(2)
     raise typer.Exit(1 if rate and rate.failed else 0)

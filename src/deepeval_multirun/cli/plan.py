@@ -62,6 +62,8 @@ def plan(
                 )
             lines = confirming_lines(watch, Price.of(records, "output") if results else None)
         else:
+            if "strategy" in votes:  # A cascade's cost rests on scores, which `calibrate` has.
+                votes["strategy"].choice(("fixed", "early", "adaptive"))
             price = Price.of(records, "sample" if rates else "vote") if results else None
             rule = _rate_rule(rates) if rates else Settings.of(votes).rule
             true_rates = [_flag("rate", each).fraction(ends=True) for each in rate or _RATES]

@@ -153,7 +153,7 @@ def compare(
         baseline=before,
         compared=len(pairs),
         regressions=regressions,
-        notes=said,
+        notes=[each for each in said if not (confirmed.happened and each == notes.SAMPLE_MORE)],
         turned=notes.turned(pairs),
         unjudged=len(unjudged),
         total=len(baseline),

@@ -25,7 +25,7 @@ _NO_OUTPUTS = (
     "The baseline does not say which outputs were judged, as in version 1, so every vote counts "
     "and one unlucky output can raise a false alarm. Save it again."
 )
-_SAMPLE_MORE = (
+SAMPLE_MORE = (
     "One new output that fails may be bad luck. To find out, confirm it with more: "
     "--multirun-confirm, or evaluate_app(baseline=...). If one input always gives one "
     "output, say so with --multirun-deterministic or deterministic=True."
@@ -59,7 +59,7 @@ def on_comparison(
     yield from note("Turned from fail to pass", filter(turns.get, turns), _MOST_TURNS_SHOWN)
     yield from sorted(
         {
-            _SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
+            SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
             for old, new in fell
             if new.key not in named
         }

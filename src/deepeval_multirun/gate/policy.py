@@ -53,10 +53,6 @@ def on_pass_rate(records: Sequence[Record], least: float) -> Notice:
     return Notice(text, failed=not met, about="pass_rate")
 
 
-def crashed(notices: Iterable[Notice]) -> list[str]:
-    return sorted({n.test for n in notices if n.test and n.failed and n.about != "check"})
-
-
 def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str | None:
     """Failed verdicts and assertions are saved."""
     failed = [each for each in notices if each.failed and each.about not in ("check", "pass_rate")]
@@ -64,8 +60,8 @@ def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str
         return "the run was cut short"
     if stopped := sum(record.stopped for record in records):
         return f"the budget or the judge gave out on {plural(stopped, 'case')}"
-    if tests := crashed(notices):
-        return f"{plural(len(tests), 'test')} ended in an error: {some_of(tests)}"
+    if crashed := sorted({each.test for each in failed if each.test}):
+        return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
     if any(each.text == _BLIND for each in failed):
         return "most of its cases had no verdict"
     if failed:
