@@ -25,6 +25,8 @@ def _as_in_a_script(monkeypatch):
 class Unhurried(SimulatedJudge):
     """Its latency is no part of its identity, so that a cache can be filled at once."""
 
+    cache_key = "simulated"
+
     def __init__(self):
         super().__init__()
         self.keep_prompts = False

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -20,7 +22,7 @@ from deepeval_multirun import (
 )
 from tests.engine.test_limits import VOTING_SUITE
 from tests.support.judges import SimulatedJudge, case, cases, geval
-from tests.support.programs import python
+from tests.support.programs import ROOT, python
 from tests.support.records import voted
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(1800)]
@@ -183,3 +185,16 @@ def test_four_workers_use_the_limit_and_stay_within_it(suite, server, monkeypatc
     ]
     assert shown("the fullest minute, in % of the limit", 100 * max(minutes) / limit) <= 100
     assert shown("the emptiest minute, in % of the limit", 100 * min(minutes) / limit) >= 90
+
+
+def test_the_first_batch_of_a_process(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    program = f"""
+from deepeval_multirun import MultiRunEvaluator
+from tests.benchmarks.test_speed import *
+slow, batch = metric({LATENCY}), cases(30)
+ours = seconds(lambda: MultiRunEvaluator().evaluate(batch, [slow]))
+print(seconds(lambda: [slow.measure(c, _show_indicator=False) for c in batch * 5]) / ours)
+"""
+    ratio = float(subprocess.check_output([sys.executable, "-c", program]).split()[-1])
+    assert shown("a plain loop / a first batch of 30", ratio) >= 9

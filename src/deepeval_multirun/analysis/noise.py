@@ -41,7 +41,7 @@ def advice(records: Iterable[Record]) -> list[str]:
             elif parts.judge is None:
                 known[_TOGETHER] = known.pop("application")
             shares = ", ".join(f"{part} {share:.0%}" for part, share in known.items())
-            said.append(f"Noise in {label}: {shares} of a vote's variance. {_remedy(parts, known)}")
+            said.append(f"Noise in {label}: {shares}. {_remedy(parts, known)}")
     return said
 
 

@@ -19,6 +19,7 @@ _RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
 
 
 def plan(
+    context: typer.Context,
     strategy: Annotated[
         str | None, typer.Option(help="fixed (default), early or adaptive.")
     ] = None,
@@ -30,7 +31,7 @@ def plan(
     threshold: Annotated[float | None, typer.Option(help="Plan a rate test (default 0.8).")] = None,
     n_samples: Annotated[int | None, typer.Option(help="Its fixed size (default 20).")] = None,
     max_samples: Annotated[int | None, typer.Option(help="Or its limit, stopping early.")] = None,
-    cases: Annotated[int | None, typer.Option(help="The number of cases in the suite.")] = None,
+    cases: Annotated[int, typer.Option(help="The suite's size, if not from --results.")] = 1,
     baseline: Annotated[Path | None, typer.Option(help="Plan confirming against this.")] = None,
     results: Annotated[
         list[Path] | None, typer.Option(help="Take requests and prices from this run; repeatable.")
@@ -45,6 +46,7 @@ def plan(
         strategy=strategy, num_runs=num_runs, pass_threshold=pass_threshold, max_runs=max_runs
     )
     rates = _flags(threshold=threshold, n_samples=n_samples, max_samples=max_samples)
+    sized = getattr(context.get_parameter_source("cases"), "name", None) != "DEFAULT"
     with plain_errors():
         if votes and rates:
             vote_flag, rate_flag = (next(iter(flags.values())).name for flags in (votes, rates))
@@ -53,7 +55,7 @@ def plan(
             )
         records = read_results(*results)[0] if results else []
         if baseline:
-            if idle := votes | rates | _flags(cases=cases, rate=rate or None):
+            if idle := votes | rates | _flags(cases=cases if sized else None, rate=rate or None):
                 raise next(iter(idle.values())).refused("--baseline plans by itself; leave it out")
             if not (watch := Watch(existing_baseline(baseline))).cases:
                 raise ConfigError(
@@ -67,7 +69,7 @@ def plan(
             price = Price.of(records, "sample" if rates else "vote") if results else None
             rule = _rate_rule(rates) if rates else Settings.of(votes).rule
             true_rates = [_flag("rate", each).fraction(ends=True) for each in rate or _RATES]
-            size = (price.cases if price else 1) if cases is None else cases
+            size = price.cases if price and not sized else cases
             lines = plan_lines(rule, true_rates, _flag("cases", size).count(most=10**9), price)
         typer.echo("\n".join(lines))
 

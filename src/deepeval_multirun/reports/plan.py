@@ -64,7 +64,7 @@ def confirming_lines(watch: Watch, price: Price | None) -> Iterator[str]:
         )
         hit = max(1, round(len(cases) / 10))
         caught = 1 - (1 - named * len(streaks) / len(cases)) ** hit
-        yield f"A break in {plural(hit, 'case')}, watched or not, is caught in {caught:.0%} of runs."
+        yield f"A break in {plural(hit, 'case')}, watched or not, shows in {caught:.0%} of runs."
     each = outputs / len(cases)
     yield f"An unchanged run takes about {each:.2f} outputs a case, {outputs:,.0f} in all."
     if price:
