@@ -251,6 +251,16 @@ def test_then_an_assertion():
 def test_expecting_it():
     with pytest.raises(AssertionError):
         assert_test(case("c"), [METRIC])
+    assert_test(case("e"), [METRIC])
+
+def test_giving_up_later():
+    assert_test(each := case("g"), [METRIC])
+    if each.actual_output[0] == "f":
+        pytest.xfail()
+
+@pytest.mark.xfail
+def test_marked_xfail():
+    assert_test(case("h"), [METRIC])
 
 def test_skipping_the_second_time():
     if (each := case("d")).actual_output[0] == "s":
@@ -259,7 +269,9 @@ def test_skipping_the_second_time():
 """
     suite.makepyfile(test_it=HEAD + tests)
     assert run(SAVE, "--multirun-samples=3", c="f").ret == 0
-    run(GATE, a="fp", b="fp", c="f", d="fs").assert_outcomes(failed=2, xfailed=1)
+    result = run(GATE, a="fp", b="fp", c="f", d="fs", g="f", h="f")
+    result.assert_outcomes(passed=1, failed=3, xfailed=1)
+    assert (calls()["e"], calls()["g"], calls()["h"]) == (1, 5, 1)
 
 
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest 9 added subtests")
@@ -299,6 +311,16 @@ def test_a_persons_label_is_no_streak_and_no_report_overwrites_it(run):
     )
     assert (result.ret, calls()) == (1, {"a": 1})
     assert "would overwrite the labels" in command("report r.jsonl -o labels.csv").output
+
+
+def test_a_golden_that_is_inserted_among_ids_of_the_users_turns_no_other(suite, run, monkeypatch):
+    ids = 'QUESTIONS = os.environ["QUESTIONS"].split()\n'
+    ids += '@pytest.mark.parametrize("question", QUESTIONS, ids=lambda q: f"n{QUESTIONS.index(q)}")'
+    suite.makepyfile(test_it=PLAIN.replace("@each", ids))
+    monkeypatch.setenv("QUESTIONS", "a b")
+    run(SAVE, "--multirun-samples=3", a="f")
+    monkeypatch.setenv("QUESTIONS", "z a b")
+    run(GATE, a="f", b="fp").assert_outcomes(passed=2, xfailed=1)
 
 
 def test_a_new_parameter_does_not_inherit_a_known_failure(suite, run, monkeypatch):

@@ -111,8 +111,9 @@ def test_a_failure_is_forgiven_once_the_rest_of_its_test_has_been_judged(suite):
         test_it=GOLDENS
         + "def test_row(): judge(0, False); judge(1, True); judge(2, True)\n"
         + "def test_twice(): judge(0, False); judge(1, False); judge(2, True)\n"
-        + "def test_then_a_crash(): judge(0, False); raise KeyError"
+        + "def test_then_a_crash(): judge(0, False); raise KeyError\n"
+        + "def test_expecting_it():\n  with pytest.raises(AssertionError): judge(0, False)"
     )
     result = suite.runpytest(f"{RATE}=0.1", "-k", "not golden")
-    result.assert_outcomes(xfailed=1, failed=2)
-    result.stdout.fnmatch_lines(["2 of 6 judged cases passed*"])
+    result.assert_outcomes(passed=1, xfailed=1, failed=2)
+    result.stdout.fnmatch_lines(["2 of 7 judged cases passed*"])

@@ -149,8 +149,9 @@ class Watch:
         after = f"after passing {before.k} of {before.n} in the baseline."
         if not streaks.is_reliable(before):
             return Finding("KNOWN", f"{which}Passed only {before.k} of {before.n} in the baseline.")
-        if any(each.settled and each.name in view for each in _failed(outputs[0])):
-            return Finding(why=f"{which}A person's label fails this output.")
+        labelled = (view[s.name] for s in _failed(outputs[0]) if s.settled and s.name in view)
+        if any(verdicts_of(old).get(outputs[0].fingerprint or "") for old in labelled):
+            return Finding(why=f"{which}A person's label fails this output, which had passed.")
         if not (needed := self.needed(view, case)):
             return Finding(why=f"{which}Not confirmed: the baseline has too few outputs of it.")
         tally = Tally(Early(limit=needed, needed=1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from traceback import walk_stack
 from types import TracebackType
@@ -35,7 +35,6 @@ _USAGE_ERROR = "multirun_usage_error"
 _COLLECTED = "multirun_collected"
 _IS_RERUN = pytest.StashKey[bool]()
 _CASES = pytest.StashKey["Cases"]()
-_NOT_RAISED = "DID NOT RAISE"  # From pytest.raises.
 _IN_LOOP = (
     "This failure ended a loop, or a row of cases, so any further ones were never judged. "
     "Give each case a test of its own, with pytest.mark.parametrize."
@@ -53,6 +52,8 @@ class Collector:
         self._received: dict[int, tuple[Result, Record]] = {}
         self._held: list[AssertionError] | None = None
         """The failed verdicts that a test has been let past. None outside its own body."""
+        self._expecting: list[object] = []
+        """The `pytest.raises` blocks that the test is in. There a failure is raised at once."""
         self._ran: set[str] = set()
         self.collected: dict[str, list[str]] = {}
         """The node ids in each file and class, selected or not. Only a baseline needs them."""
@@ -67,6 +68,7 @@ class Collector:
 
             with options.as_usage_error():
                 self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
+        self._may_hold = bool(found) or options.is_on(config, "multirun_confirm")
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
@@ -105,7 +107,7 @@ class Collector:
 
         def hold(result: Result, error: AssertionError) -> bool:
             """A failure can be excused only if we see that it left no case unjudged."""
-            if self._held is None or run or id(result) not in self._received:
+            if self._held is None or run or self._expecting or id(result) not in self._received:
                 return False
             if excusable(self._received[id(result)][1]):
                 vars(error)[EXCUSABLE] = True
@@ -115,6 +117,13 @@ class Collector:
             return error in self._held
 
         return running(RunningTest(stable_id(item), receive, resampled, hold))
+
+    def _noting_raises(self) -> AbstractContextManager[None]:
+        if not self._may_hold:
+            return nullcontext()
+        from deepeval_multirun.pytest_plugin.raised import noting_raises
+
+        return noting_raises(self._expecting)
 
     def _send(self, entry: Record | Notice) -> None:
         """One route with or without xdist, so both give the same records, with keys hidden."""
@@ -147,17 +156,16 @@ class Collector:
         __tracebackhide__ = True
         held = self._held = []
         try:
-            yield
+            with self._noting_raises():
+                yield
         except (AssertionError, pytest.fail.Exception, pytest.skip.Exception) as error:
             from deepeval_multirun.pytest_plugin.raised import is_crash
 
-            # Without us the test would have ended at the held failure. Where confirming may excuse
-            # that, any later one counts, but for that of a test which expected it.
+            # Without us the test would have ended at the held failure, and a minimum pass rate
+            # forgives it as it would then. Where confirming may excuse it, any later one counts.
             timed_out = isinstance(error, pytest.fail.Exception) and is_crash(error)
-            expected = isinstance(error, pytest.skip.Exception) or str(error).startswith(
-                _NOT_RAISED
-            )
-            if not held or timed_out or (EXCUSABLE in vars(held[0]) and not expected):
+            gave_up = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
+            if not held or timed_out or (EXCUSABLE in vars(held[0]) and not gave_up):
                 raise
             if is_failed_verdict(error):  # A second one.
                 item.add_report_section("call", "by the minimum pass rate", _IN_LOOP)

@@ -23,7 +23,6 @@ from deepeval_multirun.pytest_plugin.collector import (
     EXCUSABLE,
     VERDICT,
     Collector,
-    parameters,
 )
 from deepeval_multirun.pytest_plugin.marker import RerunRule
 from deepeval_multirun.pytest_plugin.outcome import add_headline
@@ -99,7 +98,8 @@ class Confirming:
             watching = self._collector.watching(item, None, into, partial(excusable, number))
             attempt = runs.get(number, watching)
             findings = list(map(self._stand, cases, outputs))
-            cut_off = not (attempt.report.passed or hasattr(attempt.report, VERDICT))
+            report = attempt.report
+            cut_off = report.skipped or not (report.passed or hasattr(report, VERDICT))
             # A case that this run did not reach might never come again.
             if cut_off or not self._wants_more([findings[index] for index in reached], number):
                 break
@@ -116,8 +116,10 @@ class Confirming:
         return next(unexcused, None) or self._shown(records, runs.made)
 
     def _partners(self, item: pytest.Item, record: Record) -> Partners:
-        # pytest names a parameter that it cannot show by its place, as in "golden3".
-        numbered = any(re.search(rf"[\[-]{name}\d+[\]-]", item.name) for name in parameters(item))
+        # A parameter may be named by its place, as pytest does in "golden3".
+        indices = getattr(getattr(item, "callspec", None), "indices", {})
+        names = (rf"[\[-]{name}\d+|\D({n}|{n + 1})" for name, n in indices.items())
+        numbered = any(re.search(rf"({name})[\]-]", item.name) for name in names)
         return self._watch.partners(record, self._tests.may_exist, numbered=numbered)
 
     def _stand(self, case: Partners, outputs: Sequence[Record]) -> Finding:

@@ -1,13 +1,36 @@
-"""Tells apart the exceptions that can end a run."""
+"""Tells apart the exceptions that can end a run, and sees where a test expects one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from traceback import walk_tb
+from typing import Any
 
 import pytest
 
 from deepeval_multirun.errors import MultiRunError
+
+
+@contextmanager
+def noting_raises(inside: list[object]) -> Iterator[None]:
+    """Keeps in `inside` the `pytest.raises` blocks that the test is in."""
+    block: Any = type(pytest.raises(AssertionError))
+    enter, leave = block.__enter__, block.__exit__
+
+    def entering(self: object) -> object:
+        inside.append(self)
+        return enter(self)
+
+    def leaving(self: object, *raised: object) -> object:
+        __tracebackhide__ = True
+        inside.remove(self)
+        return leave(self, *raised)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(block, "__enter__", entering)
+        patch.setattr(block, "__exit__", leaving)
+        yield
 
 
 def is_ours(error: BaseException) -> bool:
