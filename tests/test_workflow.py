@@ -34,6 +34,7 @@ def test_it():
 """
 
 
+@pytest.mark.slow
 def test_a_lost_shard_and_a_broken_case_are_red(suite, server):
     def shard(name):
         commands = RUN_TESTS.replace("-n 4", "-n 0")  # Each worker takes seconds to start.

@@ -54,6 +54,7 @@ def test_a_judge_of_the_users_that_each_test_makes_anew():
     assert outcome(0, SimulatedJudge()) is True
 
 
+@pytest.mark.slow
 def test_xdist_workers_share_it(suite, server):
     server.fault = lambda number: refusal(503)
     suite.makepyfile(VOTING_SUITE.format(tests=60))

@@ -77,6 +77,7 @@ def test_retry_after_pauses_every_evaluator(server):
     assert span(server.arrivals) >= 1
 
 
+@pytest.mark.slow
 def test_xdist_workers_share_the_limit_and_the_budget(suite, server, monkeypatch):
     monkeypatch.setenv("MULTIRUN_MAX_RPM", "300")
     monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "22")

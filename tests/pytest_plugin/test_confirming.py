@@ -151,6 +151,7 @@ def test_on_an_output_that_passed_only_the_judge_can_have_changed(run, monkeypat
     assert calls()["a"] == 1
 
 
+@pytest.mark.slow
 def test_when_everything_breaks_ten_are_named(run, monkeypatch):
     monkeypatch.setenv("QUESTIONS", " ".join("abcdefghijkl"))
     monkeypatch.setenv("MULTIRUN_NUM_RUNS", "1")

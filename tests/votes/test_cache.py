@@ -238,6 +238,7 @@ def test_after_a_kill_only_the_votes_in_flight_are_paid_for_twice(stop, server, 
     assert server.requests == 40 + 3
 
 
+@pytest.mark.slow
 def test_xdist_workers_share_one_file_and_the_summary_shows_the_saving(suite, server, monkeypatch):
     monkeypatch.delenv("MULTIRUN_CACHE")
     suite.makepyfile("""

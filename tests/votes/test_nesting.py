@@ -70,6 +70,7 @@ def test_so_does_one_that_votes_in_a_thread_with_no_context():
 
 
 @pytest.mark.timeout(60)
+@pytest.mark.slow
 def test_and_one_whose_votes_nothing_in_it_gives_away():
     inner = multirun(SyncOnlyMetric(lambda _: 1), max_concurrency=2)
 
