@@ -29,7 +29,7 @@ __tracebackhide__ = True
 Key = TypeVar("Key", bound=Hashable)
 
 _UNKNOWN = "with an unknown id"
-_UNFIT = "for a case with no verdict, several outputs (give a fingerprint) or unlabelled metrics"
+_UNFIT = "whose case has no verdict, no single output or too few labelled metrics to match"
 _TIED = "on which people are tied, which leaves the output unlabelled"
 _NOTES = {
     "settled": "No judge decided the {} settled by a label, so the judge's figures are of the "
