@@ -68,7 +68,8 @@ class Collector:
 
             with options.as_usage_error():
                 self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
-        self._may_hold = bool(found) or options.is_on(config, "multirun_confirm")
+        with options.as_usage_error():
+            self._may_hold = bool(found) or options.is_on(config, "multirun_confirm")
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
