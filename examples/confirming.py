@@ -8,7 +8,6 @@
 The application is simulated, and so is the judge unless OPENAI_API_KEY is set.
 """
 
-import itertools
 import os
 import secrets
 
@@ -27,12 +26,17 @@ CASES = {
     "refund": ("Can I return these shoes?", "Yes, within 30 days, for a full refund."),
 }
 
-# What the simulated application says first, and from then on. It has never known about customs.
-ANSWERS = {name: itertools.repeat(right) for name, (_, right) in CASES.items()}
-ANSWERS["customs"] = itertools.repeat(UNSURE)
-if os.environ.get("PROMPT") == "edited":
-    ANSWERS["exchange"] = itertools.chain([UNSURE], ANSWERS["exchange"])  # Bad luck, once.
-    ANSWERS["refund"] = itertools.repeat("No, all sales are final.")  # The edit's doing.
+
+def answer(name):
+    """The simulated application. It has never known about customs."""
+    edited = os.environ.get("PROMPT") == "edited"
+    # A further round passes for an xdist worker. This is how the example scripts its bad luck.
+    first_round = "PYTEST_XDIST_WORKER" not in os.environ
+    if name == "customs" or (name == "exchange" and edited and first_round):
+        return UNSURE
+    if name == "refund" and edited:
+        return "No, all sales are final."
+    return CASES[name][1]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -42,7 +46,7 @@ def test_support(name):
         name=name,
         input=question,
         # Like a real application's, no two answers are quite the same.
-        actual_output=f"{next(ANSWERS[name])} (Ticket {secrets.token_hex(3)})",
+        actual_output=f"{answer(name)} (Ticket {secrets.token_hex(3)})",
         expected_output=expected,
         tags=["returns" if name in ("exchange", "refund") else "orders"],
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from deepeval.dataset import Golden
-from scipy.stats import binom, fisher_exact
+from scipy.stats import binom
 from typer.testing import CliRunner
 
 from deepeval_multirun import (
@@ -22,11 +22,13 @@ from deepeval_multirun import (
 )
 from deepeval_multirun.cli import app
 from deepeval_multirun.gate import compare, entries_of
+from deepeval_multirun.gate.index import BaselineIndex
+from deepeval_multirun.gate.standing import classify
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.stats.rules import Cascade
-from deepeval_multirun.stats.streaks import drop_risk, failures_needed, is_divided, is_split
+from deepeval_multirun.stats.rules import Cascade, Fixed
+from deepeval_multirun.stats.streaks import failures_needed, is_split
 from deepeval_multirun.storage.baseline import read_baseline
-from tests.support.judges import SyncOnlyMetric, geval, in_turn
+from tests.support.judges import NamedJudge, SimulatedJudge, SyncOnlyMetric, case, geval, in_turn
 from tests.support.programs import ROOT
 from tests.support.records import voted
 
@@ -34,8 +36,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarni
 RATES = np.linspace(0.001, 0.999, 999)
 
 
-def doubt(n, in_doubt):
-    return sum(binom.pmf(k, n, RATES) for k in range(n + 1) if in_doubt(Count(k, n)))
+def doubt(n):
+    return sum(binom.pmf(k, n, RATES) for k in range(n + 1) if is_split(Count(k, n)))
 
 
 @pytest.mark.parametrize("n", [2, 3, 5, 10, 20])
@@ -43,23 +45,7 @@ def doubt(n, in_doubt):
 def test_a_streak_keeps_to_its_share_at_every_rate(n, share):
     needed = {k: failures_needed(Count(k, n), share) for k in range(n + 1)}
     risk = sum(binom.pmf(k, n, RATES) * (1 - RATES) ** m for k, m in needed.items() if m)
-    assert np.all(risk <= share * doubt(n, is_split))
-
-
-@pytest.mark.parametrize(
-    ("before", "after"), [((5, 5), (0, 5)), ((5, 5), (1, 5)), ((7, 7), (0, 4))]
-)
-def test_the_risk_of_a_drop_in_votes_is_a_close_bound(before, after):
-    n, m = before[1], after[1]
-
-    def pvalue(k, j):
-        return fisher_exact([[k, n - k], [j, m - j]], alternative="greater").pvalue
-
-    seen = pvalue(before[0], after[0]) * 1.000001
-    region = [(k, j) for k in range(n + 1) for j in range(m + 1) if pvalue(k, j) <= seen]
-    risk = sum(binom.pmf(k, n, RATES) * binom.pmf(j, m, RATES) for k, j in region)
-    risk /= doubt(n, is_divided)
-    assert risk.max() <= drop_risk(Count(*before), Count(*after)) <= 1.15 * risk.max()
+    assert np.all(risk <= share * doubt(n))
 
 
 def has(letter):
@@ -115,11 +101,19 @@ def test_a_crash_has_no_standing():
     }
 
 
-def test_a_metric_that_always_fails_hides_no_other_and_two_cannot_take_turns():
+def test_a_metric_that_always_fails_hides_no_other():
     metrics = [has("F"), has("G")]
-    run({"a": "F", "b": "F", "c": "ok", "d": "ok"}, metrics, save=True)
-    results, _ = run({"a": "FG", "b": "F", "c": "F G " * 9, "d": "F G ok"}, metrics)
-    assert [each.standing for each in results] == ["BROKEN", "KNOWN", "BROKEN", "FLAKY"]
+    run({"a": "F", "b": "F", "c": "ok"}, metrics, save=True)
+    results, _ = run({"a": "FG", "b": "F", "c": "FG G ok"}, metrics)
+    assert [each.standing for each in results] == ["BROKEN", "KNOWN", "FLAKY"]
+
+
+def test_a_further_output_is_judged_only_by_the_checks_that_are_undecided():
+    metrics = [has("F"), has("G"), has("H")]
+    run({"a": "ok"}, metrics, save=True)
+    (result,), _ = run({"a": "FG F"}, metrics)
+    assert [series.n for series in result.record.series] == [5, 2, 1]
+    assert [len(output.series) for output in result.record.samples] == [3, 2, 1, 1, 1]
 
 
 def test_a_new_metric_that_fails_is_not_excused():
@@ -128,32 +122,93 @@ def test_a_new_metric_that_fails_is_not_excused():
     assert (result.standing, result.final_pass, calls) == ("NEW", False, [5])
 
 
-def test_repeats_are_samples_of_the_application_but_one_of_the_judge():
+def test_an_output_that_repeats_has_votes_of_its_own():
     run({"a": "=old"}, save=True)
-    (changed,), calls = run({"a": "=F"})
-    assert (changed.standing, calls, "all the same" in changed.record.why) == ("BROKEN", [5], True)
-    (wavered,), calls = run({"a": "=old"}, [SyncOnlyMetric(in_turn(0, 0, 0, 1, 1))])
-    assert (wavered.standing, wavered.final_pass, calls) == ("FLAKY", True, [1])
+    for text in ("=old", "=reworded"):
+        (wavered,), calls = run({"a": text}, [SyncOnlyMetric(in_turn(*[0] * 5, *[1] * 5))])
+        assert (wavered.standing, wavered.final_pass, calls) == ("FLAKY", True, [2])
     (turned,), calls = run({"a": "=old"}, [has("=")])
-    assert (turned.standing, calls, named([turned])) == ("BROKEN", [1], ["a"])
+    assert (turned.standing, calls, named([turned])) == ("BROKEN", [5], ["a"])
+    assert "This very output passed in the baseline" in turned.record.why
 
 
-def test_a_stricter_threshold_is_no_wavering_of_the_judge():
-    run({"a": "=old"}, [SyncOnlyMetric(lambda _: 0.8)], save=True)
-    (stricter,), _ = run({"a": "=old"}, [SyncOnlyMetric(in_turn(0.8, 0.8, 0.8, 1, 1), 0.9)])
-    assert stricter.standing == "BROKEN"
-    (wavered,), _ = run({"a": "=old"}, [SyncOnlyMetric(in_turn(0, 0, 0, 1, 1))])
-    assert (wavered.final_pass, wavered.record.voted_outputs[0].passed) == (True, False)
+@pytest.mark.parametrize("strategy", ["fixed", "early", "adaptive", "cascade"])
+def test_a_deterministic_application_that_breaks_is_named_under_every_strategy(strategy):
+    def evaluate(output, score, **more):
+        judges = {"judges": [NamedJudge(name, score) for name in "abc"]}
+        panel = judges if strategy == "cascade" else {}
+        return MultiRunEvaluator(strategy=strategy, **panel).evaluate_app(
+            lambda _: output, [Golden(input="?", name="a")], [geval(SimulatedJudge(score))], **more
+        )
+
+    save_baseline(evaluate("Right.", 0.9), "base.json")
+    assert named(evaluate("Wrong.", 0.1, baseline="base.json")) == ["a"]
 
 
-def test_a_drop_that_is_spread_thin_in_the_application_or_the_judge():
+@pytest.mark.parametrize(("booked", "standing"), [((0, 1), "FLAKY"), ((0,), "BROKEN")])
+def test_a_metric_that_reads_metadata(booked, standing):
+    def evaluate(*booked, **more):
+        in_order = in_turn(*booked)
+        metric = SyncOnlyMetric(lambda case: case.additional_metadata["booked"])
+        return MultiRunEvaluator(strategy="early").evaluate_app(
+            lambda _: case(additional_metadata={"booked": in_order(None)}),
+            [Golden(input="?")],
+            [metric],
+            **more,
+        )
+
+    save_baseline(evaluate(1), "base.json")
+    assert evaluate(*booked, baseline="base.json")[0].standing == standing
+
+
+def test_the_first_output_of_an_unchanged_case_is_free(monkeypatch):
+    monkeypatch.setenv("MULTIRUN_CACHE", "cache")
+    judge = SimulatedJudge()
+    run({"a": "=old"}, [geval(judge)], save=True)
+    (result,), _ = run({"a": "=old"}, [geval(judge)])
+    assert (judge.calls, result.record.requests, result.record.cached) == (25, 0, 5)
+
+
+def test_a_baseline_that_0_3_0_saved_still_confirms():
+    baseline = read_baseline(ROOT / "tests/samples/baseline-v3.json")
+    refund = next(
+        r for r in load_results(ROOT / "tests/samples/results-v3.jsonl") if r.standing == "BROKEN"
+    )
+    checks = BaselineIndex(baseline).find(refund.record)
+    findings = [
+        classify(checks, refund.record.samples[:n], Fixed(limit=5, needed=4)) for n in (1, 5)
+    ]
+    assert [(each.standing, each.undecided) for each in findings] == [
+        (None, {"GEval"}),
+        ("BROKEN", set()),
+    ]
+
+
+def test_a_drop_that_is_spread_thin():
     run({str(n): "=old" for n in range(8)}, save=True)
     flaky, _ = run({str(n): "F ok" if n < 4 else "ok" for n in range(8)})
     assert ({each.standing for each in flaky}, named(flaky)) == ({"FLAKY", "PASSED"}, ["<suite>"])
     assert named(flaky[1:]) == ["<suite>"]
     assert named(flaky[1:4]) == []  # The same evidence, in a shard with less of the error rate.
-    wavering, _ = run({str(n): "=old" for n in range(8)}, [SyncOnlyMetric(in_turn(0, 0, 0, 1, 1))])
-    assert named(wavering) == ["<suite>"]
+
+
+def test_tests_that_judge_one_output_are_one_trial_of_the_suite():
+    def judged(failing, **fields):
+        """Eight outputs, each of which three tests judge."""
+        return [
+            voted(f"{n} {test}", [n >= failing] * 5, question=str(n), text=f"answer {n}", **fields)
+            for n in range(8)
+            for test in "abc"
+        ]
+
+    def saved(output):
+        five = replace(output.series[0], rule=Fixed(limit=5, needed=4))
+        return replace(output, series=(five,), samples=(output,) * 5)
+
+    baseline = entries_of([saved(each.record) for each in judged(0)])
+    for failing, found in [(2, []), (3, ["<suite>"])]:  # By chance 1 in 36, and 1 in 216.
+        run = [replace(each.record, standing="PASSED") for each in judged(failing)]
+        assert [each.id for each in compare(run, baseline).regressions] == found
 
 
 def test_when_everything_breaks_ten_are_named():
@@ -176,7 +231,7 @@ def test_a_cascades_verdict_is_one_trial():
     record = voted("a", [1, 1, 0]).record
     series = replace(record.series[0], rule=Cascade(limit=3, margin=0.15))
     (entry,) = entries_of([replace(record, series=(series,))]).values()
-    assert (entry.k, entry.n, entry.stopped_by, entry.outputs[0].votes) == (1, 1, None, Count(1, 1))
+    assert (entry.k, entry.n, entry.stopped_by, entry.outputs[0].n) == (1, 1, None, 1)
 
 
 def test_an_inserted_case_with_the_same_input_turns_no_other():

@@ -57,10 +57,11 @@ def test_pytest_integration(voting, pytester, monkeypatch):
     assert ("Votes: 2 of 2 cases passed; 15 votes" in result.outlines) == voting
 
 
+@pytest.mark.slow
 def test_confirming(pytester, monkeypatch):
     def run(option):
         flags = "--multirun", "--multirun-confirm", f"{option}=base.json", "-p", "no:cacheprovider"
-        return pytester.runpytest(EXAMPLES / "confirming.py", *flags)
+        return pytester.runpytest_subprocess(EXAMPLES / "confirming.py", *flags)
 
     assert run("--multirun-save-baseline").ret == 0
     monkeypatch.setenv("PROMPT", "edited")

@@ -54,8 +54,13 @@ def shell(suite, monkeypatch, recwarn):
         if program == "export":
             monkeypatch.setenv(*arguments[0].split("="))
             return 0, ""
+        if program == "touch":
+            Path(*arguments).touch()
+            return 0, ""
         if program == "pytest":
-            result = suite.runpytest(*arguments)
+            # Only a real process can be repeated in a new one, and only these need to be.
+            draws = any("baseline" in each for each in arguments)
+            result = (suite.runpytest_subprocess if draws else suite.runpytest)(*arguments)
             return result.ret, result.stdout.str()
         assert program == "deepeval-multirun"
         result = CliRunner().invoke(app, arguments)
@@ -64,6 +69,7 @@ def shell(suite, monkeypatch, recwarn):
     return run
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(shell):
     for prose, language, code in BLOCKS:
         if language == "sh":
@@ -88,7 +94,7 @@ def test_the_recommended_section_saves_a_first_baseline(shell):
 
     (save,) = re.findall(r"`(pytest --multirun-save-baseline\S+)`", PAGE)
     shell("export MULTIRUN_RATE_LIMIT_DELAY=0")
-    assert shell(f"{save} -k customs")[0] == 0
+    assert shell(f"{save} -k customs --multirun-samples=2")[0] == 0
     exit_code, printed = shell("pytest -k customs")
     assert exit_code == 0
     assert_shows(printed, "0 broken, 1 known to fail")

@@ -1,6 +1,8 @@
 """Trustworthy LLM tests: judge votes, reruns, pass-rate verdicts and a regression gate.
 
 Names load on first use, since pytest imports this package wherever it is installed.
+
+PYTEST_DONT_REWRITE
 """
 
 from importlib import import_module

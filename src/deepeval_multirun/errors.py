@@ -48,6 +48,11 @@ def is_failed_verdict(error: BaseException) -> bool:
     return _VERDICT in vars(error)
 
 
+def forget_verdict(error: BaseException) -> None:
+    """Makes it an ordinary assertion, which nothing excuses or forgives."""
+    del vars(error)[_VERDICT]
+
+
 @contextmanager
 def keeping_results(finished: Callable[[], Sequence[object]]) -> Iterator[None]:
     """Whatever ends a batch, Ctrl-C included, leaves with the finished cases as its `results`."""

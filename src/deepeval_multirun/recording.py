@@ -12,25 +12,33 @@ from typing import TYPE_CHECKING, TypeVar
 from deepeval_multirun.errors import failed_verdict
 
 if TYPE_CHECKING:
-    from deepeval_multirun.records import Notice
+    from deepeval_multirun.records import Notice, Record, Series
     from deepeval_multirun.results import Result
 
 Recorded = TypeVar("Recorded", bound="Result | Iterable[Result]")
 
 
 class RunningTest:
+    """What the library needs of the test that is running."""
+
     def __init__(
         self,
         node_id: str,
         receive: Callable[[Result | Notice], None],
         resampled: Callable[[], bool],
-        hold: Callable[[Result, AssertionError], bool] = lambda *_: False,
+        defer: Callable[[Result, AssertionError], bool] = lambda *_: False,
+        round: int = 1,
+        decided_votes: Callable[[Record, Series], Series | None] = lambda *_: None,
     ) -> None:
-        """`resampled` says whether this is one of several runs, whose votes must be their own.
-
-        `hold` may take a case's failure, to raise it when the test has ended.
-        """
-        self.node_id, self.receive, self.resampled, self.hold = node_id, receive, resampled, hold
+        self.node_id, self.receive = node_id, receive
+        self.resampled = resampled
+        """Says whether this is one of several runs, none of which a cache may answer."""
+        self.defer = defer
+        """May take a case's failure, to raise it when the test has ended."""
+        self.round = round
+        """Which run of the test this is, where failures are confirmed."""
+        self.decided_votes = decided_votes
+        """Gives the earlier votes of a metric on a case, if that check needs no further output."""
         self._numbers: dict[str, int] = {}
 
     def number_of(self, question: str) -> int:
@@ -70,7 +78,7 @@ def fail(result: Result, message: str) -> None:
     """Fails the test for a case that was judged and failed: at once, unless it is to go on."""
     __tracebackhide__ = True
     error = failed_verdict(message)
-    if not ((test := running_test()) and test.hold(result, error)):
+    if not ((test := running_test()) and test.defer(result, error)):
         raise error
 
 

@@ -13,6 +13,7 @@ from deepeval_multirun.stats.rules import AnyRule, Cascade, Outcome
 
 Kind = Literal["votes", "reruns", "rate"]
 Standing = Literal["PASSED", "FLAKY", "KNOWN", "BROKEN", "NEW"]
+Drawn = Literal["new processes", "one process", "evaluate_app"]
 
 
 def known_total(costs: Iterable[float | None]) -> float | None:
@@ -220,6 +221,8 @@ class Record:
     """Against a baseline, where failures are confirmed with new outputs."""
     why: str | None = None
     """The reason for its standing, or for having none though confirming was tried."""
+    drawn: Drawn | None = None
+    """Where its further outputs came from. Files before version 4 do not say."""
     delayed: float | None = None
     """The seconds for which only `rate_limit_delay` held it up."""
     tags: tuple[str, ...] = ()
@@ -300,8 +303,15 @@ class Record:
         """The records in which each trial is a judge's vote on one output."""
         if self.samples or self.kind != "votes":
             return self.samples
-        # The case was excused, but the judge did fail this output.
+        # Before version 4 a case could be excused on one output, which the judge did fail.
         return (replace(self, outcome=Outcome.FAIL) if self.standing == "FLAKY" else self,)
+
+    @property
+    def separately_voted_outputs(self) -> tuple[Record, ...]:
+        """Leaves out the repeats that, before version 4, were given a copy of another's votes."""
+        if self.drawn or self.run:
+            return self.voted_outputs
+        return tuple({each.fingerprint: each for each in self.voted_outputs}.values())
 
     def key(self, series: Series) -> str:
         """The series' id in a baseline."""

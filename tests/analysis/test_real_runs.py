@@ -56,7 +56,7 @@ def test_from_goldens_to_a_verdict_on_an_edited_dataset():
     shares = {"cases": 0, "application": 1, "judge": 0}
     assert ResultsAnalyzer.split_noise(before) == {"GEval": shares}
     for level in ("case", "metric", "vote"):
-        assert sum(row["requests"] for row in to_rows(before, level)) == 8 * 2 * 2
+        assert sum(row["requests"] for row in to_rows(before, level)) == 8 * 4 * 2
 
 
 def test_a_crash_is_no_failure_and_is_said():

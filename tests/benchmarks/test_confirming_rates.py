@@ -3,7 +3,6 @@
 The application and the judge are simulated.
 """
 
-import csv
 import itertools
 import random
 from collections import Counter
@@ -16,8 +15,8 @@ from deepeval.models import DeepEvalBaseLLM
 from deepeval.test_case import LLMTestCase
 
 from deepeval_multirun import MultiRunEvaluator, check_regression, save_baseline
+from tests.benchmarks.rates import TASKS
 from tests.support.judges import geval
-from tests.support.programs import ROOT
 
 pytestmark = [
     pytest.mark.benchmark,
@@ -25,11 +24,6 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning"),
 ]
 
-with (ROOT / "tests/samples/application-passes.csv").open(encoding="utf-8") as file:
-    TASKS = [
-        (int(row["gpt-4-0613+cot"]) / 10, int(row["gpt-4-0613"]) / 10)
-        for row in csv.DictReader(file)
-    ]
 RNG = random.Random()
 
 
@@ -50,7 +44,7 @@ class Judged(BaseMetric):
         return self.success
 
 
-def run(rates, wrong, texts=None, **options):
+def run(rates, wrong, texts=None, wording="", **options):
     """The results, and the outputs that they took. Each case has `texts` good and bad answers."""
     calls = itertools.count()
 
@@ -58,7 +52,7 @@ def run(rates, wrong, texts=None, **options):
         word = "good" if RNG.random() < rates[golden.name] else "bad"
         next(calls)
         return LLMTestCase(
-            input=golden.input, actual_output=f"{word} {RNG.randrange(texts or 2**60)}"
+            input=golden.input, actual_output=f"{word} {RNG.randrange(texts or 2**60)}{wording}"
         )
 
     goldens = [Golden(input=name, name=name) for name in rates]
@@ -115,6 +109,18 @@ UNCHANGED = {
 def test_an_unchanged_suite(kind):
     rate, wrong, texts = UNCHANGED[kind]
     assert unchanged(kind, rate, wrong, texts, 12) <= 0.05
+
+
+def test_a_harmless_rewording_of_a_deterministic_application():
+    RNG.seed(0)
+    rates, red = {f"case {n}": 1 for n in range(50)}, 0
+    for _ in range(20):
+        saved(rates, 0.1, texts=1)
+        for _ in range(5):
+            results, _ = run(rates, 0.1, texts=1, wording=", in other words", baseline="base.json")
+            red += bool(check_regression(results, "base.json"))
+    print(f"\na harmless rewording: {red} of 100 runs red")
+    assert red <= 5
 
 
 class Judge(DeepEvalBaseLLM):

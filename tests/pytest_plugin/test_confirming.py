@@ -1,4 +1,8 @@
-"""--multirun-confirm, on an application whose answers each test scripts."""
+"""--multirun-confirm, on an application whose answers each test scripts.
+
+pytester's own runs take plugins, so their rounds stay in one process, which is quick.
+test_new_processes.py has what only a new process can show.
+"""
 
 import json
 from collections import Counter
@@ -132,23 +136,24 @@ def test_an_unchanged_output_stays_free(suite, run, server):
     suite.makepyfile(test_it=judged)
     for flag in (SAVE, GATE):
         assert run(flag, "--multirun-cache=cache", "-k", "[a]", a="P").ret == 0
-        assert server.requests == 5
+        assert server.requests == 25
 
 
-def test_a_new_or_edited_case_is_as_without_the_option(run, monkeypatch):
+def test_a_new_case_that_fails_needs_four_passes_in_five(run, monkeypatch):
     run(SAVE, a="f")
-    monkeypatch.setenv("QUESTIONS", "y z b")
-    run(GATE, y="fp").assert_outcomes(passed=2, failed=1)
-    assert (standings(), calls()["y"]) == (["PASSED", "NEW", "NEW"], 1)
+    monkeypatch.setenv("QUESTIONS", "x y z b")
+    run(GATE, x="fp", y="fpf").assert_outcomes(passed=3, failed=1)
+    assert standings() == ["PASSED", "NEW", "NEW", "NEW"]
+    assert calls() == {"x": 5, "y": 3, "z": 1, "b": 1}
 
 
-def test_on_an_output_that_passed_only_the_judge_can_have_changed(run, monkeypatch):
+def test_an_unchanged_output_needs_the_same_streak_and_is_said_to_be_unchanged(run, monkeypatch):
     run(SAVE, a="P")
     monkeypatch.setenv("GOOD", "p")
     result = run(GATE, a="P")
     result.assert_outcomes(passed=3, failed=1)
-    result.stdout.fnmatch_lines(["*only the judge can have changed*5 of 5 votes, and has 0 of 5*"])
-    assert calls()["a"] == 1
+    result.stdout.fnmatch_lines(["BROKEN. Failed on 5*This very output passed in the baseline*"])
+    assert calls()["a"] == 5
 
 
 @pytest.mark.slow
@@ -297,7 +302,7 @@ def test_it():
     suite.makepyfile(test_it=HEAD + test)
     run(SAVE).stdout.fnmatch_lines(["Confirming can watch 2 of 2*"])
     run(GATE, a="f").assert_outcomes(failed=1)
-    assert Counter(standings()) == {"PASSED": 3, "BROKEN": 1}
+    assert Counter(standings()) == {"PASSED": 1, "BROKEN": 1}
     run(GATE, a="fp").assert_outcomes(passed=1)
 
 
@@ -330,3 +335,148 @@ def test_a_new_parameter_does_not_inherit_a_known_failure(suite, run, monkeypatc
     run(SAVE, "--multirun-samples=3", a="f")
     monkeypatch.setenv("QUESTIONS", "gpt4 gpt5")
     run(GATE, a="f").assert_outcomes(xfailed=1, failed=1)
+
+
+EACH_METRIC = """
+from tests.support.judges import geval
+
+class Judge(SimulatedJudge):
+    def _request(self, prompt, schema):
+        with Path("calls").open("a") as calls:
+            calls.write("judge ")
+        return super()._request(prompt, schema)
+
+@each
+def test_it(question):
+    output = case(question)
+    assert_test(output, [METRIC])
+    for name in ("Tone", "Length"):
+        assert_test(output, [geval(Judge(), name=name)])
+"""
+
+
+def test_a_loop_over_metrics_is_one_case_and_only_its_undecided_check_is_paid_for(suite, run):
+    suite.makepyfile(test_it=f"{HEAD}from tests.support.judges import SimulatedJudge{EACH_METRIC}")
+    run(SAVE).stdout.fnmatch_lines(["Saved 4 cases*"])
+    run(GATE, a="f", b="ffp").stdout.fnmatch_lines(["1 broken, 1 flaky; watching 4 of 4 cases"])
+    assert (calls()["a"], calls()["judge"]) == (5, 4 * 2 * 5)
+    broken = next(each.record for each in load_results("r.jsonl") if each.standing == "BROKEN")
+    assert [(each.label, each.n) for each in broken.series] == [
+        ("SyncOnlyMetric", 5),
+        ("Tone [GEval]", 1),
+        ("Length [GEval]", 1),
+    ]
+    assert command("gate base.json r.jsonl --complete").exit_code == 1
+
+
+def test_a_loop_over_cases_pays_only_for_the_undecided_one(suite, run):
+    loop = "def test_it():\n    for each in 'abc': assert_test(case(each), [METRIC])"
+    suite.makepyfile(test_it=HEAD + loop)
+    run(SAVE, a="f")
+    run(GATE, a="f", b="ffp").stdout.fnmatch_lines([f"Votes: *; {5 * (1 + 3 + 1)} votes"])
+    assert calls() == dict.fromkeys("abc", 3)
+
+
+def test_a_case_that_is_first_reached_on_a_further_run_counts(suite, run, monkeypatch):
+    test = """
+def test_it():
+    assert_test(plan := case("plan"), [METRIC])
+    if plan.actual_output >= "p" and "FOLLOW" in os.environ:
+        assert_test(case("follow"), [METRIC])
+"""
+    suite.makepyfile(test_it=HEAD + test)
+    run(SAVE)
+    monkeypatch.setenv("FOLLOW", "1")
+    run(GATE, plan="fp", follow="f").assert_outcomes(failed=1)
+    assert standings() == ["FLAKY", "NEW"]
+
+
+def test_a_case_that_not_every_run_reaches_is_waited_for_but_not_for_ever(suite, run):
+    test = """
+def test_it():
+    if answer("road") >= "p":
+        assert_test(case("a"), [METRIC])
+"""
+    suite.makepyfile(test_it=HEAD + test)
+    run(SAVE)
+    run(GATE, road="pffp", a="fp").assert_outcomes(passed=1)
+    run(GATE, road="pf", a="fp").assert_outcomes(failed=1)
+    assert (standings(), calls()["road"]) == ([None], 1 + 5)
+
+
+def test_a_question_that_quotes_an_earlier_reply_and_a_context_that_varies(suite, run):
+    test = """
+def test_it():
+    assert_test(first := case("a"), [METRIC])
+    assert_test(LLMTestCase(input=first.actual_output, actual_output=answer("b")), [METRIC])
+    found = [str(uuid.uuid4())]
+    assert_test(LLMTestCase(input="c", actual_output=answer("c"), context=found), [METRIC])
+"""
+    suite.makepyfile(test_it=HEAD + test)
+    run(SAVE)
+    run(GATE, a="fp").stdout.fnmatch_lines([f"Votes: 3 of 3*; {5 * (2 + 1 + 1)} votes"])
+    run(GATE, b="f", c="ffp").assert_outcomes(failed=1)
+    assert standings() == ["PASSED", "BROKEN", "FLAKY"]
+
+
+def test_reruns_are_left_to_tests_that_judge_nothing(suite, run):
+    suite.makepyfile(test_it=PLAIN + "def test_plain(): assert answer('plain') >= 'p'")
+    run(SAVE, c="f")
+    result = run(GATE, "--reruns=3", plain="fp", a="f", b="xfp", c="f")
+    assert result.parseoutcomes().items() >= {"passed": 3, "failed": 1, "rerun": 2}.items()
+    assert (standings(), calls()["c"]) == (["BROKEN", "FLAKY", "KNOWN", "PASSED"], 1)
+
+
+def test_in_one_process_wide_fixtures_are_set_up_once(suite, run):
+    fixtures = """
+@pytest.fixture(scope="session", autouse=True)
+def wide():
+    answer("up")
+    yield
+    answer("down")
+
+@pytest.fixture(autouse=True)
+def narrow():
+    yield
+    answer("narrow")
+"""
+    suite.makepyfile(test_it=PLAIN + fixtures)
+    run(SAVE, "--multirun-same-process").assert_outcomes(passed=4)
+    assert [calls()[each] for each in ("up", "down", "narrow")] == [1, 1, 20]
+
+
+def test_unittest_may_expect_a_failure_but_not_hide_one_by_skipping(suite, run):
+    tests = """
+import unittest
+
+class TestIt(unittest.TestCase):
+    def test_raises(self):
+        with self.assertRaises(AssertionError):
+            assert_test(case("a"), [METRIC])
+
+    @unittest.expectedFailure
+    def test_expected(self):
+        assert_test(case("b"), [METRIC])
+
+    def test_skips(self):
+        assert_test(each := case("c"), [METRIC])
+        if each.actual_output[0] == "f":
+            self.skipTest("It failed.")
+"""
+    suite.makepyfile(test_it=HEAD + tests)
+    run(SAVE, a="f", b="f").assert_outcomes(passed=2, xfailed=1)
+    run(GATE, a="f", b="f", c="f").assert_outcomes(passed=1, xfailed=1, failed=1)
+
+
+def test_plan_counts_the_outputs_that_a_loop_draws_for_its_other_cases(suite, run):
+    def planned(test):
+        Path("base.json").unlink(missing_ok=True)
+        suite.makepyfile(test_it=test)
+        run(SAVE)
+        return command("plan --baseline base.json").output
+
+    loop = "def test_it():\n    for each in 'abcd': assert_test(case(each), [METRIC])"
+    # A case of 5 in 5 is taken to fail one time in 12, so it draws 1 + 1/12 + 1/144 + ...
+    assert "about 1.09 outputs a case" in planned(PLAIN)
+    runs = 1 + sum(1 - (1 - 12**-failures) ** 4 for failures in range(1, 5))
+    assert f"about {runs:.2f} outputs a case" in planned(HEAD + loop)

@@ -44,7 +44,7 @@ PRINT_VERDICTS = """
 def pytest_terminal_summary(terminalreporter):
     for reports in terminalreporter.stats.values():
         for report in reports:
-            if getattr(report, "multirun_verdict", False):
+            if getattr(report, "multirun_ending", None) == "verdicts":
                 print("VERDICT", report.when, report.outcome, report.nodeid.split("_")[-1])
 """
 

@@ -72,7 +72,7 @@ def test_the_samples_of_version_1_open_whole():
     assert [each.record for each in load_results(FILE)] == [each.record for each in results]
     lines = (path.read_text("utf-8").splitlines() for path in (RESULTS_V1, FILE))
     for old, new in zip(*lines, strict=True):
-        assert holds(json.loads(new), json.loads(old) | {"version": 3})
+        assert holds(json.loads(new), json.loads(old) | {"version": 4})
     with pytest.warns(MultiRunWarning) as warned:
         assert check_regression(results, BASELINE_V1) == []
     assert "as in version 1" in str(warned[0].message)
@@ -85,7 +85,7 @@ def test_the_samples_of_version_1_open_whole():
 
 def test_the_samples_of_version_2_open_whole():
     for line in RESULTS_V2.read_text("utf-8").splitlines():
-        assert holds(json.loads(to_line(from_line(line))), json.loads(line) | {"version": 3})
+        assert holds(json.loads(to_line(from_line(line))), json.loads(line) | {"version": 4})
     write_baseline(read_baseline(BASELINE_V2), FILE)
     assert holds(*(json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V2)))
     records, (crash, *_) = read_results(RESULTS_V2)
@@ -98,9 +98,9 @@ def test_the_samples_of_version_2_open_whole():
 
 def test_the_samples_of_version_3_open_whole():
     for line in RESULTS_V3.read_text("utf-8").splitlines():
-        assert holds(json.loads(to_line(from_line(line))), json.loads(line))
+        assert holds(json.loads(to_line(from_line(line))), json.loads(line) | {"version": 4})
     write_baseline(read_baseline(BASELINE_V3), FILE)
-    assert holds(*(json.loads(path.read_text("utf-8")) for path in (FILE, BASELINE_V3)))
+    assert holds(*(json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V3)))
     results = load_results(RESULTS_V3)
     assert {each.standing for each in results} >= {"PASSED", "FLAKY", "KNOWN", "BROKEN"}
     assert {tag for each in results for tag in each.tags} == {"orders", "returns"}
@@ -133,7 +133,7 @@ def test_the_plain_form():
         (b'{"a": {"k": 1, "n": 2, "stopped_by": {"name": "soon"}}}', "'soon'.*'early'"),
         (b'{"a": {"k": 1, "n": 2}, "a": {"k": 2, "n": 2}}', "duplicate key 'a'"),
         (b'{\n"caf\xe9": {"k": 1, "n": 2}}', "line 2.*UTF-8"),
-        (b'{"version": 4, "cases": []}', "newer.*Upgrade"),
+        (b'{"version": 5, "cases": []}', "newer.*Upgrade"),
         (b'{"a": {"k": 1, "n": 1%s}}' % (b"0" * 400), r"a\.n.*100000"),
         (b'{\n<<<<<<< HEAD\n"a": {"k": 1, "n": 2}\n=======\n>>>>>>> b\n}', "conflict.*line 2"),
         (BASELINE_V1.read_bytes().replace(b'"needed": 2', b'"needed": 4'), "needed=4"),

@@ -55,7 +55,7 @@ def test_an_async_app_that_returns_cases_and_a_dataset():
         MultiRunEvaluator().a_evaluate_app(app, EvaluationDataset(goldens(3)), [geval(judge)])
     )
     assert [only(result)["pass_count"] for result in results] == [5, 5, 5]
-    assert judge.calls == sum(only(result)["requests"] for result in results) == 3 * 5
+    assert judge.calls == sum(only(result)["requests"] for result in results) == 3 * 5 * 5
     assert ResultsAnalyzer.pass_hat_k(results, 5) == 1
 
 
@@ -89,8 +89,8 @@ def test_the_budget_buys_whole_goldens_and_then_the_app_is_left_alone():
 def test_the_cache_answers_outputs_that_were_seen_before():
     judge, evaluator = SimulatedJudge(), MultiRunEvaluator(cache="cache")
     for _ in range(2):
-        (result,) = evaluator.evaluate_app(in_turn("a", "b"), goldens(), [geval(judge)])
-    assert (judge.calls, only(result)["cached"]) == (10, 10)
+        (result,) = evaluator.evaluate_app(lambda _: "the same", goldens(), [geval(judge)])
+    assert (judge.calls, only(result)["cached"]) == (25, 25)  # Each repeat has votes of its own.
 
 
 def test_the_gate_names_one_case_of_a_random_application():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -176,6 +177,23 @@ def cached_logs(case: Any) -> list[str]:
     cached = global_test_run_cache_manager.get_cached_test_case(case, hyperparameters)
     entries = cached.cached_metrics_data if cached else []
     return [logs for entry in entries if (logs := entry.metric_data.verbose_logs)]
+
+
+@contextmanager
+def test_run_set_aside() -> Iterator[None]:
+    """What is judged inside goes to a table and a cache of DeepEval's that are thrown away."""
+    managers = (global_test_run_manager, global_test_run_cache_manager)
+    kept = [dict(vars(manager)) for manager in managers]
+    with TemporaryDirectory(prefix="multirun-") as folder:
+        global_test_run_manager.temp_file_path = f"{folder}/test_run.json"
+        global_test_run_manager.create_test_run()
+        global_test_run_cache_manager.temp_cache_file_name = f"{folder}/cache.json"
+        global_test_run_cache_manager.temp_cached_test_run = None
+        try:
+            yield
+        finally:
+            for manager, attributes in zip(managers, kept, strict=True):
+                vars(manager).update(attributes)
 
 
 def deadline() -> float | None:

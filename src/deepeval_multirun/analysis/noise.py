@@ -84,9 +84,11 @@ def _outputs(case: Record, metric: str) -> list[OutputVotes]:
         for series in output.series:
             if series.name == metric and (cast := _votes(series)):
                 copies[output.fingerprint or output.output or number].append(cast)
-    # Each run of a rerun test votes afresh; `evaluate_app` judges a repeat once.
+    # Before version 4, `evaluate_app` gave a repeated output a copy of the first one's votes.
+    own_votes = case.run or case.drawn
     return [
-        OutputVotes(len(each), [*chain(*each)] if case.run else each[0]) for each in copies.values()
+        OutputVotes(len(each), [*chain(*each)] if own_votes else each[0])
+        for each in copies.values()
     ]
 
 

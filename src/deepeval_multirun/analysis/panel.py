@@ -104,9 +104,8 @@ def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
 
 
 def _voted(records: Iterable[Record]) -> Iterator[Series]:
-    """An output that an application repeated was judged once, and counts once."""
     for record in records:
-        for output in {each.fingerprint: each for each in record.voted_outputs}.values():
+        for output in record.separately_voted_outputs:
             yield from output.series
 
 

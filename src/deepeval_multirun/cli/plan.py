@@ -10,8 +10,9 @@ from deepeval_multirun.cli.gate import existing_baseline
 from deepeval_multirun.core.checks import MAX_SAMPLES, Given
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.gate.confirm import Watch
-from deepeval_multirun.reports.plan import Price, confirming_lines, plan_lines
+from deepeval_multirun.gate.index import BaselineIndex
+from deepeval_multirun.reports.plan import Price, plan_lines
+from deepeval_multirun.reports.plan_confirming import confirming_lines
 from deepeval_multirun.stats.rules import Rule, Sequential, Wilson
 from deepeval_multirun.storage.results_file import read_results
 
@@ -57,12 +58,12 @@ def plan(
         if baseline:
             if idle := votes | rates | _flags(cases=cases if sized else None, rate=rate or None):
                 raise next(iter(idle.values())).refused("--baseline plans by itself; leave it out")
-            if not (watch := Watch(existing_baseline(baseline))).cases:
+            if not (index := BaselineIndex(existing_baseline(baseline))).can_confirm:
                 raise ConfigError(
                     f"The baseline {baseline} does not hold several outputs of each case. Save it "
                     "again, with --multirun-confirm or from evaluate_app."
                 )
-            lines = confirming_lines(watch, Price.of(records, "output") if results else None)
+            lines = confirming_lines(index, Price.of(records, "verdict") if results else None)
         else:
             if "strategy" in votes:  # A cascade's cost rests on scores, which `calibrate` has.
                 votes["strategy"].choice(("fixed", "early", "adaptive"))

@@ -54,3 +54,14 @@ def dollars(cost: float | None) -> str:
     if not cost:
         return "unknown" if cost is None else "$0"
     return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}" if cost >= 0.0001 else "under $0.0001"
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """Makes the names distinct, as in "A" and "A #2"."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        key, number = name, 1
+        while key in distinct:
+            key = f"{name} #{(number := number + 1)}"
+        distinct[key] = None
+    return list(distinct)

@@ -17,6 +17,8 @@ from deepeval_multirun.records import Trial
 class Evidence:
     votes: tuple[int, ...] = ()
     """The numbers of the votes that we are inside, outermost first."""
+    output: int = 1
+    """Which output of its golden the vote that we are inside is about."""
     sampled: bool = False
     """We are inside a sample of a rate, which must not be replayed from a cache."""
     budgets: Sequence[Budget] = ()

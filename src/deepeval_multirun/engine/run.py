@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+import uuid
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -37,6 +38,13 @@ class Run:
             ("ledger", xdist_run),
             lambda: FileLedger(ledger_path(xdist_run)) if xdist_run else Ledger(),
         )
+
+    def share_ledger(self) -> str:
+        """Copies the ledger to a file for other processes, and gives the id that finds it."""
+        shared_id = self.id + uuid.uuid4().hex[len(self.id) :]
+        with self.ledger.open() as values, FileLedger(ledger_path(shared_id)).open() as copy:
+            copy.update(values)
+        return shared_id
 
     def shared(self, name: Hashable, make: Callable[[], T]) -> T:
         """The one thing of that name, made when it is first asked for."""

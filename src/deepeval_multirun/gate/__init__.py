@@ -1,8 +1,11 @@
 """The regression gate: results against a baseline.
 
 `entries` finds each result's partner in the baseline, `trials` says which of their trials are
-independent and tests those, and `notes` words what a reader should know. `confirm` gives one case
-its standing, `confirmed` tests a run of such cases, and `policy` makes a whole run red or green.
+independent and tests those, and `notes` words what a reader should know. `policy` makes a whole
+run red or green.
+
+Where failures are confirmed, `index` finds a case's checks, `standing` decides how the case stands,
+`outputs` sums its outputs up in one record, and `confirmed` tests a run of such cases as a whole.
 """
 
 from __future__ import annotations
@@ -15,16 +18,17 @@ from pathlib import Path
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import notes
-from deepeval_multirun.gate.confirm import ALPHA
-from deepeval_multirun.gate.confirmed import Confirmed
+from deepeval_multirun.gate.confirmed import confirmed_cases, confirmed_regressions, was_confirmed
 from deepeval_multirun.gate.entries import (
     ONE_OUTPUT,
     NotRun,
     entries_of,
     gated,
+    lines_to_take,
     match,
     took_one_output,
 )
+from deepeval_multirun.gate.index import ALPHA, BaselineIndex
 from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
@@ -120,18 +124,23 @@ def compare(
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))
     deterministic = Given("deterministic", deterministic).flag()
-    entries, partners = match(records, baseline, not_run)
+    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
+    index = BaselineIndex(baseline if any(map(was_confirmed, cases)) else {})
+    may_take = lines_to_take(records, not_run)
+    confirmed = confirmed_cases(cases, index, may_take)
+    known = {key: line for case in confirmed for key, line in case.lines_by_key().items()}
+    entries, partners = match(records, baseline, may_take, known)
     pairs = [(old, new) for old, new in partners if old.n and new.key in entries]
     before = {new.key: old for old, new in partners}
-    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
-    confirmed = Confirmed(cases, before, baseline)
-    plain = [(old, new) for old, new in pairs if new.id not in confirmed.ids]
-    if confirmed.ids:
+    confirmed_ids = {case.record.id for case in confirmed}
+    plain = [(old, new) for old, new in pairs if new.id not in confirmed_ids]
+    if confirmed:
         if alpha != ALPHA:
             raise Given("alpha", alpha).refused(f"failures were confirmed at {ALPHA}; leave it out")
-        alpha *= confirmed.part_for(len({new.id for _, new in plain}))
+        # The cases that were not confirmed have a part of it in proportion to their number.
+        alpha *= min(len({new.id for _, new in plain}) / max(index.case_count, 1), 1)
     find = exact_regressions if method == "exact" else z_regressions
-    regressions = confirmed.regressions() + find(plain, alpha, deterministic)
+    regressions = confirmed_regressions(confirmed, index) + find(plain, alpha, deterministic)
     absent = sorted(baseline.keys() - {old.key for old in before.values()})
     owed = [(r, s) for r, s in gated(records) if r.key(s) in before and not s.advisory]
     lacking = sorted({r.key(s) for r, s in owed if not (r.outcome and s.outcome)})
@@ -146,22 +155,24 @@ def compare(
         ),
         *notes.left_out(records, "Not compared"),
         *notes.on_changes(pairs, plain, deterministic),
-        *notes.note(notes.UNWATCHED, sorted(confirmed.ids - confirmed.watched)),
-        *([notes.LIMIT] if confirmed.ids else []),
+        *notes.note(
+            notes.UNWATCHED, (c.record.id for c in confirmed if c.checks and not c.watched)
+        ),
+        *([notes.LIMIT] if confirmed else []),
     ]
     return BaselineCheck(
         baseline=before,
         compared=len(pairs),
         regressions=regressions,
-        notes=[each for each in said if not (confirmed.happened and each == notes.SAMPLE_MORE)],
+        notes=[each for each in said if not (confirmed and each == notes.SAMPLE_MORE)],
         turned=notes.turned(pairs),
         unjudged=len(unjudged),
         total=len(baseline),
         missing=absent + lacking,
         cases=len(cases),
-        watched=len(confirmed.watched) if confirmed.happened else None,
-        mended=confirmed.mended,
-        unconfirmed=confirmed.unconfirmed,
+        watched=sum(case.watched for case in confirmed) if confirmed else None,
+        mended=[case.record.id for case in confirmed if case.mended],
+        unconfirmed=[case.record.id for case in confirmed if case.unconfirmed],
     )
 
 

@@ -2,85 +2,110 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 from deepeval_multirun.analysis.pairing import Pair
-from deepeval_multirun.gate import confirm
-from deepeval_multirun.gate.confirm import Partners, Watch
+from deepeval_multirun.gate.index import FOR_THE_SUITE, BaselineIndex, Check, MayTake
+from deepeval_multirun.gate.outputs import Verdict, outputs_of, until_one_passes, verdicts_by_check
+from deepeval_multirun.gate.standing import classify
 from deepeval_multirun.gate.trials import Regression, suite_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.stats.streaks import is_reliable
-from deepeval_multirun.storage.baseline import Entry, Output
+from deepeval_multirun.stats.streaks import is_reliable, streak_pvalue
+from deepeval_multirun.storage.baseline import Entry
 
 
-class Confirmed:
-    def __init__(
-        self, cases: Sequence[Record], before: Mapping[str, Entry], baseline: Mapping[str, Entry]
-    ) -> None:
-        """`before` has the partner of each key of this run."""
-        self.happened = any(record.standing or record.why for record in cases)
-        self._watch = Watch(baseline if self.happened else {})
-        self._cases = [
-            (
-                r,
-                {
-                    s.name: before[key]
-                    for s in r.series
-                    if (key := r.key(s)) in before and not s.advisory
-                },
-            )
-            for r in cases
-            if r.why or r.standing not in (None, "NEW")
-        ]
-        self.ids = {record.id for record, _ in self._cases}
-        self.watched = {record.id for record, case in self._cases if self._watch.watches(case)}
-        self.mended = [
-            record.id
-            for record, case in self._cases
-            if record.standing == "PASSED" and case and not is_reliable(confirm.passes(case))
-        ]
-        self.unconfirmed = [r.id for r, _ in self._cases if r.outcome and not r.standing]
+@dataclass(frozen=True)
+class ConfirmedCase:
+    record: Record
+    checks: dict[str, Check]
+    """Those that the baseline has, by their names in this run."""
 
-    def part_for(self, cases: int) -> float:
-        """Of the error rate: what they are of the whole baseline, so that shards share it."""
-        return cases / max(self._watch.size, 1)
+    @property
+    def watched(self) -> bool:
+        return any(check.failures_needed for check in self.checks.values())
 
-    def regressions(self) -> list[Regression]:
-        broken = (each for each in self._cases if each[0].standing == "BROKEN")
-        if named := [regression for each in broken for regression in self._named(*each)]:
-            return named
-        judged = [(r, case) for r, case in self._cases if r.outcome and confirm.confirmable(case)]
-        part = self.part_for(len(judged))
-        outputs = [_first_output(*each) for each in judged]
-        votes = [pair for each in judged for pair in _votes_on_unchanged_output(*each)]
-        return suite_regressions(outputs, confirm.FOR_ALL_OUTPUTS * part, "outputs") or (
-            suite_regressions(votes, confirm.FOR_ALL_VOTES * part, "votes on unchanged outputs")
-        )
+    @property
+    def mended(self) -> bool:
+        counts = (Count(check.line.k, check.line.n) for check in self.checks.values())
+        return self.record.standing == "PASSED" and not all(map(is_reliable, counts))
 
-    def _named(self, record: Record, case: Partners) -> Sequence[Regression]:
-        """A case that broke against another baseline than this one has no figures to show."""
-        found = self._watch.stand(case, confirm.outputs_of(record)).regressions
-        return found or [Regression(record.id, 1.0, Count(0, 0), Count(0, 0))]
+    @property
+    def unconfirmed(self) -> bool:
+        return bool(self.record.outcome and not self.record.standing)
+
+    def lines_by_key(self) -> dict[str, Entry]:
+        """The lines of its checks, by the keys that those have in this run."""
+        found = (series for series in self.record.series if series.name in self.checks)
+        return {self.record.key(series): self.checks[series.name].line for series in found}
 
 
-def _first_output(record: Record, case: Partners) -> Pair:
-    """Later outputs are taken only after a failure, so they are no fair sample."""
-    output, before = confirm.outputs_of(record)[0], confirm.passes(case)
-    passed = all(
-        confirm.verdicts_of(case[s.name]).get(output.fingerprint or "", s.outcome is Outcome.PASS)
-        for s in output.series
-        if s.name in case and s.outcome
-    )
-    return Entry(before.k, before.n), Entry(int(passed), 1)
+def was_confirmed(record: Record) -> bool:
+    """Whether confirming dealt with the case, whatever came of it."""
+    return bool(record.standing or record.why)
 
 
-def _votes_on_unchanged_output(record: Record, case: Partners) -> Iterator[Pair]:
-    output = confirm.outputs_of(record)[0]
-    for series in (each for each in output.series if each.name in case and each.outcome and each.n):
-        earlier = (o for o in case[series.name].outputs if o.fingerprint == output.fingerprint)
-        if (old := next(earlier, None)) and old.n:
-            new, now = Output.of("", series).votes, Entry.of(output, series)
-            yield Entry(old.votes.k, old.n), replace(now, k=new.k, n=new.n, stopped_by=None)
+def confirmed_cases(
+    records: Sequence[Record], index: BaselineIndex, may_take: MayTake
+) -> list[ConfirmedCase]:
+    """Finds each confirmed case's checks. A line goes to its own case before any other."""
+    cases = [ConfirmedCase(record, {}) for record in records if was_confirmed(record)]
+    taken: set[str] = set()
+    for may_take_anothers in (lambda _: False, may_take):
+        for case in cases:
+            if not case.checks:
+                case.checks.update(index.find(case.record, may_take_anothers, taken))
+                taken.update(check.line.key for check in case.checks.values())
+    return cases
+
+
+def confirmed_regressions(cases: Sequence[ConfirmedCase], index: BaselineIndex) -> list[Regression]:
+    """The broken checks or, if there are none, a drop in the suite's first outputs."""
+    broken = (case for case in cases if case.record.standing == "BROKEN")
+    if named := [regression for case in broken for regression in _broken_checks(case)]:
+        return named
+    compared = [case for case in cases if case.record.outcome and case.checks]
+    # A shard may use a part of the error rate in proportion to its cases.
+    alpha = FOR_THE_SUITE * min(len(compared) / max(index.case_count, 1), 1)
+    return suite_regressions(list(_first_outputs(compared)), alpha, "outputs")
+
+
+def _broken_checks(case: ConfirmedCase) -> Iterator[Regression]:
+    record = case.record
+    streaks = classify(case.checks, outputs_of(record), until_one_passes(1)).streaks
+    if not streaks:  # It broke against another baseline than this one, so there are no figures.
+        yield Regression(record.id, 1.0, Count(0, 0), Count(0, 0))
+    keys = {series.name: record.key(series) for series in record.series}
+    for name, failures in streaks:
+        line = case.checks[name].line
+        before = Count(line.k, line.n)
+        pvalue = float(streak_pvalue(before, failures))
+        yield Regression(keys[name], pvalue, before, Count(0, failures), "outputs")
+
+
+def _first_outputs(cases: Sequence[ConfirmedCase]) -> Iterator[Pair]:
+    """For each first output, whether it passed all its checks, beside how often the baseline's did.
+
+    Later outputs are drawn only after a failure, so they are no fair sample. Tests that judge one
+    output pass and fail together, so they make one trial between them.
+    """
+    by_output: defaultdict[Hashable, list[tuple[Entry, Verdict]]] = defaultdict(list)
+    for case in cases:
+        outputs = outputs_of(case.record)
+        same_output = (case.record.case, outputs[0].output) if outputs[0].output else case.record.id
+        for name, verdicts in verdicts_by_check(outputs).items():
+            if name in case.checks and case.checks[name].line.confirmable:
+                by_output[same_output].append((case.checks[name].line, verdicts[0]))
+    for checks in by_output.values():
+        passed = all(verdict.passed for _, verdict in checks)
+        yield _passed_all([line for line, _ in checks]), Entry(int(passed), 1)
+
+
+def _passed_all(lines: Sequence[Entry]) -> Entry:
+    """Counts the baseline's outputs that passed every one of these checks."""
+    if not all(line.outputs for line in lines):  # A marked test is one check, with no outputs.
+        return Entry(lines[0].k, lines[0].n)
+    rounds = list(zip(*(line.outputs for line in lines), strict=False))
+    return Entry(sum(all(output.passed for output in each) for each in rounds), len(rounds))

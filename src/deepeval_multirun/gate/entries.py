@@ -8,6 +8,7 @@ from dataclasses import replace
 from deepeval_multirun.analysis.pairing import Pair, pair
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.gate.index import MayTake
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.baseline import Entry
 
@@ -49,31 +50,43 @@ def entries_of(records: Iterable[Record]) -> dict[str, Entry]:
     return entries
 
 
+def lines_to_take(records: Sequence[Record], not_run: NotRun | None) -> MayTake:
+    """A test that was left out may ask this run's questions, but it keeps its own lines."""
+    places = {CaseId.parse(record.id).place for record in records}
+
+    def may_take(line: Entry) -> bool:
+        if line.named or not (line.id and not_run):
+            return True
+        return CaseId.parse(line.id).place in places or not not_run(line.id)
+
+    return may_take
+
+
 def match(
-    records: Sequence[Record], baseline: Mapping[str, Entry], not_run: NotRun | None = None
+    records: Sequence[Record],
+    baseline: Mapping[str, Entry],
+    may_take: MayTake,
+    known: Mapping[str, Entry] | None = None,
 ) -> tuple[dict[str, Entry], list[Pair]]:
     """This run's entries, and each of its cases with its partner, by key.
 
     Cases with no count pair too, so that their partners are neither missed nor taken by others.
+    `known` has the partners that confirming found already.
     """
-    entries = entries_of(records)
+    entries, partners = entries_of(records), dict(known or {})
     now = {r.key(s): entries.get(r.key(s)) or Entry.of(r, s) for r, s in gated(records)}
-    places = {CaseId.parse(record.id).place for record in records}
-
-    def of_another(id: str) -> bool:
-        """A test that was left out may ask our questions, but was not renamed."""
-        return bool(not_run and CaseId.parse(id).place not in places and not_run(id))
-
-    old = [e for _, e in sorted(baseline.items()) if e.named or not (e.id and of_another(e.id))]
-    new = [entry for _, entry in sorted(now.items())]
-    return entries, [(old[partner], new[index]) for index, partner in pair(old, new).items()]
+    taken = {line.key for line in partners.values()}
+    old = [line for key, line in sorted(baseline.items()) if key not in taken and may_take(line)]
+    new = [entry for key, entry in sorted(now.items()) if key not in partners]
+    partners |= {new[index].key: old[partner] for index, partner in pair(old, new).items()}
+    return entries, [(partners[key], now[key]) for key in sorted(partners)]
 
 
 def merged(
     records: Sequence[Record], baseline: Mapping[str, Entry], not_run: NotRun
 ) -> dict[str, Entry]:
     """The baseline with this run's entries in it. An entry follows its case to a new key."""
-    entries, pairs = match(records, baseline, not_run)
+    entries, pairs = match(records, baseline, lines_to_take(records, not_run))
     moved = [(old, new) for old, new in pairs if old.named or not not_run(old.id or "")]
     gone = {old.key for old, _ in moved}
     staying = {key: entry for key, entry in baseline.items() if key not in gone}

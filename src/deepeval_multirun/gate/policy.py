@@ -8,8 +8,8 @@ from pathlib import Path
 
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.gate import BaselineCheck, entries_of
-from deepeval_multirun.gate.confirm import Watch
 from deepeval_multirun.gate.entries import ONE_OUTPUT, NotRun, merged, took_one_output
+from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.gate.notes import note
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage.baseline import Entry, update_baseline
@@ -83,13 +83,14 @@ def save(records: Sequence[Record], path: Path, shown: object, not_run: NotRun) 
         return whole
 
     update_baseline(path, update)
-    watch, ids = Watch(whole), sorted({str(entry.id) for entry in entries_of(records).values()})
-    kept = f", and kept the {watch.size - len(ids):,} others in it" if watch.size > len(ids) else ""
+    index, saved = BaselineIndex(whole), entries_of(records).values()
+    ids = sorted({str(entry.id) for entry in saved})
+    others = len({line.id or key for key, line in whole.items()}) - len(ids)
+    kept = f", and kept the {others:,} others in it" if others else ""
     said = [f"Saved {plural(len(ids), 'case')} to {shown}{kept}"]
-    if watch.cases.keys() & ids:
-        blind = [id for id in ids if not watch.watches(watch.cases.get(id, {}))]
-        said.append(
-            f"Confirming can watch {len(ids) - len(blind):,} of {plural(len(ids), 'case')}."
-        )
-        said += note("Cannot be watched, for too few passing outputs", blind, 25)
+    if any(entry.confirmable for entry in saved):
+        watched = {entry.id for entry in saved if index.check_of(entry).failures_needed}
+        said.append(f"Confirming can watch {len(watched):,} of {plural(len(ids), 'case')}.")
+        unwatched = (id for id in ids if id not in watched)
+        said += note("Cannot be watched, for too few passing outputs", unwatched, 25)
     return said

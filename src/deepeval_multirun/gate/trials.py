@@ -87,10 +87,12 @@ def _of_outputs(before: Entry, after: Entry) -> tuple[Change, int]:
         [(each.fingerprint, each.passed if same_rule else each.first) for each in entry.outputs]
         for entry in (before, after)
     )
-    # A repeated output was judged once a run. With one verdict for both runs, only the application
-    # can move the count, so every repeat is a fair trial of it.
-    verdicts = dict(old + new)
-    counts = (Count(sum(verdicts[name] for name, _ in side), len(side)) for side in (old, new))
+    counts = [Count(sum(passed for _, passed in side), len(side)) for side in (old, new)]
+    if any(each.sampled and not each.drawn for each in (before, after)):
+        # Before version 4, a repeated output was judged once a run. With one verdict for both
+        # runs, only the application can move the count, so every repeat is a fair trial of it.
+        verdicts = dict(old + new)
+        counts = [Count(sum(verdicts[name] for name, _ in side), len(side)) for side in (old, new)]
     # As many outputs of each side, so that by chance the shift is as likely up as down.
     gained = sum(now - was for (_, was), (_, now) in zip(old, new, strict=False))
     # It is one trial, but beside the votes on unchanged outputs it weighs as a whole case does.

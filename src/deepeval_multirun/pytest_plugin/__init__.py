@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import pytest
 
 from deepeval_multirun.pytest_plugin import options
-from deepeval_multirun.pytest_plugin.collector import Collector
+from deepeval_multirun.pytest_plugin.collector import COLLECTOR, IS_ROUND, Collector
 
 if TYPE_CHECKING:
-    from deepeval_multirun.pytest_plugin.confirming import Confirming
+    from deepeval_multirun.pytest_plugin.confirming.first_round import FirstRound
 
-_COLLECTOR = pytest.StashKey[Collector]()
+_CONFIRMING = pytest.StashKey["FirstRound | None"]()
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -31,9 +31,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "llm(max_runs=5, min_passes=4, threshold=None): run the test until it has min_passes "
         "passes or cannot get them; with threshold, until its pass rate is clearly above or below.",
     )
-    collector = config.stash[_COLLECTOR] = Collector(config)
-    config.pluginmanager.register(collector, "multirun-collector")
     with options.as_usage_error():
+        collector = config.stash[COLLECTOR] = Collector(config)
+        config.pluginmanager.register(collector, "multirun-collector")
         if options.any_given(config, options.RERUN_COUNTS):
             from deepeval_multirun.pytest_plugin.marker import standing_rule
 
@@ -42,23 +42,22 @@ def pytest_configure(config: pytest.Config) -> None:
             collector.outputs()
         if options.any_given(config, options.SETTINGS):
             _hand_down_settings(config)
-        _samples_to_save(config)
+        config.stash[_CONFIRMING] = _set_up_confirming(config, collector)
         if options.is_on(config, "multirun"):
             _vote_everywhere(config)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    marked = [item for item in items if item.get_closest_marker("llm")]
-    if not (marked or options.is_on(config, "multirun_confirm")):
+    if not (marked := [item for item in items if item.get_closest_marker("llm")]):
         return
     from deepeval_multirun.pytest_plugin.marker import rules_for
     from deepeval_multirun.pytest_plugin.reruns import Reruns
 
-    collector = config.stash[_COLLECTOR]
+    collector = config.stash[COLLECTOR]
     try:
         with options.as_usage_error():
-            reruns = Reruns(rules_for(marked, config), collector, _confirming(config, collector))
+            reruns = Reruns(rules_for(marked, config), collector, config.stash[_CONFIRMING])
     except pytest.UsageError as error:
         items.clear()
         collector.refuse(error)
@@ -67,36 +66,24 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         config.pluginmanager.register(reruns)
 
 
-def _samples_to_save(config: pytest.Config) -> int:
-    """0 unless --multirun-confirm saves a baseline. Refuses options that would do nothing."""
-    samples = options.given(config, options.SAMPLES)
+def _set_up_confirming(config: pytest.Config, collector: Collector) -> FirstRound | None:
+    """Also refuses options that would do nothing."""
     if not options.is_on(config, "multirun_confirm"):
-        if samples and samples[2] == "command line":
-            raise pytest.UsageError("--multirun-samples does nothing without --multirun-confirm.")
-        return 0
+        for name in options.ONLY_FOR_CONFIRMING:
+            if (found := options.given(config, name)) and found[2] == "command line":
+                raise pytest.UsageError(f"{found[0]} does nothing without --multirun-confirm.")
+        return None
     if not options.any_given(config, options.BASELINES):
         raise pytest.UsageError(
             "--multirun-confirm needs a baseline. Add --multirun-save-baseline=PATH to make one, "
             "or --multirun-baseline=PATH to confirm failures against it."
         )
-    from deepeval_multirun.core.checks import MAX_RUNS, Given
-
-    count = Given(*samples, typed=True).count(2, most=MAX_RUNS) if samples else 5
-    return count if options.given(config, "multirun_save_baseline") else 0
-
-
-def _confirming(config: pytest.Config, collector: Collector) -> Confirming | None:
-    if not options.is_on(config, "multirun_confirm"):
+    if IS_ROUND in getattr(config, "workerinput", {}):
+        collector.deferring()
         return None
-    from deepeval_multirun.gate.confirm import Watch
-    from deepeval_multirun.pytest_plugin.confirming import Confirming
-    from deepeval_multirun.pytest_plugin.progress import Tests
-    from deepeval_multirun.storage.baseline import read_baseline
+    from deepeval_multirun.pytest_plugin.confirming.plugins import register
 
-    path, samples = options.path(config, "multirun_baseline"), _samples_to_save(config)
-    watch = Watch((path and read_baseline(path)) or {})
-    tests = Tests(config.rootpath, collector.collected)
-    return Confirming(collector, tests, watch, samples) if watch.cases or samples else None
+    return register(config, collector)
 
 
 def _hand_down_settings(config: pytest.Config) -> None:

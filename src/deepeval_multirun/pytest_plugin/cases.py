@@ -1,67 +1,74 @@
-"""The cases of one test: tied to it, with ids that stay the same from run to run."""
+"""The records of one test: tied to it, with ids that stay the same from run to run."""
 
 from __future__ import annotations
 
-import json
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, is_dataclass, replace
-from itertools import count
-from typing import Any
+from dataclasses import replace
 
 import pytest
 
-from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.engine.origin import origin
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.gate.policy import counted
-from deepeval_multirun.pytest_plugin.collector import VERDICT, parameters, repeat_of, stable_id
-from deepeval_multirun.records import Record, total_cost
+from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
+from deepeval_multirun.pytest_plugin.identity import TestIdentity
+from deepeval_multirun.records import Record, Series, total_cost
 
 
-class Cases:
-    def __init__(self, item: pytest.Item, send: Callable[[Record], None]) -> None:
-        self._item, self._send = item, send
+class TestRecords:
+    """Names a test's records, sends them on, and remembers them for its report."""
+
+    def __init__(self, test: TestIdentity, send: Callable[[Record], None]) -> None:
+        self.test, self._send = test, send
         self.records: list[Record] = []
-        self._keys: set[str] = set()
+        self._times_judged: Counter[str] = Counter()
 
     def add(self, record: Record, run: int | None = None) -> Record:
+        id = replace(self.id_of(record), run=run or 0)
+        return self.add_case(replace(record, id=str(id), run=run))
+
+    def add_case(self, record: Record) -> Record:
         """A case that comes again is numbered within its own test, so their order plays no part."""
-        test, id = stable_id(self._item), CaseId(record.id, run=run or 0)
-        if not record.id.startswith(test):  # A node id tells repeats apart.
-            id = id.nth("repeat", repeat_of(self._item) or 0)
-        record = replace(record, run=run)
-        for times in count(1):
-            record = replace(record, id=str(id.nth("again", times)))
-            if self._keys.isdisjoint(map(record.key, record.series)):
-                break
-        self._keys.update(map(record.key, record.series))
-        return self.keep(record)
+        keys = list(map(record.key, record.series))
+        times = 1 + max((self._times_judged[key] for key in keys), default=0)
+        for key in keys:
+            self._times_judged[key] = times
+        return self.keep(replace(record, id=str(CaseId(record.id).nth("again", times))))
+
+    def id_of(self, record: Record) -> CaseId:
+        id = CaseId(record.id)
+        if record.id.startswith(self.test.node_id):  # A node id tells repeats apart.
+            return id
+        return id.nth("repeat", self.test.repeat or 0)
 
     def keep(self, record: Record) -> Record:
-        """One that has its id already."""
+        """Sends on a record that has its id already."""
         made = record.origin or origin(current_run().id)
-        self.records.append(record := replace(record, test=stable_id(self._item), origin=made))
+        self.records.append(record := replace(record, test=self.test.node_id, origin=made))
         self._send(record)
         return record
 
-    def identified(self, test: Record) -> Record:
-        """A rerun test's case: the data that pytest names by position, or what it voted on."""
+    def of_marked_test(self, runs: Series, error: str | None = None) -> Record:
+        """The record of a test that is itself the case.
+
+        Its question is the data that pytest names by position, or else what it voted on.
+        """
         # In reverse, so that each run keeps its first.
         voted = {record.run: record for record in reversed(self.records) if record.case}.values()
-        case, variant = (_only({getattr(r, name) for r in voted}) for name in ("case", "variant"))
-        values = (value for _, value in sorted(parameters(self._item).items()))
-        if asked := list(filter(None, map(_question, values))):
-            case = fingerprint("\n".join(asked))
-        tags = tuple(dict.fromkeys(tag for record in voted for tag in record.tags))
-        return replace(test, case=case, variant=variant, tags=tags)
+        return replace(
+            Record.of_one(self.test.node_id, "reruns", runs, error=error),
+            case=self.test.question or only({record.case for record in voted}),
+            variant=only({record.variant for record in voted}),
+            tags=tuple(dict.fromkeys(tag for record in voted for tag in record.tags)),
+        )
 
     def forgive(self, report: pytest.TestReport) -> None:
         """Under a minimum pass rate, a failure that will count against it becomes an xfail."""
         failed = [record for record in counted(self.records) if not record.passed]
-        broken = any(record.why and record.standing != "KNOWN" for record in failed)
-        if failed and not broken and hasattr(report, VERDICT):
+        broken_or_unconfirmed = any(r.why and r.standing in ("BROKEN", None) for r in failed)
+        if failed and not broken_or_unconfirmed and ending_of(report) is Ending.VERDICTS:
             report.outcome = "skipped"
             report.wasxfail = "the case failed; --multirun-min-pass-rate decides the run"
 
@@ -79,17 +86,6 @@ class Cases:
             yield "multirun_cost", round(cost, 8)
 
 
-def _only(values: set[str | None]) -> str | None:
+def only(values: set[str | None]) -> str | None:
+    """The one value that all runs had. What differs between runs is no part of a case."""
     return values.pop() if len(values) == 1 else None
-
-
-def _question(value: Any) -> str | None:
-    for name in ("input", "scenario"):
-        if isinstance(text := getattr(value, name, None), str):
-            return text
-    with suppress(TypeError, ValueError):  # Only plain data reads the same in every run.
-        if is_dataclass(value) and not isinstance(value, type):
-            value = asdict(value)
-        if isinstance(value, dict | list | tuple):
-            return json.dumps(value, sort_keys=True)
-    return None

@@ -1,64 +1,62 @@
-"""Takes records from running tests to the one process that writes. On in every pytest run."""
+"""Takes records from running tests to the one process that writes.
+
+It is on in every pytest run, so it imports its parts only when a test first needs them.
+"""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Generator
+from contextlib import AbstractContextManager
 from copy import copy
-from traceback import walk_stack
-from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
-from deepeval_multirun.errors import ConfigError, is_failed_verdict
+from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.recording import RunningTest, running
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
-    from deepeval_multirun.pytest_plugin.cases import Cases
+    from deepeval_multirun.pytest_plugin.cases import TestRecords
+    from deepeval_multirun.pytest_plugin.deferring import Deferring
+    from deepeval_multirun.pytest_plugin.ending import Report
     from deepeval_multirun.pytest_plugin.outputs import Outputs
+    from deepeval_multirun.pytest_plugin.progress import Tests
     from deepeval_multirun.records import Notice, Record
     from deepeval_multirun.results import Result
 
-CHECK, VERDICT = "multirun_check", "multirun_verdict"
-"""Set on the report of a failure that is no crash; and of one that is a case's verdict."""
-EXCUSABLE = "multirun_excusable"
-"""Set on a verdict, and its report, where confirming is to decide what becomes of the test."""
+CHANNEL = "multirun_channel"
+"""The key in a worker's input of what takes its records to the controller."""
+IS_ROUND = "multirun_is_round"
+"""The key in a worker's input that says it is a further round of confirming, and not xdist's."""
+COLLECTOR = pytest.StashKey["Collector"]()
+TIMEOUT = pytest.StashKey[Any]()
+"""The settings with which pytest-timeout started a test's timer, which each run starts anew."""
 _BAD_SETTING = "multirun_bad_setting"
-_CHANNEL = "multirun_channel"
 _USAGE_ERROR = "multirun_usage_error"
 _COLLECTED = "multirun_collected"
-_IS_RERUN = pytest.StashKey[bool]()
-_CASES = pytest.StashKey["Cases"]()
-_IN_LOOP = (
-    "This failure ended a loop, or a row of cases, so any further ones were never judged. "
-    "Give each case a test of its own, with pytest.mark.parametrize."
-)
 
 
 class Collector:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._to_controller = getattr(config, "workerinput", {}).pop(_CHANNEL, None)
+        self._to_controller = getattr(config, "workerinput", {}).pop(CHANNEL, None)
         self.is_worker = hasattr(config, "workerinput")
         self._outputs: Outputs | None = None
-        self._lock = threading.RLock()
-        self._item: pytest.Item | None = None
-        self._received: dict[int, tuple[Result, Record]] = {}
-        self._held: list[AssertionError] | None = None
-        """The failed verdicts that a test has been let past. None outside its own body."""
-        self._expecting: list[object] = []
-        """The `pytest.raises` blocks that the test is in. There a failure is raised at once."""
+        self.lock = threading.RLock()
+        """A test may vote from several threads, and each worker's messages come in their own."""
+        self.reporting: TestRecords | None = None
+        """The records of the test that is running, or whose reports are being logged."""
+        self._received: dict[int, Result] = {}
         self._ran: set[str] = set()
-        self.collected: dict[str, list[str]] = {}
+        self._collected: dict[str, set[str]] = {}
         """The node ids in each file and class, selected or not. Only a baseline needs them."""
         self._has_baseline = options.any_given(config, options.BASELINES)
-        self._failures: list[pytest.TestReport | pytest.CollectReport] = []
+        self._failures: list[Report] = []
         self._bad_settings: dict[str, str] = {}
         """The first test to meet each, which alone shows it."""
         self._lost_worker, self._start = False, time.monotonic()
@@ -66,10 +64,8 @@ class Collector:
         if found := options.given(config, options.MIN_PASS_RATE):
             from deepeval_multirun.core.checks import Given
 
-            with options.as_usage_error():
-                self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
-        with options.as_usage_error():
-            self._may_hold = bool(found) or options.is_on(config, "multirun_confirm")
+            self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
+            self.deferring()
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
@@ -78,55 +74,66 @@ class Collector:
             self._outputs = Outputs(self._config, self._min_pass_rate)
         return self._outputs
 
-    def cases(self, item: pytest.Item) -> Cases:
-        from deepeval_multirun.pytest_plugin.cases import Cases
+    def deferring(self) -> Deferring:
+        """The plugin that lets tests go on past a failed verdict, registered on first use."""
+        from deepeval_multirun.pytest_plugin.deferring import Deferring
 
-        return item.stash.setdefault(_CASES, Cases(item, self._send))
+        plugins, name = self._config.pluginmanager, "multirun-deferring"
+        if not plugins.has_plugin(name):
+            plugins.register(Deferring(), name)
+        return cast(Deferring, plugins.get_plugin(name))
 
-    def watching(
-        self,
-        item: pytest.Item,
-        run: int | None = None,
-        into: Cases | None = None,
-        excusable: Callable[[Record], bool] = lambda _: False,
-    ) -> AbstractContextManager[None]:
-        """Results made inside belong to `item`, or to one run of it."""
-        item.stash[_IS_RERUN] = bool(run)
+    def tests(self) -> Tests:
+        """What has been collected so far, here or by xdist's workers."""
+        from deepeval_multirun.pytest_plugin.progress import Tests
+
+        return Tests(self._config.rootpath, self._collected)
+
+    def records_of(self, item: pytest.Item) -> TestRecords:
+        """The records of the test that is running."""
+        if self.reporting is None:
+            from deepeval_multirun.pytest_plugin.cases import TestRecords
+            from deepeval_multirun.pytest_plugin.identity import TestIdentity
+
+            self.reporting = TestRecords(TestIdentity.of(item, _node_id(item)), self.send)
+        return self.reporting
+
+    def first_sight(self, result: Result) -> bool:
+        """A result that is handed in twice is recorded once."""
+        known = id(result) in self._received
+        self._received[id(result)] = result  # Kept, so that its id is not used again.
+        return not known
+
+    def running_test(self, item: pytest.Item, run: int | None = None) -> RunningTest:
+        """Records the results that are made under it as the test's, or as those of one run."""
 
         def receive(result: Result | Notice) -> None:
+            from deepeval_multirun.pytest_plugin.repeats import retry_of
             from deepeval_multirun.records import Notice
 
-            with self._lock:  # A test may vote from several threads.
+            with self.lock:
                 if isinstance(result, Notice):
-                    self._send(result)
-                elif id(result) not in self._received:
-                    record = (into or self.cases(item)).add(result.to_record(), run or _retry(item))
-                    self._received[id(result)] = result, record
+                    self.send(result)
+                elif self.first_sight(result):
+                    self.records_of(item).add(result.to_record(), run or retry_of(item))
 
         def resampled() -> bool:
-            return bool(run or _retry(item) or repeat_of(item))
+            from deepeval_multirun.pytest_plugin.repeats import repeat_of, retry_of
 
-        def hold(result: Result, error: AssertionError) -> bool:
-            """A failure can be excused only if we see that it left no case unjudged."""
-            if self._held is None or run or self._expecting or id(result) not in self._received:
+            return bool(run or retry_of(item) or repeat_of(item))
+
+        def defer(result: Result, failure: AssertionError) -> bool:
+            if self._min_pass_rate is None or run or id(result) not in self._received:
                 return False
-            if excusable(self._received[id(result)][1]):
-                vars(error)[EXCUSABLE] = True
-                self._held.append(_as_if_raised_here(error))
-            elif self._min_pass_rate is not None and all(EXCUSABLE in vars(e) for e in self._held):
-                self._held.insert(0, _as_if_raised_here(error))
-            return error in self._held
+            return self.deferring().defer(failure, to_confirm=False)
 
-        return running(RunningTest(stable_id(item), receive, resampled, hold))
+        node_id = self.reporting.test.node_id if self.reporting else _node_id(item)
+        return RunningTest(node_id, receive, resampled, defer)
 
-    def _noting_raises(self) -> AbstractContextManager[None]:
-        if not self._may_hold:
-            return nullcontext()
-        from deepeval_multirun.pytest_plugin.raised import noting_raises
+    def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
+        return running(self.running_test(item, run))
 
-        return noting_raises(self._expecting)
-
-    def _send(self, entry: Record | Notice) -> None:
+    def send(self, entry: Record | Notice) -> None:
         """One route with or without xdist, so both give the same records, with keys hidden."""
         from deepeval_multirun.storage.results_file import to_line
 
@@ -137,7 +144,7 @@ class Collector:
             self._deliver(message)
 
     def _deliver(self, message: str) -> None:
-        with self._lock:  # Each worker's messages arrive in a thread of their own.
+        with self.lock:
             self.outputs().receive(message)
 
     def refuse(self, error: pytest.UsageError) -> None:
@@ -146,51 +153,24 @@ class Collector:
             raise error
         self._config.workeroutput[_USAGE_ERROR] = str(error)  # type: ignore[attr-defined]
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._item = item
-        with self.watching(item):
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        __tracebackhide__ = True
-        held = self._held = []
         try:
-            with self._noting_raises():
-                yield
-        except (AssertionError, pytest.fail.Exception, pytest.skip.Exception) as error:
-            from deepeval_multirun.pytest_plugin.raised import is_crash
-
-            # Without us the test would have ended at the held failure, and a minimum pass rate
-            # forgives it as it would then. Where confirming may excuse it, any later one counts.
-            timed_out = isinstance(error, pytest.fail.Exception) and is_crash(error)
-            gave_up = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
-            if not held or timed_out or (EXCUSABLE in vars(held[0]) and not gave_up):
-                raise
-            if is_failed_verdict(error):  # A second one.
-                item.add_report_section("call", "by the minimum pass rate", _IN_LOOP)
-                raise AssertionError(str(error)).with_traceback(error.__traceback__) from held[0]
+            with self.watching(item):
+                return (yield)
         finally:
-            self._held = None
-        if held:
-            raise held[0]
+            self.reporting = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
+        self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """What is put on the report reaches xdist's controller."""
         report = yield
         if call.excinfo and call.when == "call":
-            from deepeval_multirun.pytest_plugin.raised import is_crash
+            from deepeval_multirun.pytest_plugin.ending import ending_from, set_ending
 
-            vars(report)[CHECK] = not is_crash(call.excinfo.value)
-            # A rerun test's verdict rests on all its runs.
-            if is_failed_verdict(call.excinfo.value) and not item.stash.get(_IS_RERUN, False):
-                vars(report)[VERDICT] = True
-            if EXCUSABLE in vars(call.excinfo.value):
-                vars(report)[EXCUSABLE] = True
+            set_ending(report, ending_from(call.excinfo.value))
         if call.excinfo and isinstance(call.excinfo.value, ConfigError):
             vars(report)[_BAD_SETTING] = str(call.excinfo.value)
         return report
@@ -198,11 +178,10 @@ class Collector:
     # A wrapper, so as to come before the session counts the failure.
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        cases = self._item and self._item.stash.get(_CASES, None)
-        if cases and report.when == "teardown":
-            report.user_properties.extend(cases.junit_properties())
-        if cases and report.failed and self._min_pass_rate is not None:
-            cases.forgive(report)
+        if self.reporting and report.when == "teardown":
+            report.user_properties.extend(self.reporting.junit_properties())
+        if self.reporting and report.failed and self._min_pass_rate is not None:
+            self.reporting.forgive(report)
         if report.failed:
             self._failures.append(copy(report))
         if report.failed and hasattr(report, _BAD_SETTING) and not self.is_worker:
@@ -220,7 +199,7 @@ class Collector:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if report.result and self._has_baseline:
-            self.collected[report.nodeid] = [node.nodeid for node in report.result]
+            self._collected[report.nodeid] = {node.nodeid for node in report.result}
         return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -230,22 +209,25 @@ class Collector:
     @pytest.hookimpl(tryfirst=True)  # Before the JUnit file is written.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.is_worker:
-            self._config.workeroutput[_COLLECTED] = self.collected  # type: ignore[attr-defined]
+            self._config.workeroutput[_COLLECTED] = self._collected  # type: ignore[attr-defined]
         if self._outputs:
-            from deepeval_multirun.pytest_plugin.progress import Progress, Tests
+            from deepeval_multirun.pytest_plugin.progress import Progress
 
-            tests = Tests(self._config.rootpath, self.collected)
             seen = self._ran, self._failures, self._lost_worker, time.monotonic() - self._start
-            self._outputs.finish(Progress(session, tests, *seen))
+            self._outputs.finish(Progress(session, self.tests(), *seen))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._outputs:
             self._outputs.summarise(terminalreporter)
 
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
+        item.stash[TIMEOUT] = settings
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         """A channel of our own: on a test's report, a record would wait for the test to end."""
-        channel = node.workerinput[_CHANNEL] = node.gateway.newchannel()
+        channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
         channel.setcallback(self._deliver)
 
     @pytest.hookimpl(optionalhook=True)
@@ -255,38 +237,14 @@ class Collector:
         self._lost_worker |= bool(error)
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
         output = getattr(node, "workeroutput", {})
-        self.collected |= output.get(_COLLECTED, {})
+        self._collected |= output.get(_COLLECTED, {})
         if message := output.get(_USAGE_ERROR):
             raise pytest.UsageError(message)
 
 
-def _as_if_raised_here(error: AssertionError) -> AssertionError:
-    """So that pytest shows the line of the test."""
-    traceback = None
-    for frame, line in walk_stack(None):
-        traceback = TracebackType(traceback, frame, frame.f_lasti, line)
-    return error.with_traceback(traceback)
-
-
-def _retry(item: pytest.Item) -> int | None:
-    """Which of pytest-rerunfailures' attempts this is, from the second on."""
-    attempt: int = getattr(item, "execution_count", 1)
-    return attempt if attempt > 1 else None
-
-
-def repeat_of(item: pytest.Item) -> int | None:
-    """Which of pytest-repeat's repeats this is, from 1."""
-    step = parameters(item).get("__pytest_repeat_step_number")
-    return None if step is None else int(step) + 1
-
-
-def parameters(item: pytest.Item) -> dict[str, Any]:
-    return getattr(getattr(item, "callspec", None), "params", {})
-
-
-def stable_id(item: pytest.Item) -> str:
+def _node_id(item: pytest.Item) -> str:
     """The node id without the "@group" that xdist's loadgroup mode appends."""
     node_id = item.nodeid
-    return (
-        node_id if node_id.endswith(item.name) or "@" not in node_id else node_id.rpartition("@")[0]
-    )
+    if node_id.endswith(item.name) or "@" not in node_id:
+        return node_id
+    return node_id.rpartition("@")[0]

@@ -34,8 +34,10 @@ _SWITCHES = {
     "multirun": "let the judge vote in every deepeval.assert_test call",
     "multirun_deterministic": "one input gives one output, so a new output is a real change",
     "multirun_confirm": "run a test that fails again, and fail it only if this change broke it",
+    "multirun_same_process": "run it again in this process, and not in a new one",
 }
 SAMPLES = "multirun_samples"
+ONLY_FOR_CONFIRMING = (SAMPLES, "multirun_same_process")
 MIN_PASS_RATE = "multirun_min_pass_rate"
 _NUMBERS = {
     MIN_PASS_RATE: "the run is green if this share of judged cases passes",

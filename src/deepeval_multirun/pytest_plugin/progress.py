@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -14,7 +14,7 @@ import pytest
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line, redactor
 from deepeval_multirun.gate.policy import CUT_SHORT
-from deepeval_multirun.pytest_plugin.collector import CHECK, VERDICT
+from deepeval_multirun.pytest_plugin.ending import Ending, Report, ending_of
 from deepeval_multirun.records import Notice
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -23,10 +23,9 @@ _LONGEST_MESSAGE = 500
 
 
 class Tests:
-    def __init__(self, root: Path, children: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, root: Path, children: Mapping[str, Container[str]]) -> None:
         """From the node ids in each file and class that pytest collected, selected or not."""
         self._root, self._children = root, children
-        self._nodes = {node for nodes in children.values() for node in nodes}
 
     def may_exist(self, case_id: str) -> bool:
         test = CaseId.parse(case_id).base
@@ -34,7 +33,7 @@ class Tests:
         if file not in self._children:  # It was not collected, so any test may be in it.
             return bool(names) and (self._root / file).is_file()
         path = [*accumulate([file, *names[:-1]], "{}::{}".format), test]
-        return all(node in self._nodes for up, node in pairwise(path) if up in self._children)
+        return all(node in self._children.get(up, [node]) for up, node in pairwise(path))
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Progress:
     session: pytest.Session
     tests: Tests
     ran: set[str]
-    failures: Sequence[pytest.TestReport | pytest.CollectReport]
+    failures: Sequence[Report]
     lost_worker: bool
     seconds: float
 
@@ -57,10 +56,10 @@ class Progress:
             yield CUT_SHORT
         redact = redactor()
         for report in self.failures:
-            if not hasattr(report, VERDICT):
+            if (ending := ending_of(report)) is not Ending.VERDICTS:
                 message = one_line(redact(_message(report)), _LONGEST_MESSAGE)
-                check = getattr(report, CHECK, False)
-                yield Notice(message, _test(report.nodeid), True, "check" if check else None)
+                test, is_check = _without_group(report.nodeid), ending is Ending.ASSERTION
+                yield Notice(message, test, True, "check" if is_check else None)
 
     def left_out(self, case_id: str) -> bool:
         """Whether the case's test may still exist but did not run, as under -k or in a shard."""
@@ -68,14 +67,14 @@ class Progress:
 
     @cached_property
     def _ran(self) -> set[str]:
-        return set(map(_test, self.ran))
+        return set(map(_without_group, self.ran))
 
 
-def _test(node_id: str) -> str:
+def _without_group(node_id: str) -> str:
     return _XDIST_GROUP.sub("", node_id)
 
 
-def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
+def _message(report: Report) -> str:
     if crash := getattr(report.longrepr, "reprcrash", None):
         return str(crash.message).partition("\n")[0].removeprefix("deepeval_multirun.errors.")
     lines = report.longreprtext.splitlines() or ["It failed."]

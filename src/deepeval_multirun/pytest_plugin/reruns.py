@@ -1,37 +1,36 @@
-"""Runs a test as often as its marker, or confirming, asks for, and logs one set of reports."""
+"""Runs a marked test as often as its marker asks for, and logs one set of reports."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Generator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from deepeval_multirun.engine.tally import Tally, no_verdict
-from deepeval_multirun.pytest_plugin.collector import CHECK, VERDICT, Collector, stable_id
+from deepeval_multirun.pytest_plugin.cases import TestRecords
+from deepeval_multirun.pytest_plugin.collector import Collector
+from deepeval_multirun.pytest_plugin.ending import Ending, ending_of, is_ours, set_ending
 from deepeval_multirun.pytest_plugin.marker import RerunRule
 from deepeval_multirun.pytest_plugin.outcome import run_to_show
-from deepeval_multirun.pytest_plugin.raised import is_ours, with_causes
 from deepeval_multirun.pytest_plugin.run import (
+    IS_MARKED,
     Attempt,
+    deepevals_cache_off,
     renew,
     set_up_and_call,
     tear_down,
     undo_failed_setups,
 )
-from deepeval_multirun.records import Record, Series, Standing
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.stats.rules import Outcome, Sequential
 
 if TYPE_CHECKING:
-    from deepeval_multirun.pytest_plugin.confirming import Confirming
+    from deepeval_multirun.pytest_plugin.confirming.first_round import FirstRound
 
 _OUR_ERROR = pytest.StashKey[bool]()
 _ERRORS_OF_RUN = pytest.StashKey[list[BaseException]]()
-_TIMEOUT = pytest.StashKey[Any]()
 
 
 class Reruns:
@@ -39,28 +38,27 @@ class Reruns:
         self,
         rules: dict[pytest.Item, RerunRule],
         collector: Collector,
-        confirming: Confirming | None,
+        confirming: FirstRound | None,
     ) -> None:
         self._rules, self._collector, self._confirming = rules, collector, confirming
         self._wide_fixtures: dict[object, pytest.FixtureRequest] = {}
+        for item in rules:
+            item.stash[IS_MARKED] = True
 
     # Not `tryfirst`: that would pre-empt DeepEval's hook, which names its test cases.
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> bool | None:
-        rule, runs = self._rules.get(item), Runs(item, self._collector)
-        confirming = (
-            self._confirming if self._confirming and self._confirming.takes(item, rule) else None
-        )
-        if not (rule or confirming) or item.config.getoption("setuponly", False):
+        if not (rule := self._rules.get(item)) or item.config.getoption("setuponly", False):
             return None
-        hooks = item.ihook
+        runs, hooks = Runs(item, self._collector), item.ihook
         hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        with _deepeval_cache_off():
-            if rule:
-                shown = confirming.marked(runs, rule) if confirming else runs.by(rule)
-            elif confirming:
-                shown = confirming.unmarked(runs)
+        # A rate's threshold says more than a baseline could, so it is never confirmed.
+        confirming = None if isinstance(rule, Sequential) else self._confirming
+        with deepevals_cache_off():
+            shown = runs.get(1)
+            if not (confirming and confirming.takes_marked(item, shown)):
+                shown = runs.by(rule, confirming)
         for report in shown.reports:
             hooks.pytest_runtest_logreport(report=report)
         stopping = item.session.shouldfail or item.session.shouldstop
@@ -81,7 +79,7 @@ class Reruns:
             if is_ours(error):
                 item.stash[_OUR_ERROR] = True
             if report.failed and call.when != "teardown":
-                item.stash.setdefault(_ERRORS_OF_RUN, []).extend(with_causes(error))
+                item.stash.setdefault(_ERRORS_OF_RUN, []).extend(_with_causes(error))
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -99,72 +97,60 @@ class Reruns:
                 del item.stash[_ERRORS_OF_RUN]
                 undo_failed_setups(item, errors, self._wide_fixtures)
 
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
-        item.stash[_TIMEOUT] = settings
-
 
 class Runs:
     """The runs of one test. The last is left standing, for a teardown that knows the next test."""
 
     def __init__(self, item: pytest.Item, collector: Collector) -> None:
-        self.item, self._collector = item, collector
-        self.made: list[Attempt] = []
+        self._item, self._collector = item, collector
+        self._records: TestRecords = collector.records_of(item)
+        self._made: list[Attempt] = []
         self.teardowns: list[pytest.TestReport] = []
         self._user_properties = list(item.user_properties)
 
-    def get(self, number: int, watching: AbstractContextManager[None] | None = None) -> Attempt:
+    def get(self, number: int) -> Attempt:
         """Makes that run, if it is the next."""
-        if number > len(self.made):
-            if self.made:
-                self.teardowns.append(tear_down(self.item, keeping=self.item.parent))
-                renew(self.item, self._user_properties)
-                _restart_timeout(self.item)
-            with watching or self._collector.watching(self.item, run=number):
-                self.made.append(set_up_and_call(self.item))
-        return self.made[number - 1]
+        if number > len(self._made):
+            if self._made:
+                self.teardowns.append(tear_down(self._item, keeping=self._item.parent))
+                renew(self._item, self._user_properties)
+            with self._collector.watching(self._item, run=number):
+                self._made.append(run := set_up_and_call(self._item))
+            if (
+                ending_of(run.report) is Ending.VERDICTS
+            ):  # The test's verdict rests on all its runs.
+                set_ending(run.report, Ending.ASSERTION)
+        return self._made[number - 1]
 
-    def by(self, rule: RerunRule, standing: Standing | None = None) -> Attempt:
-        """Record the test's verdict under its marker, and give the run that stands for it."""
+    def by(self, rule: RerunRule, confirming: FirstRound | None) -> Attempt:
+        """Records the test's verdict under its marker, and gives the run that stands for it."""
         tally = Tally(rule)
         for number in chain.from_iterable(tally.waves()):
             if (run := self.get(number)).report.skipped:  # So is an expected failure.
                 return run
-            if _OUR_ERROR in self.item.stash:
-                return self.ended(tally)
+            if _OUR_ERROR in self._item.stash:
+                series = replace(tally.series(), outcome=None)
+                self._records.add(self._records.of_marked_test(series, run.message))
+                return run
             tally.add([run.trial])
         series = tally.series()
-        record = replace(self.record(series), standing=standing if series.outcome else None)
-        shown = run_to_show(self._collector.cases(self.item).add(record), self.made)
-        failed = (each.report for each in self.made if each.trial.passed is False)
-        if series.outcome is Outcome.FAIL and all(getattr(each, CHECK, False) for each in failed):
-            # The only kind of failure that --multirun-min-pass-rate may excuse.
-            vars(shown.report)[VERDICT] = True
+        error = (
+            no_verdict("the test", series, "runs") if series.errors and not series.outcome else None
+        )
+        record = self._records.of_marked_test(series, error)
+        if series.outcome and confirming and confirming.is_new(record):
+            record = replace(record, standing="NEW")
+        failed = [each.report for each in self._made if each.trial.passed is False]
+        only_assertions = all(ending_of(report) is Ending.ASSERTION for report in failed)
+        shown = run_to_show(self._records.add(record), self._made)
+        if series.outcome is Outcome.FAIL and only_assertions:
+            set_ending(shown.report, Ending.VERDICTS)  # So a minimum pass rate may forgive it.
         return shown
 
-    def ended(self, tally: Tally) -> Attempt:
-        """By its last run's error, with no verdict."""
-        record = self.record(replace(tally.series(), outcome=None), self.made[-1].message)
-        self._collector.cases(self.item).add(record)
-        return self.made[-1]
 
-    def record(self, series: Series, error: str | None = None) -> Record:
-        if not (error or series.outcome) and series.errors:
-            error = no_verdict("the test", series, "runs")
-        record = Record.of_one(stable_id(self.item), "reruns", series, error=error)
-        return self._collector.cases(self.item).identified(record)
-
-
-def _restart_timeout(item: pytest.Item) -> None:
-    """pytest-timeout sets one timer for the test, and drops it at the first failure."""
-    if (settings := item.stash.get(_TIMEOUT, None)) and not settings.func_only:
-        item.config.hook.pytest_timeout_cancel_timer(item=item)
-        item.config.hook.pytest_timeout_set_timer(item=item, settings=settings)
-
-
-def _deepeval_cache_off() -> AbstractContextManager[None]:
-    if "deepeval" not in sys.modules:
-        return nullcontext()
-    from deepeval_multirun.adapter.runner_cache import cache_off
-
-    return cache_off()
+def _with_causes(error: BaseException) -> list[BaseException]:
+    """The error, and all that were being handled when it was raised."""
+    found = [error]
+    while (cause := found[-1].__context__) and cause not in found:
+        found.append(cause)
+    return found

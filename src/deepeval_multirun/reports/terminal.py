@@ -174,9 +174,7 @@ class Terminal:
 
 
 def _votes_cast(record: Record) -> int:
-    """An output that an application repeated was judged once."""
-    outputs = {each.fingerprint: each for each in record.voted_outputs}.values()
-    return sum(series.n for output in outputs for series in output.series)
+    return sum(series.n for output in record.separately_voted_outputs for series in output.series)
 
 
 def _rest(listed: Sized) -> list[Line]:

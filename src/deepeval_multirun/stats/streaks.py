@@ -12,7 +12,7 @@ if every case took a share, and no case's rule depends on which others are run.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from math import comb, inf
@@ -28,17 +28,16 @@ Way = tuple[int, int, int]
 
 
 def is_split(count: Count) -> bool:
-    """In doubt, for a case's outputs."""
+    """Whether a count leaves its case in doubt, by having both passes and failures."""
     return 0 < count.k < count.n
-
-
-def is_divided(count: Count) -> bool:
-    """In doubt, for the votes on an output, where one dissent of four or more is too common."""
-    return min(count.k, count.n - count.k) >= (2 if count.n >= 4 else 1)
 
 
 def is_reliable(count: Count) -> bool:
     return 5 * count.k >= 4 * count.n
+
+
+def passes_to_be_reliable(trials: int) -> int:
+    return next(k for k in range(trials + 1) if is_reliable(Count(k, trials)))
 
 
 def streak_pvalue(before: Count, failures: int) -> Fraction:
@@ -46,6 +45,7 @@ def streak_pvalue(before: Count, failures: int) -> Fraction:
     return Fraction(comb(before.n, before.k), comb(before.n + failures, before.k))
 
 
+@cache
 def failures_needed(before: Count, share: float) -> int | None:
     """None if the case is not reliable, or its baseline is too small for any streak to do."""
     if before.n < 2 or not is_reliable(before):
@@ -58,27 +58,7 @@ def failures_needed(before: Count, share: float) -> int | None:
 def streak_risk(n: int, shortest: int) -> float:
     """Of asking `shortest` failures after `n` of `n`, and as rare a streak after fewer."""
     counts = filter(is_reliable, (Count(k, n) for k in range(n + 1)))
-    return _risk(
-        [(comb(n, c.k), c.k, n - c.k + _as_rare(c, shortest)) for c in counts], n, is_split
-    )
-
-
-@cache
-def drop_risk(before: Count, after: Count) -> float:
-    """Of naming every drop between counts of these fixed sizes that is as rare as this one."""
-    n, m = before.n, after.n
-
-    def orders(passes: int, at_most: int) -> int:
-        later = range(min(at_most, passes) + 1)
-        return sum(comb(n, passes - k) * comb(m, k) for k in later)
-
-    seen = Fraction(orders(before.k + after.k, after.k), comb(n + m, before.k + after.k))
-    ways = []
-    for passes in range(n + m + 1):
-        tails = (orders(passes, at_most) for at_most in range(m + 1))
-        rare = max((tail for tail in tails if tail <= seen * comb(n + m, passes)), default=0)
-        ways.append((rare, passes, n + m - passes))
-    return _risk(ways, n, is_divided)
+    return _risk([(comb(n, c.k), c.k, n - c.k + _as_rare(c, shortest)) for c in counts], n)
 
 
 def _as_rare(before: Count, shortest: int) -> int:
@@ -88,14 +68,14 @@ def _as_rare(before: Count, shortest: int) -> int:
     return failures
 
 
-def _risk(ways: Sequence[Way], n: int, in_doubt: Callable[[Count], bool]) -> float:
+def _risk(ways: Sequence[Way], n: int) -> float:
     """A bound, for all true rates, on P(a false alarm) / P(`n` trials are in doubt).
 
     Imagine one long row of trials. Given its passes, every order is as likely at any rate, so both
     chances are counts of orders, and the largest of their ratios bounds the ratio of their means.
     """
     row = max(passes + failures for _, passes, failures in ways) + _MORE_TRIALS
-    clear = [(comb(n, k), k, n - k) for k in range(n + 1) if not in_doubt(Count(k, n))]
+    clear = [(comb(n, k), k, n - k) for k in range(n + 1) if not is_split(Count(k, n))]
 
     def orders(starts: Sequence[Way], total: int) -> int:
         return sum(c * comb(row - a - b, total - a) for c, a, b in starts if c and total >= a)

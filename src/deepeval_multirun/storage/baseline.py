@@ -13,14 +13,13 @@ from pydantic import Field, StrictInt
 
 from deepeval_multirun.core.checks import MAX_RUNS, MAX_SAMPLES, checked_counts
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.records import Record, Series
-from deepeval_multirun.stats.regression import Count
+from deepeval_multirun.records import Drawn, Record, Series
 from deepeval_multirun.stats.rules import AnyRule, Cascade, Early, Fixed, Outcome
 from deepeval_multirun.storage import codec, files
 
 __tracebackhide__ = True
 
-VERSION = 3
+VERSION = 4
 SIZE_LIMIT = 50 * files.MEGABYTE
 _LONGEST_WAIT = 60
 _NOT_STORED = ("key", "output", "replayed", "luck")
@@ -54,10 +53,6 @@ class Output:
             fixed = [passed]
         return cls(fingerprint, passed, next(iter(cast), passed), sum(fixed), len(fixed))
 
-    @property
-    def votes(self) -> Count:
-        return Count(self.k or 0, self.n or 0)
-
 
 def _aside(default: Any = None) -> Any:
     return field(default=default, compare=False)
@@ -87,6 +82,10 @@ class Entry:
     """`k` and `n` count outputs."""
     confirmable: bool = _aside(False)
     """They count several outputs or runs, whose number was fixed in advance."""
+    drawn: Drawn | None = field(default=None, compare=False)
+    """Where those outputs came from. Files before version 4 do not say."""
+    test: str | None = _aside()
+    """The test that judged it, where its id does not tell."""
     advisory: bool = _aside(False)
     votes: str | None = _aside()
     """What an output needed in order to pass, such as "3 of 5"."""
@@ -105,6 +104,10 @@ class Entry:
             raise ValueError(f"n={self.n} is more than its rule's limit of {self.stopped_by.limit}")
         if self.outputs and not self.sampled:
             object.__setattr__(self, "output", self.outputs[0].fingerprint)
+
+    def passed_output(self, fingerprint: str | None) -> bool:
+        """Whether the line is known to have passed this very output."""
+        return any(each.passed and each.fingerprint == fingerprint for each in self.outputs)
 
     @classmethod
     def of(cls, record: Record, series: Series | None = None) -> Entry:
@@ -137,6 +140,8 @@ class Entry:
             setup=series.setup,
             sampled=bool(record.samples),
             confirmable=isinstance(rule, Fixed) and several > 1,
+            drawn=record.drawn,
+            test=record.test if record.named else None,
             advisory=series.advisory or record.advisory,
             votes=next((_needed(votes.rule) for _, votes in judged if votes.rule), None),
             outputs=tuple(Output.of(*each) for each in judged),

@@ -27,7 +27,7 @@ __tracebackhide__ = True
 
 AnyRun = Iterable[Result] | files.PathLike
 
-VERSION = 3
+VERSION = 4
 SIZE_LIMIT = 500 * files.MEGABYTE
 _WHICH_FILE = "Give a file from --multirun-results, results_path or save_results."
 

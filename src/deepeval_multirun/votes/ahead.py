@@ -10,13 +10,14 @@ from functools import partial
 from deepeval_multirun.adapter import Case, runner_cache
 from deepeval_multirun.adapter.cases import fits
 from deepeval_multirun.adapter.runner import Evaluation
+from deepeval_multirun.core.text import numbered
 from deepeval_multirun.engine.concurrency import for_each
 from deepeval_multirun.engine.tally import no_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.records import Series
 from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.ids import case_id
-from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use, numbered
+from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use
 from deepeval_multirun.votes.progress import progress_bar
 from deepeval_multirun.votes.series import MetricVotes
 

@@ -10,12 +10,13 @@ from deepeval_multirun.adapter import Case
 from deepeval_multirun.analysis.panel import log_advice
 from deepeval_multirun.engine.concurrency import for_each
 from deepeval_multirun.engine.settings import Settings
+from deepeval_multirun.engine.verdicts import GAVE_OUT
 from deepeval_multirun.errors import BudgetExceededError, MultiRunError
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import MultiRunResult, to_records
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.results_file import ResultsWriter
-from deepeval_multirun.votes.case import GAVE_OUT, CaseVotes, hand_in
+from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use
 from deepeval_multirun.votes.progress import progress_bar
 

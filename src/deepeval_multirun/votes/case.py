@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +10,15 @@ from deepeval_multirun.adapter import Case, MissingTestCaseParamsError, runner_c
 from deepeval_multirun.adapter.cases import blank_record, everything
 from deepeval_multirun.analysis.labels import settling
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import one_line
+from deepeval_multirun.core.text import numbered, one_line
 from deepeval_multirun.engine.budget import Ticket
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.evidence import add_evidence, around, must_be_fresh
 from deepeval_multirun.engine.origin import origin
-from deepeval_multirun.engine.tally import no_verdict
-from deepeval_multirun.errors import BudgetExceededError, EvaluationError, JudgeUnavailableError
+from deepeval_multirun.engine.verdicts import with_verdict
+from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.recording import record as put_in_summary
+from deepeval_multirun.recording import running_test
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
@@ -27,14 +28,12 @@ from deepeval_multirun.votes.prepared import (
     PreparedMetric,
     breakdown_keys,
     judges_in_use,
-    numbered,
     ticket_for,
 )
 from deepeval_multirun.votes.series import MetricVotes
 
 __tracebackhide__ = True
 
-GAVE_OUT = (BudgetExceededError, JudgeUnavailableError)
 _NOT_VOTED = (
     "Expectations are no part of these verdicts: beside a multirun(...) metric or on a trace, "
     "DeepEval judges and reports them by itself."
@@ -52,19 +51,29 @@ class CaseVotes:
         expected: Sequence[PreparedMetric] | None = None,
         named: bool = False,
         ticket: Ticket | None = None,
+        output: int | None = None,
+        only: Collection[str] | None = None,
     ) -> None:
-        """Whoever gives a `ticket` gives it back. `expected` replaces the case's expectations."""
+        """Whoever gives a `ticket` gives it back. `expected` replaces the case's expectations.
+
+        `evaluate_app` says which `output` of its golden this is, and may name the `only` metrics
+        that are to judge it.
+        """
         expected = expectations_beside(metrics[0], case) if expected is None else expected
         keys = numbered([*(keys or breakdown_keys(metrics)), *(each.name for each in expected)])
         pairs = zip(metrics := [*metrics, *expected], keys, strict=True)
-        self.metrics = [MetricVotes(metric, key) for metric, key in pairs]
+        self.metrics = [MetricVotes(m, key) for m, key in pairs if only is None or key in only]
         self.id = id
+        test = running_test()
+        self._test = None if output or around().inside_a_trial else test
+        """The running test, if this case is one of its own."""
+        draw = (test.round if test else 1, output or around().output)
         self._voting, self._owns_ticket = metrics[0].voting, ticket is None
         read = {name for metric in metrics for name in metric.extra_fields}
         blank = blank_record(id, case, partial(_redacted, metrics), read)
         blank = replace(blank, named=named or blank.named)
         logs = self._voting.settings.enable_logging
-        self.open = OpenCase(case, blank, ticket or ticket_for(metrics), logs=logs)
+        self.open = OpenCase(case, blank, ticket or ticket_for(metrics), draw, logs=logs)
         if getattr(case, "expectations", None) and not expected and not around().inside_a_trial:
             self.open.notes[_NOT_VOTED] = None
         self.stop: Exception | None = None
@@ -76,6 +85,7 @@ class CaseVotes:
         """A metric that lacks a field stops the others, unless we are to skip it or to go on."""
         self.open.log("Starting multi-run evaluation for %s", one_line(self.open.blank.id))
         self._settle_by_labels()
+        self._carry_over_decided_checks()
         if deepevals_cache and not must_be_fresh():
             self._take_from_deepevals_cache()
         try:
@@ -102,7 +112,7 @@ class CaseVotes:
         """None where the votes must not be served again."""
         metric = votes.metric
         parts = [metric.key, *(j.key for each in metric.in_turn for j in each.judges.values())]
-        if None in parts or votes.series.settled:
+        if None in parts or votes.series.settled or not self.open.is_first_draw:
             return None
         return fingerprint(repr((parts, metric.settings.rule, everything(self.open.case))), 64)
 
@@ -117,6 +127,12 @@ class CaseVotes:
                 outcome = Outcome.PASS if label.passed else Outcome.FAIL
                 settled = replace(votes.series, outcome=outcome, settled=True, note=label.note)
                 votes.series = replace(settled, judge=None)
+
+    def _carry_over_decided_checks(self) -> None:
+        """In a further round of confirming, a check that is decided keeps its earlier votes."""
+        for votes in self.metrics:
+            if self._test and (earlier := self._test.decided_votes(self.open.blank, votes.series)):
+                votes.series = replace(earlier, name=votes.series.name, title=votes.series.title)
 
     def _take_from_deepevals_cache(self) -> None:
         for votes in self.metrics:
@@ -145,29 +161,6 @@ class CaseVotes:
             done = id, record.passed, confidence
             self.open.log("Completed evaluation for %s: Pass=%s, Confidence=%s", *done)
         return record
-
-
-def with_verdict(
-    blank: Record,
-    series: Sequence[Series],
-    stop: Exception | None,
-    noun: str,
-    skipping: bool = False,
-) -> Record:
-    """One failed metric fails the case, whatever the others say."""
-    record = replace(blank, series=tuple(series))
-    if stop:
-        kind = "" if isinstance(stop, GAVE_OUT) else f"{type(stop).__name__}: "
-        return replace(record, error=f"{kind}{stop}", stopped=isinstance(stop, GAVE_OUT))
-    deciding = [each for each in series if not each.advisory]
-    if skipping and not deciding:
-        return replace(record, skipped=True)
-    failed = any(each.outcome is Outcome.FAIL for each in deciding)
-    if not failed and (undecided := [each for each in deciding if each.outcome is None]):
-        subject = f"{undecided[0].label} on {record.id!r}"
-        return replace(record, error=no_verdict(subject, undecided[0], noun))
-    confident = all(each.confident for each in series if not each.score_only)
-    return replace(record, outcome=Outcome.FAIL if failed else Outcome.PASS, confident=confident)
 
 
 def hand_in(record: Record) -> MultiRunResult:

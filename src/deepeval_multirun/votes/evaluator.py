@@ -23,7 +23,7 @@ from deepeval_multirun.votes.expectations import expectations_beside
 from deepeval_multirun.votes.ids import batch_ids, case_id
 from deepeval_multirun.votes.metric import prepare
 from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
-from deepeval_multirun.votes.sampled import App, Sampling, rule_for, watch_for
+from deepeval_multirun.votes.sampled import App, Sampling, index_for, rule_for
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -188,7 +188,7 @@ class MultiRunEvaluator:
     ) -> Batch:
         if not callable(app):
             raise Given("app", type(app)).refused("give a function that takes a golden")
-        sampling = Sampling(app, self._prepared(metrics), rule, watch_for(baseline))
+        sampling = Sampling(app, self._prepared(metrics), rule, index_for(baseline))
         goldens = checked_goldens(given, by_name(sampling.metrics))
         jobs = [partial(sampling.run, *each) for each in _with_ids(goldens, sampling.metrics)]
         return Batch(jobs, sampling.metrics, self._voting.settings, path)

@@ -18,8 +18,12 @@ logger = logging.getLogger("deepeval_multirun")
 
 
 class OpenCase:
-    def __init__(self, case: Case, blank: Record, ticket: Ticket, *, logs: bool) -> None:
+    def __init__(
+        self, case: Case, blank: Record, ticket: Ticket, draw: tuple[int, int], *, logs: bool
+    ) -> None:
         self.case, self.blank, self.ticket, self._logs = case, blank, ticket, logs
+        self.draw = draw
+        """Which run of its test this output is from, and which output of its golden it is."""
         self.stop: Exception | None = None
         """Once set, no further vote asks a judge. Those in flight are paid for, and finish."""
         self.insists = False
@@ -28,6 +32,10 @@ class OpenCase:
         self._breakers: dict[str, Breaker] = {}
         self._spacings: dict[tuple[PreparedMetric, str], Spacing] = defaultdict(Spacing)
         self._runs_logged = 0
+
+    @property
+    def is_first_draw(self) -> bool:
+        return self.draw == (1, 1)
 
     def permit(self, metric: PreparedMetric, seat: Seat) -> Permit:
         return Permit(

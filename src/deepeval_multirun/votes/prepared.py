@@ -14,7 +14,7 @@ from deepeval_multirun.adapter.judges import Judge, panel_models
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import redactor
+from deepeval_multirun.core.text import numbered, redactor
 from deepeval_multirun.engine.budget import Ticket, budgets_of
 from deepeval_multirun.engine.evidence import around
 from deepeval_multirun.engine.permit import pace_of
@@ -185,14 +185,3 @@ def breakdown_keys(metrics: Sequence[PreparedMetric]) -> list[str]:
     classes = [str(type(metric.original).__name__) for metric in metrics]
     pairs = zip(metrics, classes, strict=True)
     return numbered(metric.name if classes.count(cls) > 1 else cls for metric, cls in pairs)
-
-
-def numbered(names: Iterable[str]) -> list[str]:
-    """Such as "A", "A #2"."""
-    distinct: dict[str, None] = {}
-    for name in names:
-        key, number = name, 1
-        while key in distinct:
-            key = f"{name} #{(number := number + 1)}"
-        distinct[key] = None
-    return list(distinct)

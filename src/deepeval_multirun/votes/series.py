@@ -7,6 +7,7 @@ from dataclasses import replace
 from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.tally import CascadeTally, Tally
+from deepeval_multirun.engine.verdicts import with_counts
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
 from deepeval_multirun.records import Series, Trial
 from deepeval_multirun.stats.rules import Cascade, Outcome
@@ -75,15 +76,6 @@ class MetricVotes:
             criteria = series.criteria | self.metric.written_by_judge(deciding[0])
             series = replace(series, advisory=flaky, criteria=criteria)
         self.series = with_counts(series, counted)
-
-
-def with_counts(blank: Series, counted: Series) -> Series:
-    """A metric with no threshold gives only scores, if it gives anything."""
-    counts = {name: getattr(counted, name) for name in ("outcome", "k", "n", "rule", "trials")}
-    series = replace(blank, **counts)
-    if blank.threshold is None and series.n and all(each.passed is None for each in series.trials):
-        return replace(series, outcome=Outcome.INCONCLUSIVE, advisory=True)
-    return series
 
 
 def _is_one_judges(error: Exception, case: OpenCase) -> bool:

@@ -59,7 +59,8 @@ class Vote:
                 return self._lost(error)
             if vote.requests and permit.breaker:
                 permit.breaker.replied()
-        if vote.requests and self._replay and self._number <= len(metric.in_turn):
+        is_judges_first = self._case.is_first_draw and self._number <= len(metric.in_turn)
+        if vote.requests and self._replay and is_judges_first:
             self._note(*await why_paid_again(metric, self.seat, self._case.blank))
         return vote
 
@@ -85,6 +86,8 @@ class Vote:
         # Counted for each judge, so that a panel can gain a member or change its order.
         number = rounds * sum(alike) + sum(alike[:place]) + 1
         vote = f"{blank.case} {around().votes} {number}"
+        if not self._case.is_first_draw:  # An output that comes again needs votes of its own.
+            vote += f" draw {self._case.draw}"
         subject = f"{blank.fingerprint} {metric.name} {metric.setup} {self.seat.key}"
         return Replay(metric.voting.cache, vote, subject, metric.redact, built_in=metric.built_in)
 
@@ -118,7 +121,10 @@ class Vote:
         before, votes = dict(vars(copy)), (*around().votes, self._number)
         if metric.may_ask_unseen and permit.started:
             await requests.count_one()
-        with collecting(votes=votes, budgets=permit.budgets, busy=requests.held_up) as inner:
+        _, output = self._case.draw
+        with collecting(
+            votes=votes, output=output, budgets=permit.budgets, busy=requests.held_up
+        ) as inner:
             try:
                 measurement = Measurement(copy, case, requests, metric.calling)
                 said = await measurement.take(metric.deadline)

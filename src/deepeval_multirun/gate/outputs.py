@@ -1,0 +1,124 @@
+"""A case's outputs: summed up in one record, taken out of it again, and read check by check."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from deepeval_multirun.core.text import one_line
+from deepeval_multirun.engine.tally import Tally
+from deepeval_multirun.engine.verdicts import with_counts, with_verdict
+from deepeval_multirun.records import Record, Series, Trial
+from deepeval_multirun.stats.rules import Early, Fixed, Outcome
+
+_SPREAD = "{} passed each metric often enough, but only {} of its {} outputs passed them all."
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What the votes of one check made of one output."""
+
+    votes: Series
+    fingerprint: str | None
+
+    @property
+    def passed(self) -> bool | None:
+        return None if self.votes.outcome is None else self.votes.outcome is Outcome.PASS
+
+
+def verdicts_by_check(outputs: Sequence[Record]) -> dict[str, list[Verdict]]:
+    """The verdicts of each check that decides the case, in the order in which they were drawn."""
+    verdicts = defaultdict(list)
+    for output in outputs:
+        for votes in output.series:
+            if not votes.advisory:
+                verdicts[votes.name].append(Verdict(votes, output.fingerprint))
+    return dict(verdicts)
+
+
+def outputs_of(record: Record) -> Sequence[Record]:
+    """The outputs that a case's record sums up. Those of a marked test are its runs."""
+    if record.kind == "votes":
+        return record.voted_outputs
+    return [replace(record, series=(series_of_one_run(run),)) for run in record.series[0].trials]
+
+
+def series_of_one_run(run: Trial) -> Series:
+    """One run of a marked test, in the shape that the votes on one output have."""
+    return _count([run], until_one_passes(1)).series()
+
+
+def until_one_passes(drawn: int) -> Early:
+    """The rule of a check whose further outputs were drawn only to confirm a failure."""
+    return Early(limit=drawn, needed=1)
+
+
+def summed_up(
+    blank: Record,
+    outputs: Sequence[Record | str],
+    rules: Mapping[str, Fixed | Early],
+    stop: Exception | None = None,
+) -> Record:
+    """The record of a case, in which each check's trials are the outputs that it judged.
+
+    A text in `outputs` says why one is missing. A check that is not in `rules` was drawn until
+    one output passed. `stop` is what ended the drawing early.
+    """
+    judged = tuple(each for each in outputs if isinstance(each, Record))
+    # An output can have more than the metrics that were given, such as its expectations.
+    metrics = {each.name: each for record in (blank, *judged) for each in record.series}
+    series = []
+    for name, metric in metrics.items():
+        trials = [trial for output in outputs if (trial := _as_trial(output, name))]
+        rule = rules.get(name) or until_one_passes(max(len(trials), 1))
+        if not stop and not rule.stops_early:
+            trials += [Trial(error=f"it was not judged on {name}")] * (rule.limit - len(trials))
+        tally = _count(trials, rule)
+        series.append(
+            _over_outputs(metric, judged, tally.unfinished(()) if stop else tally.series())
+        )
+
+    notes = tuple(dict.fromkeys(note for each in judged for note in each.notes))
+    settings = judged[0].settings if judged else {}
+    blank = replace(blank, notes=notes, settings=settings, samples=judged)
+    record = with_verdict(blank, series, stop, "outputs")
+    if not rules or rules.keys() != metrics.keys():
+        # Drawing stopped at a pass, so the counts are no measure of doubt.
+        return replace(record, confident=all(each.confident for each in judged))
+    needed = min(rule.needed for rule in rules.values())
+    passed_all = sum(each.passed for each in judged)
+    if record.passed and passed_all < needed:
+        note = _SPREAD.format(one_line(record.id), passed_all, len(outputs))
+        return replace(record, confident=False, notes=(*record.notes, note))
+    return record
+
+
+def _count(trials: Sequence[Trial], rule: Fixed | Early) -> Tally:
+    tally = Tally(rule)
+    tally.add(trials)
+    return tally
+
+
+def _over_outputs(metric: Series, outputs: Sequence[Record], counted: Series) -> Series:
+    voted = [each for output in outputs for each in output.series if each.name == metric.name]
+    # A metric may call itself flaky on some outputs only.
+    agreeing = [each.advisory for each in voted if each.outcome is counted.outcome]
+    advisory = all(agreeing) if agreeing else metric.advisory
+    judge = next(filter(None, (each.judge for each in (metric, *voted))), None)
+    blank = replace(metric, advisory=advisory, settled=False, note=None, judge=judge)
+    return with_counts(blank, counted)
+
+
+def _as_trial(output: Record | str, check: str) -> Trial | None:
+    """What one output says for one check, or None if that check did not judge it."""
+    if isinstance(output, str):
+        return Trial(error=output)
+    if not (series := next((each for each in output.series if each.name == check), None)):
+        return None
+    spent = replace(Trial.spending(series.trials), judge=series.judge)
+    if series.outcome is None:
+        return replace(spent, error=output.error or "its votes gave no verdict")
+    passed = None if series.score_only else series.outcome is Outcome.PASS
+    reason = next(iter(series.reasons(passed)), series.note)
+    return replace(spent, passed=passed, score=series.mean_score, reason=reason)

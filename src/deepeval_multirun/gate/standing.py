@@ -1,0 +1,153 @@
+"""The decision at the heart of confirming: how a case stands, given the outputs drawn so far.
+
+pytest, `evaluate_app` and `gate` all ask `classify`. It is a pure function of one case and its
+lines in the baseline, so the answer is the same in any process, worker or shard. Its callers loop:
+
+    outputs = [first_output]
+    while checks := classify(baseline, outputs, rule_for_new).undecided:
+        outputs.append(another_output_judged_on(checks))
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from deepeval_multirun.core.text import plural
+from deepeval_multirun.engine.tally import Tally
+from deepeval_multirun.gate.index import Check
+from deepeval_multirun.gate.outputs import Verdict, verdicts_by_check
+from deepeval_multirun.records import Record, Standing, Trial
+from deepeval_multirun.stats.regression import Count
+from deepeval_multirun.stats.rules import Early, Fixed, Outcome
+from deepeval_multirun.stats.streaks import is_reliable
+
+MOST_NAMED = 10
+"""Once so many cases are broken, the run is plainly red, and confirming more would only cost."""
+
+_UNCHANGED_OUTPUT = (
+    " This very output passed in the baseline, so look at the judge, or at what else the metric "
+    "reads, such as metadata."
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How a check stands, or a case, which stands as its worst check does."""
+
+    standing: Standing | None = None
+    """None with a `why` is a failure that is not confirmed. None alone leaves the case as it is."""
+    passed: bool = False
+    why: str | None = None
+    undecided: frozenset[str] = frozenset()
+    """The checks that another output could settle."""
+    decided_as_new: frozenset[str] = frozenset()
+    """The new checks that failed at first, and were then decided by their rule."""
+    streaks: tuple[tuple[str, int], ...] = ()
+    """Each broken check, with the number of outputs in a row that it failed."""
+
+    def applied_to(self, record: Record) -> Record:
+        """The case's record with this standing, and with the verdict that follows from it."""
+        if record.outcome and (self.why or self.standing == "PASSED"):
+            record = replace(record, outcome=Outcome.PASS if self.passed else Outcome.FAIL)
+        return replace(record, standing=self.standing, why=self.why)
+
+
+def classify(
+    baseline: Mapping[str, Check], outputs: Sequence[Record], rule_for_new: Fixed | Early
+) -> Finding:
+    """Says how a case stands. `baseline` has its checks by name, and lacks those that are new.
+
+    A new check that fails is drawn until `rule_for_new` decides it.
+    """
+    if baseline and not any(check.line.confirmable for check in baseline.values()):
+        return Finding()  # It was saved without confirming, so the plain gate compares it.
+    verdicts = verdicts_by_check(outputs)
+    if not verdicts or any(each.passed is None for drawn in verdicts.values() for each in drawn):
+        return Finding(why="Not confirmed, as an output has no verdict." if baseline else None)
+
+    findings = []
+    for name, drawn in verdicts.items():
+        if name in baseline:
+            finding = _classify_check(name, baseline[name], drawn)
+        else:
+            finding = _classify_new_check(name, drawn, rule_for_new)
+        if finding.why and len(verdicts) > 1:
+            finding = replace(finding, why=f"{drawn[0].votes.label}: {finding.why}")
+        findings.append(finding)
+
+    worst = max(findings, key=_severity)
+    undecided = frozenset(name for each in findings for name in each.undecided)
+    return replace(
+        worst,
+        # A broken case is red whatever its other checks would show.
+        undecided=frozenset() if worst.standing == "BROKEN" else undecided,
+        decided_as_new=frozenset(name for each in findings for name in each.decided_as_new),
+        streaks=tuple(streak for each in findings for streak in each.streaks),
+    )
+
+
+def _classify_check(name: str, check: Check, drawn: Sequence[Verdict]) -> Finding:
+    """A check of the baseline is broken only if it fails too often in a row for chance."""
+    line, first = check.line, drawn[0]
+    if first.passed:
+        return Finding("PASSED", passed=True)
+    if line.confirmable and not is_reliable(Count(line.k, line.n)):
+        return Finding("KNOWN", why=f"Passed only {line.k} of {line.n} in the baseline.")
+    if first.votes.settled and line.passed_output(first.fingerprint):
+        return Finding(why="A person's label fails this output, which had passed.")
+    if check.failures_needed is None:
+        return Finding(why="Not confirmed: the baseline has too few outputs of it.")
+
+    outcome, count = _follow(Early(limit=check.failures_needed, needed=1), drawn)
+    history = f"after passing {line.k} of {line.n} in the baseline."
+    if outcome is Outcome.PASS:
+        return Finding(
+            "FLAKY", passed=True, why=f"Failed, then passed on output {count}, {history}"
+        )
+    streak = f"Failed on {plural(count, 'output')} in a row, {history}"
+    if outcome is None:
+        why = f"{streak} It takes {check.failures_needed} to rule out chance."
+        return Finding(why=why, undecided=frozenset([name]))
+    if all(line.passed_output(each.fingerprint) for each in drawn):
+        streak += _UNCHANGED_OUTPUT
+    return Finding("BROKEN", why=streak, streaks=((name, count),))
+
+
+def _classify_new_check(name: str, drawn: Sequence[Verdict], rule: Fixed | Early) -> Finding:
+    """With nothing to compare with, a check that fails must show that it is reliable."""
+    if drawn[0].passed:
+        return Finding("NEW", passed=True)
+    outcome, count = _follow(rule, drawn)
+    passes = sum(bool(each.passed) for each in drawn[:count])
+    why = (
+        f"Not in the baseline. Passed {passes} of {plural(count, 'output')}, and needs "
+        f"{rule.needed} of {rule.limit}."
+    )
+    if outcome is None:
+        return Finding("NEW", why=why, undecided=frozenset([name]))
+    return Finding("NEW", outcome is Outcome.PASS, why, decided_as_new=frozenset([name]))
+
+
+def _follow(rule: Fixed | Early, drawn: Sequence[Verdict]) -> tuple[Outcome | None, int]:
+    """The rule's outcome on these verdicts, if it has one yet, and how many of them it read."""
+    tally = Tally(rule)
+    for verdict in drawn:
+        if tally.outcome is None:
+            tally.add([Trial(passed=verdict.passed)])
+    return tally.outcome, len(tally.trials)
+
+
+def _severity(finding: Finding) -> int:
+    mildest_first = [
+        ("NEW", True),
+        ("PASSED", True),
+        ("FLAKY", True),
+        ("KNOWN", False),
+        ("NEW", False),
+        (None, False),
+        ("BROKEN", False),
+    ]
+    if finding.passed and finding.why:  # It failed at first, which a reader should hear of.
+        return mildest_first.index(("FLAKY", True))
+    return mildest_first.index((finding.standing, finding.passed))

@@ -1,0 +1,169 @@
+"""One run of a test, as confirming sees it: how it ended, and the outputs that it judged."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pytest
+
+from deepeval_multirun.gate.outputs import series_of_one_run
+from deepeval_multirun.pytest_plugin.collector import Collector
+from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
+from deepeval_multirun.pytest_plugin.identity import TestIdentity
+from deepeval_multirun.pytest_plugin.run import Attempt, report_from_plain, report_to_plain
+from deepeval_multirun.recording import RunningTest, running
+from deepeval_multirun.records import Notice, Record, Series, Trial
+from deepeval_multirun.results import Result
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.storage import codec
+
+
+@dataclass(frozen=True)
+class Judged:
+    """What one assertion made of one output. For a marked test, the run itself is the output."""
+
+    record: Record
+    fails_test: bool = False
+    """Its failure was raised, and not merely returned to the test or expected by it."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    ending: Ending
+    report: pytest.TestReport
+    """The report that tells how it ended."""
+    judged: tuple[Judged, ...] = ()
+
+    def to_plain(self, config: pytest.Config) -> list[Any]:
+        """As JSON can carry it to another process."""
+        return [
+            self.ending.value,
+            report_to_plain(self.report, config),
+            codec.to_plain(self.judged),
+        ]
+
+    @classmethod
+    def from_plain(cls, plain: list[Any], config: pytest.Config) -> Sample:
+        ending, report, judged = plain
+        judged = codec.from_plain(tuple[Judged, ...], judged)
+        return cls(Ending(ending), report_from_plain(report, config), judged)
+
+    @classmethod
+    def lost(cls, test: TestIdentity, why: str) -> Sample:
+        """Stands for a run that a round should have made, and did not."""
+        location = (test.path, None, test.node_id)
+        return cls(
+            Ending.CRASH, pytest.TestReport(test.node_id, location, {}, "failed", why, "call")
+        )
+
+
+@dataclass(frozen=True)
+class Order:
+    """Asks for one more run of a test."""
+
+    test: TestIdentity
+    number: int
+    """Which of the test's runs this is, from 1."""
+    marked: bool
+    known_checks: Mapping[Hashable, Series | None]
+    """By `signature`: a check's earlier votes if it is decided, and None if it is not."""
+
+    def decided_votes(self, case: Record, metric: Series) -> Series | None:
+        """The earlier votes that stand in for this metric's, so that no judge is paid again."""
+        for varies in (None, "context", "question"):
+            if (known := signature(case, metric, varies)) in self.known_checks:
+                return self.known_checks[known]
+        return None
+
+
+def signature(case: Record, metric: Series, varies: str | None) -> Hashable:
+    """Knows a check again in another run before it is judged, leaving out the part that varies."""
+    asked = {None: (case.case, case.variant), "context": case.case, "question": case.id}[varies]
+    return varies, asked, metric.metric, metric.setup, metric.threshold
+
+
+class Recorder:
+    """Keeps what an unmarked test judges in one run, and lets it go on past failed verdicts."""
+
+    def __init__(self, item: pytest.Item, collector: Collector, order: Order | None = None) -> None:
+        """The first run, which is pytest's own, has no `order`."""
+        self._item, self._collector, self._order = item, collector, order
+        self._as_ever = collector.running_test(item, run=order.number if order else None)
+        self._judged: dict[int, Judged] = {}
+        """By the id of the result that the test was given."""
+        self.is_open = True
+
+    @property
+    def has_judged(self) -> bool:
+        return bool(self._judged)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        as_ever, order = self._as_ever, self._order
+        test = RunningTest(as_ever.node_id, self._receive, as_ever.resampled, self._defer)
+        if order:
+            # The cache may answer a further output, as the run's number is in its key.
+            test.round, test.resampled = order.number, lambda: bool(order.test.repeat)
+            test.decided_votes = order.decided_votes
+        with running(test):
+            yield
+
+    def close(self, report: pytest.TestReport, ending: Ending) -> Sample:
+        """Ends the run. Whatever is judged later, as in a teardown, is recorded as ever."""
+        self.is_open = False
+        judged = tuple(each for each in self._judged.values() if each.record.series)
+        if ending is Ending.VERDICTS and not any(each.fails_test for each in self._judged.values()):
+            ending = (
+                Ending.ASSERTION
+            )  # It was a rate's verdict, or one that ended the test at once.
+        return Sample(ending, report, judged)
+
+    def record_as_ever(self) -> None:
+        """Keeps what was paid for in a run that came to no end."""
+        for each in self._judged.values():
+            self._collector.records_of(self._item).add(each.record)
+
+    def _receive(self, result: Result | Notice) -> None:
+        if isinstance(result, Notice) or not (self.is_open and _is_an_output(result.to_record())):
+            self._as_ever.receive(result)
+            return
+        record = result.to_record()
+        if order := self._order:
+            fresh = (each for each in record.series if not order.decided_votes(record, each))
+            record = replace(record, series=tuple(fresh))
+        with self._collector.lock:
+            if self._collector.first_sight(result):
+                self._judged[id(result)] = Judged(record)
+
+    def _defer(self, result: Result, failure: AssertionError) -> bool:
+        if not (self.is_open and (judged := self._judged.get(id(result)))):
+            return self._as_ever.defer(result, failure)
+        deferring = self._collector.deferring()
+        if not any(s.outcome is Outcome.FAIL and not s.advisory for s in judged.record.series):
+            return deferring.can_defer  # Only votes that were carried over failed: no news.
+        if deferred := deferring.defer(failure, to_confirm=True):
+            self._judged[id(result)] = replace(judged, fails_test=True)
+        return deferred
+
+
+def of_marked_test(item: pytest.Item, collector: Collector, attempt: Attempt) -> Sample:
+    """For a marked test, any assertion that fails is the verdict on its output."""
+    ending, trial = ending_of(attempt.report), attempt.trial
+    if ending is Ending.SKIPPED:
+        return Sample(ending, attempt.report)
+    if trial.passed:
+        ending = Ending.PASSED
+    elif ending is Ending.CRASH:
+        trial = Trial(error=attempt.message)
+    else:
+        ending = Ending.VERDICTS
+    record = collector.records_of(item).of_marked_test(series_of_one_run(trial), trial.error)
+    return Sample(ending, attempt.report, (Judged(record, ending is Ending.VERDICTS),))
+
+
+def _is_an_output(record: Record) -> bool:
+    """Rates and `evaluate_app` draw their own outputs, and an advisory case fails no test."""
+    return bool(record.series) and not (record.counts_outputs or record.advisory or record.skipped)

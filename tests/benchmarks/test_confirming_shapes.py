@@ -1,0 +1,160 @@
+"""Confirming in real pytest processes, on suites of each shape: `pytest -m benchmark -s`.
+
+The application and the judge are simulated. It needs pytest-randomly, and takes about an hour.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from deepeval_multirun import load_results
+from tests.benchmarks.rates import TASKS
+from tests.support.programs import ROOT
+
+pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(3 * 3600)]
+
+CASES, BASELINES, UNCHANGED_RUNS, BROKEN_RUNS, BROKEN_AT_ONCE = 50, 3, 8, 1, 8
+
+APPLICATION = """
+import json, random, secrets
+from pathlib import Path
+from deepeval import assert_test
+from deepeval.metrics import BaseMetric
+from deepeval.test_case import LLMTestCase
+
+RATES = json.loads(Path("rates.json").read_text())
+
+def answer(question):
+    with open("calls", "a") as calls:
+        calls.write(".")
+    word = "good" if random.random() < RATES[question] else "bad"
+    return LLMTestCase(input=question, actual_output=f"{word} {secrets.token_hex(4)}")
+
+class SimulatedJudge(BaseMetric):
+    threshold = 0.5
+
+    def measure(self, case):
+        raise NotImplementedError
+
+    async def a_measure(self, case):
+        self.success = case.actual_output.startswith("good") != (secrets.randbelow(10) == 0)
+        self.score = float(self.success)
+
+    def is_successful(self):
+        return self.success
+
+def check(case):
+    assert_test(case, [SimulatedJudge()])
+"""
+IN_THE_TEST = """
+@pytest.mark.parametrize("question", RATES)
+def test_it(question):
+    check(answer(question))
+"""
+SHAPES = {
+    "in the test": IN_THE_TEST,
+    "at import": """
+@pytest.mark.parametrize("case", [answer(question) for question in RATES])
+def test_it(case):
+    check(case)
+""",
+    "in a session fixture": """
+@pytest.fixture(scope="session")
+def answers():
+    return {question: answer(question) for question in RATES}
+
+@pytest.mark.parametrize("question", RATES)
+def test_it(answers, question):
+    check(answers[question])
+""",
+    "in setUpClass": """
+class TestIt(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.answers = {question: answer(question) for question in RATES}
+
+for each in RATES:
+    setattr(TestIt, f"test_{each}", lambda self, question=each: check(self.answers[question]))
+""",
+    "behind a cache in memory": f"answer = functools.cache(answer)\n{IN_THE_TEST}",
+    "with pytest-randomly": IN_THE_TEST,
+    "as a loop in one test": """
+def test_it():
+    for question in RATES:
+        check(answer(question))
+""",
+}
+IMPORTS = "import functools, unittest, pytest\nfrom app import RATES, answer, check\n"
+
+
+def run_pytest(folder, shape, rates, option):
+    """Gives the exit code, the rounds, the application's calls, and the seconds after round one."""
+    (folder / "rates.json").write_text(json.dumps(rates), "utf-8")
+    (folder / "calls").write_text("", "utf-8")
+    flags = [
+        "--multirun",
+        "--multirun-confirm",
+        f"{option}=base.json",
+        "--multirun-results=r.jsonl",
+    ]
+    flags += [] if "randomly" in shape else ["-p", "no:randomly"]
+    paths = [str(ROOT / "tests/support/child"), os.environ.get("PYTHONPATH", "")]
+    round_starts = []
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", *flags],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        round_starts += (time.monotonic() for line in process.stdout if line.startswith("Round "))
+    seconds = time.monotonic() - round_starts[0] if round_starts else 0
+    assert process.returncode in (0, 1)
+    return process.returncode, 1 + len(round_starts), (folder / "calls").stat().st_size, seconds
+
+
+def measure(shape):
+    rng, seen = random.Random(shape), Counter()
+    for number in range(BASELINES):
+        (folder := Path(f"{shape} {number}").absolute()).mkdir()
+        (folder / "app.py").write_text(APPLICATION, "utf-8")
+        (folder / "test_it.py").write_text(IMPORTS + SHAPES[shape], "utf-8")
+        rates = {f"q{n}": task[0] for n, task in enumerate(rng.sample(TASKS, CASES))}
+        assert run_pytest(folder, shape, rates, "--multirun-save-baseline")[0] == 0
+        for _ in range(UNCHANGED_RUNS):
+            red, rounds, calls, seconds = run_pytest(folder, shape, rates, "--multirun-baseline")
+            seen.update(runs=1, red=red, rounds=rounds, calls=calls, seconds=seconds)
+        for _ in range(BROKEN_RUNS):
+            # A case's standing rests on no other case of the run, so several are broken at a time.
+            broken = rng.sample(
+                [name for name, rate in rates.items() if rate >= 0.9], BROKEN_AT_ONCE
+            )
+            run_pytest(folder, shape, rates | dict.fromkeys(broken, 0), "--multirun-baseline")
+            results = load_results(folder / "r.jsonl")
+            named = {each.record.input for each in results if each.standing == "BROKEN"}
+            seen.update(broken=len(broken), named=len(named & set(broken)))
+    runs = seen["runs"]
+    print(
+        f"\n{shape}: {seen['red']} of {runs} unchanged runs red, {seen['named']} of "
+        f"{seen['broken']} broken cases named; unchanged, {seen['rounds'] / runs:.1f} rounds, "
+        f"{seen['calls'] / runs:.1f} calls and {seen['seconds'] / runs:.1f} s added",
+        flush=True,
+    )
+    return seen
+
+
+def test_suites_of_every_shape():
+    pytest.importorskip("pytest_randomly")
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        seen = sum(threads.map(measure, SHAPES), Counter())
+    print(f"In all: {seen['red']} of {seen['runs']} red, {seen['named']} of {seen['broken']} named")
+    assert seen["red"] / seen["runs"] <= 0.05
+    assert seen["named"] / seen["broken"] >= 0.9

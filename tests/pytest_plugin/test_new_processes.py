@@ -1,0 +1,291 @@
+"""Confirming in real pytest processes, where each further output is a fresh run.
+
+Most of these suites are marked tests with no DeepEval, whose import is most of a round's time.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from deepeval_multirun import load_results
+from tests.support import programs
+from tests.support.programs import needs_deepevals_tracing, script
+
+APP = '''
+import json, os, uuid
+from pathlib import Path
+
+def answer(question):
+    """By its script, whose last letter repeats, however many processes the run takes."""
+    with Path("calls").open("a") as calls:
+        calls.write(question + " ")
+    script = json.loads(os.environ["SCRIPTS"]).get(question, "p")
+    letter = script[min(Path("calls").read_text().split().count(question), len(script)) - 1]
+    if letter == "x":
+        os._exit(3)
+    return f"{letter} {uuid.uuid4()}"
+'''
+MARKED = """
+import os, pytest
+from app import answer
+
+OUTPUTS = [{"question": each} for each in "abc"]
+ANSWERS = {each: answer(each) for each in "abc"}
+
+@pytest.mark.llm
+@pytest.mark.parametrize("golden", OUTPUTS)
+def test_it(golden):
+    assert ANSWERS[golden["question"]] >= "p"
+"""
+JUDGED = """
+import pytest
+from app import answer
+from deepeval import assert_test
+from deepeval.test_case import LLMTestCase
+from tests.support.judges import SyncOnlyMetric, geval
+
+METRICS = [SyncOnlyMetric(lambda case: float(case.actual_output >= "p"))]
+CASES = [LLMTestCase(input=each, actual_output=answer(each)) for each in "abc"]
+
+@pytest.mark.parametrize("case", CASES)
+def test_it(case):
+    assert_test(case, METRICS)
+"""
+SAVE, GATE = "--multirun-save-baseline=base.json", "--multirun-baseline=base.json"
+CONFIRM = "--multirun-confirm", "--multirun-results=r.jsonl", "--multirun-samples=3"
+LIGHT = "-p", "no:deepeval", "-p", "no:hypothesispytest"
+
+
+@pytest.fixture
+def run(suite, monkeypatch):
+    def run(*flags, **scripts):
+        monkeypatch.setenv("SCRIPTS", json.dumps(scripts))
+        Path("calls").write_text("", "utf-8")
+        light = () if "--multirun" in flags else LIGHT
+        return suite.runpytest_subprocess(*CONFIRM, *light, *flags)
+
+    suite.makepyfile(app=APP, test_it=MARKED)
+    return run
+
+
+def calls():
+    return Counter(Path("calls").read_text("utf-8").split())
+
+
+def standings():
+    results = sorted(load_results("r.jsonl"), key=lambda each: each.record.id)
+    return [each.standing for each in results if not each.record.run]
+
+
+def rounds(result):
+    return [line for line in result.outlines if line.startswith("Round ")]
+
+
+@pytest.mark.parametrize("workers", ["-n0", pytest.param("-n2", marks=pytest.mark.slow)])
+def test_outputs_at_import_are_drawn_again_and_each_test_is_reported_once(run, workers):
+    saving = run(SAVE, workers, c="fpf")
+    saving.assert_outcomes(passed=2, xfailed=1)
+    assert len(rounds(saving)) == 2
+
+    result = run(GATE, workers, "--junitxml=j.xml", "-x", "-v", a="fffp", b="f", c="f")
+    result.assert_outcomes(passed=1, failed=1, xfailed=1)
+    assert (result.ret, standings()) == (1, ["FLAKY", "BROKEN", "KNOWN"])
+    result.stdout.fnmatch_lines(["Round 2: 2 tests in *new process*, to confirm failures"])
+    cases = ElementTree.parse("j.xml").findall(".//testcase")
+    assert sorted(each.get("name") for each in cases) == [f"test_it[golden{n}]" for n in range(3)]
+    last_failed = json.loads(Path(".pytest_cache/v/cache/lastfailed").read_text("utf-8"))
+    assert list(last_failed) == ["test_it.py::test_it[golden1]"]
+
+
+@pytest.mark.slow
+def test_a_suite_as_deepeval_teaches_it_within_one_budget(suite, run, server, monkeypatch):
+    suite.makepyfile(test_it=JUDGED.replace("METRICS = [", "METRICS = [geval(), "))
+    run(SAVE, "--multirun").assert_outcomes(passed=3)
+    assert server.requests == 3 * 3 * 5
+
+    run(GATE, "--multirun", a="fp").assert_outcomes(passed=3)
+    assert (standings()[0], calls()["a"], server.requests) == ("FLAKY", 2, 45 + 3 * 5)
+
+    monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "40")  # A custom metric's vote counts as one.
+    over = run(SAVE, "--multirun")
+    over.stdout.fnmatch_lines(["*not saved, as the budget or the judge gave out*"])
+    assert (over.ret, server.requests) == (1, 60 + 20)
+
+
+@pytest.mark.slow
+@needs_deepevals_tracing
+def test_deepevals_table_shows_each_test_once(suite, run, monkeypatch):
+    suite.makepyfile(test_it=JUDGED)
+    run(SAVE, "--multirun")
+    for where in ([], ["--multirun-same-process", "-k", "case0"]):
+        Path("calls").write_text("", "utf-8")
+        monkeypatch.setenv("SCRIPTS", json.dumps({"a": "fp"}))
+        command = script("deepeval"), "test", "run", "test_it.py", "--multirun", GATE, *CONFIRM
+        printed = programs.run(*command, *where).stdout
+        rows = "Passed: 0 | Failed: 1" if where else "Passed: 2 | Failed: 1"
+        assert rows in " ".join(printed.split()), printed
+        assert standings()[0] == ("BROKEN" if where else "FLAKY")
+
+
+def test_a_parameter_that_its_test_changes_and_a_list_in_any_order(suite, run):
+    suite.makepyfile(
+        test_it="""
+        import pytest
+        from app import answer
+        from pathlib import Path
+
+        answer("import")
+        CHATS = [["a"], ["b"]][:: (-1) ** Path("calls").read_text().count("import")]
+
+        @pytest.mark.llm
+        @pytest.mark.parametrize("chat", CHATS)
+        def test_it(chat):
+            chat.append("more")
+            assert answer(chat[0]) >= "p" and len(chat) == 2
+        """
+    )
+    run(SAVE, b="f").assert_outcomes(passed=1, xfailed=1)
+    run(GATE, a="ffp", b="f").assert_outcomes(passed=1, xfailed=1)
+    assert (calls()["a"], calls()["b"]) == (3, 1)
+
+
+def test_a_round_that_dies_or_loses_its_test_leaves_the_failure_red(suite, run):
+    run(SAVE)
+    died = run(GATE, "--multirun-min-pass-rate=0", a="fx")
+    died.assert_outcomes(passed=2, failed=1)
+    died.stdout.fnmatch_lines(["The new process ended with the exit code 3*", "UNCONFIRMED*"])
+    assert standings() == [None, "PASSED", "PASSED"]
+    run(SAVE, a="px").stdout.fnmatch_lines(["*not saved, as 3 tests ended in an error*"])
+
+    suite.makepyfile(test_it=f"{MARKED}if ANSWERS['a'] >= 'p': del test_it")
+    lost = run(GATE, a="fp")
+    lost.assert_outcomes(passed=2, failed=1)
+    lost.stdout.fnmatch_lines(["The new process did not collect this test*"])
+
+
+def test_a_round_can_take_the_first_rounds_port_and_keeps_its_shard(suite, run):
+    suite.makeconftest(
+        """
+        import os, socket, pytest
+        from pathlib import Path
+
+        @pytest.fixture(scope="session", autouse=True)
+        def server():
+            port = int(Path("port").read_text()) if Path("port").exists() else 0
+            with socket.create_server(("127.0.0.1", port)) as listening:
+                Path("port").write_text(str(listening.getsockname()[1]))
+                assert "LEFT_BY_A_TEST" not in os.environ
+                os.environ["LEFT_BY_A_TEST"] = "1"
+                yield
+
+        def pytest_collection_modifyitems(items):
+            items[:] = items[1::2]
+
+        def pytest_sessionfinish(session):
+            if not hasattr(session.config, "workerinput"):
+                with open("calls", "a") as calls:
+                    calls.write("report ")
+        """
+    )
+    suite.makepyfile(test_a_first="from app import answer\nanswer('other')\ndef test_it(): pass")
+    run(SAVE).assert_outcomes(passed=2)
+    assert [calls()[each] for each in ("a", "other", "report")] == [3, 1, 1]
+
+
+def test_a_baseline_is_confirmed_in_the_way_that_it_was_drawn(run):
+    run(SAVE, "--multirun-same-process")
+    result = run(GATE, a="fp")
+    result.stdout.fnmatch_lines(["Failures are confirmed in one process*Save it again*"])
+    assert (rounds(result), calls()["a"], standings()[0]) == ([], 1, "BROKEN")
+
+    assert len(rounds(run(GATE, SAVE))) == 2
+    assert len(rounds(run(GATE, a="fp"))) == 1
+    asked = run(GATE, "--multirun-same-process")
+    asked.stdout.fnmatch_lines(["The baseline was drawn in new processes, but*"])
+
+
+@pytest.mark.slow
+def test_when_everything_breaks_ten_are_confirmed(suite, run):
+    suite.makepyfile(test_it=MARKED.replace('"abc"', '"abcdefghijkl"'))
+    run(SAVE, "--multirun-samples=5")
+    result = run(GATE, **dict.fromkeys("abcdefghijkl", "f"))
+    assert Counter(standings()) == {"BROKEN": 10, None: 2}
+    assert (result.parseoutcomes()["failed"], len(rounds(result))) == (12, 4)
+
+
+def test_pytest_randomly_draws_other_numbers_in_each_round(suite, run):
+    pytest.importorskip("pytest_randomly")
+    draws = "@pytest.mark.llm\ndef test_it(): app.answer(str(random.random()))"
+    suite.makepyfile(test_it=f"import pytest, random, app\n{draws}")
+    run(SAVE, "-p", "randomly").assert_outcomes(passed=1)
+    assert len(calls()) == 3
+    run(SAVE, "-p", "randomly", "--randomly-seed=1").assert_outcomes(passed=1)
+    assert len(calls()) == 1  # As in the next run with that seed.
+
+
+def test_coverage_is_of_the_first_round(suite, run):
+    pytest.importorskip("pytest_cov")
+    result = run(SAVE, "--cov=app", "--cov-report=term", "-W", "error")
+    result.assert_outcomes(passed=3)
+    assert len(re.findall(r"^app\.py +10 +1 ", result.stdout.str(), re.M)) == 1
+
+
+STUCK = """
+import os, subprocess, sys, time, pytest
+from pathlib import Path
+
+@pytest.fixture
+def server():
+    yield subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+    Path("torn down").write_text(str(os.getpid()))
+
+@pytest.mark.llm
+def test_it(request):
+    if Path("stuck").exists() and hasattr(request.config, "workerinput"):
+        Path("pids").write_text(f"{os.getpid()} {request.getfixturevalue('server').pid}")
+        time.sleep(60)
+    assert not Path("stuck").exists()
+"""
+
+
+def soon(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and ") Z " not in stat.read_text("utf-8")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_an_interruption_leaves_no_process_behind(suite, run, how):
+    suite.makepyfile(test_it=STUCK)
+    run(SAVE)
+    Path("stuck").touch()
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", GATE, *CONFIRM, *LIGHT],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as parent:
+        assert soon(lambda: Path("pids").exists() and Path("pids").read_text("utf-8"))
+        os.kill(parent.pid, getattr(signal, how))
+        printed = parent.communicate()[0]
+    pids = Path("pids").read_text("utf-8").split()
+    assert soon(lambda: not any(map(is_running, pids)))
+    assert Path("torn down").read_text("utf-8") == pids[0]
+    if how == "SIGINT":
+        assert (parent.returncode, "1 failed" in printed, standings()) == (2, True, [None])
