@@ -1,7 +1,6 @@
 """A plain DeepEval suite, with a flaky, a known and a broken case. It needs no key.
 
-    pytest examples/confirming.py --multirun --multirun-confirm \\
-        --multirun-save-baseline=llm-baseline.json
+    pytest examples/confirming.py --multirun --multirun-baseline=llm-baseline.json --multirun-update
     PROMPT=edited pytest examples/confirming.py --multirun --multirun-confirm \\
         --multirun-baseline=llm-baseline.json
 

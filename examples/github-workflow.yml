@@ -1,28 +1,37 @@
-# Copy to .github/workflows/llm-tests.yml. The suite calls plain deepeval.assert_test, and
-# requirements.txt installs deepeval-multirun from a git URL or a wheel.
+# Copy to .github/workflows/llm-tests.yml. The suite calls plain deepeval.assert_test,
+# requirements.txt installs pytest-split and deepeval-multirun, and pyproject.toml has:
 #
-# Save a baseline once, and commit it:
-#   pytest --multirun --multirun-confirm --multirun-save-baseline=llm-baseline.json
+#   [tool.pytest.ini_options]
+#   multirun = true
+#   multirun_confirm = true
+#   multirun_baseline = "llm-baseline.json"
 #
-# Each shard runs its tests once, and again only to confirm a failure. The last job joins their
-# results, so it sees a lost shard, and a drop that is too thin for any one shard to see.
+# Make the baseline once, and commit it:
+#   pytest --multirun-update
+#
+# Each shard runs its part of the goldens once, and again only to confirm a failure. The next job
+# joins their results, so it sees a lost shard, and a drop that is too thin for any one shard to
+# see. Every night the last job brings the baseline up to date, and adds a run to the history.
 name: LLM tests
 
 on:
   pull_request:
   push:
     branches: [main]
+  schedule:
+    - cron: "17 3 * * *"
 
 permissions:
   contents: read
 
 jobs:
   shard:
+    if: ${{ github.event_name != 'schedule' }}
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
       matrix:
-        shard: [billing, shipping, returns] # Folders of tests/.
+        shard: [1, 2, 3]
     env:
       SHARD: ${{ matrix.shard }}
       MULTIRUN_MAX_RPM: "150" # Limits are for one machine, so divide yours among the shards.
@@ -57,13 +66,13 @@ jobs:
           key: llm-cache-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: llm-cache-${{ matrix.shard }}-
 
+      # --multirun-complete fails a shard whose tests skip, or whose judge is not the baseline's.
       # Without exec, cancelling would signal the shell, and pytest would go on spending.
       - name: Fail only for what this change broke
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: |
-          exec pytest "tests/$SHARD" -n 4 --multirun --multirun-confirm \
-            --multirun-baseline=llm-baseline.json \
+          exec pytest tests/test_bot.py --splits 3 --group "$SHARD" -n 4 --multirun-complete \
             --multirun-cache=.llm-cache/replies.sqlite \
             --multirun-results="llm-results/$SHARD.jsonl"
 
@@ -84,7 +93,7 @@ jobs:
   # Make this the required check.
   gate:
     needs: shard
-    if: ${{ !cancelled() }}
+    if: ${{ !cancelled() && github.event_name != 'schedule' }}
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v7
@@ -118,3 +127,73 @@ jobs:
           name: llm-report
           path: llm-report
           overwrite: true
+
+  nightly:
+    if: ${{ github.event_name == 'schedule' }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pull-requests: write
+    env:
+      MULTIRUN_MAX_RPM: "450"
+      MULTIRUN_MAX_COST: "10"
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - run: pip install -r requirements.txt
+
+      - id: history
+        uses: actions/cache/restore@v6
+        with:
+          path: llm-history
+          key: llm-history-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: llm-history-
+
+      # It has no cache of replies, so that it notices a judge which has drifted. A drop fails this
+      # step, and is never written to the baseline.
+      - name: Bring the baseline up to date
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        run: |
+          exec pytest tests/test_bot.py -n 4 --multirun-update --multirun-complete \
+            --multirun-results="llm-history/$(date -u +%FT%H%M%S).jsonl"
+
+      - name: Show what broke when, in the last 60 runs
+        if: ${{ !cancelled() }}
+        run: |
+          find llm-history -name '*.jsonl' | sort | head -n -60 | xargs -r rm
+          deepeval-multirun history llm-history/*.jsonl --output llm-history/index.html
+
+      - uses: actions/cache/save@v6
+        if: ${{ always() && steps.history.outcome == 'success' }}
+        with:
+          path: llm-history
+          key: ${{ steps.history.outputs.cache-primary-key }}
+
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: llm-history
+          path: llm-history
+          overwrite: true
+
+      # Allow Actions to create pull requests, in the repository's settings. One that is opened with
+      # this token starts no workflow, so close and reopen it to get its checks.
+      - name: Propose the new baseline
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          if git diff --quiet llm-baseline.json; then exit 0; fi
+          git switch --force-create update-llm-baseline
+          git -c user.name='github-actions[bot]' \
+            -c user.email='github-actions[bot]@users.noreply.github.com' \
+            commit --message 'Update the LLM baseline' llm-baseline.json
+          gh auth setup-git
+          git push --force origin update-llm-baseline
+          if [ -z "$(gh pr list --head update-llm-baseline --json url --jq '.[].url')" ]; then
+            gh pr create --fill --head update-llm-baseline
+          fi

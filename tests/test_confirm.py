@@ -88,7 +88,7 @@ def test_each_standing():
     assert calls == [1, 2, 1, 5, 10, 1, 5]
     assert named(load_results("r.jsonl")) == ["d", "e"]
     check = compare([each.record for each in results], read_baseline(Path("base.json")))
-    assert (check.watched, check.cases, check.mended) == (4, 7, ["f"])
+    assert (check.watched, check.checks, check.mended) == (4, 7, ["f"])
     with pytest.raises(ConfigError, match="one output of most cases"):
         save_baseline(results, "base.json")
 
@@ -231,7 +231,7 @@ def test_a_cascades_verdict_is_one_trial():
     record = voted("a", [1, 1, 0]).record
     series = replace(record.series[0], rule=Cascade(limit=3, margin=0.15))
     (entry,) = entries_of([replace(record, series=(series,))]).values()
-    assert (entry.k, entry.n, entry.stopped_by, entry.outputs[0].n) == (1, 1, None, 1)
+    assert (entry.k, entry.n, entry.stopped_by, entry.outputs[0].passed) == (1, 1, None, True)
 
 
 def test_an_inserted_case_with_the_same_input_turns_no_other():
@@ -251,7 +251,54 @@ def test_plan_speaks_in_requests_and_dollars(server):
     results, _ = run({"a": "ok", "b": "ok"}, [geval(criteria="Is it right?")], save=True)
     save_results(results, "r.jsonl")
     shown = CliRunner().invoke(app, "plan --baseline base.json --results r.jsonl").output
-    assert "watches 2 of 2 cases" in shown
+    assert "watches 2 of 2 checks" in shown
     assert f"again is {server.requests} requests, cost $0." in shown
     row = CliRunner().invoke(app, "plan --results r.jsonl --rate 1").output.splitlines()[3]
     assert row.split()[-3:-1] == ["10", "20"]
+
+
+def test_a_new_threshold_or_new_criteria_break_nothing():
+    def judged(score, **arguments):
+        return [geval(SimulatedJudge(score), **arguments)]
+
+    run({"a": "ok"}, judged(0.8), save=True)
+    for change, why in [
+        ({"threshold": 0.9}, "from 0.5 to 0.9"),
+        ({"criteria": "Kind?"}, "criteria"),
+    ]:
+        (result,), _ = run({"a": "ok"}, judged(0.1, **change))
+        assert (result.standing, result.final_pass, why in result.record.why) == (
+            "NEW",
+            False,
+            True,
+        )
+        assert named([result]) == []
+
+
+def test_must_pass():
+    metrics = [has("F")]
+    run({"a": "ok", "b": "F"}, metrics, save=True)
+    results, calls = run(
+        {"a": "F ok", "b": "F", "c": "ok F ok"}, metrics, must_pass=["SyncOnlyMetric"]
+    )
+    assert [(each.standing, each.final_pass) for each in results] == [(None, False)] * 3
+    assert calls == [1, 1, 5]
+    with pytest.raises(ConfigError, match=r"must_pass='refunds' \(argument\).*no metric or tag"):
+        run({"a": "!"}, metrics, must_pass=["refunds"])
+
+    tagged = [Golden(input="?", additional_metadata={"tags": [tag]}) for tag in ("money", "chat")]
+    results = MultiRunEvaluator(max_concurrency=1).evaluate_app(
+        in_turn("F", *["ok"] * 4), tagged, metrics, must_pass=["money"]
+    )
+    assert [each.final_pass for each in results] == [False, True]
+
+
+def test_save_baseline_prints_first_what_is_no_longer_watched(capsys):
+    run({"a": "ok", "b": "ok", "c": "ok"}, save=True)
+    capsys.readouterr()
+    run({"a": "ok", "0": "ok", "c": "ok F"}, save=True)
+    assert capsys.readouterr().out.splitlines()[:3] == [
+        "No longer watched: c::SyncOnlyMetric, 5 of 5 -> 1 of 5",
+        "Dropped: b::synconly, 5 of 5",
+        "Added: 0::SyncOnlyMetric, 5 of 5",
+    ]

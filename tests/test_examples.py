@@ -67,7 +67,7 @@ def test_confirming(pytester, monkeypatch):
     monkeypatch.setenv("PROMPT", "edited")
     result = run("--multirun-baseline")
     result.assert_outcomes(passed=2, xfailed=1, failed=1)
-    result.stdout.fnmatch_lines(["1 broken, 1 flaky, 1 known to fail; watching 3 of 4 cases*"])
+    result.stdout.fnmatch_lines(["1 broken, 1 flaky, 1 known to fail; watching 3 of 4 checks*"])
 
 
 def test_reruns_and_votes(pytester):

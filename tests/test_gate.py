@@ -13,7 +13,7 @@ from deepeval_multirun import (
     two_proportion_pvalue,
 )
 from deepeval_multirun.gate import compare, entries_of
-from deepeval_multirun.gate.entries import merged
+from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.records import Series
 from deepeval_multirun.stats.rules import Outcome
 from tests.support.records import counted, voted
@@ -96,6 +96,11 @@ def check(before, after, **options):
     return compare(after, entries_of(before), **options)
 
 
+def merged(before, after):
+    saved = save_into({}, before, Saving.SAVE, lambda _: True).baseline
+    return save_into(saved, after, Saving.SAVE, lambda _: True).baseline
+
+
 def found(*sides, **options):
     return [(each.id, each.pvalue) for each in check(*sides, **options).regressions]
 
@@ -162,7 +167,7 @@ def test_a_settled_case_is_neither_compared_nor_missed_nor_overwritten():
     assert check(before, after).notes == [
         "Not compared for being settled by a person's label: a::GEval."
     ]
-    assert merged(after, entries_of(before), lambda _: False)["a::GEval"].k == 5
+    assert merged(before, after)["a::geval"].k == 5
 
 
 def test_a_metric_keeps_its_counts_when_another_of_its_class_is_added():
@@ -172,4 +177,4 @@ def test_a_metric_keeps_its_counts_when_another_of_its_class_is_added():
     before = [answer("a", 1, "same", series=(metric("GEval", "Tone", 1),))]
     after = [answer("a", 0, "same", series=(metric("Fit", "Fit", 1), metric("Tone", "Tone", 0)))]
     assert [name for name, _ in found(before, after)] == ["a::Tone"]
-    assert sorted(merged(after, entries_of(before), lambda _: False)) == ["a::Fit", "a::Tone"]
+    assert sorted(merged(before, after)) == ["a::fit", "a::tone"]

@@ -92,7 +92,7 @@ def test_the_recommended_section_saves_a_first_baseline(shell):
         if language in ("py", "toml"):
             file_named_last(prose).write_text(code, "utf-8")
 
-    (save,) = re.findall(r"`(pytest --multirun-save-baseline\S+)`", PAGE)
+    (save,) = re.findall(r"`(pytest --multirun-update)`", PAGE)
     shell("export MULTIRUN_RATE_LIMIT_DELAY=0")
     assert shell(f"{save} -k customs --multirun-samples=2")[0] == 0
     exit_code, printed = shell("pytest -k customs")

@@ -63,6 +63,24 @@ def running(test: RunningTest) -> Iterator[None]:
         _running.remove(test)
 
 
+_shared_setups: list[None] = []
+
+
+@contextmanager
+def shared_setup() -> Iterator[None]:
+    """Marks the set-up of a fixture that outlives the running test."""
+    _shared_setups.append(None)
+    try:
+        yield
+    finally:
+        _shared_setups.pop()
+
+
+def is_shared_setup() -> bool:
+    """Whether what is made now belongs to no one test, as at import or in a wide fixture."""
+    return bool(_shared_setups or not _running)
+
+
 def record(result: Recorded) -> Recorded:
     """Put one result, or a list of them, in the pytest summary and files. Returns what it got."""
     from deepeval_multirun.results import as_list

@@ -33,6 +33,12 @@ def metric_id(name: str) -> str:
     return re.sub(r"(?<=.)(metric)?(#\d+)?$", "", "".join(name.split()).casefold())
 
 
+def spellings_of(metric: str) -> set[str]:
+    """From a `metric_id`: "correctness[geval]" is also "correctness" and "geval"."""
+    name, _, kind = metric.partition("[")
+    return {metric, name, kind.removesuffix("]")} - {""}
+
+
 @dataclass(frozen=True, slots=True)
 class Trial:
     """One vote, run or sample. `passed` is None for an error, and for a score with no threshold."""
@@ -80,7 +86,7 @@ class Notice:
     test: str | None = None
     failed: bool = False
     """It failed the run, as a test that crashed does."""
-    about: Literal["check", "pass_rate", "baseline", "file"] | None = None
+    about: Literal["check", "pass_rate", "baseline", "complete", "must_pass", "file"] | None = None
     """A failed assertion, the run's own verdicts, or what became of a file."""
 
 
@@ -94,6 +100,7 @@ class Series:
     """The name that its user gave the metric, where the key does not show it."""
     metric: str | None = None
     """Its display name. Unlike the key, that does not depend on the metrics beside it."""
+    metric_class: str | None = None
     setup: str | None = None
     """A fingerprint of its criteria and options, which tells two metrics of one name apart."""
     criteria: dict[str, str] = field(default_factory=dict)
@@ -110,6 +117,8 @@ class Series:
     judge: str | None = None
     advisory: bool = False
     """Shown, but never decides the case."""
+    must_pass: bool = False
+    """One failed verdict is red, whatever a baseline or a minimum pass rate would say."""
     settled: bool = False
     """A person's label gave the outcome, and no judge was asked."""
     note: str | None = None
@@ -182,6 +191,10 @@ class Series:
     def saved(self) -> float | None:
         return known_total(trial.saved for trial in self.trials)
 
+    @property
+    def broke_must_pass(self) -> bool:
+        return self.must_pass and not self.advisory and self.outcome is Outcome.FAIL
+
     def reasons(self, passed: bool | None) -> list[str]:
         """The distinct reasons given on one side."""
         given = (trial.reason for trial in self.trials if trial.passed is passed)
@@ -200,6 +213,10 @@ class Record:
     error: str | None = None
     test: str | None = None
     """The pytest node id that it came from."""
+    lasting_test: str | None = None
+    """That id with a fingerprint in place of each parameter's number, where it has any."""
+    numbered: bool = False
+    """Even so the id holds a parameter's place in its list, which an edit may shift."""
     run: int | None = None
     """Set if it comes from one run of a rerun test, whose own record is the one to gate on."""
     named: bool = False
@@ -266,6 +283,10 @@ class Record:
     @property
     def passed(self) -> bool:
         return self.outcome is Outcome.PASS
+
+    @property
+    def broke_must_pass(self) -> bool:
+        return any(series.broke_must_pass for series in self.series)
 
     @property
     def settled(self) -> bool:

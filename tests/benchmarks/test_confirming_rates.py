@@ -6,6 +6,7 @@ The application and the judge are simulated.
 import itertools
 import random
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -68,27 +69,31 @@ def gated(rates, wrong, texts=None):
 
 def saved(rates, wrong, texts=None):
     Path("base.json").unlink(missing_ok=True)
-    save_baseline(run(rates, wrong, texts)[0], "base.json")
+    with redirect_stdout(None):
+        save_baseline(run(rates, wrong, texts)[0], "base.json")
 
 
 @pytest.mark.parametrize(
     ("cases", "wrong", "suites"), [(50, 0.1, 100), (50, 0.2, 20), (200, 0.1, 4), (200, 0.2, 4)]
 )
 def test_a_real_applications_rates(cases, wrong, suites):
-    RNG.seed(0)
     seen = Counter()
-    for _ in range(suites):
+    for suite in range(suites):
+        RNG.seed(suite)
         tasks = {f"case {n}": task for n, task in enumerate(RNG.sample(TASKS, cases))}
         better, worse = ({name: task[side] for name, task in tasks.items()} for side in (0, 1))
         saved(better, wrong)
         results, outputs, found = gated(better, wrong)
         shards = (check_regression(results[part::3], "base.json") for part in range(3))
         seen.update(red=bool(found), outputs=outputs / cases, in_shards=bool(found) or any(shards))
+        RNG.seed(f"worse {suite}")  # So that a change to one step leaves the others' draws alone.
         seen["caught"] += bool(gated(worse, wrong)[2])
         # A case's standing rests on no other case of the run, so five are broken at a time.
-        reliable = RNG.sample([name for name, rate in better.items() if rate >= 0.9], 5)
-        found = gated(dict.fromkeys(reliable, 0), wrong)[2]
-        seen["named"] += sum(key != "<suite>" for key, _ in found) / 5
+        for batch in range(batches := cases // 25):
+            RNG.seed(f"broken {suite} {batch}")
+            reliable = RNG.sample([name for name, rate in better.items() if rate >= 0.9], 5)
+            found = gated(dict.fromkeys(reliable, 0), wrong)[2]
+            seen["named"] += sum(key != "<suite>" for key, _ in found) / 5 / batches
     mean = {name: round(total / suites, 3) for name, total in seen.items()}
     print(f"\n{cases} cases, {wrong:.0%} wrong votes, {suites} suites: {mean}")
     assert mean["red"] <= mean["in_shards"] <= 0.05

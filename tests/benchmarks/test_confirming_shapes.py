@@ -95,14 +95,15 @@ def test_it():
 IMPORTS = "import functools, unittest, pytest\nfrom app import RATES, answer, check\n"
 
 
-def run_pytest(folder, shape, rates, option):
+def run_pytest(folder, shape, rates, *more):
     """Gives the exit code, the rounds, the application's calls, and the seconds after round one."""
     (folder / "rates.json").write_text(json.dumps(rates), "utf-8")
     (folder / "calls").write_text("", "utf-8")
     flags = [
         "--multirun",
         "--multirun-confirm",
-        f"{option}=base.json",
+        "--multirun-baseline=base.json",
+        *more,
         "--multirun-results=r.jsonl",
     ]
     flags += [] if "randomly" in shape else ["-p", "no:randomly"]
@@ -128,16 +129,16 @@ def measure(shape):
         (folder / "app.py").write_text(APPLICATION, "utf-8")
         (folder / "test_it.py").write_text(IMPORTS + SHAPES[shape], "utf-8")
         rates = {f"q{n}": task[0] for n, task in enumerate(rng.sample(TASKS, CASES))}
-        assert run_pytest(folder, shape, rates, "--multirun-save-baseline")[0] == 0
+        assert run_pytest(folder, shape, rates, "--multirun-update")[0] == 0
         for _ in range(UNCHANGED_RUNS):
-            red, rounds, calls, seconds = run_pytest(folder, shape, rates, "--multirun-baseline")
+            red, rounds, calls, seconds = run_pytest(folder, shape, rates)
             seen.update(runs=1, red=red, rounds=rounds, calls=calls, seconds=seconds)
         for _ in range(BROKEN_RUNS):
             # A case's standing rests on no other case of the run, so several are broken at a time.
             broken = rng.sample(
                 [name for name, rate in rates.items() if rate >= 0.9], BROKEN_AT_ONCE
             )
-            run_pytest(folder, shape, rates | dict.fromkeys(broken, 0), "--multirun-baseline")
+            run_pytest(folder, shape, rates | dict.fromkeys(broken, 0))
             results = load_results(folder / "r.jsonl")
             named = {each.record.input for each in results if each.standing == "BROKEN"}
             seen.update(broken=len(broken), named=len(named & set(broken)))

@@ -146,9 +146,11 @@ def test_a_golden_put_at_the_top_shifts_nothing(suite, test):
 
     run(["easy", "hard"], SAVE)
     result = run(["new", "easy", "hard"], GATE, SAVE)
-    result.stdout.fnmatch_lines(["No regression*(2 compared)", "New, so not*golden0*", "Saved 3*"])
+    result.stdout.fnmatch_lines(
+        ["No regression*(2 compared)", "New, so not*golden0*", "Saved 1 change*It has 3 checks."]
+    )
     result.stdout.no_fnmatch_line("Turned*")
-    assert [bool(passes) for passes in saved(suite).values()] == [True, True, False]
+    assert sorted(map(bool, saved(suite).values())) == [False, True, True]
 
 
 def test_a_renamed_test_takes_its_entry_along_and_one_left_out_keeps_its_own(suite):
@@ -157,7 +159,8 @@ def test_a_renamed_test_takes_its_entry_along_and_one_left_out_keeps_its_own(sui
     suite.runpytest(GATE, SAVE, "-k", "test_b").stdout.fnmatch_lines(["*nothing was compared*"])
     suite.makepyfile(test_it=HEAD + "def test_c(): judge('q')\ndef test_b(): judge('q', False)")
     suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(["*(1 of 2 compared)"])
-    assert saved(suite) == {"test_it.py::test_b::GEval": 0, "test_it.py::test_c::GEval": 5}
+    passes = {key.partition("#")[0]: k for key, k in saved(suite).items()}
+    assert passes == {"test_it.py::test_b": 0, "test_it.py::test_c": 5}
 
 
 def test_a_second_geval_does_not_hide_the_fall_of_the_first(suite):

@@ -91,7 +91,7 @@ def test_passed_flaky_known_and_broken(suite, run, test, workers):
     saving = run(SAVE, c="pfpff")
     assert (saving.ret, calls()) == (0, dict.fromkeys("abcd", 5))
     saving.stdout.fnmatch_lines(
-        ["Confirming can watch 3 of 4 cases.", "Cannot be watched*test_it?c?."]
+        ["Confirming can watch 3 of 4 checks.", "Not watched: *test_it?c?* (2 of 5)."]
     )
 
     gated = run(GATE, workers, b="ffp", c="f", d="f")
@@ -190,7 +190,7 @@ def test_an_older_baseline_works_as_ever_with_a_note(suite, run, monkeypatch):
     suite.runpytest("--multirun", SAVE)
     result = run(GATE, a="fp")
     result.assert_outcomes(passed=3, failed=1)
-    result.stdout.fnmatch_lines(["No failure was confirmed*Save it again*"])
+    result.stdout.fnmatch_lines(["No failure was confirmed*", "To bring the * --multirun-update"])
     assert standings() == [None] * 4
 
 
@@ -300,7 +300,7 @@ def test_it():
         assert_test(each, [geval(SimulatedJudge())])
 """
     suite.makepyfile(test_it=HEAD + test)
-    run(SAVE).stdout.fnmatch_lines(["Confirming can watch 2 of 2*"])
+    run(SAVE).stdout.fnmatch_lines(["Confirming can watch 4 of 4 checks*"])
     run(GATE, a="f").assert_outcomes(failed=1)
     assert Counter(standings()) == {"PASSED": 1, "BROKEN": 1}
     run(GATE, a="fp").assert_outcomes(passed=1)
@@ -357,8 +357,8 @@ def test_it(question):
 
 def test_a_loop_over_metrics_is_one_case_and_only_its_undecided_check_is_paid_for(suite, run):
     suite.makepyfile(test_it=f"{HEAD}from tests.support.judges import SimulatedJudge{EACH_METRIC}")
-    run(SAVE).stdout.fnmatch_lines(["Saved 4 cases*"])
-    run(GATE, a="f", b="ffp").stdout.fnmatch_lines(["1 broken, 1 flaky; watching 4 of 4 cases"])
+    run(SAVE).stdout.fnmatch_lines(["*It has 12 checks."])
+    run(GATE, a="f", b="ffp").stdout.fnmatch_lines(["1 broken, 1 flaky; watching 12 of 12 checks"])
     assert (calls()["a"], calls()["judge"]) == (5, 4 * 2 * 5)
     broken = next(each.record for each in load_results("r.jsonl") if each.standing == "BROKEN")
     assert [(each.label, each.n) for each in broken.series] == [
@@ -480,3 +480,18 @@ def test_plan_counts_the_outputs_that_a_loop_draws_for_its_other_cases(suite, ru
     assert "about 1.09 outputs a case" in planned(PLAIN)
     runs = 1 + sum(1 - (1 - 12**-failures) ** 4 for failures in range(1, 5))
     assert f"about {runs:.2f} outputs a case" in planned(HEAD + loop)
+
+
+def test_a_draft_and_a_final_answer_to_one_question_keep_their_own_outputs(suite, run):
+    test = """
+class Tone(SyncOnlyMetric): pass
+
+def test_it():
+    assert_test(LLMTestCase(input="?", actual_output=answer("draft")), [METRIC])
+    final = LLMTestCase(input="?", actual_output=f"p {answer('tone')}")
+    assert_test(final, [METRIC, Tone(lambda case: float(case.actual_output[2] == "p"))])
+"""
+    suite.makepyfile(test_it=HEAD + test)
+    run(SAVE)
+    run(GATE, tone="fp").assert_outcomes(passed=1)
+    assert (standings(), calls()["tone"]) == (["PASSED", "FLAKY"], 2)

@@ -96,7 +96,7 @@ def test_outputs_at_import_are_drawn_again_and_each_test_is_reported_once(run, w
     saving.assert_outcomes(passed=2, xfailed=1)
     assert len(rounds(saving)) == 2
 
-    result = run(GATE, workers, "--junitxml=j.xml", "-x", "-v", a="fffp", b="f", c="f")
+    result = run(GATE, workers, "--junitxml=j.xml", "-v", a="fffp", b="f", c="f")
     result.assert_outcomes(passed=1, failed=1, xfailed=1)
     assert (result.ret, standings()) == (1, ["FLAKY", "BROKEN", "KNOWN"])
     result.stdout.fnmatch_lines(["Round 2: 2 tests in *new process*, to confirm failures"])
@@ -158,6 +158,93 @@ def test_a_parameter_that_its_test_changes_and_a_list_in_any_order(suite, run):
     assert (calls()["a"], calls()["b"]) == (3, 1)
 
 
+ROWS = """
+import pytest
+from pathlib import Path
+from app import answer
+
+class Row:
+    def __init__(self, question):
+        self.question, self.answer = question, answer(question)
+
+TURN = Path("calls").read_text().split().count("a")
+ROWS = [Row(each) for each in "abcabc"[TURN % 3 :][:3]]
+"""
+
+
+@pytest.mark.slow
+def test_rows_that_hold_outputs_and_come_in_any_order(suite, run):
+    test = """
+from deepeval_multirun import record
+from tests.support.records import voted
+
+@pytest.mark.parametrize("row", ROWS)
+def test_it(row, request):
+    fields = {"question": row.question, "text": row.answer, "named": False}
+    record(voted(request.node.nodeid, [row.answer >= "p"], **fields))
+"""
+    suite.makepyfile(test_it=ROWS + test)
+    run(SAVE)
+    assert (run(GATE, b="f").ret, standings()) == (1, ["PASSED", "BROKEN", "PASSED"])
+
+    # With nothing in a row to know it by, the run stops and says so.
+    suite.makepyfile(
+        test_it=ROWS.replace("Row:", "Row:\n    __slots__ = 'question', 'answer'") + test
+    )
+    run(SAVE).stdout.fnmatch_lines(["*gave this test another one's question*ids=*", "*not saved*"])
+
+
+def test_tests_outside_the_root_folder_and_a_module_that_hides_one_of_pythons(suite, run):
+    suite.makefile(".ini", **{"ci/pytest": "[pytest]\nasyncio_default_fixture_loop_scope=function"})
+    suite.makepyfile(secrets="raise ImportError", **{"tests/test_it": MARKED, "tests/app": APP})
+    run(SAVE, "--collect-only")
+    flags = "-c", "ci/pytest.ini", "tests", SAVE, *CONFIRM, *LIGHT
+    assert "3 passed" in programs.succeed(script("pytest"), *flags)
+
+
+def test_exit_first_confirms_one_and_stepwise_goes_on_from_the_first_failure(run):
+    run(SAVE)
+    run(GATE, "-x", a="f", b="f")
+    assert standings() == ["BROKEN", None, "PASSED"]
+    run(GATE, "--sw", a="f", b="f")
+    assert run(GATE, "--sw", a="f").ret == 1
+
+
+@pytest.mark.slow
+def test_a_budget_that_is_an_argument_is_not_renewed_in_each_round(suite, run, server):
+    metrics = (
+        "from deepeval_multirun import multirun\nMETRICS = [multirun(geval(), max_requests=20)]"
+    )
+    suite.makepyfile(test_it=f"{JUDGED}\n{metrics}")
+    assert (run(SAVE, "--multirun").ret, server.requests) == (1, 20)
+
+
+def test_what_a_shared_fixture_judges_is_no_case_of_the_test_that_is_run_again(suite, run):
+    suite.makepyfile(
+        test_it="""
+        import pytest
+        from app import answer
+        from deepeval_multirun import record
+        from tests.support.records import voted
+
+        def judge(name):
+            record(voted(name, [answer(name) >= "p"], question=name))
+
+        @pytest.fixture(scope="session", autouse=True)
+        def shared(): judge("shared")
+
+        def test_first(): pass
+        def test_second(): judge("b")
+        """
+    )
+    run(SAVE)
+    run(GATE, b="fp")
+    assert standings() == ["FLAKY", "PASSED"]
+    assert [each.record.id for each in load_results("r.jsonl") if each.record.run] == [
+        "shared (run 2)"
+    ]
+
+
 def test_a_round_that_dies_or_loses_its_test_leaves_the_failure_red(suite, run):
     run(SAVE)
     died = run(GATE, "--multirun-min-pass-rate=0", a="fx")
@@ -204,7 +291,7 @@ def test_a_round_can_take_the_first_rounds_port_and_keeps_its_shard(suite, run):
 def test_a_baseline_is_confirmed_in_the_way_that_it_was_drawn(run):
     run(SAVE, "--multirun-same-process")
     result = run(GATE, a="fp")
-    result.stdout.fnmatch_lines(["Failures are confirmed in one process*Save it again*"])
+    result.stdout.fnmatch_lines(["Failures are confirmed in one process*pytest *--multirun-accept"])
     assert (rounds(result), calls()["a"], standings()[0]) == ([], 1, "BROKEN")
 
     assert len(rounds(run(GATE, SAVE))) == 2

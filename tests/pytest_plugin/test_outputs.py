@@ -1,4 +1,3 @@
-import json
 import os
 import re
 from xml.etree import ElementTree
@@ -6,8 +5,10 @@ from xml.etree import ElementTree
 import pytest
 
 from deepeval_multirun import load_results
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.pytest_plugin.outputs import on_delay
 from deepeval_multirun.records import Notice, Origin, Record
+from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import read_results
 
 MIXED = """
@@ -54,8 +55,7 @@ def summary_of(result):
 
 
 def passes_in_baseline(suite):
-    cases = json.loads((suite.path / "base.json").read_text("utf-8"))["cases"]
-    return {name: entry["k"] for name, entry in cases.items()}
+    return {key: line.k for key, line in read_baseline(suite.path / "base.json").items()}
 
 
 def test_one_summary_and_the_same_files_with_and_without_xdist(suite):
@@ -130,9 +130,11 @@ def test_ids_of_several_assertions_in_one_test(suite):
     suite.runpytest(*GATE).stdout.fnmatch_lines(
         ["There is no baseline base.json yet*", "Saved 3 *"]
     )
-    assert list(passes_in_baseline(suite)) == [
-        f"test_it.py::test_it{suffix}::GEval" for suffix in (" (2)", "#2", "")
-    ]
+    one, two = (fingerprint(f"question-{number}?") for number in (1, 2))
+    assert set(passes_in_baseline(suite)) == {
+        f"test_it.py::test_it#case-{asked}::correctness[geval]"
+        for asked in (one, two, f"{one} (2)")
+    }
 
 
 def test_the_life_of_a_baseline(suite, monkeypatch):
@@ -147,7 +149,9 @@ def test_the_life_of_a_baseline(suite, monkeypatch):
     monkeypatch.setenv("PASSES_b", "5")
     regressed = suite.runpytest(*GATE)
     assert regressed.ret == pytest.ExitCode.TESTS_FAILED
-    regressed.stdout.fnmatch_lines(["*REGRESSION b: 20/20 -> 5/20 (p = *", "*not saved*accept*"])
+    regressed.stdout.fnmatch_lines(
+        ["*REGRESSION b: 20/20 -> 5/20 (p = *", "*accept it with: pytest*", "*not saved*"]
+    )
 
     monkeypatch.setenv("PASSES_a", "1")
     with monkeypatch.context() as patch:

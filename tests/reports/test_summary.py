@@ -150,7 +150,7 @@ def test_a_confirmed_run_opens_with_its_standings_and_lists_each_case_once():
     records, check = confirmed_run()
     lines, markdown = shown(*records, comparison=check)
     opening = (
-        "1 broken, 1 failed but not confirmed, 1 flaky, 1 known to fail; watching 4 of 6 cases"
+        "1 broken, 1 failed but not confirmed, 1 flaky, 1 known to fail; watching 4 of 6 checks"
     )
     assert lines[: lines.index("")] == [
         opening,

@@ -4,6 +4,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,8 @@ from deepeval_multirun.records import Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage import baseline, results_file
-from deepeval_multirun.storage.baseline import Entry, read_baseline, update_baseline, write_baseline
+from deepeval_multirun.storage.baseline import read_baseline, update_baseline, write_baseline
+from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import ResultsWriter, from_line, read_results, to_line
 from tests.support.programs import ROOT
 from tests.support.records import counted, voted
@@ -43,6 +45,10 @@ BASELINE_V3, RESULTS_V3 = (
     ROOT / "tests/samples/baseline-v3.json",
     ROOT / "tests/samples/results-v3.jsonl",
 )
+BASELINE_V4, RESULTS_V4 = (
+    ROOT / "tests/samples/baseline-v4.json",
+    ROOT / "tests/samples/results-v4.jsonl",
+)
 FILE = Path("file")
 READERS = {
     BASELINE_V1: read_baseline,
@@ -51,6 +57,8 @@ READERS = {
     RESULTS_V2: load_results,
     BASELINE_V3: read_baseline,
     RESULTS_V3: load_results,
+    BASELINE_V4: read_baseline,
+    RESULTS_V4: load_results,
 }
 
 
@@ -79,33 +87,76 @@ def test_the_samples_of_version_1_open_whole():
     assert "no verdict" in str(warned[1].message)
     with pytest.warns(MultiRunWarning, match="no verdict"):
         save_baseline(results[::-1], FILE)
-    new, old = (json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V1))
-    assert (list(new), holds(new, old)) == (list(old), True)
+    counts = [
+        sorted((e.k, e.n) for e in read_baseline(path).values()) for path in (FILE, BASELINE_V1)
+    ]
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize("sample", [BASELINE_V1, BASELINE_V2, BASELINE_V3], ids=lambda p: p.name)
+def test_the_lines_of_an_older_baseline_are_written_back_whole(sample):
+    write_baseline(read_baseline(sample), FILE)
+    assert holds(
+        json.loads(FILE.read_text("utf-8")), json.loads(sample.read_text("utf-8"))["cases"]
+    )
+    assert list(map(astuple, read_baseline(FILE).values())) == list(
+        map(astuple, read_baseline(sample).values())
+    )
 
 
 def test_the_samples_of_version_2_open_whole():
     for line in RESULTS_V2.read_text("utf-8").splitlines():
         assert holds(json.loads(to_line(from_line(line))), json.loads(line) | {"version": 4})
-    write_baseline(read_baseline(BASELINE_V2), FILE)
-    assert holds(*(json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V2)))
     records, (crash, *_) = read_results(RESULTS_V2)
     assert crash.failed
     for kind in ("samples", "settled", "cached", "stopped", "advisory", "shown", "run"):
         assert any(getattr(record, kind) for record in records), kind
     check = compare(records, read_baseline(BASELINE_V2))
-    assert (check.compared, check.regressions, check.turned) == (len(read_baseline(FILE)), [], {})
+    assert (check.compared, check.regressions, check.turned) == (check.total, [], {})
 
 
 def test_the_samples_of_version_3_open_whole():
     for line in RESULTS_V3.read_text("utf-8").splitlines():
         assert holds(json.loads(to_line(from_line(line))), json.loads(line) | {"version": 4})
-    write_baseline(read_baseline(BASELINE_V3), FILE)
-    assert holds(*(json.loads(path.read_text("utf-8"))["cases"] for path in (FILE, BASELINE_V3)))
     results = load_results(RESULTS_V3)
     assert {each.standing for each in results} >= {"PASSED", "FLAKY", "KNOWN", "BROKEN"}
     assert {tag for each in results for tag in each.tags} == {"orders", "returns"}
     check = compare([each.record for each in results], read_baseline(BASELINE_V3))
     assert ([each.id for each in check.regressions], check.watched) == (["refund::GEval"], 3)
+
+
+def test_the_samples_of_version_4_open_whole():
+    for line in RESULTS_V4.read_text("utf-8").splitlines():
+        assert holds(json.loads(to_line(from_line(line))), json.loads(line))
+    write_baseline(read_baseline(BASELINE_V4), FILE)
+    assert FILE.read_text("utf-8") == BASELINE_V4.read_text("utf-8")
+    check = compare([each.record for each in load_results(RESULTS_V4)], read_baseline(BASELINE_V4))
+    assert ([each.id for each in check.regressions], check.watched) == (["refund::GEval"], 3)
+
+
+def test_a_baseline_that_could_not_be_read_is_not_written(monkeypatch):
+    save_baseline([counted("old", 1, 2)], FILE)
+    with pytest.raises(ConfigError, match=r"not saved, as huge\.n: .*100000"):
+        save_baseline([counted("huge", 1, 100_001)], FILE)
+    monkeypatch.setattr(baseline, "SIZE_LIMIT", 500)
+    with pytest.raises(ConfigError, match=r"not saved.*over the limit"):
+        save_baseline([counted(f"case {n}", 1, 2) for n in range(20)], FILE)
+    assert list(read_baseline(FILE)) == ["old"]
+
+
+def test_both_sides_of_a_merge_open():
+    FILE.write_text(
+        """{
+        "a::tone": {"k": 2, "n": 5, "named": true, "setup": "1"},
+        "a::tone": {"k": 5, "n": 5, "named": true, "setup": "1"},
+        "a::tone": {"k": 3, "n": 5, "named": true, "setup": "2"},
+        "version": {"k": 1, "n": 2, "counts": "trials"},
+        "version": 4
+        }""",
+        "utf-8",
+    )
+    passes = {key: line.k for key, line in read_baseline(FILE).items()}
+    assert passes == {"a::tone": 5, "a (2)::tone": 3, "version": 1}
 
 
 @pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
@@ -133,6 +184,9 @@ def test_the_plain_form():
         (b'{"a": {"k": 1, "n": 2, "stopped_by": {"name": "soon"}}}', "'soon'.*'early'"),
         (b'{"a": {"k": 1, "n": 2}, "a": {"k": 2, "n": 2}}', "duplicate key 'a'"),
         (b'{\n"caf\xe9": {"k": 1, "n": 2}}', "line 2.*UTF-8"),
+        (b'{"a": {"k": 1, "n": 2, "passes": "+?"}, "version": 4}', r"a \+ or a - for each"),
+        (b'{"a": {"k": 1, "n": 2, "counts": "cats"}, "version": 4}', r"a\.counts"),
+        (b'{"a": {"n": 2}, "version": 4}', r"a\.k"),
         (b'{"version": 5, "cases": []}', "newer.*Upgrade"),
         (b'{"a": {"k": 1, "n": 1%s}}' % (b"0" * 400), r"a\.n.*100000"),
         (b'{\n<<<<<<< HEAD\n"a": {"k": 1, "n": 2}\n=======\n>>>>>>> b\n}', "conflict.*line 2"),
@@ -274,7 +328,7 @@ def test_what_we_write_we_read_back(case_id, text, scores):
     save_baseline(results, FILE)
     assert read_baseline(FILE) == {
         case_id: Entry(3, 4, 0.8),
-        f"{case_id}::GEval": Entry(sum(s >= 0.5 for s in scores), len(scores), 0.5, text),
+        f"{case_id}::geval": Entry(sum(s >= 0.5 for s in scores), len(scores), 0.5, text),
     }
 
 
@@ -300,7 +354,12 @@ def mutated(draw, text):
 def test_any_file_gives_a_value_or_our_error(data):
     base, stored = data.draw(
         st.sampled_from(
-            [(BASELINE_V1, RESULTS_V1), (BASELINE_V2, RESULTS_V2), (BASELINE_V3, RESULTS_V3)]
+            [
+                (BASELINE_V1, RESULTS_V1),
+                (BASELINE_V2, RESULTS_V2),
+                (BASELINE_V3, RESULTS_V3),
+                (BASELINE_V4, RESULTS_V4),
+            ]
         )
     )
     line = data.draw(st.sampled_from(stored.read_text("utf-8").splitlines()))

@@ -57,7 +57,7 @@ def confirmed_run():
         voted("passed", [1] * 3, standing="PASSED"),
     ]
     check = gate.BaselineCheck(
-        {}, 6, [], [], watched=4, cases=6, mended=["mended"], unconfirmed=["unconfirmed"]
+        {}, 6, [], [], watched=4, checks=6, mended=["mended"], unconfirmed=["unconfirmed"]
     )
     return [each.record for each in results], check
 

@@ -8,7 +8,7 @@ from deepeval_multirun.analysis.levels import design
 from deepeval_multirun.analysis.pairing import Pair, PairedCase
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 _CONDITIONS = ("case", "variant", "setup", "judge", "threshold")
 

@@ -20,7 +20,7 @@ from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.records import Origin, Record, Standing
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import read_results
 
 Cause = Literal["judge", "output", "setup", "unknown"]

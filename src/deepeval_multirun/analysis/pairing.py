@@ -9,7 +9,7 @@ from itertools import product
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 Identity = Entry
 """Pairing reads nothing of an entry but who it is."""

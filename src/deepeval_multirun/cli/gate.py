@@ -1,5 +1,7 @@
 """`deepeval-multirun gate`, which is also called `compare`, and `save-baseline`."""
 
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -7,24 +9,30 @@ import typer
 
 from deepeval_multirun.cli.common import plain_errors, styled, terminal
 from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.core.ids import family_of
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.gate import BaselineCheck, compare, policy
+from deepeval_multirun.gate import compare, policy
+from deepeval_multirun.gate.from_runs import pooled
+from deepeval_multirun.gate.must_pass import MustPass, names_in
+from deepeval_multirun.gate.saving import IsGone, Saving
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line
-from deepeval_multirun.storage.baseline import Entry, read_baseline
+from deepeval_multirun.storage.baseline import read_baseline
+from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import read_results
 
 _Baseline = Annotated[Path, typer.Argument(help="The baseline file.")]
 _Shards = Annotated[list[Path], typer.Argument(help="One run's results files, a shard each.")]
+_Runs = Annotated[list[Path], typer.Argument(help="The results files of one or more runs.")]
+_DECIDED_ANEW = ("baseline", "pass_rate", "complete", "must_pass")
 
 
 def gate(
     baseline: _Baseline,
     results: _Shards,
     complete: Annotated[
-        bool, typer.Option("--complete", help="Exit with 2 if a baseline case has no verdict.")
+        bool, typer.Option("--complete", help="Exit with 2 if a check could not be compared.")
     ] = False,
     min_pass_rate: Annotated[
         float | None, typer.Option(help="Exit with 1 if a smaller share of the cases passes.")
@@ -41,31 +49,40 @@ def gate(
             "--deterministic", help="One input gives one output, so a new output is a real change."
         ),
     ] = False,
+    must_pass: Annotated[
+        list[str] | None,
+        typer.Option(help="Exit with 1 on any failed verdict of this metric or tag; repeatable."),
+    ] = None,
 ) -> None:
     """Did this run break a case of the baseline? Exits with 1 if so, and 2 if it cannot tell."""
     with plain_errors():
         records, notices = read_results(*results)
-        check = against_baseline(records, baseline, alpha, method, deterministic)
+        saved = existing_baseline(baseline)
+        never_forgiven = MustPass(
+            list(names_in(Given("--must-pass", must_pass or [], "command line")))
+        )
+        never_forgiven.refuse_unknown(records, saved.values())
+        records = list(map(never_forgiven.enforce, records))
+        check = compare(records, saved, alpha, method, deterministic)
         rate = None
         if min_pass_rate is not None:
             least = Given("--min-pass-rate", min_pass_rate, "command line").fraction(ends=True)
             rate = policy.on_pass_rate(records, least)
     shown = terminal()
-    summary = Summary(
-        records, check, (n for n in notices if n.about not in ("baseline", "pass_rate"))
-    )
+    summary = Summary(records, check, (n for n in notices if n.about not in _DECIDED_ANEW))
     lines = shown.alerts(summary) if check.watched is None else [*shown.summary(summary), Line()]
     lines += shown.gate(check)
     # A run that could not start leaves the last run's file in place.
     if times := sorted(record.origin.time for record in records if record.origin):
         lines.append(Line(f"These results are from {shown.safe(times[0][:16])} UTC."))
-    if rate:
-        lines.append(Line(shown.safe(rate.text, 2_000), "red" if rate.failed else "green"))
-    if incomplete := complete and check.missing:
-        gaps = f"{len(incomplete):,} of the baseline's {check.total:,} have no verdict here"
-        lines.append(Line(shown.safe(f"Incomplete: {gaps}: {some_of(incomplete)}.", 2_000), "red"))
+    incomplete = policy.on_completeness(check.missing, check.total) if complete else None
+    broke_must_pass = policy.on_must_pass(records)
+    for verdict in filter(None, (rate, incomplete, broke_must_pass)):
+        lines.append(Line(shown.safe(verdict.text, 2_000), "red" if verdict.failed else "green"))
+    advice = policy.advice(check, records, commands_for(baseline))
+    lines += (Line(shown.safe(text, 4_000)) for text in advice)
     typer.echo(styled(lines), nl=False)
-    if check.regressions and not incomplete:
+    if (check.regressions or broke_must_pass) and not incomplete:
         raise typer.Exit(1)
     # A plain comparison is only of the cases that both sides have.
     strict = check.watched is not None or rate
@@ -75,27 +92,48 @@ def gate(
     raise typer.Exit(1 if rate and rate.failed else 0)
 
 
-def save_baseline(baseline: _Baseline, results: _Shards) -> None:
-    """Put a run's cases in a baseline, as pytest's --multirun-save-baseline does."""
+def save_baseline(baseline: _Baseline, results: _Runs) -> None:
+    """Put checks in a baseline, from ordinary runs or from the shards of one that was saving.
+
+    Where several runs have a case, each gives one output of it: its first.
+    """
     with plain_errors():
-        records, notices = read_results(*results)
-        if reason := policy.why_not_to_save(records, notices):
+        files = []
+        for path in {path.resolve(): path for path in results}.values():
+            of_file, notices = read_results(path, may_be_several_runs=True)
+            if reason := policy.why_not_to_save(of_file, notices):
+                raise ConfigError(f"The baseline was not saved, as in {path} {reason}.")
+            files.append(of_file)
+        checks = pooled(files)
+        if reason := policy.why_nothing_to_save(checks):
             raise ConfigError(f"The baseline was not saved, as {reason}.")
-        said = policy.save(records, baseline, baseline, lambda _: False)
+        said = policy.save(checks, baseline, baseline, Saving.SAVE, _gone_from(checks))
     typer.echo("\n".join(terminal().safe(text, 8_000) for text in said))
 
 
-def against_baseline(
-    records: list[Record],
-    path: Path,
-    alpha: float = 0.05,
-    method: str = "exact",
-    deterministic: bool = False,
-) -> BaselineCheck:
-    return compare(records, existing_baseline(path), alpha, method, deterministic)
+def _gone_from(records: Sequence[Record]) -> IsGone:
+    """Results do not say which tests were left out, so a line has gone only if its own test ran.
+
+    A test with a number in its id may stand at another's place, and proves nothing.
+    """
+    ran = {
+        record.test for record in records if record.test and family_of(record.test) == record.test
+    }
+    return lambda line: line.judged_in in ran
+
+
+def commands_for(baseline: Path) -> policy.Commands:
+    """These work whether or not an ini file has the settings."""
+    pytest = ["pytest", "--multirun", f"--multirun-baseline={baseline}"]
+    return policy.Commands(
+        update=shlex.join([*pytest, "--multirun-update"]),
+        accept=lambda tests: shlex.join([*pytest, "--multirun-accept", *tests]),
+    )
 
 
 def existing_baseline(path: Path) -> dict[str, Entry]:
     if (baseline := read_baseline(path)) is None:
-        raise ConfigError(f"There is no baseline {path}. Save one with --multirun-save-baseline.")
+        raise ConfigError(
+            f"There is no baseline {path}. Make one with: {commands_for(path).update}"
+        )
     return baseline

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.cli.common import plain_errors
-from deepeval_multirun.cli.gate import existing_baseline
+from deepeval_multirun.cli.gate import commands_for, existing_baseline
 from deepeval_multirun.core.checks import MAX_SAMPLES, Given
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
@@ -60,8 +60,8 @@ def plan(
                 raise next(iter(idle.values())).refused("--baseline plans by itself; leave it out")
             if not (index := BaselineIndex(existing_baseline(baseline))).can_confirm:
                 raise ConfigError(
-                    f"The baseline {baseline} does not hold several outputs of each case. Save it "
-                    "again, with --multirun-confirm or from evaluate_app."
+                    f"The baseline {baseline} does not hold several outputs of each case. Draw "
+                    f"them with: {commands_for(baseline).update}"
                 )
             lines = confirming_lines(index, Price.of(records, "verdict") if results else None)
         else:

@@ -10,9 +10,10 @@ import typer
 
 from deepeval_multirun.analysis.calibration import Calibration, calibrate_records
 from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
-from deepeval_multirun.cli.gate import against_baseline
+from deepeval_multirun.cli.gate import existing_baseline
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.gate import compare
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
@@ -60,7 +61,7 @@ def report(
         records, notices = read_results(*results)
         comparison = None
         if baseline:
-            comparison = against_baseline(records, baseline, deterministic=deterministic)
+            comparison = compare(records, existing_baseline(baseline), deterministic=deterministic)
         summary = Summary(records, comparison, notices)
         found = None if given is None else calibrate_records(records, given, metric)
         text = {

@@ -21,6 +21,24 @@ _TEXT = re.compile(
 )
 # pytest numbers a parameter that it cannot name, as in "[golden3]".
 _PARAMETER_NUMBER = re.compile(r"(?<=[A-Za-z_])\d+(?=[-\]])")
+_PLACE_OR_FINGERPRINT = re.compile(r"~[0-9a-f]{8}|\d+")
+_FINGERPRINT = re.compile(r"~[0-9a-f]{8}[-\]]")
+
+
+def function_of(test: str) -> str:
+    """A test's node id without its parameters."""
+    return test.partition("[")[0]
+
+
+def family_of(test: str) -> str:
+    """The same for the tests whose ids differ only in their parameters' numbers or fingerprints."""
+    function, bracket, parameters = test.partition("[")
+    return function + bracket + _PLACE_OR_FINGERPRINT.sub("", parameters)
+
+
+def is_fingerprinted(test: str) -> bool:
+    """Whether the id names a parameter by what it asks, as in "test_bot[golden~6d1318ff]"."""
+    return bool(_FINGERPRINT.search(test))
 
 
 @dataclass(frozen=True, slots=True)

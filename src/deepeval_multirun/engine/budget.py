@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
+from itertools import count
+from traceback import walk_stack
 
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.engine.ledger import Ledger
 from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import BudgetExceededError
+from deepeval_multirun.recording import is_shared_setup
 
 __tracebackhide__ = True
 
@@ -33,11 +38,13 @@ class Budget:
     limit: float
     ledger: Ledger
     settings: Settings = field(compare=False)
+    owner: str = ""
+    """Tells apart the budgets of one size that are kept in one ledger."""
 
     @contextmanager
     def open(self) -> Iterator[dict[str, float]]:
         parts = ("spent", "held", "holders", "per_vote")
-        names = {part: f"{self.name}={self.limit} {part}" for part in parts}
+        names = {part: f"{self.name}={self.limit} {self.owner} {part}" for part in parts}
         with self.ledger.open() as values:
             account = {part: values[name] for part, name in names.items()}
             yield account
@@ -46,12 +53,30 @@ class Budget:
 
 def budgets_of(settings: Settings, run: Run) -> list[Budget]:
     """From the environment, one covers the run; as an argument, its owner alone."""
-    shared = {name for name in _FIRST_GUESS if settings.source(name).source == "environment"}
-    return [
-        Budget(name, limit, run.ledger if name in shared else Ledger(), settings)
-        for name in _FIRST_GUESS
-        if (limit := getattr(settings, name))
-    ]
+    budgets = []
+    for name in _FIRST_GUESS:
+        if not (limit := getattr(settings, name)):
+            continue
+        if settings.source(name).source == "environment":
+            budgets.append(Budget(name, limit, run.ledger, settings))
+        elif is_shared_setup():
+            # A round of confirming makes its owner again, and must carry on with the same account.
+            budgets.append(Budget(name, limit, run.ledger, settings, _owner(name, run)))
+        else:
+            budgets.append(Budget(name, limit, Ledger(), settings))
+    return budgets
+
+
+def _owner(name: str, run: Run) -> str:
+    """Names what is being made by the lines of code that make it, and by its xdist worker."""
+    lines = []
+    for frame, line in walk_stack(None):
+        if str(frame.f_globals.get("__name__")).startswith(("_pytest.", "importlib.")):
+            break  # What lies beyond differs from process to process.
+        lines.append((frame.f_code.co_filename, line))
+    place = fingerprint(repr(lines))
+    nth = next(run.shared(("budgets made at", place, name), count))
+    return f"{os.environ.get('PYTEST_XDIST_WORKER', 'gw0')} {place} {nth}"
 
 
 class Ticket:

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from deepeval_multirun.analysis.pairing import Pair
-from deepeval_multirun.gate.index import FOR_THE_SUITE, BaselineIndex, Check, MayTake
+from deepeval_multirun.gate.index import FOR_THE_SUITE, BaselineIndex, Check
 from deepeval_multirun.gate.outputs import Verdict, outputs_of, until_one_passes, verdicts_by_check
 from deepeval_multirun.gate.standing import classify
 from deepeval_multirun.gate.trials import Regression, suite_regressions
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.stats.streaks import is_reliable, streak_pvalue
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.stats.streaks import streak_pvalue
+from deepeval_multirun.storage.entry import Entry
 
 
 @dataclass(frozen=True)
@@ -24,41 +24,23 @@ class ConfirmedCase:
     """Those that the baseline has, by their names in this run."""
 
     @property
-    def watched(self) -> bool:
-        return any(check.failures_needed for check in self.checks.values())
+    def deciding(self) -> list[Series]:
+        return [each for each in self.record.series if not each.advisory]
 
     @property
     def mended(self) -> bool:
-        counts = (Count(check.line.k, check.line.n) for check in self.checks.values())
-        return self.record.standing == "PASSED" and not all(map(is_reliable, counts))
+        """Whether it passed, though the baseline knows one of its checks to fail."""
+        checks = (self.checks.get(series.name) for series in self.deciding)
+        return self.record.standing == "PASSED" and any(c and c.is_known_to_fail for c in checks)
 
     @property
     def unconfirmed(self) -> bool:
         return bool(self.record.outcome and not self.record.standing)
 
-    def lines_by_key(self) -> dict[str, Entry]:
-        """The lines of its checks, by the keys that those have in this run."""
-        found = (series for series in self.record.series if series.name in self.checks)
-        return {self.record.key(series): self.checks[series.name].line for series in found}
-
 
 def was_confirmed(record: Record) -> bool:
     """Whether confirming dealt with the case, whatever came of it."""
-    return bool(record.standing or record.why)
-
-
-def confirmed_cases(
-    records: Sequence[Record], index: BaselineIndex, may_take: MayTake
-) -> list[ConfirmedCase]:
-    """Finds each confirmed case's checks. A line goes to its own case before any other."""
-    cases = [ConfirmedCase(record, {}) for record in records if was_confirmed(record)]
-    taken: set[str] = set()
-    for may_take_anothers in (lambda _: False, may_take):
-        for case in cases:
-            if not case.checks:
-                case.checks.update(index.find(case.record, may_take_anothers, taken))
-                taken.update(check.line.key for check in case.checks.values())
-    return cases
+    return bool(record.standing or (record.why and not record.broke_must_pass))
 
 
 def confirmed_regressions(cases: Sequence[ConfirmedCase], index: BaselineIndex) -> list[Regression]:
@@ -96,8 +78,9 @@ def _first_outputs(cases: Sequence[ConfirmedCase]) -> Iterator[Pair]:
         outputs = outputs_of(case.record)
         same_output = (case.record.case, outputs[0].output) if outputs[0].output else case.record.id
         for name, verdicts in verdicts_by_check(outputs).items():
-            if name in case.checks and case.checks[name].line.confirmable:
-                by_output[same_output].append((case.checks[name].line, verdicts[0]))
+            # A mended line was chosen for its passes, so it is no fair sample either.
+            if (check := case.checks.get(name)) and check.is_comparable and not check.line.mended:
+                by_output[same_output].append((check.line, verdicts[0]))
     for checks in by_output.values():
         passed = all(verdict.passed for _, verdict in checks)
         yield _passed_all([line for line, _ in checks]), Entry(int(passed), 1)

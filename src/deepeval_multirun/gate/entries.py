@@ -1,4 +1,4 @@
-"""A run as baseline entries, and which entry of an older baseline each one continues."""
+"""A run as baseline entries, and which line of a baseline each one continues."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ from dataclasses import replace
 from deepeval_multirun.analysis.pairing import Pair, pair
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.gate.index import MayTake
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 __tracebackhide__ = True
 
-NotRun = Callable[[str], bool]
-"""Whether a case's id is that of a test which may still exist, but was left out of this run."""
-
 ONE_OUTPUT = (
-    "the run confirmed its failures, and so took one output of most cases. Use one that takes "
-    "several: with --multirun-save-baseline, or evaluate_app without baseline="
+    "the run confirmed its failures, and so took one output of most cases. Give save-baseline the "
+    "results of several such runs, or use evaluate_app without baseline="
 )
 
 
@@ -33,12 +29,16 @@ def gated(records: Iterable[Record]) -> Iterator[tuple[Record, Series]]:
     return ((record, series) for record in records if not record.run for series in record.series)
 
 
+def has_count(series: Series) -> bool:
+    return bool(series.outcome and series.n and not series.score_only)
+
+
 def entries_of(records: Iterable[Record]) -> dict[str, Entry]:
     """Those that have a count."""
     entries: dict[str, Entry] = {}
     tests: dict[str, str | None] = {}
     for record, series in gated(records):
-        if not series.outcome or series.score_only or not series.n:
+        if not has_count(series):
             continue
         if (key := record.key(series)) in entries:
             where = f" (in {tests[key]} and {record.test})" if record.test else ""
@@ -50,45 +50,25 @@ def entries_of(records: Iterable[Record]) -> dict[str, Entry]:
     return entries
 
 
-def lines_to_take(records: Sequence[Record], not_run: NotRun | None) -> MayTake:
-    """A test that was left out may ask this run's questions, but it keeps its own lines."""
-    places = {CaseId.parse(record.id).place for record in records}
-
-    def may_take(line: Entry) -> bool:
-        if line.named or not (line.id and not_run):
-            return True
-        return CaseId.parse(line.id).place in places or not not_run(line.id)
-
-    return may_take
-
-
-def match(
+def pair_the_rest(
     records: Sequence[Record],
-    baseline: Mapping[str, Entry],
-    may_take: MayTake,
-    known: Mapping[str, Entry] | None = None,
-) -> tuple[dict[str, Entry], list[Pair]]:
-    """This run's entries, and each of its cases with its partner, by key.
+    lines: Iterable[Entry],
+    paired: Mapping[str, Entry],
+    is_gone: Callable[[Entry], bool],
+) -> list[Pair]:
+    """Pairs, for the gate without confirming, the checks that were not found by what they ask.
 
-    Cases with no count pair too, so that their partners are neither missed nor taken by others.
-    `known` has the partners that confirming found already.
+    Those are checks whose case was edited, and the lines of version 1, which have only a key.
     """
-    entries, partners = entries_of(records), dict(known or {})
-    now = {r.key(s): entries.get(r.key(s)) or Entry.of(r, s) for r, s in gated(records)}
-    taken = {line.key for line in partners.values()}
-    old = [line for key, line in sorted(baseline.items()) if key not in taken and may_take(line)]
-    new = [entry for key, entry in sorted(now.items()) if key not in partners]
-    partners |= {new[index].key: old[partner] for index, partner in pair(old, new).items()}
-    return entries, [(partners[key], now[key]) for key in sorted(partners)]
+    taken = {line.key for line in paired.values()}
+    old = [x for x in lines if x.key not in taken and (x.named or not x.id or is_gone(x))]
+    new = [Entry.of(r, s) for r, s in gated(records) if r.key(s) not in paired]
+    partners = pair(list(map(_under_its_tests_id, old)), new)
+    return [(old[partner], new[index]) for index, partner in partners.items()]
 
 
-def merged(
-    records: Sequence[Record], baseline: Mapping[str, Entry], not_run: NotRun
-) -> dict[str, Entry]:
-    """The baseline with this run's entries in it. An entry follows its case to a new key."""
-    entries, pairs = match(records, baseline, lines_to_take(records, not_run))
-    moved = [(old, new) for old, new in pairs if old.named or not not_run(old.id or "")]
-    gone = {old.key for old, _ in moved}
-    staying = {key: entry for key, entry in baseline.items() if key not in gone}
-    following = {new.key: replace(old, key=new.key, id=old.id and new.id) for old, new in moved}
-    return staying | following | entries
+def _under_its_tests_id(line: Entry) -> Entry:
+    """A line's id holds its question, which an edit changes."""
+    if line.named or line.version or not line.id:
+        return line
+    return replace(line, id=str(replace(CaseId.parse(line.id), question=None)))

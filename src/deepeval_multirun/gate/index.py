@@ -1,4 +1,4 @@
-"""The baseline as confirming reads it: which lines are a case's, and what would break each."""
+"""Finds a case's lines in the baseline by what it asks, and says what would break each."""
 
 from __future__ import annotations
 
@@ -6,22 +6,26 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.records import Record, Series
+from deepeval_multirun.core.ids import CaseId, family_of, is_fingerprinted
+from deepeval_multirun.records import Record
 from deepeval_multirun.stats import streaks
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 ALPHA = 0.05
-"""The most that an unchanged suite may be blamed. The three parts below add up to it."""
+"""The most that an unchanged suite may be blamed. The parts below add up to it."""
 FOR_STREAKS = 0.03
 FOR_THE_SUITE = 0.01
 """It can be spent twice: once by the shards between them, and once on their joined results."""
+_TRIES_TO_MEND = 30
+"""A mended line may be the luckiest of many updates, so it has the error rate of one in so many."""
 
-MayTake = Callable[[Entry], bool]
-"""Whether a case may take this line, though the line was saved under another id."""
+MayTake = Callable[[Record, Entry], bool]
+"""Whether a case may take a line that asks the same, but was saved under another id."""
 
+# From the surest sign that a metric is a line's to the weakest.
 _SAME_METRIC: tuple[Callable[[Entry], Hashable], ...] = (
+    lambda each: (each.metric, each.setup, each.threshold, each.judge),
     lambda each: (each.metric, each.setup, each.threshold),
     lambda each: (each.metric, each.setup),
     lambda each: each.metric,
@@ -30,30 +34,41 @@ _SAME_METRIC: tuple[Callable[[Entry], Hashable], ...] = (
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One metric of one case, or one marked test, as the baseline knows it."""
+    """One metric of one case, one marked test or one rate, as the baseline knows it."""
 
     line: Entry
-    failures_needed: int | None
+    failures_needed: int | None = None
     """The failures in a row that rule out chance. None if the check is not watched."""
+    change: str | None = None
+    """What makes this run's verdicts unlike the line's, such as a new judge."""
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether a failure can be confirmed against the line."""
+        return self.line.confirmable and not self.change
+
+    @property
+    def is_known_to_fail(self) -> bool:
+        return self.line.confirmable and not streaks.is_reliable(Count(self.line.k, self.line.n))
 
 
 class BaselineIndex:
-    """Finds a case's checks in constant time, however large the baseline is."""
+    """Finding one case takes the same time however large the baseline is."""
 
     def __init__(self, baseline: Mapping[str, Entry]) -> None:
+        self.lines = baseline
         self.case_count = len({_case_of(line) for line in baseline.values()})
         self._by_clue: defaultdict[Hashable, list[Entry]] = defaultdict(list)
         self._confirmable: defaultdict[Hashable, list[Entry]] = defaultdict(list)
         for line in baseline.values():
-            if line.id and not line.advisory:
-                for clue in _clues_to(line):
-                    self._by_clue[clue].append(line)
-                if line.confirmable:
-                    self._confirmable[_case_of(line)].append(line)
-        self._split_cases = {
+            for clue in _clues_to(line) if line.id else ():
+                self._by_clue[clue].append(line)
+            if line.confirmable and not line.advisory:
+                self._confirmable[_case_of(line)].append(line)
+        self._cases_in_doubt = {
             case
             for case, lines in self._confirmable.items()
-            if any(streaks.is_split(Count(line.k, line.n)) for line in lines)
+            if any(line.mended or streaks.is_split(Count(line.k, line.n)) for line in lines)
         }
 
     @property
@@ -71,17 +86,19 @@ class BaselineIndex:
 
     def check_of(self, line: Entry) -> Check:
         """The line with its part of the error rate worked out, as `stats/streaks.py` explains."""
+        if line.advisory or not line.confirmable:
+            return Check(line)
         case = _case_of(line)
-        if not line.confirmable or case not in self._confirmable:
-            return Check(line, None)
         # The plain gate compares the other cases, and has their part of the error rate.
         for_all_cases = FOR_STREAKS * len(self._confirmable) / self.case_count
-        other_split_cases = len(self._split_cases) - (case in self._split_cases)
-        share = for_all_cases / (1 + other_split_cases) / len(self._confirmable[case])
+        others_in_doubt = len(self._cases_in_doubt) - (case in self._cases_in_doubt)
+        share = for_all_cases / (1 + others_in_doubt) / len(self._confirmable[case])
+        if line.mended:
+            share /= _TRIES_TO_MEND
         return Check(line, streaks.failures_needed(Count(line.k, line.n), share))
 
     def find(
-        self, case: Record, may_take: MayTake = lambda _: True, taken: Container[str] = ()
+        self, case: Record, may_take: MayTake = lambda *_: True, taken: Container[str] = ()
     ) -> dict[str, Check]:
         """The checks of a case, by the names that they have in this run.
 
@@ -91,15 +108,44 @@ class BaselineIndex:
         own, of_others = _clues_from(case)
         lines = self._lines(own, taken)
         if not lines:
-            lines = [line for line in self._lines(of_others, taken) if may_take(line)]
-        # Of the lines of one question that a test asks twice, the one with this very id is first.
-        lines.sort(key=lambda line: line.id != case.id)
-        paired = _pair_metrics(case, [each for each in case.series if not each.advisory], lines)
-        return {name: self.check_of(line) for name, line in paired.items()}
+            lines = [line for line in self._lines(of_others, taken) if may_take(case, line)]
+        # Where a test or a batch asks one question twice, their order is all that tells them apart.
+        lines.sort(key=lambda line: _turn(str(line.id)) != _turn(case.id))
+        metrics = {series.name: Entry.of(case, series) for series in case.series}
+        checks = {}
+        for name, line in _pair_metrics(metrics, lines).items():
+            change = _change_between(line, metrics[name])
+            checks[name] = Check(line, change=change) if change else self.check_of(line)
+        return checks
+
+    def find_all(self, cases: Sequence[Record], may_take: MayTake) -> list[dict[str, Check]]:
+        """The checks of each case of a run. A line goes to its own case before any other."""
+        found: list[dict[str, Check]] = [{} for _ in cases]
+        taken: set[str] = set()
+        for may_take_anothers in (lambda *_: False, may_take):
+            for case, checks in zip(cases, found, strict=True):
+                if not checks:
+                    checks.update(self.find(case, may_take_anothers, taken))
+                    taken.update(check.line.key for check in checks.values())
+        return found
 
     def _lines(self, clues: Sequence[Hashable], taken: Container[str]) -> list[Entry]:
         found = {line.key: line for clue in clues for line in self._by_clue.get(clue, ())}
         return [line for key, line in found.items() if key not in taken]
+
+
+def taking_from(is_gone: Callable[[Entry], bool]) -> MayTake:
+    """A test that is still there keeps its lines, even if another asks the same questions."""
+
+    def may_take(case: Record, line: Entry) -> bool:
+        if not (case.test and (test := line.judged_in)):
+            return True
+        was_given_a_name = test in (case.test, case.lasting_test)
+        is_by_place = case.numbered and not is_fingerprinted(test)
+        has_shifted = is_by_place and family_of(test) == family_of(case.test)
+        return bool(was_given_a_name or has_shifted or is_gone(line))
+
+    return may_take
 
 
 def _case_of(line: Entry) -> Hashable:
@@ -107,11 +153,21 @@ def _case_of(line: Entry) -> Hashable:
     return (CaseId.parse(line.id).case, line.case, line.variant) if line.id else line.key
 
 
+def _turn(case_id: str) -> tuple[int, int]:
+    id = CaseId.parse(case_id)
+    return id.number if id.question else 0, id.again
+
+
+def _owner(id: CaseId) -> CaseId:
+    """The name or the test that a case belongs to."""
+    return CaseId(id.base, repeat=id.repeat)
+
+
 def _clues_to(line: Entry) -> Iterator[Hashable]:
     """What a line is filed under. Its `case` or `variant` is None if that changed between runs."""
     id = replace(CaseId.parse(str(line.id)), again=0)
     yield "id", id
-    yield "own", replace(id, number=0) if line.case else id, line.case, line.variant
+    yield "own", _owner(id) if line.case else id, line.case, line.variant
     if not line.named:
         yield "moved", id.in_file
         yield "asked", line.case or id.in_file, line.variant
@@ -119,28 +175,49 @@ def _clues_to(line: Entry) -> Iterator[Hashable]:
 
 def _clues_from(case: Record) -> tuple[list[Hashable], list[Hashable]]:
     """Where to look for a case's lines: under its own id, and then under any other."""
-    id = replace(CaseId.parse(case.id), again=0)
-    if case.case is None:  # A marked test may have failed before it asked anything.
-        return [("id", id)], [("moved", id.in_file)] if id.in_file else []
+    ids = [replace(CaseId.parse(case.id), again=0)]
+    if case.lasting_test and ids[0].base == case.test:
+        ids.insert(0, replace(ids[0], base=case.lasting_test))
     own: list[Hashable] = []
     of_others: list[Hashable] = []
-    for variant in dict.fromkeys([case.variant, None]):
-        own += [("own", replace(id, number=0), case.case, variant), ("own", id, None, variant)]
-        of_others += [("asked", asked, variant) for asked in (case.case, id.in_file) if asked]
+    for id in ids:
+        if case.case is None:  # A rate asks nothing, and a marked test may fail before it asks.
+            own.append(("id", id))
+            of_others += [("moved", id.in_file)] if id.in_file else []
+            continue
+        for variant in dict.fromkeys([case.variant, None]):
+            own += [("own", _owner(id), case.case, variant), ("own", id, None, variant)]
+            of_others += [("asked", asked, variant) for asked in (case.case, id.in_file) if asked]
     return own, of_others
 
 
-def _pair_metrics(
-    case: Record, metrics: Sequence[Series], lines: Sequence[Entry]
-) -> dict[str, Entry]:
+def _pair_metrics(metrics: Mapping[str, Entry], lines: Sequence[Entry]) -> dict[str, Entry]:
     """Gives each metric the line that is most like it, and no line to two metrics."""
-    unpaired = {series.name: Entry.of(case, series) for series in metrics}
     free = {line.key: line for line in lines}
-    paired = {}
+    paired: dict[str, Entry] = {}
     for likeness in _SAME_METRIC:
-        for name, metric in list(unpaired.items()):
+        for name, metric in metrics.items():
             alike = (line for line in free.values() if likeness(line) == likeness(metric))
-            if line := next(alike, None):
+            if name not in paired and (line := next(alike, None)):
                 paired[name] = free.pop(line.key)
-                del unpaired[name]
     return paired
+
+
+def _change_between(line: Entry, now: Entry) -> str | None:
+    """Names a change of judge or criteria. What either side does not know has not changed."""
+
+    def differs(before: str | None, after: str | None) -> bool:
+        if not (before and after):
+            return False
+        if now.metric:
+            return before != after
+        # A marked test lists all that it voted with, and a run that fails may not get to them all.
+        return not set(after.split(", ")) <= set(before.split(", "))
+
+    if differs(line.judge, now.judge):
+        return f"its judge changed from {line.judge} to {now.judge}"
+    if differs(line.setup, now.setup):
+        return "its criteria or options changed"
+    if now.metric and line.threshold is not None and line.threshold != now.threshold:
+        return f"its threshold changed from {line.threshold} to {now.threshold}"
+    return "it was advisory" if line.advisory and not now.advisory else None

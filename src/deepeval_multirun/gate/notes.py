@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from deepeval_multirun.analysis.caveats import what_else_changed
 from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.core.text import some_of
+from deepeval_multirun.gate.index import Check
 from deepeval_multirun.gate.trials import is_new_output
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 _MOST_TURNS_SHOWN = 20
+MOST_UNWATCHED_SHOWN = 25
 NOTHING = (
     "Nothing was compared, as no case has a count both in this run and in the baseline. Check that "
-    "it is the right file, or save it again."
+    "it is the right file."
 )
 NO_RESULTS = (
     "Nothing was compared, as no test voted, was rerun or recorded a rate. A plain assert_test "
@@ -31,13 +34,11 @@ SAMPLE_MORE = (
     "output, say so with --multirun-deterministic or deterministic=True."
 )
 LIMIT = (
-    "The gate names a watched case only if it now fails nearly every time. One that has just grown "
-    "less reliable shows as flaky, and turns the run red only together with many others."
+    "The gate names a watched check only if it now fails nearly every time. One that has just "
+    "grown less reliable shows as flaky, and turns the run red only together with many others."
 )
-UNWATCHED = "Not watched, for too few passing outputs in the baseline, so never called broken"
 NOT_CONFIRMED = (
-    "No failure was confirmed, as the baseline does not hold several outputs of each case. Save it "
-    "again, with --multirun-confirm or from evaluate_app."
+    "No failure was confirmed, as the baseline does not hold several outputs of each case."
 )
 _DRAW_MORE = (
     "For enough evidence on one case, take more votes, runs or samples on both sides, and fix "
@@ -71,9 +72,32 @@ def on_comparison(
         yield _NO_OUTPUTS
 
 
-def on_changes(pairs: Sequence[Pair], plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
-    """The `plain` pairs are those that were not confirmed."""
-    changed = what_else_changed(pairs)
+def on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
+    """Lists the checks that no drop could turn red, with a note for each reason."""
+    by_reason = defaultdict(list)
+    for key, check in checks.items():
+        if not check:
+            by_reason["as the baseline has no outputs of it"].append(key)
+        elif check.change:
+            by_reason[f"as {check.change}"].append(key)
+        else:
+            by_reason["for too few passing outputs"].append(
+                f"{key} ({check.line.k} of {check.line.n})"
+            )
+    for reason, keys in sorted(by_reason.items()):
+        yield from note(f"Not watched, {reason}", keys, MOST_UNWATCHED_SHOWN)
+
+
+def on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str]:
+    """A named case that was edited is in the run, but its line is of what it used to ask."""
+    ids = {case.id for case in cases}
+    names = (f"the former {line.key}" if line.id in ids else line.key for line in absent)
+    return note("In the baseline but missing from this run", names)
+
+
+def on_changes(plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
+    """Says what else differs in the pairs that the gate without confirming compared."""
+    changed = what_else_changed(plain)
     yield from note("The input changed", (str(new.id) for _, new in changed["case"]))
     yield from note(
         "The context or expected output changed", (str(new.id) for _, new in changed["variant"])

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.engine.verdicts import with_counts, with_verdict
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.rules import Early, Fixed, Outcome
+from deepeval_multirun.stats.streaks import passes_to_be_reliable
 
 _SPREAD = "{} passed each metric often enough, but only {} of its {} outputs passed them all."
 
@@ -41,7 +43,8 @@ def outputs_of(record: Record) -> Sequence[Record]:
     """The outputs that a case's record sums up. Those of a marked test are its runs."""
     if record.kind == "votes":
         return record.voted_outputs
-    return [replace(record, series=(series_of_one_run(run),)) for run in record.series[0].trials]
+    (runs,) = record.series
+    return [replace(record, series=(with_counts(runs, series_of_one_run(r)),)) for r in runs.trials]
 
 
 def series_of_one_run(run: Trial) -> Series:
@@ -52,6 +55,62 @@ def series_of_one_run(run: Trial) -> Series:
 def until_one_passes(drawn: int) -> Early:
     """The rule of a check whose further outputs were drawn only to confirm a failure."""
     return Early(limit=drawn, needed=1)
+
+
+def rule_for_a_line(drawn: int) -> Fixed:
+    """The rule of a check whose outputs were drawn for a baseline: it passes if it is reliable."""
+    return Fixed(limit=drawn, needed=passes_to_be_reliable(drawn))
+
+
+def case_record(outputs: Sequence[Record], rules: Mapping[str, Fixed | Early]) -> Record:
+    """The record of a case whose outputs come from several runs of its test."""
+    asked = [each for each in outputs if each.case]
+    # What differs between the runs is no part of the case.
+    case = replace(
+        outputs[0],
+        case=only({each.case for each in asked}),
+        variant=only({each.variant for each in asked}),
+    )
+    if case.kind == "reruns":
+        return _of_runs(case, outputs, rules)
+    if len(outputs) == 1:
+        return case
+    blank = replace(
+        case, outcome=None, error=None, fingerprint=None, output=None, shown={}, delayed=None
+    )
+    numbered = [replace(o, id=str(CaseId(o.id, output=n))) for n, o in enumerate(outputs, start=1)]
+    record = summed_up(blank, numbered, rules)
+    if lost := next((each for each in outputs if each.outcome is None), None):
+        return replace(record, outcome=None, error=lost.error, stopped=lost.stopped)
+    return record
+
+
+def only(values: set[str | None]) -> str | None:
+    """The one value that all have, or None if they differ."""
+    return next(iter(values)) if len(values) == 1 else None
+
+
+def _of_runs(test: Record, runs: Sequence[Record], rules: Mapping[str, Fixed | Early]) -> Record:
+    """A marked test is one check, whose trials are its runs."""
+    of_runs, crash = [run.series[0] for run in runs], runs[-1].error
+    trials = [each.trials[0] for each in of_runs]
+    counted = _count(trials, rules.get("") or until_one_passes(len(trials))).series()
+    series = replace(
+        counted,
+        outcome=None if crash else counted.outcome,
+        judge=_fullest([each.judge for each in of_runs]),
+        setup=_fullest([each.setup for each in of_runs]),
+        must_pass=any(each.must_pass for each in of_runs),
+    )
+    confident = series.confident
+    return replace(test, series=(series,), outcome=series.outcome, confident=confident, error=crash)
+
+
+def _fullest(lists: Sequence[str | None]) -> str | None:
+    """The list of judges or criteria that holds all the others. None if they vary between runs."""
+    named = {each: set(each.split(", ")) for each in lists if each}
+    in_all = {name for names in named.values() for name in names}
+    return next((each for each, names in named.items() if names == in_all), None)
 
 
 def summed_up(
@@ -106,7 +165,9 @@ def _over_outputs(metric: Series, outputs: Sequence[Record], counted: Series) ->
     agreeing = [each.advisory for each in voted if each.outcome is counted.outcome]
     advisory = all(agreeing) if agreeing else metric.advisory
     judge = next(filter(None, (each.judge for each in (metric, *voted))), None)
-    blank = replace(metric, advisory=advisory, settled=False, note=None, judge=judge)
+    # Criteria that are made anew for each output say nothing of a change.
+    setup = only({each.setup for each in voted}) if voted else metric.setup
+    blank = replace(metric, advisory=advisory, settled=False, note=None, judge=judge, setup=setup)
     return with_counts(blank, counted)
 
 

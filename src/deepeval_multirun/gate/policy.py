@@ -1,30 +1,68 @@
-"""What makes a whole run red, and what keeps it from becoming the baseline."""
+"""What makes a whole run red, what keeps it from becoming the baseline, and what to do about it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.gate import BaselineCheck, entries_of
-from deepeval_multirun.gate.entries import ONE_OUTPUT, NotRun, merged, took_one_output
-from deepeval_multirun.gate.index import BaselineIndex
-from deepeval_multirun.gate.notes import note
+from deepeval_multirun.gate import BaselineCheck
+from deepeval_multirun.gate.changes import describe
+from deepeval_multirun.gate.entries import ONE_OUTPUT, gated, has_count, took_one_output
+from deepeval_multirun.gate.saving import IsGone, Saving, save_into
 from deepeval_multirun.records import Notice, Record
-from deepeval_multirun.storage.baseline import Entry, update_baseline
+from deepeval_multirun.storage.baseline import update_baseline
+from deepeval_multirun.storage.entry import Entry
 
 CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
 _BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
+_NO_OBSTACLE_TO_SAVING = ("check", "pass_rate", "complete", "must_pass")
 
 
-def on_baseline(check: BaselineCheck | None, path: object) -> Iterator[Notice]:
-    if check is None:
-        yield Notice(f"There is no baseline {path} yet, so nothing was compared.", about="baseline")
-    elif ids := some_of([each.id for each in check.regressions]):
+@dataclass(frozen=True)
+class Commands:
+    """What to type, with the user's own settings."""
+
+    update: str
+    accept: Callable[[Sequence[str]], str]
+    """Is given the tests to draw again, or none for all that were selected."""
+
+
+def on_baseline(check: BaselineCheck, path: object) -> Iterator[Notice]:
+    if ids := some_of([each.id for each in check.regressions]):
         yield Notice(f"The run regressed against {path}: {ids}.", failed=True, about="baseline")
     elif check.blind:
         yield Notice(_BLIND, failed=True, about="baseline")
+
+
+def advice(check: BaselineCheck, records: Sequence[Record], commands: Commands) -> Iterator[str]:
+    if check.regressions:
+        dropped = {each.id for each in check.regressions}
+        broken = (r for r in records if r.id in dropped or dropped & set(map(r.key, r.series)))
+        tests = sorted({record.test for record in broken if record.test})
+        yield f"If the drop is intended, accept it with: {commands.accept(tests)}"
+    elif check.is_out_of_date:
+        yield f"To bring the baseline up to date, run: {commands.update}"
+
+
+def on_must_pass(records: Iterable[Record]) -> Notice | None:
+    failed = sorted(r.id for r in records if r.broke_must_pass and not r.advisory)
+    if not failed:
+        return None
+    text = f"{plural(len(failed), 'case')} failed a check that must pass: {some_of(failed)}."
+    return Notice(text, failed=True, about="must_pass")
+
+
+def on_completeness(not_compared: Sequence[str], total: int) -> Notice | None:
+    if not not_compared:
+        return None
+    text = (
+        f"Incomplete: {len(not_compared):,} of the baseline's {plural(total, 'check')} could not "
+        f"be compared: {some_of(not_compared)}."
+    )
+    return Notice(text, failed=True, about="complete")
 
 
 def counted(records: Iterable[Record]) -> list[Record]:
@@ -54,8 +92,8 @@ def on_pass_rate(records: Sequence[Record], least: float) -> Notice:
 
 
 def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str | None:
-    """Failed verdicts and assertions are saved."""
-    failed = [each for each in notices if each.failed and each.about not in ("check", "pass_rate")]
+    """Failed verdicts and assertions are no obstacle, unless they are a regression."""
+    failed = [each for each in notices if each.failed and each.about not in _NO_OBSTACLE_TO_SAVING]
     if CUT_SHORT in failed:
         return "the run was cut short"
     if stopped := sum(record.stopped for record in records):
@@ -64,33 +102,26 @@ def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str
         return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
     if any(each.text == _BLIND for each in failed):
         return "most of its cases had no verdict"
-    if failed:
-        return (
-            "the run regressed. To accept the drop, run --multirun-save-baseline without "
-            "--multirun-baseline"
-        )
+    return "the run regressed" if failed else None
+
+
+def why_nothing_to_save(records: Sequence[Record]) -> str | None:
     if took_one_output(records):
         return ONE_OUTPUT
-    return None if entries_of(records) else "no test voted, was rerun or recorded a rate"
+    has_counts = any(has_count(series) for _, series in gated(records))
+    return None if has_counts else "no test voted, was rerun or recorded a rate"
 
 
-def save(records: Sequence[Record], path: Path, shown: object, not_run: NotRun) -> list[str]:
-    """Puts the cases in the baseline, beside those that it has, and says what was done."""
-    whole: dict[str, Entry] = {}
+def save(
+    records: Sequence[Record], path: Path, shown: object, how: Saving, is_gone: IsGone
+) -> list[str]:
+    """Puts the run's checks in the baseline, and says what that changed."""
+    said: list[str] = []
 
-    def update(old: dict[str, Entry]) -> dict[str, Entry]:
-        whole.update(merged(records, old, not_run))
-        return whole
+    def update(old: dict[str, Entry]) -> dict[str, Entry] | None:
+        saved = save_into(old, records, how, is_gone)
+        said.extend(describe(old, saved, shown))
+        return saved.baseline if saved.changes else None
 
     update_baseline(path, update)
-    index, saved = BaselineIndex(whole), entries_of(records).values()
-    ids = sorted({str(entry.id) for entry in saved})
-    others = len({line.id or key for key, line in whole.items()}) - len(ids)
-    kept = f", and kept the {others:,} others in it" if others else ""
-    said = [f"Saved {plural(len(ids), 'case')} to {shown}{kept}"]
-    if any(entry.confirmable for entry in saved):
-        watched = {entry.id for entry in saved if index.check_of(entry).failures_needed}
-        said.append(f"Confirming can watch {len(watched):,} of {plural(len(ids), 'case')}.")
-        unwatched = (id for id in ids if id not in watched)
-        said += note("Cannot be watched, for too few passing outputs", unwatched, 25)
     return said

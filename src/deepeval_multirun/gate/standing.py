@@ -18,9 +18,7 @@ from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.gate.index import Check
 from deepeval_multirun.gate.outputs import Verdict, verdicts_by_check
 from deepeval_multirun.records import Record, Standing, Trial
-from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Early, Fixed, Outcome
-from deepeval_multirun.stats.streaks import is_reliable
 
 MOST_NAMED = 10
 """Once so many cases are broken, the run is plainly red, and confirming more would only cost."""
@@ -65,13 +63,15 @@ def classify(
     verdicts = verdicts_by_check(outputs)
     if not verdicts or any(each.passed is None for drawn in verdicts.values() for each in drawn):
         return Finding(why="Not confirmed, as an output has no verdict." if baseline else None)
+    if any(each.votes.broke_must_pass for drawn in verdicts.values() for each in drawn):
+        return Finding(why="A check that must pass failed.")
 
     findings = []
     for name, drawn in verdicts.items():
-        if name in baseline:
-            finding = _classify_check(name, baseline[name], drawn)
+        if (check := baseline.get(name)) and check.is_comparable:
+            finding = _classify_check(name, check, drawn)
         else:
-            finding = _classify_new_check(name, drawn, rule_for_new)
+            finding = _classify_new_check(name, check, drawn, rule_for_new)
         if finding.why and len(verdicts) > 1:
             finding = replace(finding, why=f"{drawn[0].votes.label}: {finding.why}")
         findings.append(finding)
@@ -92,8 +92,8 @@ def _classify_check(name: str, check: Check, drawn: Sequence[Verdict]) -> Findin
     line, first = check.line, drawn[0]
     if first.passed:
         return Finding("PASSED", passed=True)
-    if line.confirmable and not is_reliable(Count(line.k, line.n)):
-        return Finding("KNOWN", why=f"Passed only {line.k} of {line.n} in the baseline.")
+    if check.is_known_to_fail:
+        return _known(check)
     if first.votes.settled and line.passed_output(first.fingerprint):
         return Finding(why="A person's label fails this output, which had passed.")
     if check.failures_needed is None:
@@ -114,19 +114,32 @@ def _classify_check(name: str, check: Check, drawn: Sequence[Verdict]) -> Findin
     return Finding("BROKEN", why=streak, streaks=((name, count),))
 
 
-def _classify_new_check(name: str, drawn: Sequence[Verdict], rule: Fixed | Early) -> Finding:
-    """With nothing to compare with, a check that fails must show that it is reliable."""
+def _classify_new_check(
+    name: str, check: Check | None, drawn: Sequence[Verdict], rule: Fixed | Early
+) -> Finding:
+    """With nothing to compare with, a check that fails must show that it is reliable.
+
+    One whose judge or criteria changed has a line, but a failure may be that change's doing.
+    """
+    is_new = f"New, as {check.change}." if check and check.change else None
     if drawn[0].passed:
-        return Finding("NEW", passed=True)
+        return Finding("NEW", passed=True, why=is_new)
+    if check and check.is_known_to_fail:
+        return _known(check)
     outcome, count = _follow(rule, drawn)
     passes = sum(bool(each.passed) for each in drawn[:count])
     why = (
-        f"Not in the baseline. Passed {passes} of {plural(count, 'output')}, and needs "
-        f"{rule.needed} of {rule.limit}."
+        f"{is_new or 'The baseline has no outputs of it.'} Passed {passes} of "
+        f"{plural(count, 'output')}, and needs {rule.needed} of {rule.limit}."
     )
     if outcome is None:
         return Finding("NEW", why=why, undecided=frozenset([name]))
     return Finding("NEW", outcome is Outcome.PASS, why, decided_as_new=frozenset([name]))
+
+
+def _known(check: Check) -> Finding:
+    why = f"Passed only {check.line.k} of {check.line.n} in the baseline."
+    return Finding("KNOWN", why=f"{why} Since then {check.change}." if check.change else why)
 
 
 def _follow(rule: Fixed | Early, drawn: Sequence[Verdict]) -> tuple[Outcome | None, int]:
@@ -139,15 +152,7 @@ def _follow(rule: Fixed | Early, drawn: Sequence[Verdict]) -> tuple[Outcome | No
 
 
 def _severity(finding: Finding) -> int:
-    mildest_first = [
-        ("NEW", True),
-        ("PASSED", True),
-        ("FLAKY", True),
-        ("KNOWN", False),
-        ("NEW", False),
-        (None, False),
-        ("BROKEN", False),
-    ]
-    if finding.passed and finding.why:  # It failed at first, which a reader should hear of.
-        return mildest_first.index(("FLAKY", True))
-    return mildest_first.index((finding.standing, finding.passed))
+    if finding.standing == "NEW" and finding.passed:
+        # A new metric that passes leaves its case as the others have it, unless there is news.
+        return 2 if finding.why else 0
+    return {"PASSED": 1, "FLAKY": 3, "KNOWN": 4, "NEW": 5, None: 6, "BROKEN": 7}[finding.standing]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.stats.intervals import two_proportion_pvalue
 from deepeval_multirun.stats.regression import Change, Count, case_drops, suite_pvalue
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 SUITE = "<suite>"
 

@@ -32,13 +32,15 @@ def pytest_configure(config: pytest.Config) -> None:
         "passes or cannot get them; with threshold, until its pass rate is clearly above or below.",
     )
     with options.as_usage_error():
+        options.refuse_what_cannot_work(config)
         collector = config.stash[COLLECTOR] = Collector(config)
         config.pluginmanager.register(collector, "multirun-collector")
         if options.any_given(config, options.RERUN_COUNTS):
             from deepeval_multirun.pytest_plugin.marker import standing_rule
 
             standing_rule(config)
-        if options.any_given(config, options.FILES) and not collector.is_worker:
+        has_outputs = options.any_given(config, options.FILES) or options.must_pass_names(config)
+        if has_outputs and not collector.is_worker:
             collector.outputs()
         if options.any_given(config, options.SETTINGS):
             _hand_down_settings(config)
@@ -67,17 +69,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 def _set_up_confirming(config: pytest.Config, collector: Collector) -> FirstRound | None:
-    """Also refuses options that would do nothing."""
-    if not options.is_on(config, "multirun_confirm"):
-        for name in options.ONLY_FOR_CONFIRMING:
-            if (found := options.given(config, name)) and found[2] == "command line":
-                raise pytest.UsageError(f"{found[0]} does nothing without --multirun-confirm.")
+    if not options.is_confirming(config):
         return None
-    if not options.any_given(config, options.BASELINES):
-        raise pytest.UsageError(
-            "--multirun-confirm needs a baseline. Add --multirun-save-baseline=PATH to make one, "
-            "or --multirun-baseline=PATH to confirm failures against it."
-        )
+    from deepeval_multirun.pytest_plugin.confirming.shared_fixtures import SharedFixtures
+
+    config.pluginmanager.register(SharedFixtures())
     if IS_ROUND in getattr(config, "workerinput", {}):
         collector.deferring()
         return None

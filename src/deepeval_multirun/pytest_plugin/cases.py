@@ -11,17 +11,21 @@ import pytest
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.engine.origin import origin
 from deepeval_multirun.engine.run import current_run
+from deepeval_multirun.gate.must_pass import MustPass
+from deepeval_multirun.gate.outputs import only
 from deepeval_multirun.gate.policy import counted
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
-from deepeval_multirun.records import Record, Series, total_cost
+from deepeval_multirun.records import Notice, Record, Series, total_cost
 
 
 class TestRecords:
     """Names a test's records, sends them on, and remembers them for its report."""
 
-    def __init__(self, test: TestIdentity, send: Callable[[Record], None]) -> None:
-        self.test, self._send = test, send
+    def __init__(
+        self, test: TestIdentity, send: Callable[[Record | Notice], None], must_pass: MustPass
+    ) -> None:
+        self.test, self._send, self.must_pass = test, send, must_pass
         self.records: list[Record] = []
         self._times_judged: Counter[str] = Counter()
 
@@ -46,9 +50,20 @@ class TestRecords:
     def keep(self, record: Record) -> Record:
         """Sends on a record that has its id already."""
         made = record.origin or origin(current_run().id)
-        self.records.append(record := replace(record, test=self.test.node_id, origin=made))
+        self.records.append(
+            record := self.must_pass.enforce(replace(self.tied(record), origin=made))
+        )
         self._send(record)
         return record
+
+    def notify(self, text: str) -> None:
+        self._send(Notice(text))
+
+    def tied(self, record: Record) -> Record:
+        """The record with all that says which test it is from."""
+        test = self.test
+        lasting = test.lasting_id if test.lasting_id != test.node_id else None
+        return replace(record, test=test.node_id, lasting_test=lasting, numbered=test.numbered)
 
     def of_marked_test(self, runs: Series, error: str | None = None) -> Record:
         """The record of a test that is itself the case.
@@ -57,6 +72,8 @@ class TestRecords:
         """
         # In reverse, so that each run keeps its first.
         voted = {record.run: record for record in reversed(self.records) if record.case}.values()
+        if any(record.broke_must_pass for record in self.records):
+            runs = replace(runs, must_pass=True)
         return replace(
             Record.of_one(self.test.node_id, "reruns", runs, error=error),
             case=self.test.question or only({record.case for record in voted}),
@@ -67,8 +84,9 @@ class TestRecords:
     def forgive(self, report: pytest.TestReport) -> None:
         """Under a minimum pass rate, a failure that will count against it becomes an xfail."""
         failed = [record for record in counted(self.records) if not record.passed]
-        broken_or_unconfirmed = any(r.why and r.standing in ("BROKEN", None) for r in failed)
-        if failed and not broken_or_unconfirmed and ending_of(report) is Ending.VERDICTS:
+        # These are the cases that are broken, not confirmed, or must pass.
+        unforgivable = any(r.why and r.standing in ("BROKEN", None) for r in failed)
+        if failed and not unforgivable and ending_of(report) is Ending.VERDICTS:
             report.outcome = "skipped"
             report.wasxfail = "the case failed; --multirun-min-pass-rate decides the run"
 
@@ -84,8 +102,3 @@ class TestRecords:
             yield "multirun_requests", requests
         if (cost := total_cost(records)) is not None:
             yield "multirun_cost", round(cost, 8)
-
-
-def only(values: set[str | None]) -> str | None:
-    """The one value that all runs had. What differs between runs is no part of a case."""
-    return values.pop() if len(values) == 1 else None

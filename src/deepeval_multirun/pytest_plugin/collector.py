@@ -10,6 +10,7 @@ import time
 from collections.abc import Generator
 from contextlib import AbstractContextManager
 from copy import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 import pytest
@@ -21,11 +22,13 @@ from deepeval_multirun.recording import RunningTest, running
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
+    from deepeval_multirun.gate.must_pass import MustPass
     from deepeval_multirun.pytest_plugin.cases import TestRecords
     from deepeval_multirun.pytest_plugin.deferring import Deferring
     from deepeval_multirun.pytest_plugin.ending import Report
+    from deepeval_multirun.pytest_plugin.identity import TestIdentity
+    from deepeval_multirun.pytest_plugin.inventory import Inventory
     from deepeval_multirun.pytest_plugin.outputs import Outputs
-    from deepeval_multirun.pytest_plugin.progress import Tests
     from deepeval_multirun.records import Notice, Record
     from deepeval_multirun.results import Result
 
@@ -38,7 +41,6 @@ TIMEOUT = pytest.StashKey[Any]()
 """The settings with which pytest-timeout started a test's timer, which each run starts anew."""
 _BAD_SETTING = "multirun_bad_setting"
 _USAGE_ERROR = "multirun_usage_error"
-_COLLECTED = "multirun_collected"
 
 
 class Collector:
@@ -52,10 +54,6 @@ class Collector:
         self.reporting: TestRecords | None = None
         """The records of the test that is running, or whose reports are being logged."""
         self._received: dict[int, Result] = {}
-        self._ran: set[str] = set()
-        self._collected: dict[str, set[str]] = {}
-        """The node ids in each file and class, selected or not. Only a baseline needs them."""
-        self._has_baseline = options.any_given(config, options.BASELINES)
         self._failures: list[Report] = []
         self._bad_settings: dict[str, str] = {}
         """The first test to meet each, which alone shows it."""
@@ -66,12 +64,21 @@ class Collector:
 
             self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
             self.deferring()
+        self.inventory: Inventory | None = None
+        """Which tests there are, and which ran. Only a baseline needs to know."""
+        if options.any_given(config, options.BASELINES):
+            from deepeval_multirun.pytest_plugin.inventory import Inventory
+
+            self.inventory = Inventory(config, tests_go_on=options.is_confirming(config))
+            config.pluginmanager.register(self.inventory, "multirun-inventory")
 
     def outputs(self) -> Outputs:
         if self._outputs is None:
             from deepeval_multirun.pytest_plugin.outputs import Outputs
 
-            self._outputs = Outputs(self._config, self._min_pass_rate)
+            self._outputs = Outputs(
+                self._config, self._min_pass_rate, self.must_pass, self.inventory
+            )
         return self._outputs
 
     def deferring(self) -> Deferring:
@@ -83,19 +90,25 @@ class Collector:
             plugins.register(Deferring(), name)
         return cast(Deferring, plugins.get_plugin(name))
 
-    def tests(self) -> Tests:
-        """What has been collected so far, here or by xdist's workers."""
-        from deepeval_multirun.pytest_plugin.progress import Tests
+    @cached_property
+    def must_pass(self) -> MustPass:
+        from deepeval_multirun.core.checks import Given
+        from deepeval_multirun.gate.must_pass import MustPass, names_in
 
-        return Tests(self._config.rootpath, self._collected)
+        lists = (Given(*each) for each in options.must_pass_names(self._config))
+        return MustPass([name for each in lists for name in names_in(each)])
+
+    def new_records(self, test: TestIdentity) -> TestRecords:
+        from deepeval_multirun.pytest_plugin.cases import TestRecords
+
+        return TestRecords(test, self.send, self.must_pass)
 
     def records_of(self, item: pytest.Item) -> TestRecords:
         """The records of the test that is running."""
         if self.reporting is None:
-            from deepeval_multirun.pytest_plugin.cases import TestRecords
             from deepeval_multirun.pytest_plugin.identity import TestIdentity
 
-            self.reporting = TestRecords(TestIdentity.of(item, _node_id(item)), self.send)
+            self.reporting = self.new_records(TestIdentity.of(item, _node_id(item)))
         return self.reporting
 
     def first_sight(self, result: Result) -> bool:
@@ -155,6 +168,8 @@ class Collector:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if self.inventory:
+            self.records_of(item)  # Its identity is taken before it can change its parameters.
         try:
             with self.watching(item):
                 return (yield)
@@ -189,18 +204,7 @@ class Collector:
             if first != report.nodeid:
                 report.longrepr = f"The same error as in {first}."
                 self.outputs()  # Its summary gives the count.
-        if report.when == "call" and self._has_baseline:
-            self._ran.add(report.nodeid)
         return (yield)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)  # Before --last-failed thins them out.
-    def pytest_make_collect_report(
-        self,
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        report = yield
-        if report.result and self._has_baseline:
-            self._collected[report.nodeid] = {node.nodeid for node in report.result}
-        return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -208,13 +212,11 @@ class Collector:
 
     @pytest.hookimpl(tryfirst=True)  # Before the JUnit file is written.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.is_worker:
-            self._config.workeroutput[_COLLECTED] = self._collected  # type: ignore[attr-defined]
         if self._outputs:
             from deepeval_multirun.pytest_plugin.progress import Progress
 
-            seen = self._ran, self._failures, self._lost_worker, time.monotonic() - self._start
-            self._outputs.finish(Progress(session, self.tests(), *seen))
+            seconds = time.monotonic() - self._start
+            self._outputs.finish(Progress(session, self._failures, self._lost_worker, seconds))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._outputs:
@@ -237,7 +239,6 @@ class Collector:
         self._lost_worker |= bool(error)
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
         output = getattr(node, "workeroutput", {})
-        self._collected |= output.get(_COLLECTED, {})
         if message := output.get(_USAGE_ERROR):
             raise pytest.UsageError(message)
 

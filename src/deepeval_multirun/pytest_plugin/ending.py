@@ -40,6 +40,12 @@ def set_ending(report: pytest.TestReport, ending: Ending) -> None:
     setattr(report, _ATTRIBUTE, ending.value)
 
 
+def ran_to_its_end(report: pytest.TestReport, *, tests_go_on: bool) -> bool:
+    """Whether the test judged all that it has, even if its failures were then excused."""
+    failed_verdicts = getattr(report, _ATTRIBUTE, None) == Ending.VERDICTS.value
+    return report.when == "call" and (report.passed or (tests_go_on and failed_verdicts))
+
+
 def ending_from(error: BaseException) -> Ending:
     """The ending of a test whose body raised this."""
     if is_failed_verdict(error):

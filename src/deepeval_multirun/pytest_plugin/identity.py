@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, is_dataclass
+from itertools import islice
 from typing import Any
 
 import pytest
 
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.ids import function_of
 from deepeval_multirun.pytest_plugin.repeats import parameters, repeat_of
+
+_XDIST_GROUP = re.compile(r"@[^\]:/]*$")
+_MOST_TRAITS, _DEEPEST_TRAIT = 100, 4
 
 
 @dataclass(frozen=True)
@@ -19,42 +25,56 @@ class TestIdentity:
     node_id: str
     path: str
     lasting_id: str
-    """The node id, in which a parameter that pytest only numbered is named by what it asks.
-
-    So `test_bot[golden3]` is `test_bot[golden~6d1318ff]` wherever that golden is in its list.
-    """
     numbered: bool
     """The node id has a parameter's place in it, so it may have been another's before an edit."""
     question: str | None = None
     """A fingerprint of what its parameters ask, if they are goldens, test cases or plain data."""
+    traits: tuple[str, ...] = ()
+    """A fingerprint of each text and number in its parameters, if it is numbered."""
     repeat: int | None = None
     """Which of pytest-repeat's repeats it is."""
 
     @classmethod
     def of(cls, item: pytest.Item, node_id: str) -> TestIdentity:
         """Must be taken before the test runs, since a test may change its parameters."""
-        lasting_id = node_id
-        questions = {name: _question(value) for name, value in sorted(parameters(item).items())}
-        asked = {name: question for name, question in questions.items() if question}
-        for name, question in asked.items():
-            by_place = rf"(?<=[\[-]){re.escape(name)}\d+(?=[\]-])"
-            lasting_id = re.sub(by_place, f"{name}~{fingerprint(question, 8)}", lasting_id)
+        values = dict(sorted(parameters(item).items()))
+        asked = [question for question in map(_question, values.values()) if question]
+        numbered = _is_numbered(item)
+        traits = islice(_traits(values, ""), _MOST_TRAITS) if numbered else ()
         return cls(
             node_id=node_id,
             path=str(item.path),
-            lasting_id=lasting_id,
-            numbered=_is_numbered(item),
-            question=fingerprint("\n".join(asked.values())) if asked else None,
+            lasting_id=lasting_id_of(item, node_id),
+            numbered=numbered,
+            question=fingerprint("\n".join(asked)) if asked else None,
+            traits=tuple(traits),
             repeat=repeat_of(item),
         )
 
 
+def lasting_id_of(item: pytest.Item, node_id: str) -> str:
+    """The node id, in which a parameter that pytest only numbered is named by what it asks.
+
+    So `test_bot[golden3]` is `test_bot[golden~6d1318ff]` wherever that golden is in its list.
+    """
+    for name, value in parameters(item).items():
+        by_place = re.compile(rf"(?<=[\[-]){re.escape(name)}\d+(?=[\]-])")
+        if by_place.search(node_id) and (asked := _question(value) or _question(_fields(value))):
+            node_id = by_place.sub(f"{name}~{fingerprint(asked, 8)}", node_id)
+    return node_id
+
+
+def without_group(node_id: str) -> str:
+    """Takes off the "@group" that xdist's loadgroup mode appends."""
+    return _XDIST_GROUP.sub("", node_id)
+
+
 def _is_numbered(item: pytest.Item) -> bool:
-    """Whether pytest numbered a parameter, or its user gave it an id that ends in its place."""
-    indices = getattr(getattr(item, "callspec", None), "indices", {})
-    for name, index in indices.items():
-        by_pytest, by_user = rf"[\[-]{re.escape(name)}\d+", rf"\D({index}|{index + 1})"
-        if re.search(rf"({by_pytest}|{by_user})[\]-]", item.name):
+    """Whether pytest numbered a parameter, or its user gave it an id with its place in it."""
+    ids = item.name.removeprefix(function_of(item.name))
+    for name, index in getattr(getattr(item, "callspec", None), "indices", {}).items():
+        by_pytest, by_user = rf"[\[-]{re.escape(name)}\d+", rf"\D0*({index}|{index + 1})"
+        if re.search(rf"({by_pytest}|{by_user})\D", ids):
             return True
     return False
 
@@ -69,3 +89,17 @@ def _question(value: Any) -> str | None:
         if isinstance(value, dict | list | tuple):
             return json.dumps(value, sort_keys=True)
     return None
+
+
+def _fields(value: object) -> dict[str, object] | None:
+    fields = getattr(value, "__dict__", None)
+    return fields if fields and isinstance(fields, dict) else None
+
+
+def _traits(value: object, path: str) -> Iterator[str]:
+    if isinstance(value, str | int | float):
+        yield fingerprint(f"{path} {value}", 8)
+    elif path.count("/") < _DEEPEST_TRAIT:
+        parts = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+        for name, part in (parts if isinstance(parts, dict) else _fields(value) or {}).items():
+            yield from _traits(part, f"{path}/{name}")

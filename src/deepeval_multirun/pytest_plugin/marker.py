@@ -31,6 +31,15 @@ def rules_for(items: Iterable[pytest.Item], config: pytest.Config) -> dict[pytes
     }
 
 
+def keeps_its_own_rule(item: pytest.Item, rule: RerunRule) -> bool:
+    """Confirming leaves alone a test that asks for a pass rate, or for every run to pass."""
+    if isinstance(rule, Sequential):
+        return True
+    return rule.needed == rule.limit and "min_passes" in _standing(item.config) | _from_markers(
+        item
+    )
+
+
 def standing_rule(config: pytest.Config) -> RerunRule:
     return _rule(_standing(config), {})
 

@@ -34,14 +34,23 @@ _SWITCHES = {
     "multirun": "let the judge vote in every deepeval.assert_test call",
     "multirun_deterministic": "one input gives one output, so a new output is a real change",
     "multirun_confirm": "run a test that fails again, and fail it only if this change broke it",
+    "multirun_complete": "fail the run if a selected test's check could not be compared",
     "multirun_same_process": "run it again in this process, and not in a new one",
 }
+COMPLETE = "multirun_complete"
+UPDATE, ACCEPT = "multirun_update", "multirun_accept"
+_WAYS_TO_SAVE = {
+    UPDATE: "add what is new, changed or mended to the baseline, and drop what has gone",
+    ACCEPT: "draw the selected tests again, and put whatever they give in the baseline",
+}
+MUST_PASS = "multirun_must_pass"
+_MUST_PASS_HELP = "one failed verdict of this metric or tag is red; can be repeated"
 SAMPLES = "multirun_samples"
-ONLY_FOR_CONFIRMING = (SAMPLES, "multirun_same_process")
+_ONLY_FOR_CONFIRMING = (SAMPLES, "multirun_same_process")
 MIN_PASS_RATE = "multirun_min_pass_rate"
 _NUMBERS = {
     MIN_PASS_RATE: "the run is green if this share of judged cases passes",
-    SAMPLES: "the runs of each test, when --multirun-confirm saves a baseline (default 5)",
+    SAMPLES: "the outputs of each check that a baseline is given (default 5)",
 }
 # A stored expectation changes only when someone asks for it.
 _NO_INI = ("multirun_save_baseline", "no_llm_flaky_report")
@@ -54,6 +63,10 @@ def add(parser: pytest.Parser, plugins: pytest.PytestPluginManager) -> None:
         parser.addini(name, text, type="bool", default=False)
     for name, text in (FILES | SETTINGS | _NUMBERS).items():
         group.addoption(flag(name), metavar="N" if name in _NUMBERS else "PATH", help=text)
+    for name, text in _WAYS_TO_SAVE.items():
+        group.addoption(flag(name), action="store_true", help=text)
+    group.addoption(flag(MUST_PASS), action="append", metavar="NAME", help=_MUST_PASS_HELP)
+    parser.addini(MUST_PASS, _MUST_PASS_HELP, type="linelist")
     if not _replace_llm_flaky(plugins):
         for name, text in _LLM_FLAKY.items():
             group.addoption(flag(name), metavar="N" if name in RERUN_COUNTS else "TEXT", help=text)
@@ -90,6 +103,50 @@ def is_on(config: pytest.Config, name: str) -> bool:
     from deepeval_multirun.core.checks import Given
 
     return Given(*found).flag()
+
+
+def is_confirming(config: pytest.Config) -> bool:
+    """Updating and accepting draw their outputs by confirming's rounds, so they switch it on."""
+    return any(map(config.getoption, _WAYS_TO_SAVE)) or is_on(config, "multirun_confirm")
+
+
+def must_pass_names(config: pytest.Config) -> list[tuple[str, object, str]]:
+    """Those of the command line and those of the ini file, each list as `given` gives a value."""
+    stored = getattr(config, "_inicfg", {}).get(MUST_PASS)
+    in_ini = stored.value if stored else config.getini(MUST_PASS)
+    if isinstance(in_ini, str):
+        in_ini = [line for line in in_ini.splitlines() if line.strip()]
+    lists = [
+        (flag(MUST_PASS), config.getoption(MUST_PASS), "command line"),
+        (MUST_PASS, in_ini, "ini file"),
+    ]
+    return [each for each in lists if each[1]]
+
+
+def refuse_what_cannot_work(config: pytest.Config) -> None:
+    """Refuses options that would do nothing, or that contradict each other."""
+    saving = [
+        flag(name) for name in (*_WAYS_TO_SAVE, "multirun_save_baseline") if config.getoption(name)
+    ]
+    if len(saving) > 1:
+        raise pytest.UsageError(f"{saving[0]} and {saving[1]} both save the baseline. Give one.")
+    needing_one = [name for name in _WAYS_TO_SAVE if config.getoption(name)]
+    if is_on(config, COMPLETE) and not saving:
+        needing_one.append(COMPLETE)
+    if needing_one and not given(config, "multirun_baseline"):
+        raise pytest.UsageError(
+            f"{flag(needing_one[0])} needs a baseline. Add --multirun-baseline=PATH, or set "
+            "multirun_baseline in the ini file."
+        )
+    if not is_confirming(config):
+        for name in _ONLY_FOR_CONFIRMING:
+            if (found := given(config, name)) and found[2] == "command line":
+                raise pytest.UsageError(f"{found[0]} does nothing without --multirun-confirm.")
+    elif not any_given(config, BASELINES):
+        raise pytest.UsageError(
+            "--multirun-confirm needs a baseline. Add --multirun-baseline=PATH, and the first time "
+            "also --multirun-update."
+        )
 
 
 def path(config: pytest.Config, name: str) -> Path | None:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cache
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,8 +17,10 @@ from deepeval_multirun import gate
 from deepeval_multirun.analysis.panel import log_advice
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import policy
-from deepeval_multirun.gate.notes import NOT_CONFIRMED
+from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.pytest_plugin import options
+from deepeval_multirun.pytest_plugin.inventory import Inventory
+from deepeval_multirun.pytest_plugin.keeping import Keeping
 from deepeval_multirun.pytest_plugin.progress import Progress
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.reports.html import render_html
@@ -27,29 +28,31 @@ from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import files
-from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import ResultsWriter, from_line, old_file_kept
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
-_RESULTS, _BASELINE, _SAVE = "multirun_results", "multirun_baseline", "multirun_save_baseline"
+_RESULTS = "multirun_results"
 _RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
 _NOTICEABLE_SECONDS = 2
 _OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
 
 
 class Outputs:
-    def __init__(self, config: pytest.Config, min_pass_rate: float | None) -> None:
+    def __init__(
+        self,
+        config: pytest.Config,
+        min_pass_rate: float | None,
+        must_pass: MustPass,
+        inventory: Inventory | None,
+    ) -> None:
         """Refuses a path or a baseline that cannot be used, before any test has run."""
-        self._config, self._min_pass_rate = config, min_pass_rate
-        self._deterministic = options.is_on(config, "multirun_deterministic")
-        self._confirming = options.is_on(config, "multirun_confirm")
+        self._config, self._min_pass_rate, self._must_pass = config, min_pass_rate, must_pass
+        self._confirming = options.is_confirming(config)
         self._paths = paths = _paths(config)
-        read = cache(read_baseline)  # Both options often name one file.
-        baselines = {name: read(paths[name]) for name in (_BASELINE, _SAVE) if name in paths}
-        self._baseline = baselines.get(_BASELINE)
-        for name in paths.keys() - {_BASELINE, _RESULTS}:
+        self._keeping = inventory and Keeping(config, inventory, self._shown)
+        for name in paths.keys() & _RENDERERS.keys():
             files.check_writable(paths[name], options.flag(name))
         results = paths.get(_RESULTS)
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
@@ -57,7 +60,10 @@ class Outputs:
             config.add_cleanup(self._writer.release)
         self._records: list[Record] = []
         self._notices: dict[Notice, None] = {}
-        self._comparison: gate.BaselineCheck | None = None
+
+    @property
+    def _comparison(self) -> gate.BaselineCheck | None:
+        return self._keeping.comparison if self._keeping else None
 
     def receive(self, message: str) -> None:
         self._add(from_line(message))
@@ -73,16 +79,24 @@ class Outputs:
         if self._min_pass_rate is not None:
             verdict = policy.on_pass_rate(self._records, self._min_pass_rate)
             self._decide(session, "min_pass_rate", verdict)
+        # A test that failed has said so itself, but one may catch the failure or be run again.
+        if session.exitstatus == pytest.ExitCode.OK and (
+            broke := policy.on_must_pass(self._records)
+        ):
+            self._decide(session, "must_pass", broke)
         with self._going_on():
-            self._gate(progress)
-            self._save(progress)
+            if self._keeping:
+                self._keep_baseline(session, self._keeping)
+        with self._going_on():
+            lines = self._keeping.lines if self._keeping else ()
+            self._must_pass.refuse_unknown(self._records, lines)
         with self._going_on():
             self._close_results()
         for name in filter(self._paths.get, _RENDERERS):
             with self._going_on():
                 text = _RENDERERS[name](self._summary())
                 files.write_report(self._paths[name], text, options.flag(name))
-                self._say(f"Wrote {self._shown(name)}")
+                self._say(f"Wrote {self._shown(self._paths[name])}")
         if delay := on_delay(self._records, progress.seconds):
             self._say(delay)
         if any(each.failed and each.about == "file" for each in self._notices):
@@ -91,7 +105,7 @@ class Outputs:
     def summarise(self, terminalreporter: TerminalReporter) -> None:
         config, writer = self._config, self._config.get_terminal_writer()
         terminal = Terminal(writer.fullwidth, sys.stdout.encoding)
-        last = [each for each in self._notices if each.about in ("baseline", "file")]
+        last = [each for each in self._notices if each.about in ("baseline", "complete", "file")]
         lines: list[Line] = []
         if not config.getoption("no_llm_flaky_report"):
             first = self._notices.keys() - last
@@ -102,38 +116,30 @@ class Outputs:
         ending = list(terminal.gate(self._comparison)) if self._comparison else []
         if self._comparison and self._comparison.regressions:  # Those lines have said so.
             last = [each for each in last if not (each.failed and each.about == "baseline")]
-        ending += [Line(terminal.safe(n.text, 2_000), "red" if n.failed else None) for n in last]
+        ending += [Line(terminal.safe(n.text, 8_000), "red" if n.failed else None) for n in last]
         lines += [Line(), *ending] if lines and ending else ending
         if lines:
             terminalreporter.section(options.text(config, "llm_flaky_title", "LLM TESTS SUMMARY"))
         for text, colour in lines:
             terminalreporter.line(text, **({colour: True} if colour else {}))
 
-    def _gate(self, progress: Progress) -> None:
-        if self._baseline is not None:
-            self._comparison = gate.compare(
-                self._records,
-                self._baseline,
-                deterministic=self._deterministic,
-                not_run=progress.left_out,
-            )
-            if self._confirming and not any(e.confirmable for e in self._baseline.values()):
-                self._add(Notice(NOT_CONFIRMED, about="baseline"))
-        if _BASELINE in self._paths:
-            for verdict in policy.on_baseline(self._comparison, self._shown(_BASELINE)):
-                self._decide(progress.session, "baseline", verdict)
+    def _keep_baseline(self, session: pytest.Session, keeping: Keeping) -> None:
+        for verdict in keeping.compare(self._records):
+            self._decide(session, "baseline", verdict)
+        if keeping.saves:
+            self._save(session, keeping)
+        if incomplete := keeping.on_completeness():
+            self._decide(session, "complete", incomplete)
 
-    def _save(self, progress: Progress) -> None:
-        if not (path := self._paths.get(_SAVE)):
-            return
-        if not (reason := policy.why_not_to_save(self._records, list(self._notices))):
-            for text in policy.save(self._records, path, self._shown(_SAVE), progress.left_out):
+    def _save(self, session: pytest.Session, keeping: Keeping) -> None:
+        if not (reason := keeping.why_not_to_save(self._records, list(self._notices))):
+            for text in keeping.save(self._records):
                 self._say(text)
             return
         text = f"The baseline was not saved, as {reason}."
-        if self._confirming and self._records and progress.session.exitstatus == pytest.ExitCode.OK:
+        if self._confirming and self._records and session.exitstatus == pytest.ExitCode.OK:
             # Its failed cases were excused only so that they could be saved.
-            self._decide(progress.session, "baseline", Notice(text, None, True, "baseline"))
+            self._decide(session, "baseline", Notice(text, None, True, "baseline"))
         else:
             self._say(text)
 
@@ -142,15 +148,17 @@ class Outputs:
         turns_red = verdict.failed and session.exitstatus == pytest.ExitCode.OK
         if turns_red:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        if (turns_red and self._confirming) or (verdict.failed and self._min_pass_rate is not None):
+        # The gate without confirming has always set only the exit code.
+        is_shown_as_a_test = turns_red and (self._confirming or name != "baseline")
+        if is_shown_as_a_test or (verdict.failed and self._min_pass_rate is not None):
             _log_failure(session, name, verdict.text)
 
     def _close_results(self) -> None:
         if self._writer and self._writer.keeps_old_file:
-            self._say(old_file_kept(self._shown(_RESULTS)))
+            self._say(old_file_kept(self._shown(self._paths[_RESULTS])))
         elif self._writer:
             self._writer.append()
-            self._say(f"Wrote {self._shown(_RESULTS)}")
+            self._say(f"Wrote {self._shown(self._paths[_RESULTS])}")
 
     def _add(self, entry: Record | Notice) -> None:
         """A notice that is made twice is kept once."""
@@ -182,8 +190,8 @@ class Outputs:
         except ConfigError as error:
             self._add(Notice(f"ERROR: {error}", failed=True, about="file"))
 
-    def _shown(self, name: str) -> str:
-        return str(self._paths[name]).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
+    def _shown(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
 
 
 def _log_failure(session: pytest.Session, name: str, text: str) -> None:
@@ -201,7 +209,7 @@ def _log_failure(session: pytest.Session, name: str, text: str) -> None:
 def _paths(config: pytest.Config) -> dict[str, Path]:
     paths = {name: path for name in options.FILES if (path := options.path(config, name))}
     for one, other in combinations(paths, 2):
-        if paths[one] == paths[other] and {one, other} != {_BASELINE, _SAVE}:
+        if paths[one] == paths[other] and {one, other} != set(options.BASELINES):
             flags = f"{options.flag(other)} and {options.flag(one)}"
             raise ConfigError(f"{flags} both name {paths[one]}. Give two paths.")
     return paths

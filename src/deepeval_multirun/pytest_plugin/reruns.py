@@ -13,7 +13,7 @@ from deepeval_multirun.engine.tally import Tally, no_verdict
 from deepeval_multirun.pytest_plugin.cases import TestRecords
 from deepeval_multirun.pytest_plugin.collector import Collector
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of, is_ours, set_ending
-from deepeval_multirun.pytest_plugin.marker import RerunRule
+from deepeval_multirun.pytest_plugin.marker import RerunRule, keeps_its_own_rule
 from deepeval_multirun.pytest_plugin.outcome import run_to_show
 from deepeval_multirun.pytest_plugin.run import (
     IS_MARKED,
@@ -24,7 +24,7 @@ from deepeval_multirun.pytest_plugin.run import (
     tear_down,
     undo_failed_setups,
 )
-from deepeval_multirun.stats.rules import Outcome, Sequential
+from deepeval_multirun.stats.rules import Outcome
 
 if TYPE_CHECKING:
     from deepeval_multirun.pytest_plugin.confirming.first_round import FirstRound
@@ -53,8 +53,7 @@ class Reruns:
             return None
         runs, hooks = Runs(item, self._collector), item.ihook
         hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        # A rate's threshold says more than a baseline could, so it is never confirmed.
-        confirming = None if isinstance(rule, Sequential) else self._confirming
+        confirming = None if keeps_its_own_rule(item, rule) else self._confirming
         with deepevals_cache_off():
             shown = runs.get(1)
             if not (confirming and confirming.takes_marked(item, shown)):
@@ -138,7 +137,7 @@ class Runs:
             no_verdict("the test", series, "runs") if series.errors and not series.outcome else None
         )
         record = self._records.of_marked_test(series, error)
-        if series.outcome and confirming and confirming.is_new(record):
+        if series.outcome and confirming and confirming.is_new(self._records.tied(record)):
             record = replace(record, standing="NEW")
         failed = [each.report for each in self._made if each.trial.passed is False]
         only_assertions = all(ending_of(report) is Ending.ASSERTION for report in failed)

@@ -19,6 +19,7 @@ class Heading(Enum):
     """In the order in which reports list them."""
 
     BROKEN = "Broken"
+    MUST_PASS = "Failed, and must pass"
     UNCONFIRMED = "Failed, but not confirmed"
     FLAKY = "Flaky"
     KNOWN = "Known to fail"
@@ -39,6 +40,8 @@ def heading(record: Record) -> Heading | None:
     """None if there is nothing to look at."""
     if status(record) == record.standing != "PASSED":
         return Heading[status(record)]
+    if record.broke_must_pass and not record.advisory:
+        return Heading.MUST_PASS
     if needs_review(record):
         return Heading.DOUBTFUL
     if record.run:  # One run of a rerun test may fail without failing anything.

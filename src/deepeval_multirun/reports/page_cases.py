@@ -18,7 +18,7 @@ from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.headings import WORDS, Heading, needs_review, status
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.stats.rules import Cascade, Outcome
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 _LONGEST_TEXT = 200_000
 _LONGEST_NAME = 300

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from math import prod
 from statistics import fmean
 
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.gate.index import ALPHA, BaselineIndex, Check
+from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note
 from deepeval_multirun.reports.plan import Price
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.rules import Early, Outcome
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 Case = Sequence[Check]
 
 
 def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
     cases = baseline.cases()
-    yield from _what_it_catches(cases, baseline.case_count)
-    yield from _what_it_draws(cases)
     checks = [check for case in cases for check in case]
+    yield from _what_it_catches(checks, baseline.lines.values())
+    yield from _what_it_draws(cases)
     if price:
         verdicts = sum(_mean_runs([check]) for check in checks)
         saving = sum(check.line.n for check in checks)
@@ -35,28 +37,25 @@ def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[s
     yield "from how often its votes split, and allow nothing for the cache."
 
 
-def _what_it_catches(cases: Sequence[Case], case_count: int) -> Iterator[str]:
-    streaks, unwatched = [], []
-    for case in cases:
-        if needed := [check.failures_needed for check in case if check.failures_needed]:
-            streaks.append(min(needed))
-        else:
-            unwatched.append(str(case[0].line.id))
-    yield f"Confirming watches {len(streaks):,} of {plural(case_count, 'case')}."
+def _what_it_catches(checks: Sequence[Check], lines: Iterable[Entry]) -> Iterator[str]:
+    streaks = [check.failures_needed for check in checks if check.failures_needed]
+    unwatched = sorted(check.line.key for check in checks if not check.failures_needed)
+    deciding = sum(not line.advisory for line in lines)
+    yield f"Confirming watches {len(streaks):,} of {plural(deciding, 'check')}."
     if unwatched:
-        yield f"Not watched, for too few passing outputs: {some_of(sorted(unwatched))}."
+        yield from note("Not watched, for too few passing outputs", unwatched, MOST_UNWATCHED_SHOWN)
     yield f"An unchanged suite ends red at most {ALPHA:.0%} of the time."
     if streaks:
-        wrong = _wrong_verdicts(check.line for case in cases for check in case)
+        wrong = _wrong_verdicts(check.line for check in checks)
         named = fmean((1 - wrong) ** needed for needed in streaks)
         span = " to ".join(map(str, sorted({min(streaks), max(streaks)})))
         yield (
-            f"A watched case that breaks is named about {named:.0%} of the time, after {span} "
+            f"A watched check that breaks is named about {named:.0%} of the time, after {span} "
             "failures in a row."
         )
-        hit = max(1, round(len(cases) / 10))
-        caught = 1 - (1 - named * len(streaks) / len(cases)) ** hit
-        yield f"A break in {plural(hit, 'case')}, watched or not, shows in {caught:.0%} of runs."
+        hit = max(1, round(len(checks) / 10))
+        caught = 1 - (1 - named * len(streaks) / len(checks)) ** hit
+        yield f"A break in {plural(hit, 'check')}, watched or not, shows in {caught:.0%} of runs."
 
 
 def _what_it_draws(cases: Sequence[Case]) -> Iterator[str]:
@@ -84,7 +83,7 @@ def _test_of(line: Entry) -> str | None:
     id = CaseId.parse(str(line.id))
     if line.drawn == "evaluate_app" or (id.question and not line.drawn):
         return None
-    return line.test if line.named else id.base
+    return line.judged_in
 
 
 def _mean_runs(checks: Sequence[Check]) -> float:
@@ -103,10 +102,14 @@ def _failure_rate(line: Entry) -> float:
 
 
 def _wrong_verdicts(lines: Iterable[Entry]) -> float:
-    """How often the judge would pass a bad output, if it errs as often as it dissents."""
-    votes = [(each.k or 0, each.n) for line in lines for each in line.outputs if each.n]
-    if not votes:
-        return 0.0
-    dissent = sum(min(k, n - k) for k, n in votes) / sum(n for _, n in votes)
-    size = min(n for _, n in votes)
-    return forecast(Early(limit=size, needed=size // 2 + 1), dissent).chances[Outcome.PASS]
+    """How often the judge would pass a bad output, if it errs as often as a first vote dissents."""
+    dissents: defaultdict[Early, list[bool]] = defaultdict(list)
+    for line in lines:
+        if counts := re.fullmatch(r"([1-9]\d{0,2}) of ([1-9]\d{0,2})", line.votes or ""):
+            needed, limit = sorted(map(int, counts.groups()))
+            rule = Early(limit=limit, needed=needed)
+            dissents[rule] += [output.first != output.passed for output in line.outputs]
+    wrong = (
+        forecast(rule, fmean(each)).chances[Outcome.PASS] for rule, each in dissents.items() if each
+    )
+    return max(wrong, default=0.0)

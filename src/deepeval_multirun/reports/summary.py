@@ -54,15 +54,17 @@ class Summary:
     @cached_property
     def standings(self) -> str | None:
         """The line that opens every report of a run whose failures were confirmed."""
-        watched, cases = self.check.watched, plural(self.check.cases, "case")
+        watched, checks = self.check.watched, plural(self.check.checks, "check")
         if watched is None and not any(record.standing for record in self.cases):
             return None
-        watching = "" if watched is None else f"; watching {watched:,} of {cases}"
+        watching = "" if watched is None else f"; watching {watched:,} of {checks}"
         count = Counter(map(status, self.cases))
         failed = [each for each in self.cases if status(each) in ("FAILED", "INCONCLUSIVE")]
         new = sum(record.standing == "NEW" for record in failed)
+        must_pass = sum(record.broke_must_pass for record in failed)
         others = {
-            "failed but not confirmed": len(failed) - new,
+            "failed that must pass": must_pass,
+            "failed but not confirmed": len(failed) - new - must_pass,
             "new and failing": new,
             "flaky": count["FLAKY"],
             "known to fail": count["KNOWN"],

@@ -143,7 +143,7 @@ class Terminal:
 
     def _section(self, summary: Summary, title: Heading, listed: list[Record]) -> Iterator[Line]:
         yield Line(f"{title.value} ({len(listed):,}):")
-        if title is Heading.BROKEN:
+        if title in (Heading.BROKEN, Heading.MUST_PASS):
             for record in listed[:_MOST_LISTED]:
                 yield Line(f"  {self.safe(record.id)}", "red")
                 story = (f"{name}: {text}" for name, text in summary.story(record).items())

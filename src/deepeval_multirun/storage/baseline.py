@@ -1,197 +1,76 @@
-"""The baseline file: sorted JSON with one line per case, made to be committed."""
+"""The baseline file: sorted JSON with one line for each check, made to be committed and merged.
+
+The version comes last, so that every check's line ends in a comma. Lines can then be added,
+dropped or kept from both sides of a merge conflict without touching any other.
+"""
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, StrictInt
-
-from deepeval_multirun.core.checks import MAX_RUNS, MAX_SAMPLES, checked_counts
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.records import Drawn, Record, Series
-from deepeval_multirun.stats.rules import AnyRule, Cascade, Early, Fixed, Outcome
 from deepeval_multirun.storage import codec, files
+from deepeval_multirun.storage.baseline_lines import from_fields, to_fields, with_free_key
+from deepeval_multirun.storage.entry import Entry
 
 __tracebackhide__ = True
 
 VERSION = 4
 SIZE_LIMIT = 50 * files.MEGABYTE
 _LONGEST_WAIT = 60
-_NOT_STORED = ("key", "output", "replayed", "luck")
-_TO_MERGE = (
-    "Keep one line for each case, from either side, or take one side's file and save over it with "
-    "--multirun-save-baseline"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Output:
-    """What the judge made of one output."""
-
-    fingerprint: str
-    passed: bool
-    first: bool
-    """Whether its first vote passed."""
-    k: StrictInt | None = None
-    n: Annotated[StrictInt | None, Field(le=MAX_RUNS)] = None
-    """Of the votes that its rule always takes, so that stopping early has no part in them."""
-
-    def __post_init__(self) -> None:
-        checked_counts(self.k or 0, self.n or 0)
-
-    @classmethod
-    def of(cls, fingerprint: str, votes: Series) -> Output:
-        passed, rule = votes.outcome is Outcome.PASS, votes.rule
-        cast = [trial.passed for trial in votes.trials if trial.passed is not None]
-        fixed = cast[: min(rule.wave(0, 0) if rule else len(cast), MAX_RUNS)]
-        if cast and isinstance(rule, Cascade):
-            fixed = [passed]
-        return cls(fingerprint, passed, next(iter(cast), passed), sum(fixed), len(fixed))
-
-
-def _aside(default: Any = None) -> Any:
-    return field(default=default, compare=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One metric on one case, without its text: all that one run needs to know of another.
-
-    Entries are equal if their counts are. A version 1 baseline has no more, but for the key.
-    """
-
-    k: StrictInt = 0
-    n: Annotated[StrictInt, Field(le=MAX_SAMPLES)] = 0
-    threshold: float | None = None
-    judge: str | None = None
-    stopped_by: Annotated[AnyRule | None, Field(discriminator="name")] = None
-    """The rule that chose `n`; None if `n` was fixed in advance."""
-    verdict: Outcome | None = field(default=None, compare=False)
-    id: str | None = _aside()
-    named: bool = _aside(False)
-    case: str | None = _aside()
-    variant: str | None = _aside()
-    metric: str | None = _aside()
-    setup: str | None = _aside()
-    sampled: bool = _aside(False)
-    """`k` and `n` count outputs."""
-    confirmable: bool = _aside(False)
-    """They count several outputs or runs, whose number was fixed in advance."""
-    drawn: Drawn | None = field(default=None, compare=False)
-    """Where those outputs came from. Files before version 4 do not say."""
-    test: str | None = _aside()
-    """The test that judged it, where its id does not tell."""
-    advisory: bool = _aside(False)
-    votes: str | None = _aside()
-    """What an output needed in order to pass, such as "3 of 5"."""
-    outputs: tuple[Output, ...] = field(default=(), compare=False)
-    key: str = _aside("")
-    output: str | None = _aside()
-    """The fingerprint of the one output whose votes `k` and `n` count."""
-    replayed: bool = _aside(False)
-    """The cache answered some of its votes."""
-    luck: int | None = _aside()
-    """The same for all that one stroke of bad luck would hit: the metrics on one answer."""
-
-    def __post_init__(self) -> None:
-        checked_counts(self.k, self.n)
-        if self.stopped_by and self.n > self.stopped_by.limit:
-            raise ValueError(f"n={self.n} is more than its rule's limit of {self.stopped_by.limit}")
-        if self.outputs and not self.sampled:
-            object.__setattr__(self, "output", self.outputs[0].fingerprint)
-
-    def passed_output(self, fingerprint: str | None) -> bool:
-        """Whether the line is known to have passed this very output."""
-        return any(each.passed and each.fingerprint == fingerprint for each in self.outputs)
-
-    @classmethod
-    def of(cls, record: Record, series: Series | None = None) -> Entry:
-        """Without a series, that of the case as a whole."""
-        series = series or Series(k=0, n=0)
-        rule, judged = (
-            series.rule,
-            [
-                (output.fingerprint, votes)
-                for output in record.voted_outputs
-                for votes in output.series
-                if output.fingerprint and votes.name == series.name and votes.outcome
-            ],
-        )
-        if series.n and isinstance(rule, Cascade):  # It reads scores, so its verdict is one trial.
-            series, rule = replace(series, k=int(series.outcome is Outcome.PASS), n=1), None
-        several = len(judged) if record.samples else series.n * (record.kind == "reruns")
-        return cls(
-            k=series.k,
-            n=series.n,
-            threshold=series.threshold,
-            judge=series.judge,
-            stopped_by=rule if rule and rule.stops_early and series.n <= rule.limit else None,
-            verdict=series.outcome,
-            id=record.id,
-            named=record.named,
-            case=record.case,
-            variant=record.variant,
-            metric=series.metric_id or None,
-            setup=series.setup,
-            sampled=bool(record.samples),
-            confirmable=isinstance(rule, Fixed) and several > 1,
-            drawn=record.drawn,
-            test=record.test if record.named else None,
-            advisory=series.advisory or record.advisory,
-            votes=next((_needed(votes.rule) for _, votes in judged if votes.rule), None),
-            outputs=tuple(Output.of(*each) for each in judged),
-            key=record.key(series),
-            output=record.fingerprint,
-            replayed=bool(series.cached),
-            luck=hash(record.id if record.samples else (record.case or record.id, record.output)),
-        )
-
-
-def _needed(rule: AnyRule) -> str:
-    """In the same words for rules that give the same verdicts."""
-    return f"{rule.needed} of {rule.limit}" if isinstance(rule, Fixed | Early) else rule.describe()
+_TO_MERGE = "Delete the markers, and keep the lines of both sides"
 
 
 def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
-    plain = codec.to_plain(tuple(sorted(entries.items())))
-    rows = ",\n".join(f"    {_json(key)}: {_json(_lean(entry))}" for key, entry in plain)
-    files.write_atomically(path, f'{{\n  "version": {VERSION},\n  "cases": {{\n{rows}\n  }}\n}}\n')
+    """Refuses to write a file that `read_baseline` would refuse."""
+    keyed = (replace(entries[key], key=key) for key in sorted(entries))
+    lines = "".join(f"  {_json(line.key)}: {_json(to_fields(line))},\n" for line in keyed)
+    text = f'{{\n{lines}  "version": {VERSION}\n}}\n'
+    if (size := len(files.encoded(text))) > SIZE_LIMIT:
+        raise ConfigError(
+            f"The baseline {path} was not saved, as it would have {size / files.MEGABYTE:,.0f} MB, "
+            f"over the limit of {SIZE_LIMIT // files.MEGABYTE} MB. Split the suite over several "
+            "baselines."
+        )
+    try:
+        _parse(text)
+    except ValueError as error:
+        raise ConfigError(f"The baseline {path} was not saved, as {error}.") from None
+    files.write_atomically(path, text)
 
 
-def update_baseline(path: Path, update: Callable[[dict[str, Entry]], dict[str, Entry]]) -> None:
-    """Reads and writes in one step, so that two runs which save at once keep each other's cases."""
+def update_baseline(
+    path: Path, update: Callable[[dict[str, Entry]], dict[str, Entry] | None]
+) -> None:
+    """Reads and writes in one step, so that two runs which save at once keep each other's checks.
+
+    If `update` gives None, the file is left as it is.
+    """
     busy = f"Another run has been saving the baseline {path} for {_LONGEST_WAIT} s. End that run."
     with files.lock(path, _LONGEST_WAIT, busy):
-        write_baseline(update(read_baseline(path) or {}), path)
+        if (updated := update(read_baseline(path) or {})) is not None:
+            write_baseline(updated, path)
 
 
 def read_baseline(path: Path) -> dict[str, Entry] | None:
-    """None only if there is no such file."""
+    """Gives None only if there is no such file."""
     if not path.exists():
         return None
     text = files.read_text(path, "baseline", SIZE_LIMIT)
     try:
-        plain = json.loads(text, object_pairs_hook=_without_repeats)
-        # In the plain form every value is a case, even one that is called "version".
-        if isinstance(plain, dict) and not isinstance(plain.get("version", {}), dict):
-            codec.check_version(plain["version"], VERSION)
-            plain = plain.get("cases")
-        cases = codec.from_plain(dict[str, dict[str, Any]], plain).items()
-        # In a file, the counts have no default.
-        keyed = {key: {"k": None, "n": None, **entry, "key": key} for key, entry in cases}
-        return codec.from_plain(dict[str, Entry], keyed)
+        return _parse(text)
     except codec.NewerVersionError as error:
         raise ConfigError(f"The baseline {path} {error}") from None
     except (ValueError, RecursionError) as error:
         files.refuse_conflict(text, path, "baseline", _TO_MERGE)
         if files.looks_like_results(text):
             raise ConfigError(
-                f"{path} is a results file, not a baseline. Give a file from "
+                f"{path} is a results file, not a baseline. Give a file from --multirun-update, "
                 "--multirun-save-baseline or save_baseline."
             ) from None
         raise ConfigError(
@@ -199,18 +78,72 @@ def read_baseline(path: Path) -> dict[str, Entry] | None:
         ) from None
 
 
-def _lean(entry: dict[str, object]) -> dict[str, object]:
-    stored = ((name, value) for name, value in entry.items() if name not in _NOT_STORED)
-    return {name: value for name, value in stored if value is not False and value != []}
+class _Object(dict[str, Any]):
+    """A JSON object that remembers all its members, also those whose names repeat."""
+
+    def __init__(self, members: list[tuple[str, Any]]) -> None:
+        super().__init__(members)
+        self.members = members
+
+    def refuse_repeats(self) -> None:
+        if len(self) < len(self.members):
+            ((name, _),) = Counter(name for name, _ in self.members).most_common(1)
+            raise ValueError(f"it has the duplicate key {name!r}")
+
+
+def _parse(text: str) -> dict[str, Entry]:
+    whole = json.loads(text, object_pairs_hook=_Object)
+    if not isinstance(whole, _Object):
+        raise ValueError("it is not a JSON object")
+    # Any member whose value is an object is a check, even one that is called "version".
+    versions = [v for name, v in whole.members if name == "version" and not isinstance(v, dict)]
+    for version in versions:
+        codec.check_version(version, VERSION)
+    if versions and versions[-1] == VERSION:
+        lines = (each for each in whole.members if each != ("version", VERSION))
+        return _merged(_entry(key, fields, from_fields) for key, fields in lines)
+    # With no version, it is the plain form of version 1.
+    cases, older = (whole.get("cases"), versions[-1]) if versions else (whole, 1)
+    if not isinstance(cases, _Object):
+        raise ValueError('its "cases" are not a JSON object')
+    whole.refuse_repeats()
+    cases.refuse_repeats()
+    return {
+        key: _entry(key, fields, lambda _, fields: fields | {"version": older})
+        for key, fields in cases.items()
+    }
+
+
+def _entry(
+    key: str, fields: object, in_full: Callable[[str, dict[str, Any]], dict[str, Any]]
+) -> Entry:
+    if not isinstance(fields, _Object):
+        raise ValueError(f"{key} is not a JSON object")
+    fields.refuse_repeats()
+    # In a file, the counts have no default.
+    plain = {"k": None, "n": None, **in_full(key, fields), "key": key}
+    return codec.from_plain(dict[str, Entry], {key: plain})[key]
+
+
+def _merged(lines: Iterable[Entry]) -> dict[str, Entry]:
+    """A merge can leave two lines under one key.
+
+    Lines of different checks are both kept. Of two lines of one check, the one that passed more
+    stands, so that a merge never ends the watch on a check.
+    """
+    distinct: dict[Hashable, Entry] = {}
+    for line in lines:
+        check = (line.key, line.case, line.variant, line.setup, line.threshold, line.judge)
+        other = distinct.setdefault(check, line)
+        if line.k * other.n > other.k * line.n:
+            distinct[check] = line
+    baseline = {line.key: line for line in reversed(distinct.values())}
+    for line in distinct.values():
+        if baseline[line.key] is not line:
+            renamed = with_free_key(line, baseline)
+            baseline[renamed.key] = renamed
+    return dict(sorted(baseline.items()))
 
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    unique = dict(pairs)
-    if len(unique) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"it has the duplicate key {key!r}")
-    return unique

@@ -56,7 +56,9 @@ def looks_like_results(text: str) -> bool:
 
 def looks_like_baseline(text: str) -> bool:
     """With a version, or in the plain form."""
-    return bool(re.match(r'\s*\{\s*("version":\s*\d+,\s*"cases":|"[^"]*":\s*\{\s*"k":)', text))
+    return bool(
+        re.match(r'\s*\{\s*("version":\s*\d+,\s*"cases":|"(?:[^"\\]|\\.)*":\s*\{\s*"k":)', text)
+    )
 
 
 def check_writable(path: Path, source: str) -> None:

@@ -107,14 +107,16 @@ def read_run(run: AnyRun) -> tuple[list[Record], list[Notice]]:
 
 
 @_collector_paused()
-def read_results(*paths: Path) -> tuple[list[Record], list[Notice]]:
+def read_results(
+    *paths: Path, may_be_several_runs: bool = False
+) -> tuple[list[Record], list[Notice]]:
     """Of one run, which may have been split over several files."""
     records: list[Record] = []
     notices: list[Notice] = []
     for path in {path.resolve(): path for path in paths}.values():
         for entry in _read(path):
             (records if isinstance(entry, Record) else notices).append(entry)  # type: ignore[arg-type]
-    if mixed := several_runs(records):
+    if not may_be_several_runs and (mixed := several_runs(records)):
         warnings.warn(f"{some_of(list(map(str, paths)))}: {mixed}", MultiRunWarning, stacklevel=5)
     if len({record.origin.id for record in records if record.origin}) > 1:
         # One shard's pass rate says nothing of the whole.

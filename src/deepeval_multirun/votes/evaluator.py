@@ -14,6 +14,7 @@ from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import FurtherSettings, Settings
 from deepeval_multirun.errors import keeping_results
+from deepeval_multirun.gate.must_pass import MustPass, names_in
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.files import PathLike
@@ -138,15 +139,17 @@ class MultiRunEvaluator:
         min_passes: int | None = None,
         *,
         baseline: PathLike | None = None,
+        must_pass: Sequence[str] = (),
         results_path: PathLike | None = None,
     ) -> list[MultiRunResult]:
         """Like `evaluate`, on `samples` outputs of `app(golden)` for each golden.
 
         The breakdowns count outputs, of which `min_passes` must pass: by default all but one.
         A golden that is in the `baseline` gets one output, and more only to confirm a failure.
+        `must_pass` names metrics or tags for which one failed output fails the case.
         """
         rule = rule_for(samples, min_passes)
-        batch = self._app_batch(app, goldens, metrics, rule, baseline, results_path)
+        batch = self._app_batch(app, goldens, metrics, rule, baseline, must_pass, results_path)
         with keeping_results(batch.finished):
             return run_sync(batch.run())
 
@@ -159,10 +162,11 @@ class MultiRunEvaluator:
         min_passes: int | None = None,
         *,
         baseline: PathLike | None = None,
+        must_pass: Sequence[str] = (),
         results_path: PathLike | None = None,
     ) -> list[MultiRunResult]:
         rule = rule_for(samples, min_passes)
-        batch = self._app_batch(app, goldens, metrics, rule, baseline, results_path)
+        batch = self._app_batch(app, goldens, metrics, rule, baseline, must_pass, results_path)
         with keeping_results(batch.finished):
             return await batch.run()
 
@@ -184,12 +188,15 @@ class MultiRunEvaluator:
         metrics: object,
         rule: Fixed,
         baseline: PathLike | None,
+        must_pass: Sequence[str],
         path: PathLike | None,
     ) -> Batch:
         if not callable(app):
             raise Given("app", type(app)).refused("give a function that takes a golden")
-        sampling = Sampling(app, self._prepared(metrics), rule, index_for(baseline))
+        never_forgiven = MustPass(list(names_in(Given("must_pass", must_pass))))
+        sampling = Sampling(app, self._prepared(metrics), rule, index_for(baseline), never_forgiven)
         goldens = checked_goldens(given, by_name(sampling.metrics))
+        sampling.refuse_unknown_names(goldens)
         jobs = [partial(sampling.run, *each) for each in _with_ids(goldens, sampling.metrics)]
         return Batch(jobs, sampling.metrics, self._voting.settings, path)
 

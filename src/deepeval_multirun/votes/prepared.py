@@ -113,6 +113,7 @@ class PreparedMetric(UsersMetric):
             name=key,
             title=None if in_key else self.name,
             metric=self.name,
+            metric_class=str(type(self.original).__name__),
             setup=self.setup,
             criteria=self.criteria,
             given=internals.fields_given(self.original) if self.built_in else None,

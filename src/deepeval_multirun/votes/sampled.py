@@ -20,6 +20,7 @@ from deepeval_multirun.engine.loops import lent_loop
 from deepeval_multirun.engine.origin import origin
 from deepeval_multirun.errors import MultiRunError, MultiRunWarning
 from deepeval_multirun.gate.index import BaselineIndex
+from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.gate.notes import NOT_CONFIRMED
 from deepeval_multirun.gate.outputs import summed_up
 from deepeval_multirun.gate.standing import MOST_NAMED, classify
@@ -50,7 +51,9 @@ def index_for(path: PathLike | None) -> BaselineIndex | None:
     if (index := BaselineIndex(read_baseline(Path(path)) or {})).can_confirm:
         return index
     absent = f"There is no baseline {path} yet, so no failure was confirmed."
-    warnings.warn(NOT_CONFIRMED if index.case_count else absent, MultiRunWarning, stacklevel=4)
+    advice = f" To confirm next time, call save_baseline(results, {str(path)!r})."
+    problem = NOT_CONFIRMED if index.case_count else absent
+    warnings.warn(problem + advice, MultiRunWarning, stacklevel=4)
     return None
 
 
@@ -61,7 +64,8 @@ class Sampling:
     app: App
     metrics: Sequence[PreparedMetric]
     rule: Fixed
-    baseline: BaselineIndex | None = None
+    baseline: BaselineIndex | None
+    must_pass: MustPass
     broken: set[str] = field(default_factory=set)
     """The ids of the cases that were found broken so far."""
 
@@ -70,7 +74,17 @@ class Sampling:
     ) -> tuple[Record, Exception | None]:
         outputs = _Outputs(self, id, golden, first)
         outputs.stop = ended  # The application is not run for outputs that could not be judged.
-        return await outputs.draw(), outputs.stop
+        return self.must_pass.enforce(await outputs.draw()), outputs.stop
+
+    def refuse_unknown_names(self, goldens: Sequence[AnyGolden]) -> None:
+        """Checks the names in `must_pass` before anything is spent."""
+        blanks = (self.blank_record("", golden) for golden in goldens)
+        self.must_pass.refuse_unknown(blanks, self.baseline.lines.values() if self.baseline else ())
+
+    def blank_record(self, id: str, golden: AnyGolden) -> Record:
+        keys = breakdown_keys(self.metrics)
+        series = (metric.blank_series(key) for metric, key in zip(self.metrics, keys, strict=True))
+        return replace(golden_record(id, golden), series=tuple(series))
 
 
 class _Outputs:
@@ -78,16 +92,14 @@ class _Outputs:
 
     def __init__(self, sampling: Sampling, id: str, golden: AnyGolden, first: bool) -> None:
         self._app, self._metrics, self._rule = sampling.app, sampling.metrics, sampling.rule
-        self._baseline, self._broken = sampling.baseline, sampling.broken
+        self._sampling, self._baseline, self._broken = sampling, sampling.baseline, sampling.broken
         self._id, self._golden, self._first = id, golden, first
         self._voting = self._metrics[0].voting
         self._ticket = ticket_for(self._metrics, outputs=1 if self._baseline else self._rule.limit)
         self.stop: Exception | None = None
 
     async def draw(self) -> Record:
-        keys = breakdown_keys(self._metrics)
-        series = tuple(m.blank_series(key) for m, key in zip(self._metrics, keys, strict=True))
-        blank = replace(golden_record(self._id, self._golden), series=series)
+        blank = self._sampling.blank_record(self._id, self._golden)
         checks = self._baseline.find(blank) if self._baseline else {}
         can_confirm = any(check.line.confirmable for check in checks.values())
         try:
@@ -115,7 +127,8 @@ class _Outputs:
             if isinstance(output := await self._output(len(outputs) + 1, undecided), str):
                 record = self._record(blank, [*outputs, output], {})
                 return replace(record, outcome=None, error=record.error or output)
-            outputs.append(output)
+            tags = tuple(dict.fromkeys((*blank.tags, *output.tags)))
+            outputs.append(self._sampling.must_pass.enforce(replace(output, tags=tags)))
             # The first output may have a check that the golden lacks, such as its expectations.
             checks = baseline.find(replace(blank, series=outputs[0].series))
             finding = classify(checks, outputs, self._rule)

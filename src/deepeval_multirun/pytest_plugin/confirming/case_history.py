@@ -15,8 +15,8 @@ from deepeval_multirun.records import Record, Series
 Assertions = Sequence[Judged]
 """All that judged one case in one run."""
 
-# From the surest sign that two metrics are the same check to the weakest.
-_SAME_METRIC: tuple[Callable[[Series], Hashable], ...] = (
+# From the surest sign that a metric continues a check of an earlier run to the weakest.
+_SAME_CHECK: tuple[Callable[[Series], Hashable], ...] = (
     lambda metric: (metric.name, metric.metric, metric.setup, metric.threshold),
     lambda metric: (metric.name, metric.metric),
 )
@@ -36,24 +36,29 @@ class CaseHistory:
     baseline: dict[str, Check] = field(default_factory=dict)
     """Those of its checks that the baseline has."""
     fails_test: bool = False
-    last_reached: int = 0
-    """The number of the last run that judged it."""
+    judged_in_runs: dict[str, list[int]] = field(default_factory=dict)
+    """The numbers of the runs that judged each check."""
 
     def add(self, assertions: Assertions, run: int) -> None:
         """Assertions on one output become one record of it."""
         names = iter(self._names_for([s for each in assertions for s in each.record.series]))
         by_output: defaultdict[str | None, list[Record]] = defaultdict(list)
         for each in assertions:
-            series = tuple(replace(votes, name=next(names)) for votes in each.record.series)
-            by_output[each.record.fingerprint].append(replace(each.record, series=series))
+            named = [(next(names), votes) for votes in each.record.series]
+            series = [replace(v, name=name) for name, v in named if v.name not in each.carried_over]
+            for votes in series:
+                self.judged_in_runs.setdefault(votes.name, []).append(run)
+            if series:
+                by_output[each.record.fingerprint].append(
+                    replace(each.record, series=tuple(series))
+                )
         self.outputs += [replace(_joined(records), id=self.id) for records in by_output.values()]
         self.fails_test |= any(each.fails_test for each in assertions)
-        self.last_reached = run
 
     def _names_for(self, metrics: Sequence[Series]) -> list[str]:
         """Names the check that each metric continues, and starts one for a metric that is new."""
         names: dict[int, str] = {}
-        for likeness in _SAME_METRIC:
+        for likeness in _SAME_CHECK:
             for place, metric in enumerate(metrics):
                 for name, known in self.metrics.items():
                     is_free = place not in names and name not in names.values()
@@ -73,7 +78,7 @@ def cases_in(judged: Iterable[Judged]) -> list[Assertions]:
     times_judged: Counter[Hashable] = Counter()
     for each in judged:
         question = (each.record.id, each.record.case, each.record.variant)
-        checks = [(question, _SAME_METRIC[0](metric)) for metric in each.record.series]
+        checks = [(question, _SAME_CHECK[0](metric)) for metric in each.record.series]
         times = 1 + max(times_judged[check] for check in checks)
         for check in checks:
             times_judged[check] = times

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 
 import pytest
 
+from deepeval_multirun.gate.saving import Saving
+from deepeval_multirun.gate.standing import MOST_NAMED
 from deepeval_multirun.pytest_plugin.collector import Collector
 from deepeval_multirun.pytest_plugin.confirming.further_run import (
     deepevals_table_set_aside,
     run_again,
 )
-from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest, Purpose
+from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
 from deepeval_multirun.pytest_plugin.confirming.outcome import conclude, log
+from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
 from deepeval_multirun.pytest_plugin.confirming.rounds import due, run_rounds
 from deepeval_multirun.pytest_plugin.confirming.sample import Recorder, Sample, of_marked_test
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
@@ -34,12 +37,12 @@ _NO_NEW_PROCESS = (
     "fixture is then drawn only once, so bad luck can look like a break."
 )
 _DRAWN_IN_ONE = (
-    "Failures are confirmed in one process, as the baseline was drawn in one. Save it again to "
-    "make every output a fresh run."
+    "Failures are confirmed in one process, as the baseline was drawn in one. To make every output "
+    "a fresh run, draw it again with: {}"
 )
 _DRAWN_IN_NEW = (
-    "The baseline was drawn in new processes, but --multirun-same-process confirms in one. Save it "
-    "again with that option, or an unchanged suite may be red more than 5% of the time."
+    "The baseline was drawn in new processes, but --multirun-same-process confirms in one, so an "
+    "unchanged suite may be red more than 5% of the time. Draw it again with: {}"
 )
 
 
@@ -49,6 +52,7 @@ class Processes:
 
     same_asked_for: bool
     why_no_new: str | None
+    command_to_redraw: str
 
 
 @dataclass
@@ -59,8 +63,8 @@ class _Running:
     """None for a marked test, and for one that its author has left to another plugin's reruns."""
     subtest_failed: bool = False
     held: HeldTest | None = None
-    broken_before: int = 0
-    """The cases of other tests that had been found broken when its first run ended."""
+    most_broken: int = 0
+    """How many more cases could be found broken when its first run ended."""
 
 
 class FirstRound:
@@ -83,7 +87,6 @@ class FirstRound:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        self._collector.records_of(item)  # Before the test can change its parameters.
         user_properties = list(item.user_properties)
         has_own_reruns = item.stash.get(IS_MARKED, False) or item.get_closest_marker("flaky")
         recorder = None if has_own_reruns else Recorder(item, self._collector)
@@ -148,20 +151,18 @@ class FirstRound:
 
     def is_new(self, record: Record) -> bool:
         """Whether a marked test that kept its own rule is missing from the baseline."""
-        baseline = self._purpose.baseline
-        return baseline.can_confirm and not baseline.find(record, lambda _: False)
+        return self._purpose.baseline.can_confirm and not self._purpose.find(record, ())
 
     def _start(self, item: pytest.Item, sample: Sample, *, marked: bool) -> HeldTest:
-        records, tests = self._collector.records_of(item), self._collector.tests()
-        test = HeldTest(records, self._purpose, tests, marked=marked)
+        test = HeldTest(self._collector.records_of(item), self._purpose, marked=marked)
         test.add(sample)
         return test
 
     def _take(self, item: pytest.Item, test: HeldTest) -> None:
         """Settles the test at once if its first run was enough, and holds it otherwise."""
         test.drawn = self._where_to_draw(test)
-        self._running.broken_before = self._purpose.count_broken()
-        needs_more = due([test], self._running.broken_before)
+        self._running.most_broken = MOST_NAMED - self._purpose.broken_so_far()
+        needs_more = due([test], self._running.most_broken)
         if needs_more or test.samples[0].ending is Ending.VERDICTS:
             stop_retries(item)
         if needs_more:
@@ -178,14 +179,20 @@ class FirstRound:
 
     def _where_to_draw(self, test: HeldTest) -> Drawn:
         """A failure is confirmed in the way that its baseline was drawn."""
-        lines = [] if self._purpose.saving else test.lines() or self._purpose.baseline.some_lines()
+        lines = test.lines() or self._purpose.baseline.some_lines()
+        if self._purpose.saving is Saving.SAVE or (self._purpose.saving and not test.lines()):
+            lines = []  # All its lines are about to be drawn anew.
         drawn_in_new = [line.drawn == "new processes" for line in lines]
         if self._processes.same_asked_for:
-            note = _DRAWN_IN_NEW if any(drawn_in_new) else None
+            note = (
+                _DRAWN_IN_NEW.format(self._processes.command_to_redraw)
+                if any(drawn_in_new)
+                else None
+            )
         elif self._processes.why_no_new:
             note = _NO_NEW_PROCESS.format(self._processes.why_no_new)
         elif not all(drawn_in_new):
-            note = _DRAWN_IN_ONE
+            note = _DRAWN_IN_ONE.format(self._processes.command_to_redraw)
         else:
             return "new processes"
         if note:
@@ -202,14 +209,14 @@ class FirstRound:
         """Runs the test again at once, while its wider fixtures are still set up."""
         teardowns = [test.teardown]
 
-        def run_round(number: int, _: object) -> list[Sample]:
+        def run_round(number: int, _: object) -> None:
             if number > 2:  # pytest has torn the first run down.
                 teardowns.append(tear_down(item, keeping=item.parent))
             renew(item, user_properties)
-            return [run_again(item, test.next_order(), self._collector)]
+            test.add(run_again(item, test.next_order(), self._collector))
 
         with deepevals_table_set_aside():
-            run_rounds([test], run_round, self._running.broken_before)
+            run_rounds([test], run_round, self._running.most_broken)
         stopping = item.session.shouldfail or item.session.shouldstop
         teardowns.append(tear_down(item, keeping=None if stopping else nextitem))
         test.teardown = next((each for each in teardowns if each and each.failed), test.teardown)

@@ -12,11 +12,12 @@ from typing import Any
 
 import pytest
 
-from deepeval_multirun.pytest_plugin.cases import TestRecords
+from deepeval_multirun.gate.standing import MOST_NAMED
 from deepeval_multirun.pytest_plugin.collector import Collector
-from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest, Purpose
+from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
 from deepeval_multirun.pytest_plugin.confirming.new_process import NewProcesses
 from deepeval_multirun.pytest_plugin.confirming.outcome import conclude, log
+from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
 from deepeval_multirun.pytest_plugin.confirming.rounds import run_rounds
 from deepeval_multirun.pytest_plugin.confirming.sample import Sample
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
@@ -60,11 +61,16 @@ class FurtherRounds:
         try:
             result = yield
             self._take_over_from_workers()
-            run_rounds(self._held, self._processes.run_round, self._purpose.count_broken())
+            most_broken = MOST_NAMED - self._purpose.broken_so_far()
+            if maxfail := self._config.getoption("maxfail"):
+                most_broken = min(most_broken, maxfail - session.testsfailed)
+            run_rounds(self._held, self._processes.run_round, most_broken)
             return result
         finally:
             self._take_over_from_workers()
-            for test in self._held:
+            # --stepwise goes on from the last failure that it hears of, which must be the first.
+            stepwise = self._config.getoption("stepwise", False)
+            for test in reversed(self._held) if stepwise else self._held:
                 conclude(test)
                 self._collector.reporting = test.records
                 from_worker = hasattr(test.report, "node")
@@ -76,9 +82,9 @@ class FurtherRounds:
         while self._from_workers:
             node, message = self._from_workers.pop(0)
             plain = json.loads(message)
-            records = TestRecords(TestIdentity(**plain["test"]), self._collector.send)
+            records = self._collector.new_records(codec.from_plain(TestIdentity, plain["test"]))
             records.records += codec.from_plain(list[Record], plain["sent"])
-            test = HeldTest(records, self._purpose, self._collector.tests(), marked=plain["marked"])
+            test = HeldTest(records, self._purpose, marked=plain["marked"])
             test.add(Sample.from_plain(plain["sample"], self._config))
             test.teardown = plain["teardown"] and report_from_plain(plain["teardown"], self._config)
             # As xdist marks them. JUnit joins them by it to the setup's report, logged long ago.

@@ -24,8 +24,12 @@ def run_again(item: pytest.Item, order: Order, collector: Collector) -> Sample:
         if order.marked:
             return of_marked_test(item, collector, set_up_and_call(item))
         recorder = Recorder(item, collector, order)
-        with recorder.listening():
-            report = set_up_and_call(item).report
+        try:
+            with recorder.listening():
+                report = set_up_and_call(item).report
+        except BaseException:
+            recorder.record_as_ever()
+            raise
         return recorder.close(report, ending_of(report))
 
 

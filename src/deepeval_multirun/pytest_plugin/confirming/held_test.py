@@ -4,70 +4,53 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 
 import pytest
 
-from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.engine.origin import new_run_id
-from deepeval_multirun.engine.run import current_run
-from deepeval_multirun.engine.tally import Tally
-from deepeval_multirun.gate.index import BaselineIndex
-from deepeval_multirun.gate.outputs import summed_up, until_one_passes
+from deepeval_multirun.core.ids import CaseId, function_of
+from deepeval_multirun.gate.outputs import case_record
+from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
 from deepeval_multirun.gate.standing import Finding, classify
-from deepeval_multirun.pytest_plugin.cases import TestRecords, only
+from deepeval_multirun.pytest_plugin.cases import TestRecords
 from deepeval_multirun.pytest_plugin.confirming.case_history import (
+    Assertions,
     CaseHistory,
     cases_in,
     continued,
 )
-from deepeval_multirun.pytest_plugin.confirming.sample import Order, Sample, signature
+from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
+from deepeval_multirun.pytest_plugin.confirming.sample import Order, Sample, record_apart, signature
 from deepeval_multirun.pytest_plugin.ending import Ending
-from deepeval_multirun.pytest_plugin.progress import Tests
+from deepeval_multirun.pytest_plugin.identity import TestIdentity
 from deepeval_multirun.records import Drawn, Record, Series
 from deepeval_multirun.stats.rules import Early, Fixed
-from deepeval_multirun.stats.streaks import passes_to_be_reliable
-from deepeval_multirun.storage.baseline import Entry
+from deepeval_multirun.storage.entry import Entry
 
 _MOST_MISSES = 5
-"""A case that so many runs in a row did not reach might never come again."""
-
-
-@dataclass(frozen=True)
-class Purpose:
-    """What a run draws outputs for."""
-
-    baseline: BaselineIndex
-    samples: int
-    """The outputs that a baseline has of each check."""
-    saving: bool
-    run_id: str = field(default_factory=new_run_id)
-
-    @property
-    def rule_for_new(self) -> Early:
-        return Early(limit=self.samples, needed=passes_to_be_reliable(self.samples))
-
-    def count_broken(self, more: int = 0) -> int:
-        """The cases that were found broken so far, also by xdist's other workers."""
-        with current_run().ledger.open() as values:
-            values[f"broken in {self.run_id}"] += more
-            return int(values[f"broken in {self.run_id}"])
+"""A check that so many runs in a row did not reach might never come again."""
+_SHUFFLED = (
+    "The new process gave this test another one's question, as its parameters come in another "
+    "order in each run. Give them ids with ids=, or sort them."
+)
 
 
 class HeldTest:
-    def __init__(
-        self, records: TestRecords, purpose: Purpose, tests: Tests, *, marked: bool
-    ) -> None:
-        self.records, self.identity, self.marked = records, records.test, marked
-        self.purpose, self._tests = purpose, tests
+    def __init__(self, records: TestRecords, purpose: Purpose, *, marked: bool) -> None:
+        self.records, self.purpose, self.marked = records, purpose, marked
         self.drawn: Drawn = "new processes"
         self.samples: list[Sample] = []
         self.teardown: pytest.TestReport | None = None
         self.findings: dict[CaseHistory, Finding] = {}
         """Every case that the test has reached, and how it stands so far."""
+        self._to_draw: dict[CaseHistory, frozenset[str]] = {}
+        """The checks that owe outputs to the baseline that is being saved."""
         self._times_named: Counter[CaseId] = Counter()
-        self._taken_lines: set[str] = set()
+        self._own_lines: set[str] = set()
+
+    @property
+    def identity(self) -> TestIdentity:
+        return self.records.test
 
     @property
     def report(self) -> pytest.TestReport:
@@ -77,7 +60,7 @@ class HeldTest:
     @property
     def is_sampling(self) -> bool:
         """Whether it still owes outputs to a baseline that is being saved."""
-        return self.purpose.saving and len(self.samples) < self.purpose.samples
+        return any(checks & self._to_draw[case] for case, checks in self.undecided().items())
 
     @property
     def broken_cases(self) -> int:
@@ -85,43 +68,61 @@ class HeldTest:
 
     def add(self, sample: Sample) -> None:
         """Gives each case the output that this run had for it."""
+        if self._is_of_another_test(sample):
+            sample = Sample.lost(self.identity, _SHUFFLED)
         self.samples.append(sample)
-        cases = cases_in(sample.judged)
+        enforce, purpose = self.records.must_pass.enforce, self.purpose
+        cases = cases_in(replace(each, record=enforce(each.record)) for each in sample.judged)
         histories = continued(list(self.findings), cases, self._question_may_vary)
         for assertions, known in zip(cases, histories, strict=True):
+            if not (known or self._may_be_a_new_case(assertions)):
+                for each in assertions:
+                    record_apart(each, self.records, run=len(self.samples))
+                continue
             case = known or self._new_case(assertions[0].record)
             metrics_before = len(case.metrics)
             case.add(assertions, run=len(self.samples))
             if len(case.metrics) > metrics_before:
                 self._look_up(case)
             self.findings[case] = self._classify(case)
+            self._to_draw[case] = checks_to_draw(
+                case.outputs, case.baseline, purpose.samples, purpose.saving
+            )
 
     def undecided(self) -> dict[CaseHistory, frozenset[str]]:
-        """The checks that need another output, by their case."""
+        """The checks that need another output and may yet get one, by their case."""
         if self.samples[-1].ending not in (Ending.PASSED, Ending.VERDICTS):
             return {}
-        if self.is_sampling:
-            return {case: frozenset(case.metrics) for case in self.findings}
-        return {
-            case: finding.undecided
-            for case, finding in self.findings.items()
-            if finding.undecided and len(self.samples) - case.last_reached < _MOST_MISSES
-        }
+        undecided = {}
+        for case, finding in self.findings.items():
+            wanted = finding.undecided | self._to_draw[case]
+            if checks := frozenset(name for name in wanted if self._may_come_again(case, name)):
+                undecided[case] = checks
+        return undecided
 
     def next_order(self) -> Order:
         undecided = self.undecided()
-        decided: dict[Hashable, Series | None] = {}
-        wanted: list[Hashable] = []
+        wanted: set[Hashable] = set()
+        decided: dict[Hashable, Series] = {}
         for case in self.findings:
             for name, votes in case.metrics.items():
                 signatures = [signature(case.first, votes, each) for each in (None, _varies(case))]
                 if name in undecided.get(case, ()) or not votes.outcome:
-                    wanted += signatures
+                    wanted.update(signatures)
                 else:
                     decided |= dict.fromkeys(signatures, _free_of_charge(votes))
-        # Of two checks that cannot be told apart in advance, both are judged if either must be.
-        known_checks = decided | dict.fromkeys(wanted)
-        return Order(self.identity, len(self.samples) + 1, self.marked, known_checks)
+        return Order(self.identity, len(self.samples) + 1, self.marked, wanted, decided)
+
+    def identity_for_the_baseline(self) -> TestIdentity:
+        """A parameter that holds an output has no lasting fingerprint, so its place must do.
+
+        If its place changes from run to run as well, it is left with an id that no run will share.
+        """
+        test = self.identity
+        found = (sample.found_as for sample in self.samples)
+        unlike = [each for each in found if each and each.lasting_id != test.lasting_id]
+        keeps_its_place = unlike and all(each.node_id == test.node_id for each in unlike)
+        return replace(test, lasting_id=test.node_id) if keeps_its_place else test
 
     def lines(self) -> list[Entry]:
         """The baseline's lines that its failures are confirmed against."""
@@ -133,14 +134,34 @@ class HeldTest:
         finding = self.findings[case]
         if self.samples[0].ending is Ending.SKIPPED and not finding.passed:
             finding = Finding()  # Its author expects the test to fail, so there is nothing to say.
-        rules: dict[str, Fixed | Early]
-        if self.purpose.saving:
-            counts = Counter(votes.name for output in case.outputs for votes in output.series)
-            rules = {name: Fixed(limit=n, needed=max(1, n - 1)) for name, n in counts.items()}
-        else:
-            rules = dict.fromkeys(finding.decided_as_new, self.purpose.rule_for_new)
-        summed = _marked_record if self.marked else _voted_record
-        return finding.applied_to(replace(summed(case.outputs, rules), drawn=self.drawn))
+        purpose = self.purpose
+        rules: dict[str, Fixed | Early] = dict.fromkeys(
+            finding.decided_as_new, purpose.rule_for_new
+        )
+        rules |= rules_for_lines(case.outputs, case.baseline, purpose.samples, purpose.saving)
+        return finding.applied_to(replace(case_record(case.outputs, rules), drawn=self.drawn))
+
+    def _is_of_another_test(self, sample: Sample) -> bool:
+        """Whether a test that is known only by its place was given another test's question."""
+        if not (self.identity.numbered and sample.judged and sample.judged[0].record.case):
+            return False
+        asked = (function_of(self.identity.node_id), sample.judged[0].record.case)
+        if not self.samples:
+            self.purpose.first_questions.add(asked)
+            return False
+        is_its_own = any(case.first.case == asked[1] for case in self.findings)
+        return asked in self.purpose.first_questions and not is_its_own
+
+    def _may_be_a_new_case(self, assertions: Assertions) -> bool:
+        """What a shared fixture judges belongs to the test that used it in the first round."""
+        is_anothers = assertions[0].shared and len(self.samples) > 1
+        return not is_anothers and any(each.fresh_votes for each in assertions)
+
+    def _may_come_again(self, case: CaseHistory, check: str) -> bool:
+        """A test that judges something else in every run must not be run for ever."""
+        runs = case.judged_in_runs[check]
+        came_in_time = check in case.baseline or runs[0] <= self.purpose.samples
+        return came_in_time and len(self.samples) - runs[-1] < _MOST_MISSES
 
     def _new_case(self, first: Record) -> CaseHistory:
         id = self.records.id_of(first)
@@ -150,16 +171,10 @@ class HeldTest:
     def _look_up(self, case: CaseHistory) -> None:
         """Finds the baseline's lines for the checks that have none yet."""
         unknown = (replace(s, name=n) for n, s in case.metrics.items() if n not in case.baseline)
-        asked = replace(case.first, id=case.id, series=tuple(unknown), test=self.identity.node_id)
-        may_take = partial(self._may_take, CaseId.parse(case.id))
-        found = self.purpose.baseline.find(asked, may_take, self._taken_lines)
+        asked = self.records.tied(replace(case.first, id=case.id, series=tuple(unknown)))
+        found = self.purpose.find(asked, self._own_lines)
         case.baseline |= found
-        self._taken_lines |= {check.line.key for check in found.values()}
-
-    def _may_take(self, id: CaseId, line: Entry) -> bool:
-        """A test that still exists keeps its lines, unless only its parameter's place has moved."""
-        has_shifted = self.identity.numbered and CaseId.parse(str(line.id)).place == id.place
-        return has_shifted or not self._tests.may_exist(str(line.id))
+        self._own_lines |= {check.line.key for check in found.values()}
 
     def _classify(self, case: CaseHistory) -> Finding:
         if not self.purpose.baseline.can_confirm:
@@ -168,10 +183,10 @@ class HeldTest:
 
     def _question_may_vary(self, case: CaseHistory) -> bool:
         """Whether another question in this case's place is the same case, and not a new one."""
-        if self.marked or self.purpose.saving:
+        if self.marked or self.purpose.saving is Saving.SAVE:
             return True
         if not case.baseline:
-            return bool(self.findings[case].undecided)
+            return bool(self.findings[case].undecided or self._to_draw[case])
         return _varies(case) == "question"
 
 
@@ -186,37 +201,3 @@ def _varies(case: CaseHistory) -> str | None:
 def _free_of_charge(votes: Series) -> Series:
     free = (replace(vote, cost=0.0, requests=0, cached=0, saved=None) for vote in votes.trials)
     return replace(votes, trials=tuple(free))
-
-
-def _voted_record(outputs: list[Record], rules: dict[str, Fixed | Early]) -> Record:
-    if len(outputs) == 1:
-        return outputs[0]
-    blank = replace(_common_to(outputs), fingerprint=None, output=None, shown={}, delayed=None)
-    numbered = [replace(o, id=str(CaseId(o.id, output=n))) for n, o in enumerate(outputs, start=1)]
-    record = summed_up(blank, numbered, rules)
-    if lost := next((each for each in outputs if each.outcome is None), None):
-        return replace(record, outcome=None, error=lost.error, stopped=lost.stopped)
-    return record
-
-
-def _marked_record(runs: list[Record], rules: dict[str, Fixed | Early]) -> Record:
-    tally = Tally(rules.get("") or until_one_passes(len(runs)))
-    tally.add(run.series[0].trials[0] for run in runs)
-    series, crash = tally.series(), runs[-1].error
-    if crash:
-        series = replace(series, outcome=None)
-    counted = Record.of_one(runs[0].id, "reruns", series, error=crash)
-    common = _common_to(runs)
-    return replace(counted, case=common.case, variant=common.variant, tags=common.tags)
-
-
-def _common_to(outputs: list[Record]) -> Record:
-    """What differs between the runs that asked anything is no part of the case."""
-    asked = [each for each in outputs if each.case]
-    return replace(
-        outputs[0],
-        case=only({each.case for each in asked}),
-        variant=only({each.variant for each in asked}),
-        outcome=None,
-        error=None,
-    )

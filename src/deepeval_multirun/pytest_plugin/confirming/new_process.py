@@ -32,6 +32,13 @@ from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage.results_file import from_line
 
 _LINES_SHOWN = 30
+# Python puts the current folder on the import path, which the pytest command does not.
+_PROGRAM = f"""
+import sys
+sys.path[:] = filter(None, sys.path)
+from {round_process.__name__} import main
+main()
+"""
 
 
 def why_no_new_process(config: pytest.Config) -> str | None:
@@ -54,28 +61,30 @@ class NewProcesses:
         """The input of the xdist worker that first ran each test."""
         self._alone: Mapping[str, Any] | None = None
 
-    def run_round(self, number: int, tests: Sequence[HeldTest]) -> list[Sample]:
+    def run_round(self, number: int, tests: Sequence[HeldTest]) -> None:
         """Under xdist, the tests that shared a worker share a process."""
         by_worker = defaultdict(list)
         for test in tests:
             by_worker[self._worker_of(test)["workerid"]].append(test)
         self._announce(number, tests, len(by_worker))
-        samples: dict[HeldTest, Sample] = {}
         with ExitStack() as running:
             # A folder of its own, since workers share what they keep beside their temp folders.
             folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="multirun-")))
             processes = [self._start(group, folder, running) for group in by_worker.values()]
             try:
-                for process, group in zip(processes, by_worker.values(), strict=True):
-                    samples |= self._results(process, group)
-            finally:
+                for process in processes:
+                    process.wait()
+            finally:  # After Ctrl-C too, since what has been judged has been paid for.
                 for process in processes:
                     process.interrupt()
-        return [samples[test] for test in tests]
+                for process, group in zip(processes, by_worker.values(), strict=True):
+                    self._take_results(process, group)
 
     def _announce(self, number: int, tests: Sequence[HeldTest], processes: int) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-            purpose = "for the baseline" if tests[0].is_sampling else "to confirm failures"
+            purpose = (
+                "for the baseline" if any(t.is_sampling for t in tests) else "to confirm failures"
+            )
             where = "a new process" if processes == 1 else f"{processes} new processes"
             if terminal._tw.width_of_current_line:
                 terminal.line("")
@@ -128,24 +137,28 @@ class NewProcesses:
             )
         return worker_input
 
-    def _results(self, process: _Process, tests: Sequence[HeldTest]) -> dict[HeldTest, Sample]:
-        exit_code, messages, printed = process.wait()
+    def _take_results(self, process: _Process, tests: Sequence[HeldTest]) -> None:
+        process.end()
         by_node_id = {test.identity.node_id: test for test in tests}
-        samples = {}
-        for message in messages:
+        not_run = dict(enumerate(tests))
+        for message in process.messages():
             if "sample" in message:
-                sample = Sample.from_plain(message["sample"], self._config)
-                samples[tests[message["order"]]] = sample
+                not_run.pop(message["order"]).add(
+                    Sample.from_plain(message["sample"], self._config)
+                )
             elif isinstance(entry := from_line(message["entry"]), Record):
                 by_node_id[str(entry.test)].records.keep(entry)
             else:
                 self._notify(entry)
-        ending = printable(redactor()("\n".join(printed.splitlines()[-_LINES_SHOWN:])), 10_000)
+        if process.exit_code is None:  # We interrupted it.
+            return
+        ending = "\n".join(process.printed().splitlines()[-_LINES_SHOWN:])
         why = (
-            f"The new process ended with the exit code {exit_code} before it had run this test.\n"
-            f"This is the last that it printed:\n\n{ending}"
+            f"The new process ended with the exit code {process.exit_code} before it had run this "
+            f"test.\nThis is the last that it printed:\n\n{printable(redactor()(ending), 10_000)}"
         )
-        return {test: samples.get(test) or Sample.lost(test.identity, why) for test in tests}
+        for test in not_run.values():
+            test.add(Sample.lost(test.identity, why))
 
 
 class _Process:
@@ -157,7 +170,7 @@ class _Process:
         self._messages = running.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._printed = running.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-c", f"from {round_process.__name__} import main; main()"],
+            [sys.executable, "-c", _PROGRAM],
             stdin=subprocess.PIPE,
             stdout=self._messages,
             stderr=self._printed,
@@ -165,28 +178,38 @@ class _Process:
             env=environment,
             start_new_session=True,  # So that whatever it starts can be ended with it.
         )
-        running.callback(self._end)
+        self._has_ended = False
+        running.callback(self.end)
+        self.exit_code: int | None = None
+        """None unless it ended by itself."""
         assert self._process.stdin
         with suppress(BrokenPipeError):  # It died at once, and `wait` will say so.
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()
 
-    def wait(self) -> tuple[int, list[dict[str, Any]], str]:
-        """Gives its exit code, its messages and what it printed."""
-        exit_code = self._process.wait()
+    def wait(self) -> None:
+        self.exit_code = self._process.wait()
+
+    def messages(self) -> list[dict[str, Any]]:
+        """All but one that a crash cut off, and whatever was printed before the round began."""
         self._messages.seek(0)
+        whole = (line for line in self._messages if line.endswith(b"}\n"))
+        return [json.loads(line) for line in whole if line.startswith((b'{"order"', b'{"entry"'))]
+
+    def printed(self) -> str:
         self._printed.seek(0)
-        whole_lines = (line for line in self._messages if line.endswith(b"}\n"))
-        messages = [json.loads(line) for line in whole_lines if line.startswith(b'{"')]
-        return exit_code, messages, self._printed.read().decode(errors="replace")
+        return self._printed.read().decode(errors="replace")
 
     def interrupt(self) -> None:
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.close()
 
-    def _end(self) -> None:
+    def end(self) -> None:
         """Gives its fixtures time to tear down, and then ends all that is left of it."""
+        if self._has_ended:
+            return
+        self._has_ended = True
         self.interrupt()
         try:
             with suppress(subprocess.TimeoutExpired):

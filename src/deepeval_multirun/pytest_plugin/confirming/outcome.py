@@ -4,7 +4,7 @@
 |---|---|---|
 | another assertion, or a crash | | that failure |
 | a skip, if it was the first run | | that skip |
-| anything else | one is broken, not confirmed, or new and unreliable | failed |
+| anything else | one is broken, unconfirmed, unreliable and new, or must pass | failed |
 | | the rest are known to fail, or are being saved as failing | xfailed |
 | | all went on to pass, or there are none | passed |
 """
@@ -26,10 +26,15 @@ from deepeval_multirun.records import Record
 
 def conclude(test: HeldTest) -> None:
     """Records the test's cases, and makes its first run's report speak for all the runs."""
+    test.records.test = test.identity_for_the_baseline()
+    if len(test.samples) > 1 and test.samples[-1].ending is Ending.SKIPPED:
+        test.records.notify(
+            f"{test.identity.node_id} was skipped in a further run, so it has no more outputs."
+        )
     records = {case: test.records.add_case(test.record_of(case)) for case in test.findings}
     failed_cases = [record for case, record in records.items() if case.fails_test]
-    _settle(test.samples, failed_cases, saving=test.purpose.saving)
-    test.purpose.count_broken(more=test.broken_cases)
+    _settle(test.samples, failed_cases, saving=bool(test.purpose.saving))
+    test.purpose.add_broken(test.broken_cases)
 
 
 def log(test: HeldTest, hooks: pluggy.HookRelay) -> None:
@@ -57,6 +62,7 @@ def _settle(samples: Sequence[Sample], failed_cases: Sequence[Record], *, saving
         add_headline(report, "\n".join(map(_standing, red)))
     elif failing:
         report.outcome, report.wasxfail = "skipped", _standing(failing[0])
+        set_ending(report, Ending.VERDICTS)
     elif first.ending is Ending.VERDICTS:
         report.outcome, report.longrepr = "passed", None
 
@@ -77,4 +83,5 @@ def _standing(case: Record) -> str:
     name = "" if case.id == case.test else f"{one_line(case.id)}: "
     if not case.why:
         return f"{name}{case.series[0].k} of its {case.series[0].n} outputs passed"
-    return f"{name}{case.standing or 'UNCONFIRMED'}. {one_line(case.why, 1_000)}"
+    word = "FAILED" if case.broke_must_pass else case.standing or "UNCONFIRMED"
+    return f"{name}{word}. {one_line(case.why, 1_000)}"

@@ -11,6 +11,7 @@ from deepeval_multirun.core.checks import MAX_RUNS, Given
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.collector import Collector
+from deepeval_multirun.pytest_plugin.commands import commands_for
 from deepeval_multirun.pytest_plugin.confirming.first_round import FirstRound, Processes
 from deepeval_multirun.pytest_plugin.confirming.further_rounds import (
     HELD_TESTS,
@@ -18,8 +19,10 @@ from deepeval_multirun.pytest_plugin.confirming.further_rounds import (
     FurtherRounds,
     hand_over,
 )
-from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest, Purpose
+from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
 from deepeval_multirun.pytest_plugin.confirming.new_process import why_no_new_process
+from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
+from deepeval_multirun.pytest_plugin.keeping import how_it_saves, path_to_compare_with
 from deepeval_multirun.storage.baseline import read_baseline
 
 _DEFAULT_SAMPLES = 5
@@ -29,12 +32,12 @@ def register(config: pytest.Config, collector: Collector) -> FirstRound | None:
     """Gives None if there is neither a baseline to confirm against nor one to save."""
     given = options.given(config, options.SAMPLES)
     samples = Given(*given, typed=True).count(2, most=MAX_RUNS) if given else _DEFAULT_SAMPLES
-    path = options.path(config, "multirun_baseline")
+    path = path_to_compare_with(config)
     baseline = BaselineIndex((path and read_baseline(path)) or {})
-    saving = bool(options.given(config, "multirun_save_baseline"))
-    if not (baseline.can_confirm or saving):
+    saving = how_it_saves(config)
+    if not (collector.inventory and (baseline.can_confirm or saving)):
         return None
-    purpose = Purpose(baseline, samples, saving)
+    purpose = Purpose(baseline, samples, saving, collector.inventory)
     wait_for_rounds: Callable[[HeldTest], None]
     if worker_input := getattr(config, "workerinput", None):
         why_no_new = worker_input[WHY_NO_NEW_PROCESS]
@@ -44,7 +47,8 @@ def register(config: pytest.Config, collector: Collector) -> FirstRound | None:
         further_rounds = FurtherRounds(config, collector, purpose, why_no_new)
         config.pluginmanager.register(further_rounds, "multirun-further-rounds")
         wait_for_rounds = further_rounds.wait_for_rounds
-    processes = Processes(options.is_on(config, "multirun_same_process"), why_no_new)
+    same_asked_for = options.is_on(config, "multirun_same_process")
+    processes = Processes(same_asked_for, why_no_new, commands_for(config).accept([]))
     first_round = FirstRound(collector, purpose, processes, wait_for_rounds)
     config.pluginmanager.register(first_round, "multirun-first-round")
     return first_round

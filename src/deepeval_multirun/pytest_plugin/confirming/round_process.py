@@ -14,22 +14,20 @@ import signal
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from operator import attrgetter
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
 import pytest
 
-from deepeval_multirun.pytest_plugin.cases import TestRecords
 from deepeval_multirun.pytest_plugin.collector import CHANNEL, COLLECTOR, IS_ROUND
 from deepeval_multirun.pytest_plugin.confirming.further_run import (
     deepevals_table_set_aside,
     run_again,
 )
+from deepeval_multirun.pytest_plugin.confirming.same_test import find_again
 from deepeval_multirun.pytest_plugin.confirming.sample import Order, Sample
 from deepeval_multirun.pytest_plugin.ending import Ending
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
@@ -37,6 +35,10 @@ from deepeval_multirun.pytest_plugin.run import tear_down
 
 SECONDS_TO_TEAR_DOWN = 5
 
+_NOT_IMPORTED = (
+    "The new process could not import this test. It imports no other test file, and the first "
+    "process is still running. If the suite cannot allow that, use --multirun-same-process."
+)
 _NOT_COLLECTED = (
     "The new process did not collect this test. Its id must be the same in every run, so keep "
     "outputs out of it, for instance with ids=."
@@ -117,8 +119,10 @@ class Round:
 
     def __init__(self, request: Request, to_parent: IO[str]) -> None:
         self._request, self._to_parent = request, to_parent
+        self._here: dict[pytest.Item, TestIdentity] = {}
         self._orders: dict[pytest.Item, int] = {}
         """The place of each test's order in the request."""
+        self._paths = {order.test.path for order in request.orders}
         self._collection_errors: list[str] = []
 
     def send(self, entry: str) -> None:
@@ -138,10 +142,19 @@ class Round:
             worker_input["randomly_seed"] = seed if isinstance(seed, int) else secrets.randbits(32)
         vars(config).update(workerinput=worker_input, workeroutput={})
         vars(config.option).update(_OPTIONS, basetemp=str(self._request.temp_folder))
-        # Other files are not even imported, since they may call the application when they are.
-        config.args = list(dict.fromkeys(order.test.path for order in self._request.orders))
+        # A test that was named by its id may have another here, and is picked out below anyway.
+        config.args = [each.partition("::")[0] for each in config.args]
         with deepevals_table_set_aside():
             return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> pytest.CollectReport | None:
+        """Other files are not even imported, since they may call the application when they are."""
+        if isinstance(collector, pytest.File) and str(collector.path) not in self._paths:
+            return pytest.CollectReport(collector.nodeid, "passed", None, result=[])
+        return None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -154,14 +167,15 @@ class Round:
         """Other plugins may order the tests, but not leave one out, as a sharding plugin would."""
         collected = list(items)
         yield
-        self._orders = _items_for(self._request.orders, collected)
+        self._here = {item: TestIdentity.of(item, item.nodeid) for item in collected}
+        self._orders = find_again([order.test for order in self._request.orders], self._here)
         items[:] = [item for item in dict.fromkeys([*items, *collected]) if item in self._orders]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        config, found = session.config, set(self._orders.values())
+        config, found, errors = session.config, set(self._orders.values()), self._collection_errors
         for place, order in enumerate(self._request.orders):
             if place not in found:
-                why = "\n\n".join([_NOT_COLLECTED, *self._collection_errors])
+                why = "\n\n".join([_NOT_IMPORTED, *errors]) if errors else _NOT_COLLECTED
                 sample = Sample.lost(order.test, why)
                 self._write({"order": place, "sample": sample.to_plain(config)})
         # Registered anew, and so last, it comes before every plugin that reruns tests.
@@ -172,28 +186,10 @@ class Round:
         place, collector = self._orders[item], item.config.stash[COLLECTOR]
         order = self._request.orders[place]
         # Its cases keep the ids of the first round, even if it is numbered differently here.
-        collector.reporting = TestRecords(order.test, collector.send)
-        sample = run_again(item, order, collector)
+        collector.reporting = collector.new_records(order.test)
+        sample = replace(run_again(item, order, collector), found_as=self._here[item])
         with collector.watching(item, run=order.number):
             if (teardown := tear_down(item, keeping=nextitem)).failed:
-                sample = Sample(Ending.CRASH, teardown, sample.judged)
+                sample = replace(sample, ending=Ending.CRASH, report=teardown)
         self._write({"order": place, "sample": sample.to_plain(item.config)})
         return True
-
-
-def _items_for(orders: Sequence[Order], items: Sequence[pytest.Item]) -> dict[pytest.Item, int]:
-    """Finds each test by what it asks, since a list that is made at import may come in any order.
-
-    Failing that, as where a parameter holds an output, the test is found by its node id.
-    """
-    identities = {item: TestIdentity.of(item, item.nodeid) for item in items}
-    found: dict[pytest.Item, int] = {}
-    for clue in map(attrgetter, ("lasting_id", "node_id")):
-        free = {item: clue(test) for item, test in identities.items() if item not in found}
-        times = Counter(free.values())
-        by_clue = {key: item for item, key in free.items() if times[key] == 1}
-        placed = set(found.values())
-        for place, order in enumerate(orders):
-            if place not in placed and (item := by_clue.pop(clue(order.test), None)):
-                found[item] = place
-    return found

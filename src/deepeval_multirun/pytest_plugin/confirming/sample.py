@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import pytest
 
 from deepeval_multirun.gate.outputs import series_of_one_run
+from deepeval_multirun.pytest_plugin.cases import TestRecords
 from deepeval_multirun.pytest_plugin.collector import Collector
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
 from deepeval_multirun.pytest_plugin.run import Attempt, report_from_plain, report_to_plain
-from deepeval_multirun.recording import RunningTest, running
+from deepeval_multirun.recording import RunningTest, is_shared_setup, running
 from deepeval_multirun.records import Notice, Record, Series, Trial
 from deepeval_multirun.results import Result
 from deepeval_multirun.stats.rules import Outcome
@@ -28,6 +29,14 @@ class Judged:
     record: Record
     fails_test: bool = False
     """Its failure was raised, and not merely returned to the test or expected by it."""
+    carried_over: tuple[str, ...] = ()
+    """The metrics that were not asked, since their checks are decided. Their votes are old."""
+    shared: bool = False
+    """It was made for all the tests that share a fixture, and this test came first."""
+
+    @property
+    def fresh_votes(self) -> list[Series]:
+        return [each for each in self.record.series if each.name not in self.carried_over]
 
 
 @dataclass(frozen=True)
@@ -36,20 +45,20 @@ class Sample:
     report: pytest.TestReport
     """The report that tells how it ended."""
     judged: tuple[Judged, ...] = ()
+    found_as: TestIdentity | None = None
+    """Who the test was in its new process, where its parameters were made anew."""
 
     def to_plain(self, config: pytest.Config) -> list[Any]:
         """As JSON can carry it to another process."""
-        return [
-            self.ending.value,
-            report_to_plain(self.report, config),
-            codec.to_plain(self.judged),
-        ]
+        report, judged = report_to_plain(self.report, config), codec.to_plain(self.judged)
+        return [self.ending.value, report, judged, codec.to_plain(self.found_as)]
 
     @classmethod
     def from_plain(cls, plain: list[Any], config: pytest.Config) -> Sample:
-        ending, report, judged = plain
+        ending, report, judged, found_as = plain
+        found_as = found_as and codec.from_plain(TestIdentity, found_as)
         judged = codec.from_plain(tuple[Judged, ...], judged)
-        return cls(Ending(ending), report_from_plain(report, config), judged)
+        return cls(Ending(ending), report_from_plain(report, config), judged, found_as)
 
     @classmethod
     def lost(cls, test: TestIdentity, why: str) -> Sample:
@@ -68,14 +77,19 @@ class Order:
     number: int
     """Which of the test's runs this is, from 1."""
     marked: bool
-    known_checks: Mapping[Hashable, Series | None]
-    """By `signature`: a check's earlier votes if it is decided, and None if it is not."""
+    undecided: Set[Hashable]
+    """The `signature` of each check that needs this run's output."""
+    decided: Mapping[Hashable, Series]
+    """The earlier votes of the other checks, by their `signature`."""
 
     def decided_votes(self, case: Record, metric: Series) -> Series | None:
         """The earlier votes that stand in for this metric's, so that no judge is paid again."""
         for varies in (None, "context", "question"):
-            if (known := signature(case, metric, varies)) in self.known_checks:
-                return self.known_checks[known]
+            # Of two checks that cannot be told apart in advance, both are judged if either must be.
+            if (known := signature(case, metric, varies)) in self.undecided:
+                return None
+            if known in self.decided:
+                return self.decided[known]
         return None
 
 
@@ -114,8 +128,8 @@ class Recorder:
     def close(self, report: pytest.TestReport, ending: Ending) -> Sample:
         """Ends the run. Whatever is judged later, as in a teardown, is recorded as ever."""
         self.is_open = False
-        judged = tuple(each for each in self._judged.values() if each.record.series)
-        if ending is Ending.VERDICTS and not any(each.fails_test for each in self._judged.values()):
+        judged = tuple(self._judged.values())
+        if ending is Ending.VERDICTS and not any(each.fails_test for each in judged):
             ending = (
                 Ending.ASSERTION
             )  # It was a rate's verdict, or one that ended the test at once.
@@ -123,30 +137,37 @@ class Recorder:
 
     def record_as_ever(self) -> None:
         """Keeps what was paid for in a run that came to no end."""
+        number = self._order.number if self._order else None
         for each in self._judged.values():
-            self._collector.records_of(self._item).add(each.record)
+            record_apart(each, self._collector.records_of(self._item), number)
 
     def _receive(self, result: Result | Notice) -> None:
         if isinstance(result, Notice) or not (self.is_open and _is_an_output(result.to_record())):
             self._as_ever.receive(result)
             return
         record = result.to_record()
-        if order := self._order:
-            fresh = (each for each in record.series if not order.decided_votes(record, each))
-            record = replace(record, series=tuple(fresh))
+        order = self._order
+        carried_over = (s.name for s in record.series if order and order.decided_votes(record, s))
+        judged = Judged(record, carried_over=tuple(carried_over), shared=is_shared_setup())
         with self._collector.lock:
             if self._collector.first_sight(result):
-                self._judged[id(result)] = Judged(record)
+                self._judged[id(result)] = judged
 
     def _defer(self, result: Result, failure: AssertionError) -> bool:
         if not (self.is_open and (judged := self._judged.get(id(result)))):
             return self._as_ever.defer(result, failure)
         deferring = self._collector.deferring()
-        if not any(s.outcome is Outcome.FAIL and not s.advisory for s in judged.record.series):
+        if not any(s.outcome is Outcome.FAIL and not s.advisory for s in judged.fresh_votes):
             return deferring.can_defer  # Only votes that were carried over failed: no news.
         if deferred := deferring.defer(failure, to_confirm=True):
             self._judged[id(result)] = replace(judged, fails_test=True)
         return deferred
+
+
+def record_apart(judged: Judged, records: TestRecords, run: int | None) -> None:
+    """Keeps votes that were paid for, though they are no output of a case that is confirmed."""
+    if judged.fresh_votes:
+        records.add(replace(judged.record, series=tuple(judged.fresh_votes)), run)
 
 
 def of_marked_test(item: pytest.Item, collector: Collector, attempt: Attempt) -> Sample:
@@ -160,8 +181,22 @@ def of_marked_test(item: pytest.Item, collector: Collector, attempt: Attempt) ->
         trial = Trial(error=attempt.message)
     else:
         ending = Ending.VERDICTS
-    record = collector.records_of(item).of_marked_test(series_of_one_run(trial), trial.error)
+    records = collector.records_of(item)
+    # The judges and criteria that it voted with, so that a change in them is not blamed on it.
+    metrics = [
+        each for record in records.records if record.kind == "votes" for each in record.series
+    ]
+    run = replace(
+        series_of_one_run(trial),
+        judge=_listed(each.judge for each in metrics),
+        setup=_listed(each.setup for each in metrics),
+    )
+    record = records.of_marked_test(run, trial.error)
     return Sample(ending, attempt.report, (Judged(record, ending is Ending.VERDICTS),))
+
+
+def _listed(names: Iterable[str | None]) -> str | None:
+    return ", ".join(sorted({name for name in names if name})) or None
 
 
 def _is_an_output(record: Record) -> bool:

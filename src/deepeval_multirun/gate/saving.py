@@ -1,0 +1,220 @@
+"""Puts a run's checks in a baseline, and says what that changed."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from deepeval_multirun.core.ids import family_of, function_of
+from deepeval_multirun.gate.confirmed import was_confirmed
+from deepeval_multirun.gate.entries import has_count
+from deepeval_multirun.gate.index import BaselineIndex, Check, taking_from
+from deepeval_multirun.gate.outputs import rule_for_a_line
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.rules import Fixed, Outcome
+from deepeval_multirun.storage.baseline_lines import line_of, to_fields, with_free_key
+from deepeval_multirun.storage.entry import Entry
+
+PASSES_TO_MEND = 10
+
+IsGone = Callable[[Entry], bool]
+"""Whether a line that no case of the run claimed has gone, and was not just left out."""
+
+
+class Saving(Enum):
+    SAVE = "save"
+    """The run's checks replace their lines, and the other lines stay."""
+    UPDATE = "update"
+    """Only what is new, changed or mended is written, and what has gone is dropped."""
+    REPLACE = "replace"
+    """The run's checks are the whole baseline."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """A line that was added, dropped, drawn again or moved."""
+
+    name: str
+    before: Entry | None
+    after: Entry | None
+    why: str | None = None
+
+
+@dataclass
+class Saved:
+    baseline: dict[str, Entry]
+    changes: list[Change] = field(default_factory=list)
+    of_this_run: dict[str, str] = field(default_factory=dict)
+    """What this run calls each of its checks, by the key of that check's line."""
+    too_few_outputs: list[str] = field(default_factory=list)
+    """The checks that needed a line, but whose run did not draw the outputs for one."""
+
+    def keep(self, line: Entry, name: str) -> None:
+        """Puts in the line of a check that this run has."""
+        self.baseline[line.key] = line
+        self.of_this_run[line.key] = name
+
+
+def checks_to_draw(
+    outputs: Sequence[Record], baseline: Mapping[str, Check], samples: int, how: Saving | None
+) -> frozenset[str]:
+    """The checks of a case that need another output before the baseline can be saved."""
+    return frozenset(
+        name
+        for name, verdicts in _by_check(outputs).items()
+        if len(verdicts) < _outputs_wanted(verdicts, baseline.get(name), samples, how)
+    )
+
+
+def rules_for_lines(
+    outputs: Sequence[Record], baseline: Mapping[str, Check], samples: int, how: Saving | None
+) -> dict[str, Fixed]:
+    """The rule of each check of a case whose outputs were drawn for a new line."""
+    return {
+        name: rule_for_a_line(len(verdicts))
+        for name, verdicts in _by_check(outputs).items()
+        if _outputs_wanted(verdicts, baseline.get(name), samples, how)
+    }
+
+
+def _by_check(outputs: Sequence[Record]) -> dict[str, list[Series]]:
+    """Advisory checks get lines too, but not a metric that gives only a score."""
+    drawn = defaultdict(list)
+    for votes in (each for output in outputs for each in output.series if not each.score_only):
+        drawn[votes.name].append(votes)
+    return drawn
+
+
+def _outputs_wanted(
+    verdicts: Sequence[Series], check: Check | None, samples: int, how: Saving | None
+) -> int:
+    """How many outputs a check's new line needs. 0 if its line is to be left alone."""
+    if how is None:
+        return 0
+    if how is not Saving.UPDATE or not (check and check.is_comparable):
+        return samples
+    is_unwatched = not (check.failures_needed or check.line.advisory)
+    may_be_mended = is_unwatched and all(each.outcome is Outcome.PASS for each in verdicts)
+    return PASSES_TO_MEND if may_be_mended else 0
+
+
+def save_into(
+    baseline: Mapping[str, Entry], records: Sequence[Record], how: Saving, is_gone: IsGone
+) -> Saved:
+    """Gives the baseline as it should now be, and what changed. It reads and writes nothing."""
+    unclaimed, saved = dict(baseline), Saved({})
+    rewritten: list[Change] = []
+    for case, series, check in _with_lines(records, unclaimed, is_gone):
+        before, why = (check.line, check.change) if check else (None, None)
+        after = _next_line(case, series, check, how)
+        if before and after is before:
+            saved.keep(before, case.key(series))
+        elif before or after:
+            rewritten.append(Change(case.key(series), before, after, why))
+        if (why or not before) and has_count(series) and not _is_fit_for_a_line(case, series):
+            saved.too_few_outputs.append(case.key(series))
+
+    dropped = _to_drop(unclaimed, rewritten, how, is_gone)
+    saved.baseline |= {key: line for key, line in unclaimed.items() if key not in dropped}
+    # New keys are given last, so that no line which stays loses its own.
+    for change in rewritten:
+        if after := change.after and with_free_key(change.after, saved.baseline):
+            saved.keep(after, change.name)
+        saved.changes.append(replace(change, after=after))
+    saved.changes += [Change(key, baseline[key], None) for key in dropped]
+    return saved
+
+
+def _with_lines(
+    records: Sequence[Record], unclaimed: dict[str, Entry], is_gone: IsGone
+) -> Iterator[tuple[Record, Series, Check | None]]:
+    """Each check of the run with its line, which is taken out of `unclaimed`."""
+    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
+    found = BaselineIndex(dict(unclaimed)).find_all(cases, taking_from(is_gone))
+    for key in (check.line.key for checks in found for check in checks.values()):
+        del unclaimed[key]
+    for case, checks in zip(cases, found, strict=True):
+        for series in case.series:
+            check = checks.get(series.name)
+            if not check and _is_fit_for_a_line(case, series):
+                check = _under_the_same_name(case, series, unclaimed)
+            yield case, series, check
+
+
+def _is_fit_for_a_line(case: Record, series: Series) -> bool:
+    """Outputs that were drawn only to confirm a failure are no fair sample."""
+    if case.drawn and was_confirmed(case):
+        return Entry.of(case, series).confirmable and has_count(series)
+    return has_count(series)
+
+
+def _under_the_same_name(case: Record, series: Series, unclaimed: dict[str, Entry]) -> Check | None:
+    """Takes the line of a named case that was edited, or one of version 1, which has only a key."""
+    for key in (line_of(case, series).key, case.key(series)):
+        if (line := unclaimed.get(key)) and (line.named or not line.id):
+            return Check(unclaimed.pop(key), change="its case was edited" if line.id else None)
+    return None
+
+
+def _next_line(case: Record, series: Series, check: Check | None, how: Saving) -> Entry | None:
+    """The line that a check is to have: a new one, its old one, or its old one under a new id."""
+    drawn = line_of(case, series)
+    is_fit = _is_fit_for_a_line(case, series)
+    if not check:
+        return drawn if is_fit else None
+    old = check.line
+    if not is_fit:
+        return None if how is Saving.REPLACE else _following(old, drawn)
+    if how is not Saving.UPDATE:
+        return old if _says_the_same(old, drawn) else drawn
+    if check.change or not old.id or (drawn.confirmable and not old.confirmable):
+        return drawn
+    is_mended = drawn.confirmable and drawn.k == drawn.n >= PASSES_TO_MEND
+    if is_mended and not (check.failures_needed or old.advisory):
+        return replace(drawn, mended=True)
+    return _following(old, drawn)
+
+
+def _following(old: Entry, now: Entry) -> Entry:
+    """A line follows its case to a new name, test or tag, but not to another place in a list."""
+
+    def whose(line: Entry) -> object:
+        return line.named and line.id, family_of(line.judged_in or ""), line.tags
+
+    if not old.id or whose(old) == whose(now):
+        return old
+    return replace(old, id=now.id, named=now.named, test=now.test, tags=now.tags)
+
+
+def _says_the_same(old: Entry, drawn: Entry) -> bool:
+    """Drawn again with the same verdicts, a line is left alone, which keeps the diff short."""
+
+    def said(line: Entry) -> object:
+        fields = to_fields(replace(line, key=drawn.key, id=drawn.id, test=None))
+        return fields | {"first_votes": None}
+
+    return _following(old, drawn) is old and said(old) == said(drawn)
+
+
+def _to_drop(
+    unclaimed: Mapping[str, Entry], rewritten: Sequence[Change], how: Saving, is_gone: IsGone
+) -> dict[str, None]:
+    if how is Saving.REPLACE:
+        return dict.fromkeys(unclaimed)
+    gone = [key for key, line in unclaimed.items() if is_gone(line)]
+    if how is Saving.UPDATE:
+        return dict.fromkeys(gone)
+
+    def kind(line: Entry) -> object:
+        return function_of(line.judged_in or ""), line.metric
+
+    # An edited case is a new one, and takes the place of one that its test no longer has.
+    added = Counter(kind(each.after) for each in rewritten if each.after and not each.before)
+    dropped: dict[str, None] = {}
+    for key in gone:
+        if added[kind(unclaimed[key])]:
+            added[kind(unclaimed[key])] -= 1
+            dropped[key] = None
+    return dropped

@@ -1,0 +1,130 @@
+"""What a pytest run does with its baseline at the end: compares with it, and saves to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from deepeval_multirun import gate
+from deepeval_multirun.gate import policy
+from deepeval_multirun.gate.notes import NOT_CONFIRMED
+from deepeval_multirun.gate.saving import Saving
+from deepeval_multirun.pytest_plugin import options
+from deepeval_multirun.pytest_plugin.commands import commands_for
+from deepeval_multirun.pytest_plugin.inventory import Fate, Inventory
+from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.storage import files
+from deepeval_multirun.storage.baseline import read_baseline
+from deepeval_multirun.storage.entry import Entry
+
+_BASELINE, _SAVE = "multirun_baseline", "multirun_save_baseline"
+
+
+def how_it_saves(config: pytest.Config) -> Saving | None:
+    if config.getoption(options.UPDATE):
+        return Saving.UPDATE
+    return Saving.SAVE if config.getoption(options.ACCEPT) or options.given(config, _SAVE) else None
+
+
+def path_to_compare_with(config: pytest.Config) -> Path | None:
+    """A run that accepts whatever it draws is compared with nothing."""
+    return None if config.getoption(options.ACCEPT) else options.path(config, _BASELINE)
+
+
+class Keeping:
+    def __init__(
+        self, config: pytest.Config, inventory: Inventory, shown: Callable[[Path], str]
+    ) -> None:
+        """Refuses a baseline that cannot be read or written, before any test has run."""
+        self._config, self._inventory, self._shown = config, inventory, shown
+        self._how, self._path = how_it_saves(config), path_to_compare_with(config)
+        self._target = self._how and (
+            options.path(config, _SAVE) or options.path(config, _BASELINE)
+        )
+        read = cache(read_baseline)  # Both are often one file.
+        self._baseline = read(self._path) if self._path else None
+        self._saved_before = (read(self._target) if self._target else None) or {}
+        if self._target:
+            option = _SAVE if options.given(config, _SAVE) else _BASELINE
+            files.check_writable(self._target, options.flag(option))
+        self._deterministic = options.is_on(config, "multirun_deterministic")
+        self._must_be_complete = options.is_on(config, options.COMPLETE)
+        self.comparison: gate.BaselineCheck | None = None
+        self._fate_of: Callable[[Entry], Fate] = lambda _: Fate.NOT_SELECTED
+
+    @property
+    def lines(self) -> list[Entry]:
+        return [*(self._baseline or {}).values(), *self._saved_before.values()]
+
+    def compare(self, records: Sequence[Record]) -> Iterator[Notice]:
+        if not self._path:
+            return
+        commands, shown = commands_for(self._config), self._shown(self._path)
+        if self._baseline is None:
+            if self._how is not Saving.UPDATE:
+                make_one = "" if self._how else f" Make one with: {commands.update}"
+                text = f"There is no baseline {shown} yet, so nothing was compared.{make_one}"
+                yield Notice(
+                    text, failed=self._must_be_complete and not self._how, about="baseline"
+                )
+            return
+        fate_of = self._fate_of = self._inventory.fates(self._baseline)
+        check = self.comparison = gate.compare(
+            records,
+            self._baseline,
+            deterministic=self._deterministic,
+            is_gone=lambda line: fate_of(line) is Fate.GONE,
+        )
+        can_confirm = any(line.confirmable for line in self._baseline.values())
+        if options.is_confirming(self._config) and not (can_confirm or self._how):
+            yield Notice(NOT_CONFIRMED, about="baseline")
+            check = replace(check, is_out_of_date=True)
+        yield from policy.on_baseline(check, shown)
+        if check.regressions or not self._how:
+            for text in policy.advice(check, records, commands):
+                yield Notice(text, about="baseline")
+
+    def why_not_to_save(self, records: Sequence[Record], notices: Sequence[Notice]) -> str | None:
+        if reason := policy.why_not_to_save(records, notices):
+            return reason
+        if policy.on_must_pass(records) and not self._config.getoption(options.ACCEPT):
+            return "a check that must pass failed"
+        if self._how is Saving.UPDATE and self._saved_before:
+            return None  # It may still have lines to drop.
+        return policy.why_nothing_to_save(records)
+
+    @property
+    def saves(self) -> bool:
+        return self._how is not None
+
+    def save(self, records: Sequence[Record]) -> list[str]:
+        """Gives the lines that say what changed."""
+        assert self._how
+        assert self._target
+        gate.entries_of(records)  # Refuses cases that share an id.
+        fate_of = self._inventory.fates(self._saved_before)
+        known = self._saved_before.keys()  # Another run may have saved more since.
+
+        def is_gone(line: Entry) -> bool:
+            return line.key in known and fate_of(line) is Fate.GONE
+
+        said = policy.save(records, self._target, self._shown(self._target), self._how, is_gone)
+        if self.comparison and self._how is Saving.UPDATE:
+            # What was new, changed or missing is so no longer.
+            self.comparison = replace(self.comparison, notes=[], absent=self._skipped(), changed=[])
+        return said
+
+    def on_completeness(self) -> Notice | None:
+        """With --multirun-complete, every line of the selected tests must have been compared."""
+        if not (self._must_be_complete and (check := self.comparison)):
+            return None
+        selected = [line for line in check.absent if self._fate_of(line) is not Fate.NOT_SELECTED]
+        return policy.on_completeness(replace(check, absent=selected).missing, check.total)
+
+    def _skipped(self) -> list[Entry]:
+        absent = self.comparison.absent if self.comparison else []
+        return [line for line in absent if self._fate_of(line) is Fate.SKIPPED]

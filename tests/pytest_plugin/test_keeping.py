@@ -1,0 +1,353 @@
+"""Keeping a baseline: one suite in a real Git repository, through a team's edits."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from deepeval_multirun import load_results
+from deepeval_multirun.cli import app
+from deepeval_multirun.storage.baseline import read_baseline
+from tests.support import programs
+from tests.support.programs import ROOT
+
+SETTINGS = """
+[tool.pytest.ini_options]
+asyncio_default_fixture_loop_scope = "function"
+multirun = true
+multirun_confirm = true
+multirun_baseline = "base.json"
+"""
+SUITE = '''
+import json, os, uuid, pytest
+from pathlib import Path
+from deepeval import assert_test
+from deepeval.dataset import Golden
+from deepeval.test_case import LLMTestCase
+from tests.support.judges import NamedJudge, SyncOnlyMetric, geval
+
+class Tool(SyncOnlyMetric):
+    __name__ = "Right tool"
+
+def answer(question):
+    """By its script, whose last letter repeats. With "f" it calls the wrong tool."""
+    with Path("calls").open("a") as calls:
+        calls.write(question + " ")
+    script = json.loads(os.environ["SCRIPTS"]).get(question, "p")
+    letter = script[min(Path("calls").read_text().split().count(question), len(script)) - 1]
+    return f"{letter} {uuid.uuid4()}"
+
+JUDGE, SCORE = os.environ.get("JUDGE", "simulated 0.9").split()
+CORRECTNESS = geval(NamedJudge(JUDGE, float(SCORE)))
+METRICS = [Tool(lambda case: float(case.actual_output >= "p")), CORRECTNESS]
+GOLDENS = [Golden(input=path.name) for path in sorted(Path("goldens").iterdir())]
+
+@pytest.mark.parametrize("golden", GOLDENS)
+def test_bot(golden):
+    if golden.input in os.environ.get("SKIP", "").split():
+        pytest.skip("There is no key.")
+    name = golden.input if "NAMED" in os.environ else None
+    case = LLMTestCase(
+        name=name, input=golden.input, actual_output=answer(golden.input), tags=[golden.input[0]]
+    )
+    assert_test(case, METRICS)
+'''
+UPDATE, COMPLETE = "--multirun-update", "--multirun-complete"
+
+
+@pytest.fixture
+def run(suite, monkeypatch):
+    def run(*flags, **scripts):
+        monkeypatch.setenv("SCRIPTS", json.dumps(scripts))
+        Path("calls").write_text("", "utf-8")
+        return suite.runpytest("--multirun-results=r.jsonl", "-o", f"pythonpath={ROOT}", *flags)
+
+    monkeypatch.setenv("MULTIRUN_NUM_RUNS", "1")
+    (suite.path / "tox.ini").unlink()
+    suite.makepyprojecttoml(SETTINGS)
+    suite.makepyfile(test_it=SUITE)
+    Path("goldens").mkdir()
+    add("hours", "refund", "sizes")
+    return run
+
+
+def add(*goldens):
+    for golden in goldens:
+        Path("goldens", golden).touch()
+
+
+def calls():
+    return Counter(Path("calls").read_text("utf-8").split())
+
+
+def standings():
+    return {each.record.input: each.standing for each in load_results("r.jsonl")}
+
+
+def lines():
+    return Path("base.json").read_text("utf-8").splitlines()
+
+
+def changes(result):
+    """The kind of each change that was printed, in order."""
+    kinds = "No longer watched|Dropped|Added, but not watched|Now watched|Drawn again|Moved|Added"
+    return re.findall(rf"^({kinds}): ", result.stdout.str(), re.M)
+
+
+def advised(result, lead):
+    (command,) = re.findall(rf"{lead}: pytest (.*)", result.stdout.str())
+    return shlex.split(command)
+
+
+def command(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+def git(*arguments):
+    who = "-c", "user.name=A test", "-c", "user.email=test@example.invalid"
+    return programs.run(programs.program("git"), *who, *arguments)
+
+
+def commit():
+    """Gives the lines that the baseline gained and lost."""
+    git("add", "base.json", "goldens")
+    gained, lost, _ = git("diff", "--cached", "--numstat", "base.json").stdout.split() or (0, 0, 0)
+    git("commit", "-m", "An edit")
+    return int(gained), int(lost)
+
+
+def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
+    git("init", "-b", "main")
+    first = run(*advised(run(), "Make one with"), sizes="f")
+    assert (first.ret, changes(first)) == (0, ["Added, but not watched", *["Added"] * 5])
+    assert max(map(len, lines())) < 250
+    commit()
+
+    # Nothing has changed, so an update is one run. A check that is not watched is listed.
+    unchanged = run(UPDATE, hours="fp", sizes="f")
+    unchanged.stdout.fnmatch_lines(["*watching 5 of 6 checks", "*base.json needed no change."])
+    assert (calls(), commit()) == ({"hours": 2, "refund": 1, "sizes": 1}, (0, 0))
+    run(sizes="f").stdout.fnmatch_lines(["Not watched, for too few*golden2?::Tool (0 of 5)."])
+
+    # A golden that is put first is not red for one unlucky output, and takes no other's line.
+    add("address")
+    assert (run(address="fp", sizes="f").ret, standings()["address"]) == (0, "NEW")
+    run(UPDATE, "-k", "golden0")
+    assert (calls(), commit()) == ({"address": 5}, (2, 0))
+
+    # Two branches each add a golden, at the same place in the list.
+    for branch in ("tracking", "warranty"):
+        git("checkout", "-b", branch, "main")
+        add(branch)
+        run(UPDATE, sizes="f")
+        assert commit() == (2, 0)
+    git("checkout", "main")
+    git("merge", "tracking")
+    git("merge", "warranty")
+    both_sides = [line for line in lines() if not line.startswith(("<<<<", "====", ">>>>"))]
+    Path("base.json").write_text("\n".join([*both_sides, ""]), "utf-8")
+    commit()
+    run(COMPLETE, sizes="f").stdout.fnmatch_lines(["*watching 11 of 12 checks", "*5 passed*"])
+
+    # Deleting a golden costs one run, and two lines of the diff.
+    Path("goldens/hours").unlink()
+    incomplete = run(COMPLETE, sizes="f")
+    assert (incomplete.ret, command("gate base.json r.jsonl --complete").exit_code) == (1, 2)
+    updated = run(*advised(incomplete, "up to date, run"), sizes="f")
+    assert (updated.ret, changes(updated), calls().total()) == (0, ["Dropped"] * 2, 5)
+    assert (commit()[1], command("gate base.json r.jsonl --complete").exit_code) == (2, 0)
+
+    # A mended check is watched again after ten passes in a row, and not before.
+    mended = advised(run(), "up to date, run")
+    assert (changes(run(*mended, sizes="p" * 9 + "f")), calls()["sizes"]) == ([], 10)
+    assert (changes(run(*mended)), commit()) == (["Now watched"], (1, 1))
+
+    # Names change no count.
+    monkeypatch.setenv("NAMED", "1")
+    run(refund="fp").stdout.fnmatch_lines(["0 broken, 1 flaky; watching 10 of 10 checks"])
+    assert (changes(run(UPDATE)), calls().total(), commit()) == (["Moved"] * 10, 5, (10, 10))
+
+    # A drop is never written by an update. Accepting it says what is no longer watched.
+    broken = run(UPDATE, refund="f")
+    assert (broken.ret, standings()["refund"], commit()) == (1, "BROKEN", (0, 0))
+    accepted = run(*advised(broken, "accept it with"), refund="pf")
+    accepted.stdout.fnmatch_lines(["No longer watched: refund::Tool, 5 of 5 -> 1 of 5"])
+    assert (accepted.ret, calls(), commit()) == (0, {"refund": 5}, (1, 1))
+
+    # A check that must pass is red, though it is known to fail.
+    assert run(refund="f").ret == 0
+    assert run("--multirun-must-pass=right tool", refund="f").ret == 1
+
+    # A lenient new judge is not taken for the old one, and a harsh one breaks nothing.
+    monkeypatch.setenv("JUDGE", "lenient 1")
+    run().stdout.fnmatch_lines(
+        ["*watching 4 of 10*", "Not watched, as its judge changed from sim*"]
+    )
+    assert run(COMPLETE).ret == 1
+    monkeypatch.setenv("JUDGE", "harsh 0")
+    assert (run().ret, set(standings().values())) == (1, {"NEW"})
+    assert "judge changed from simulated to harsh" in load_results("r.jsonl")[0].record.why
+    assert changes(run(UPDATE, refund="f")) == ["No longer watched"] * 5
+    monkeypatch.setenv("JUDGE", "harsher 0")
+    assert (run().ret, set(standings().values())) == (0, {"KNOWN"})
+
+
+@pytest.mark.parametrize("workers", ["-n0", pytest.param("-n1", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ids", ["None", "range(len(GOLDENS))"])
+def test_a_test_that_is_skipped_or_deselected_has_not_gone(suite, run, monkeypatch, workers, ids):
+    suite.makepyfile(test_it=SUITE.replace('"golden", GOLDENS', f'"golden", GOLDENS, ids={ids}'))
+    run(UPDATE)
+    saved = lines()
+    add("address")
+    monkeypatch.setenv("SKIP", "hours refund sizes")
+    assert changes(run(UPDATE, workers)) == ["Added"] * 2
+    incomplete = run(COMPLETE, workers)
+    incomplete.stdout.fnmatch_lines(["Incomplete: * of the baseline's 8 checks could not be*"])
+    monkeypatch.delenv("SKIP")
+    chosen = run(UPDATE, COMPLETE, workers, "-k", "1]")
+    assert (incomplete.ret, chosen.ret, changes(chosen), calls()) == (1, 0, [], {"hours": 1})
+    assert set(saved) < set(lines())
+
+
+def test_a_file_that_skips_itself_is_incomplete_and_one_that_is_deleted_has_gone(suite, run):
+    suite.makepyfile(test_other="def test_it(): pass")
+    run(UPDATE)
+    suite.makepyfile(test_it="import pytest\npytest.skip('No key.', allow_module_level=True)")
+    assert (run().ret, run(COMPLETE).ret, changes(run(UPDATE))) == (0, 1, [])
+    assert run(COMPLETE, "test_other.py").ret == 0
+    Path("test_it.py").unlink()
+    assert changes(run(UPDATE)) == ["Dropped"] * 6
+
+
+def test_an_edited_golden_replaces_its_lines_however_it_is_saved(run):
+    run(UPDATE)
+    for old, new, flag in [
+        ("sizes", "size", UPDATE),
+        ("size", "shoes", "--multirun-save-baseline=base.json"),
+    ]:
+        Path("goldens", old).rename(f"goldens/{new}")
+        assert changes(run(flag)) == ["Dropped"] * 2 + ["Added"] * 2
+
+
+def test_a_new_metric_is_drawn_and_the_others_are_judged_once(suite, run):
+    run(UPDATE)
+    suite.makepyfile(
+        test_it=SUITE.replace("METRICS = [", "METRICS = [SyncOnlyMetric(lambda _: 1), ")
+    )
+    result = run(UPDATE)
+    assert changes(result) == ["Added"] * 3
+    result.stdout.fnmatch_lines([f"Votes: *; {3 * (5 + 1 + 1)} votes"])
+
+
+def test_reliable_is_four_in_five_at_any_size(run):
+    result = run(
+        UPDATE, "--multirun-samples=15", "-k", "golden0 or golden1", hours="fffp", refund="ffffp"
+    )
+    result.assert_outcomes(passed=1, xfailed=1)
+    result.stdout.fnmatch_lines(["Confirming can watch 3 of 4 checks."])
+
+
+def test_a_baseline_from_ordinary_runs(run, monkeypatch):
+    run(UPDATE)
+    for number in range(6):
+        if number == 2:
+            add("address")
+        plain = ["-o", "multirun_confirm=false"] if number == 3 else []
+        run(f"--multirun-results={number}.jsonl", *plain, hours="fp" if number < 2 else "p")
+    assert command("save-baseline base.json 0.jsonl").exit_code == 2
+    saved = command("save-baseline base.json " + " ".join(f"{n}.jsonl" for n in range(6)))
+    assert saved.output.startswith(
+        "No longer watched: test_it.py::test_bot[golden1]::Tool, 5 of 5 -> 4 of 6"
+    )
+    counts = Counter((line.k, line.n) for line in read_baseline(Path("base.json")).values())
+    assert counts == {(6, 6): 5, (4, 6): 1, (4, 4): 2}
+    assert (run(COMPLETE, refund="f").ret, standings()["refund"]) == (1, "BROKEN")
+
+    monkeypatch.setenv("JUDGE", "another 0.9")
+    for number in (6, 7):
+        run(f"--multirun-results={number}.jsonl")
+    command("save-baseline base.json 5.jsonl 6.jsonl 7.jsonl")
+    sizes = {(line.metric, line.n) for line in read_baseline(Path("base.json")).values()}
+    assert sizes == {("righttool", 3), ("correctness[geval]", 2)}
+
+
+@pytest.mark.parametrize("name", ["Right tool", "Tool", " TOOL ", "r"])
+def test_one_failed_verdict_of_a_check_that_must_pass_is_red(run, name):
+    run(UPDATE)
+    result = run(f"--multirun-must-pass={name}", "--multirun-min-pass-rate=0", refund="fp")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(
+        ["0 broken, 1 failed that must pass;*", "Failed, and must pass (1):"]
+    )
+    assert (standings()["refund"], calls()["refund"]) == (None, 1)
+    assert command("gate base.json r.jsonl").exit_code == 1
+
+
+def test_must_pass_in_the_ini_file_in_gate_and_while_saving(suite, run):
+    run(UPDATE)
+    assert run(refund="fp").ret == 0
+    gates = [
+        command(f"gate base.json r.jsonl --must-pass {n}") for n in ("tool", "correctness", "tol")
+    ]
+    assert [each.exit_code for each in gates] == [1, 0, 2]
+
+    suite.makepyprojecttoml(SETTINGS + 'multirun_must_pass = ["GEval", "r"]')
+    assert run("-k", "golden0", hours="fp").ret == 0  # Only the baseline has the tag here.
+    add("returns")
+    saving = run(UPDATE, returns="ppfp")
+    saving.stdout.fnmatch_lines(["*not saved, as a check that must pass failed."])
+    misspelt = run("--multirun-must-pass=refunds")
+    misspelt.stdout.fnmatch_lines(
+        ["ERROR: --multirun-must-pass='refunds' (command line)*righttool*"]
+    )
+    assert (saving.ret, misspelt.ret) == (1, pytest.ExitCode.USAGE_ERROR)
+
+
+def test_a_marked_test_that_asks_for_every_run_or_must_pass_is_never_flaky(suite, run):
+    marked = "@pytest.mark.llm({})\n@pytest.mark.parametrize"
+    suite.makepyfile(test_it=SUITE.replace("@pytest.mark.parametrize", marked.format("")))
+    run(UPDATE)
+    assert run(refund="fp").ret == 0
+    assert run("--multirun-must-pass=tool", refund="fp").parseoutcomes()["failed"] == 1
+    every_run = marked.format("max_runs=3, min_passes=3")
+    suite.makepyfile(test_it=SUITE.replace("@pytest.mark.parametrize", every_run))
+    run(refund="pfp").assert_outcomes(passed=2, failed=1)
+    assert calls() == {"hours": 3, "refund": 2, "sizes": 3}
+
+
+def test_a_marked_test_is_not_blamed_for_a_new_judge(suite, run, monkeypatch):
+    suite.makepyfile(
+        test_it=SUITE.replace("@pytest.mark.par", "@pytest.mark.llm\n@pytest.mark.par")
+    )
+    run(UPDATE)
+    monkeypatch.setenv("JUDGE", "harsh 0")
+    run().stdout.fnmatch_lines(["0 broken, 3 new and failing; watching 0 of 3 checks"])
+
+
+def test_the_advice_without_confirming_works_too(suite, run, monkeypatch):
+    suite.makepyprojecttoml(SETTINGS.replace("multirun_confirm", "multirun_deterministic"))
+    monkeypatch.setenv("MULTIRUN_NUM_RUNS", "5")
+    run(*advised(run(), "Make one with"))
+    accept = advised(run(refund="f"), "accept it with")
+    assert changes(run(*accept, refund="f"))[0] == "No longer watched"
+    run(refund="f").stdout.fnmatch_lines(["No regression*"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ([UPDATE], "*--multirun-update needs a baseline*"),
+        (["--multirun-accept"], "*--multirun-accept needs a baseline*"),
+        ([COMPLETE], "*--multirun-complete needs a baseline*"),
+        ([UPDATE, "--multirun-accept"], "*both save the baseline*"),
+        (["--multirun-must-pass= "], "*give a metric's name or a tag*"),
+    ],
+)
+def test_options_that_cannot_be_used(suite, flags, complaint):
+    result = suite.runpytest(*flags)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines([complaint])
