@@ -69,6 +69,6 @@ def test_thirty_updates_collect_no_luck(design):
     print(
         f"\n{design}: {seen['red_at_first'] / runs:.1%} of the first updates red, and "
         f"{seen['red'] / runs:.1%} of the runs after {UPDATES}; {seen['mended'] / SUITES:.1f} "
-        f"lines mended; {seen['outputs'] / (SUITES * UPDATES * CASES):.2f} outputs a case and update"
+        f"lines mended; {seen['outputs'] / (SUITES * UPDATES * CASES):.2f} outputs a case"
     )
     assert seen["red"] / runs <= 0.05
