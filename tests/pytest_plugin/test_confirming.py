@@ -9,10 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from deepeval_multirun import load_results
-from deepeval_multirun.cli import app
+from tests.support.confirming import calls, command, standings
 from tests.support.programs import ROOT
 
 HEAD = '''
@@ -54,19 +53,6 @@ def run(suite, monkeypatch):
 
     suite.makepyfile(test_it=PLAIN)
     return run
-
-
-def calls():
-    return Counter(Path("calls").read_text("utf-8").split())
-
-
-def standings():
-    results = sorted(load_results("r.jsonl"), key=lambda each: each.record.id)
-    return [each.standing for each in results if not each.record.run]
-
-
-def command(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from deepeval_multirun import load_results
-from deepeval_multirun.cli import app
 from deepeval_multirun.storage.baseline import read_baseline
 from tests.support import programs
+from tests.support.confirming import calls, command
 from tests.support.programs import ROOT
 
 SETTINGS = """
@@ -80,10 +79,6 @@ def add(*goldens):
         Path("goldens", golden).touch()
 
 
-def calls():
-    return Counter(Path("calls").read_text("utf-8").split())
-
-
 def standings():
     return {each.record.input: each.standing for each in load_results("r.jsonl")}
 
@@ -101,10 +96,6 @@ def changes(result):
 def advised(result, lead):
     (command,) = re.findall(rf"{lead}: pytest (.*)", result.stdout.str())
     return shlex.split(command)
-
-
-def command(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
 
 
 def git(*arguments):
@@ -305,6 +296,16 @@ def test_must_pass_in_the_ini_file_in_gate_and_while_saving(suite, run):
         ["ERROR: --multirun-must-pass='refunds' (command line)*righttool*"]
     )
     assert (saving.ret, misspelt.ret) == (1, pytest.ExitCode.USAGE_ERROR)
+
+
+def test_a_check_that_must_pass_is_red_even_if_its_test_catches_the_failure(suite, run):
+    caught = "with contextlib.suppress(AssertionError): assert_test(case, METRICS)"
+    suite.makepyfile(
+        test_it="import contextlib" + SUITE.replace("assert_test(case, METRICS)", caught)
+    )
+    result = run("-o", "multirun_confirm=false", "--multirun-must-pass=tool", refund="f")
+    result.stdout.fnmatch_lines(["FAILED multirun::must_pass*"])
+    assert result.ret == 1
 
 
 def test_a_marked_test_that_asks_for_every_run_or_must_pass_is_never_flaky(suite, run):

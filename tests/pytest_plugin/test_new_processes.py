@@ -18,6 +18,7 @@ import pytest
 
 from deepeval_multirun import load_results
 from tests.support import programs
+from tests.support.confirming import calls, standings
 from tests.support.programs import needs_deepevals_tracing, script
 
 APP = '''
@@ -75,15 +76,6 @@ def run(suite, monkeypatch):
 
     suite.makepyfile(app=APP, test_it=MARKED)
     return run
-
-
-def calls():
-    return Counter(Path("calls").read_text("utf-8").split())
-
-
-def standings():
-    results = sorted(load_results("r.jsonl"), key=lambda each: each.record.id)
-    return [each.standing for each in results if not each.record.run]
 
 
 def rounds(result):

@@ -13,8 +13,9 @@ from deepeval_multirun.core.ids import family_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import compare, policy
 from deepeval_multirun.gate.from_runs import pooled
+from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.gate.must_pass import MustPass, names_in
-from deepeval_multirun.gate.saving import IsGone, Saving
+from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line

@@ -5,6 +5,7 @@
 | `index` | finds a case's lines by what it asks, and the failures in a row that would break each |
 | `standing` | the decision: how one case stands, given its outputs so far |
 | `outputs` | sums a case's outputs up in one record |
+| `matching` | lays a whole run beside the baseline |
 | `confirmed` | tests a run of confirmed cases as a whole |
 | `entries`, `trials` | the gate without confirming: pairs checks, and tests their counts |
 | `must_pass` | checks that are never forgiven |
@@ -15,25 +16,23 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import changes, notes
-from deepeval_multirun.gate.confirmed import ConfirmedCase, confirmed_regressions, was_confirmed
+from deepeval_multirun.gate.confirmed import confirmed_regressions
 from deepeval_multirun.gate.entries import (
     ONE_OUTPUT,
     entries_of,
-    gated,
-    pair_the_rest,
     took_one_output,
 )
-from deepeval_multirun.gate.index import ALPHA, BaselineIndex, Check, taking_from
-from deepeval_multirun.gate.saving import IsGone, Saving, save_into
+from deepeval_multirun.gate.index import ALPHA, IsGone
+from deepeval_multirun.gate.matching import Matching
+from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
@@ -154,80 +153,36 @@ def compare(
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))
     deterministic = Given("deterministic", deterministic).flag()
-    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
-    entries, index = entries_of(cases), BaselineIndex(baseline)
-
-    # Which line is whose. Cases with no count pair too, so that their lines are not missed.
-    found = list(zip(cases, index.find_all(cases, taking_from(is_gone)), strict=True))
-    confirmed = [ConfirmedCase(case, checks) for case, checks in found if was_confirmed(case)]
-    not_confirmed = [case for case in cases if not was_confirmed(case)]
-    before = {key: check.line for each in found for key, check in _by_key(*each)}
-    edited = pair_the_rest(not_confirmed, baseline.values(), before, is_gone)
-    before |= {new.key: old for old, new in edited}
-    checks = {key: check for case in confirmed for key, check in _by_key(case.record, case.checks)}
-    changed = [key for key, check in checks.items() if check.change]
-    compared = [key for key in sorted(entries.keys() & before.keys()) if before[key].n]
-    pairs = [(before[key], entries[key]) for key in compared if not _has_changed(checks.get(key))]
-    plain = [(old, new) for old, new in pairs if new.key not in checks]
-
-    if confirmed:
-        if alpha != ALPHA:
-            raise Given("alpha", alpha).refused(f"failures were confirmed at {ALPHA}; leave it out")
-        # The cases that were not confirmed have a part of it in proportion to their number.
-        alpha *= min(len({new.id for _, new in plain}) / max(index.case_count, 1), 1)
-    find = exact_regressions if method == "exact" else z_regressions
-    regressions = confirmed_regressions(confirmed, index) + find(plain, alpha, deterministic)
-
-    claimed = {line.key for line in before.values()}
-    absent = [line for key, line in sorted(baseline.items()) if key not in claimed]
-    new = sorted(entries.keys() - set(compared))
-    owed = [(r, s) for r, s in gated(cases) if r.key(s) in before and not s.advisory]
-    unjudged = {r.key(s) for r, s in owed if not (s.outcome or r.skipped)} - entries.keys()
-    deciding = [(r.key(s), s) for r, s in gated(cases) if not (s.advisory or r.advisory)]
-    watched = {key for key, series in deciding if series.must_pass} | _watched(checks, plain)
-    unwatched = {key: checks.get(key) for key, _ in deciding if key not in watched}
-    mended = [case.record.id for case in confirmed if case.mended]
-    said = [
-        *([] if pairs else [notes.NOTHING if records else notes.NO_RESULTS]),
-        *notes.on_comparison(records, baseline, plain, {r.id for r in regressions}, deterministic),
-        *(notes.on_unwatched(unwatched) if confirmed else notes.note("New, so not compared", new)),
-        *notes.on_absent(absent, cases),
-        *notes.left_out(records, "Not compared"),
-        *notes.on_changes(plain, deterministic),
-        *([notes.LIMIT] if confirmed else []),
-    ]
+    run = Matching(records, baseline, is_gone)
+    regressions = _regressions(run, alpha, method, deterministic)
+    mended = [case.record.id for case in run.confirmed if case.mended]
     return BaselineCheck(
-        baseline=before,
-        compared=len(pairs),
+        baseline=run.lines,
+        compared=len(run.compared),
         regressions=regressions,
-        notes=[each for each in said if not (confirmed and each == notes.SAMPLE_MORE)],
-        turned=notes.turned(pairs),
-        unjudged=len(unjudged),
+        notes=list(notes.on_run(records, run, {each.id for each in regressions}, deterministic)),
+        turned=notes.turned(run.compared),
+        unjudged=run.unjudged(),
         total=len(baseline),
-        absent=absent,
-        no_verdict=sorted(r.key(s) for r, s in owed if not (r.outcome and s.outcome)),
-        changed=changed,
-        checks=len(deciding),
-        watched=len(deciding) - len(unwatched) if confirmed else None,
+        absent=run.absent,
+        no_verdict=run.no_verdict(),
+        changed=run.changed,
+        checks=len(run.deciding),
+        watched=len(run.deciding) - len(run.unwatched()) if run.confirmed else None,
         mended=mended,
-        unconfirmed=[case.record.id for case in confirmed if case.unconfirmed],
-        is_out_of_date=bool(new or changed or mended) or any(map(is_gone, absent)),
+        unconfirmed=[case.record.id for case in run.confirmed if case.unconfirmed],
+        is_out_of_date=bool(run.new or run.changed or mended) or any(map(is_gone, run.absent)),
     )
 
 
-def _by_key(case: Record, checks: Mapping[str, Check]) -> Iterator[tuple[str, Check]]:
-    """A case's checks, by the keys that they have in this run."""
-    return ((case.key(each), checks[each.name]) for each in case.series if each.name in checks)
-
-
-def _has_changed(check: Check | None) -> bool:
-    return bool(check and check.change)
-
-
-def _watched(confirmed: Mapping[str, Check], plain: Sequence[Pair]) -> set[str]:
-    """The gate without confirming watches any line that has a pass to lose."""
-    by_streak = {key for key, check in confirmed.items() if check.failures_needed}
-    return by_streak | {new.key for old, new in plain if old.k and not old.is_one_output}
+def _regressions(run: Matching, alpha: float, method: str, deterministic: bool) -> list[Regression]:
+    if run.confirmed:
+        if alpha != ALPHA:
+            raise Given("alpha", alpha).refused(f"failures were confirmed at {ALPHA}; leave it out")
+        # The cases that were not confirmed have a part of it in proportion to their number.
+        alpha *= min(len({new.id for _, new in run.plain}) / max(run.index.case_count, 1), 1)
+    find = exact_regressions if method == "exact" else z_regressions
+    return confirmed_regressions(run.confirmed, run.index) + find(run.plain, alpha, deterministic)
 
 
 def _warn(texts: Iterable[str]) -> None:

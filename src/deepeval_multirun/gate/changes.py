@@ -66,10 +66,9 @@ def _details(kind: str, change: Change) -> str:
 
 
 def _is_watched(line: Entry, baseline: BaselineIndex) -> bool:
-    """The gate without confirming watches any line that has a pass to lose."""
     if line.confirmable:
         return bool(baseline.check_of(line).failures_needed)
-    return line.k > 0 and not line.is_one_output
+    return line.has_a_pass_to_lose
 
 
 def _count(line: Entry) -> str:

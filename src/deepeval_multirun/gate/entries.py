@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from deepeval_multirun.analysis.pairing import Pair, pair
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.entry import Entry
 
@@ -54,7 +55,7 @@ def pair_the_rest(
     records: Sequence[Record],
     lines: Iterable[Entry],
     paired: Mapping[str, Entry],
-    is_gone: Callable[[Entry], bool],
+    is_gone: IsGone,
 ) -> list[Pair]:
     """Pairs, for the gate without confirming, the checks that were not found by what they ask.
 

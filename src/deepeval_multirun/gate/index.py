@@ -20,6 +20,8 @@ FOR_THE_SUITE = 0.01
 _TRIES_TO_MEND = 30
 """A mended line may be the luckiest of many updates, so it has the error rate of one in so many."""
 
+IsGone = Callable[[Entry], bool]
+"""Whether a line that no case of the run claimed has gone, and was not just left out."""
 MayTake = Callable[[Record, Entry], bool]
 """Whether a case may take a line that asks the same, but was saved under another id."""
 
@@ -134,7 +136,7 @@ class BaselineIndex:
         return [line for key, line in found.items() if key not in taken]
 
 
-def taking_from(is_gone: Callable[[Entry], bool]) -> MayTake:
+def taking_from(is_gone: IsGone) -> MayTake:
     """A test that is still there keeps its lines, even if another asks the same questions."""
 
     def may_take(case: Record, line: Entry) -> bool:

@@ -9,6 +9,7 @@ from deepeval_multirun.analysis.caveats import what_else_changed
 from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.gate.index import Check
+from deepeval_multirun.gate.matching import Matching
 from deepeval_multirun.gate.trials import is_new_output
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Outcome
@@ -16,11 +17,11 @@ from deepeval_multirun.storage.entry import Entry
 
 _MOST_TURNS_SHOWN = 20
 MOST_UNWATCHED_SHOWN = 25
-NOTHING = (
+_NOTHING = (
     "Nothing was compared, as no case has a count both in this run and in the baseline. Check that "
     "it is the right file."
 )
-NO_RESULTS = (
+_NO_RESULTS = (
     "Nothing was compared, as no test voted, was rerun or recorded a rate. A plain assert_test "
     "votes only under --multirun."
 )
@@ -28,7 +29,7 @@ _NO_OUTPUTS = (
     "The baseline does not say which outputs were judged, as in version 1, so every vote counts "
     "and one unlucky output can raise a false alarm. Save it again."
 )
-SAMPLE_MORE = (
+_SAMPLE_MORE = (
     "One new output that fails may be bad luck. To find out, confirm it with more: "
     "--multirun-confirm, or evaluate_app(baseline=...). If one input always gives one "
     "output, say so with --multirun-deterministic or deterministic=True."
@@ -46,7 +47,27 @@ _DRAW_MORE = (
 )
 
 
-def on_comparison(
+def on_run(
+    records: Sequence[Record], run: Matching, named: Container[str], deterministic: bool
+) -> Iterator[str]:
+    """All the notes on a run, some of whose checks were `named` as regressions."""
+    if not (run.compared or run.changed):
+        yield _NOTHING if records else _NO_RESULTS
+    for text in _on_comparison(records, run.index.lines, run.plain, named, deterministic):
+        if not (run.confirmed and text == _SAMPLE_MORE):
+            yield text
+    if run.confirmed:
+        yield from _on_unwatched(run.unwatched())
+    else:
+        yield from note("New, so not compared", run.new)
+    yield from _on_absent(run.absent, run.cases)
+    yield from left_out(records, "Not compared")
+    yield from _on_changes(run.plain, deterministic)
+    if run.confirmed:
+        yield LIMIT
+
+
+def _on_comparison(
     records: Sequence[Record],
     baseline: Mapping[str, Entry],
     pairs: Sequence[Pair],
@@ -60,7 +81,7 @@ def on_comparison(
     yield from note("Turned from fail to pass", filter(turns.get, turns), _MOST_TURNS_SHOWN)
     yield from sorted(
         {
-            SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
+            _SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
             for old, new in fell
             if new.key not in named
         }
@@ -72,7 +93,7 @@ def on_comparison(
         yield _NO_OUTPUTS
 
 
-def on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
+def _on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
     """Lists the checks that no drop could turn red, with a note for each reason."""
     by_reason = defaultdict(list)
     for key, check in checks.items():
@@ -88,14 +109,14 @@ def on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
         yield from note(f"Not watched, {reason}", keys, MOST_UNWATCHED_SHOWN)
 
 
-def on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str]:
+def _on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str]:
     """A named case that was edited is in the run, but its line is of what it used to ask."""
     ids = {case.id for case in cases}
     names = (f"the former {line.key}" if line.id in ids else line.key for line in absent)
     return note("In the baseline but missing from this run", names)
 
 
-def on_changes(plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
+def _on_changes(plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
     """Says what else differs in the pairs that the gate without confirming compared."""
     changed = what_else_changed(plain)
     yield from note("The input changed", (str(new.id) for _, new in changed["case"]))

@@ -11,7 +11,8 @@ from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.gate import BaselineCheck
 from deepeval_multirun.gate.changes import describe
 from deepeval_multirun.gate.entries import ONE_OUTPUT, gated, has_count, took_one_output
-from deepeval_multirun.gate.saving import IsGone, Saving, save_into
+from deepeval_multirun.gate.index import IsGone
+from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage.baseline import update_baseline
 from deepeval_multirun.storage.entry import Entry

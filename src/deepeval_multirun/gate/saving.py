@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from deepeval_multirun.core.ids import family_of, function_of
 from deepeval_multirun.gate.confirmed import was_confirmed
 from deepeval_multirun.gate.entries import has_count
-from deepeval_multirun.gate.index import BaselineIndex, Check, taking_from
+from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone, taking_from
 from deepeval_multirun.gate.outputs import rule_for_a_line
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Fixed, Outcome
@@ -18,9 +18,6 @@ from deepeval_multirun.storage.baseline_lines import line_of, to_fields, with_fr
 from deepeval_multirun.storage.entry import Entry
 
 PASSES_TO_MEND = 10
-
-IsGone = Callable[[Entry], bool]
-"""Whether a line that no case of the run claimed has gone, and was not just left out."""
 
 
 class Saving(Enum):

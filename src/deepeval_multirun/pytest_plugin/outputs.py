@@ -80,9 +80,8 @@ class Outputs:
             verdict = policy.on_pass_rate(self._records, self._min_pass_rate)
             self._decide(session, "min_pass_rate", verdict)
         # A test that failed has said so itself, but one may catch the failure or be run again.
-        if session.exitstatus == pytest.ExitCode.OK and (
-            broke := policy.on_must_pass(self._records)
-        ):
+        is_green = session.exitstatus == pytest.ExitCode.OK
+        if is_green and self._must_pass.names and (broke := policy.on_must_pass(self._records)):
             self._decide(session, "must_pass", broke)
         with self._going_on():
             if self._keeping:

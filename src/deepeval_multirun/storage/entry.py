@@ -102,9 +102,12 @@ class Entry:
         return base if "::" in base else None
 
     @property
-    def is_one_output(self) -> bool:
-        """Whether it was meant for confirming, but its test ended before a second output."""
-        return self.drawn is not None and not self.confirmable
+    def has_a_pass_to_lose(self) -> bool:
+        """Whether the gate without confirming could see it drop.
+
+        It could not if the line was meant for confirming, but its test gave only one output.
+        """
+        return self.k > 0 and (self.confirmable or self.drawn is None)
 
     def passed_output(self, fingerprint: str | None) -> bool:
         """Whether the line is known to have passed this very output."""
