@@ -214,6 +214,103 @@ def test_a_file_that_skips_itself_is_incomplete_and_one_that_is_deleted_has_gone
     assert changes(run(UPDATE)) == ["Dropped"] * 6
 
 
+def test_goldens_that_share_their_input_keep_their_own_lines(suite, run):
+    twins = 'Golden(input="refund", additional_metadata={"for": path.name})'
+    test = SUITE.replace("Golden(input=path.name)", twins)
+    suite.makepyfile(
+        test_it=test.replace("answer(golden.input)", 'answer(golden.additional_metadata["for"])')
+    )
+    run(UPDATE, hours="f")
+    add("address")
+    result = run(hours="f", sizes="f")
+    result.stdout.fnmatch_lines(["1 broken, 1 known to fail; watching 5 of 8 checks"])
+    assert changes(run("--multirun-accept", "-k", "golden3", sizes="f")) == ["No longer watched"]
+    run(hours="f", sizes="f").stdout.fnmatch_lines(["0 broken, 2 known to fail*"])
+
+
+def test_a_new_setting_does_not_take_the_line_of_its_sibling(suite, run):
+    def with_settings(*settings):
+        parametrized = f'@pytest.mark.parametrize("top_k", {settings})\ndef test_bot(top_k):\n'
+        head = SUITE.partition("@pytest.mark.parametrize")[0]
+        body = '    assert_test(LLMTestCase(input="?", actual_output=answer("?")), METRICS)'
+        suite.makepyfile(test_it=head + parametrized + body)
+
+    with_settings(1, 2)
+    run(UPDATE)
+    with_settings(1, 2, 3)
+    assert changes(run(UPDATE, "-k", "[3]")) == ["Added"] * 2
+
+
+def test_an_update_that_judges_nothing_drops_nothing(run):
+    run(UPDATE)
+    result = run(UPDATE, COMPLETE, "-o", "multirun=false")
+    result.stdout.fnmatch_lines(["*votes only under --multirun.", "Incomplete: 6 of*"])
+    assert (result.ret, changes(result)) == (1, [])
+
+
+def test_a_golden_that_always_skips_keeps_no_deleted_sibling(run, monkeypatch):
+    monkeypatch.setenv("SKIP", "sizes")
+    run(UPDATE)
+    Path("goldens/hours").unlink()
+    assert changes(run(UPDATE)) == ["Dropped"] * 2
+    for golden in Path("goldens").iterdir():  # As if the dataset had failed to load.
+        golden.unlink()
+    assert changes(run(UPDATE)) == []
+
+
+def test_an_update_from_a_lower_folder_keeps_the_lines_that_it_cannot_see(suite, run, monkeypatch):
+    marked = "import pytest\n@pytest.mark.llm\ndef test_it(): pass"
+    suite.makepyfile(**{"t/x/test_x": marked, "t/y/test_y": marked})
+    run(UPDATE, "t")
+    monkeypatch.chdir("t/x")
+    result = run(UPDATE, "--rootdir=.", "--multirun-baseline=../../base.json")
+    assert changes(result) == ["Moved"]
+
+
+def test_a_context_that_is_added_is_an_edit_and_one_that_varies_is_none(suite, run):
+    def with_context(context):
+        suite.makepyfile(test_it=SUITE.replace("name=name,", f"name=name, context={context},"))
+
+    run(UPDATE)
+    with_context("['A policy.']")
+    run(refund="f").stdout.fnmatch_lines(["0 broken, 1 new and failing*", "Mend the new checks*"])
+    with_context("[['sun', 'rain'][len(list(Path().glob('?.jsonl'))) % 2]]")
+    for number in range(4):
+        run(f"--multirun-results={number}.jsonl")
+    command("save-baseline runs.json 0.jsonl 1.jsonl 2.jsonl 3.jsonl")
+    run("--multirun-baseline=runs.json", COMPLETE).assert_outcomes(passed=3)
+
+
+def test_a_context_that_differs_only_in_a_further_run_loses_no_line(suite, run):
+    retried = "'fp' in os.environ['SCRIPTS'] and len(Path('calls').read_text().split()) > 1"
+    suite.makepyfile(test_it=SUITE.replace("tags=[", f"context=[str({retried})], tags=["))
+    run(UPDATE)
+    result = run(UPDATE, COMPLETE, "-k", "golden1", refund="fp")
+    assert (result.ret, changes(result), standings()) == (0, [], {"refund": "FLAKY"})
+
+
+def test_a_test_that_calls_evaluate_app_is_updated_and_accepted_too(suite, run, monkeypatch):
+    test = """
+from deepeval_multirun import MultiRunEvaluator
+
+def test_bot():
+    app = lambda golden: answer(golden.input)
+    MultiRunEvaluator().evaluate_app(app, GOLDENS, METRICS, baseline="base.json")
+"""
+    suite.makepyfile(test_it=SUITE.partition("@pytest.mark.parametrize")[0] + test)
+    run(UPDATE, "-W", "ignore")
+    accept = advised(run(refund="f"), "accept it with")
+    assert changes(run(*accept, refund="f")) == ["No longer watched"]
+    monkeypatch.setenv("JUDGE", "another 0.9")
+    assert sorted(changes(run(UPDATE))) == ["Drawn again"] * 3 + ["Now watched"]
+
+
+def test_the_advice_in_a_shard_is_for_the_whole_suite(run):
+    run(UPDATE)
+    accept = advised(run("--splits", "3", "--group=2", refund="f"), "accept it with")
+    assert changes(run(*accept, refund="f")) == ["No longer watched"]
+
+
 def test_an_edited_golden_replaces_its_lines_however_it_is_saved(run):
     run(UPDATE)
     for old, new, flag in [
@@ -318,6 +415,8 @@ def test_a_marked_test_that_asks_for_every_run_or_must_pass_is_never_flaky(suite
     suite.makepyfile(test_it=SUITE.replace("@pytest.mark.parametrize", every_run))
     run(refund="pfp").assert_outcomes(passed=2, failed=1)
     assert calls() == {"hours": 3, "refund": 2, "sizes": 3}
+    run("--multirun-accept", refund="f")
+    assert changes(run(UPDATE)) == ["Now watched"]
 
 
 def test_a_marked_test_is_not_blamed_for_a_new_judge(suite, run, monkeypatch):
@@ -327,6 +426,10 @@ def test_a_marked_test_is_not_blamed_for_a_new_judge(suite, run, monkeypatch):
     run(UPDATE)
     monkeypatch.setenv("JUDGE", "harsh 0")
     run().stdout.fnmatch_lines(["0 broken, 3 new and failing; watching 0 of 3 checks"])
+    monkeypatch.delenv("JUDGE")
+    stricter = "CORRECTNESS.threshold = 0.95\n"
+    suite.makepyfile(test_it=Path("test_it.py").read_text("utf-8") + "\n" + stricter)
+    run().stdout.fnmatch_lines(["0 broken, 3 new and failing*"])
 
 
 def test_the_advice_without_confirming_works_too(suite, run, monkeypatch):

@@ -25,6 +25,8 @@ class Run:
         self.id = new_run_id()
         self.options: dict[str, Given] = {}
         """Settings from pytest's command line or ini file."""
+        self.saving: str | None = None
+        """How pytest is saving its baseline, if it is: a value of `gate.saving.Saving`."""
         self.case_numbers = itertools.count()
         """Wherever votes queue, lower numbers go first, so an interruption leaves whole cases."""
         self._shared: dict[Hashable, Any] = {}

@@ -59,7 +59,9 @@ def _kind(change: Change, before: BaselineIndex, after: BaselineIndex) -> str:
 
 
 def _details(kind: str, change: Change) -> str:
-    if kind == "Moved" and change.before:
+    if kind == "Moved" and change.before and change.after:
+        if change.before.id == change.after.id:
+            return "whose line now has its present test and tags"
         return f"which was {one_line(change.before.key)}"
     counts = " -> ".join(_count(line) for line in (change.before, change.after) if line)
     return f"{counts}, as {one_line(change.why)}" if change.why else counts

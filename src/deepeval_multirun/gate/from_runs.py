@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.gate.entries import entries_of
@@ -20,11 +21,18 @@ def pooled(files: Iterable[Sequence[Record]]) -> list[Record]:
     """A record for each check. One that only a single run has, as in a shard, is left as it is."""
     cases = sorted((case for run in _runs_in(files) for case in run), key=_time)
     checks = [check for case in cases for check in _each_check_of(case)]
-    by_question = _grouped(checks, lambda each: (lasting_id(each), each.case, each.variant))
-    # A question or a context that differs in every run leaves only the id to know a case by.
+    # Where a run asks a question more than once, the contexts tell its cases apart.
+    times = Counter((_question(check), _run(check)) for check in checks)
+    repeated = {question for (question, _), n in times.items() if n > 1}
+    by_question = _grouped(checks, lambda c: (_question(c), _question(c) in repeated and c.variant))
+    # A question that differs in every run leaves only the id to know a case by.
     by_id = _grouped([runs[0] for runs in by_question if len(runs) == 1], _id_in_its_test)
     found = [runs for runs in by_question if len(runs) > 1] + by_id
-    return [_of_runs(runs) for runs in _without_former_selves(found)]
+    return [_of_runs(_since_its_edit(runs)) for runs in found]
+
+
+def _question(check: Record) -> Hashable:
+    return lasting_id(check), check.series[0].metric_id
 
 
 def _each_check_of(case: Record) -> Iterator[Record]:
@@ -75,14 +83,10 @@ def _id_in_its_test(check: Record) -> CaseId:
     return replace(id, base=check.lasting_test) if check.lasting_test and not check.named else id
 
 
-def _without_former_selves(found: Sequence[Runs]) -> Iterator[Runs]:
-    """Of a named case that was edited between the runs, only the newest form counts."""
-    newest: dict[Hashable, str] = {}
-    for runs in sorted(found, key=lambda runs: _time(runs[-1]), reverse=True):
-        last = runs[-1]
-        newest_run = newest.setdefault((last.id, last.series[0].metric_id), _run(last))
-        if not last.named or newest_run == _run(last):
-            yield runs
+def _since_its_edit(runs: Runs) -> Runs:
+    """An input or context that changed once was edited. One that keeps changing just varies."""
+    forms = [list(alike) for _, alike in groupby(runs, lambda each: (each.case, each.variant))]
+    return forms[-1] if len(forms) == 2 else runs
 
 
 def _of_runs(runs: Runs) -> Record:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from deepeval_multirun.core.ids import CaseId, family_of, is_fingerprinted
 from deepeval_multirun.records import Record
@@ -17,6 +18,7 @@ ALPHA = 0.05
 FOR_STREAKS = 0.03
 FOR_THE_SUITE = 0.01
 """It can be spent twice: once by the shards between them, and once on their joined results."""
+_ANY_CONTEXT = "any"
 _TRIES_TO_MEND = 30
 """A mended line may be the luckiest of many updates, so it has the error rate of one in so many."""
 
@@ -120,34 +122,54 @@ class BaselineIndex:
             checks[name] = Check(line, change=change) if change else self.check_of(line)
         return checks
 
-    def find_all(self, cases: Sequence[Record], may_take: MayTake) -> list[dict[str, Check]]:
+    def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:
         """The checks of each case of a run. A line goes to its own case before any other."""
         found: list[dict[str, Check]] = [{} for _ in cases]
         taken: set[str] = set()
-        for may_take_anothers in (lambda *_: False, may_take):
+        for may_take_anothers in (lambda *_: False, self.taking_from(is_gone)):
             for case, checks in zip(cases, found, strict=True):
                 if not checks:
                     checks.update(self.find(case, may_take_anothers, taken))
                     taken.update(check.line.key for check in checks.values())
         return found
 
+    def taking_from(self, is_gone: IsGone) -> MayTake:
+        """A test that is still there keeps its lines, even if another asks the same questions."""
+
+        def may_take(case: Record, line: Entry) -> bool:
+            if not (case.test and (test := line.judged_in)):
+                return True
+            was_given_a_name = test in (case.test, case.lasting_test)
+            is_by_place = case.numbered and family_of(test) == family_of(case.test)
+            has_shifted = is_by_place and line.key in self._lines_that_can_shift
+            return was_given_a_name or has_shifted or is_gone(line)
+
+        return may_take
+
+    @cached_property
+    def _lines_that_can_shift(self) -> set[str]:
+        """The lines of tests that are known by their place in a list of different questions.
+
+        Where the tests of a list ask the same question, their numbers are settings, such as top_k.
+        """
+        by_place = [
+            (line, test, family_of(test))
+            for line in self.lines.values()
+            if (test := line.judged_in) and not is_fingerprinted(test)
+        ]
+        tests, tests_asking = defaultdict(set), defaultdict(set)
+        for line, test, family in by_place:
+            tests[family].add(test)
+            tests_asking[family, line.case, line.variant].add(test)
+        return {
+            line.key
+            for line, _, family in by_place
+            if len(tests[family]) > 1 and len(tests_asking[family, line.case, line.variant]) == 1
+        }
+
     def _lines(self, clues: Sequence[Hashable], taken: Container[str]) -> list[Entry]:
         found = {line.key: line for clue in clues for line in self._by_clue.get(clue, ())}
         return [line for key, line in found.items() if key not in taken]
-
-
-def taking_from(is_gone: IsGone) -> MayTake:
-    """A test that is still there keeps its lines, even if another asks the same questions."""
-
-    def may_take(case: Record, line: Entry) -> bool:
-        if not (case.test and (test := line.judged_in)):
-            return True
-        was_given_a_name = test in (case.test, case.lasting_test)
-        is_by_place = case.numbered and not is_fingerprinted(test)
-        has_shifted = is_by_place and family_of(test) == family_of(case.test)
-        return bool(was_given_a_name or has_shifted or is_gone(line))
-
-    return may_take
 
 
 def _case_of(line: Entry) -> Hashable:
@@ -166,13 +188,14 @@ def _owner(id: CaseId) -> CaseId:
 
 
 def _clues_to(line: Entry) -> Iterator[Hashable]:
-    """What a line is filed under. Its `case` or `variant` is None if that changed between runs."""
+    """What a line is filed under. Its `case` is None if that changed between runs."""
+    context = _ANY_CONTEXT if line.fits_any_context else line.variant
     id = replace(CaseId.parse(str(line.id)), again=0)
     yield "id", id
-    yield "own", _owner(id) if line.case else id, line.case, line.variant
+    yield "own", _owner(id) if line.case else id, line.case, context
     if not line.named:
         yield "moved", id.in_file
-        yield "asked", line.case or id.in_file, line.variant
+        yield "asked", line.case or id.in_file, context
 
 
 def _clues_from(case: Record) -> tuple[list[Hashable], list[Hashable]]:
@@ -187,7 +210,7 @@ def _clues_from(case: Record) -> tuple[list[Hashable], list[Hashable]]:
             own.append(("id", id))
             of_others += [("moved", id.in_file)] if id.in_file else []
             continue
-        for variant in dict.fromkeys([case.variant, None]):
+        for variant in (case.variant, _ANY_CONTEXT):
             own += [("own", _owner(id), case.case, variant), ("own", id, None, variant)]
             of_others += [("asked", asked, variant) for asked in (case.case, id.in_file) if asked]
     return own, of_others

@@ -8,7 +8,7 @@ from functools import cached_property
 from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.gate.confirmed import ConfirmedCase, was_confirmed
 from deepeval_multirun.gate.entries import entries_of, gated, pair_the_rest
-from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone, taking_from
+from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone
 from deepeval_multirun.records import Record
 from deepeval_multirun.storage.entry import Entry
 
@@ -28,7 +28,7 @@ class Matching:
         self.confirmed: list[ConfirmedCase] = []
         self._confirmed_checks: dict[str, Check] = {}
 
-        found = self.index.find_all(self.cases, taking_from(is_gone))
+        found = self.index.find_all(self.cases, is_gone)
         for case, by_name in zip(self.cases, found, strict=True):
             checks = {case.key(s): by_name[s.name] for s in case.series if s.name in by_name}
             self.lines |= {key: check.line for key, check in checks.items()}

@@ -112,7 +112,9 @@ def _on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
 def _on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str]:
     """A named case that was edited is in the run, but its line is of what it used to ask."""
     ids = {case.id for case in cases}
-    names = (f"the former {line.key}" if line.id in ids else line.key for line in absent)
+    names = (
+        f"the former {line.key}" if line.named and line.id in ids else line.key for line in absent
+    )
     return note("In the baseline but missing from this run", names)
 
 

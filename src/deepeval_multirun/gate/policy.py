@@ -45,6 +45,8 @@ def advice(check: BaselineCheck, records: Sequence[Record], commands: Commands) 
         tests = sorted({record.test for record in broken if record.test})
         yield f"If the drop is intended, accept it with: {commands.accept(tests)}"
     elif check.is_out_of_date:
+        if any(each.standing == "NEW" and not each.passed for each in records):
+            yield "Mend the new checks that failed first, or an update saves them as known to fail."
         yield f"To bring the baseline up to date, run: {commands.update}"
 
 

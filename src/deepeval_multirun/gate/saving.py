@@ -10,11 +10,11 @@ from enum import Enum
 from deepeval_multirun.core.ids import family_of, function_of
 from deepeval_multirun.gate.confirmed import was_confirmed
 from deepeval_multirun.gate.entries import has_count
-from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone, taking_from
+from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone
 from deepeval_multirun.gate.outputs import rule_for_a_line
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Fixed, Outcome
-from deepeval_multirun.storage.baseline_lines import line_of, to_fields, with_free_key
+from deepeval_multirun.storage.baseline_lines import FreeKeys, line_of, to_fields
 from deepeval_multirun.storage.entry import Entry
 
 PASSES_TO_MEND = 10
@@ -116,8 +116,9 @@ def save_into(
     dropped = _to_drop(unclaimed, rewritten, how, is_gone)
     saved.baseline |= {key: line for key, line in unclaimed.items() if key not in dropped}
     # New keys are given last, so that no line which stays loses its own.
+    keys = FreeKeys(saved.baseline)
     for change in rewritten:
-        if after := change.after and with_free_key(change.after, saved.baseline):
+        if after := change.after and keys.give(change.after):
             saved.keep(after, change.name)
         saved.changes.append(replace(change, after=after))
     saved.changes += [Change(key, baseline[key], None) for key in dropped]
@@ -129,7 +130,7 @@ def _with_lines(
 ) -> Iterator[tuple[Record, Series, Check | None]]:
     """Each check of the run with its line, which is taken out of `unclaimed`."""
     cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
-    found = BaselineIndex(dict(unclaimed)).find_all(cases, taking_from(is_gone))
+    found = BaselineIndex(dict(unclaimed)).find_all(cases, is_gone)
     for key in (check.line.key for checks in found for check in checks.values()):
         del unclaimed[key]
     for case, checks in zip(cases, found, strict=True):
@@ -166,12 +167,18 @@ def _next_line(case: Record, series: Series, check: Check | None, how: Saving) -
         return None if how is Saving.REPLACE else _following(old, drawn)
     if how is not Saving.UPDATE:
         return old if _says_the_same(old, drawn) else drawn
-    if check.change or not old.id or (drawn.confirmable and not old.confirmable):
+    if check.change or not old.id or _can_be_watched_at_last(old, drawn):
         return drawn
     is_mended = drawn.confirmable and drawn.k == drawn.n >= PASSES_TO_MEND
     if is_mended and not (check.failures_needed or old.advisory):
         return replace(drawn, mended=True)
     return _following(old, drawn)
+
+
+def _can_be_watched_at_last(old: Entry, drawn: Entry) -> bool:
+    """Whether a line that was saved without confirming has found a better one."""
+    now_passes = drawn.has_a_pass_to_lose and not old.has_a_pass_to_lose
+    return not old.confirmable and (drawn.confirmable or now_passes)
 
 
 def _following(old: Entry, now: Entry) -> Entry:

@@ -14,11 +14,20 @@ from deepeval_multirun.pytest_plugin import options
 
 _BASELINE, _SAVE = "--multirun-baseline", "--multirun-save-baseline"
 _MOST_TESTS_NAMED = 10
+# pytest-split's, pytest-shard's and pytest-test-groups'. With them a named test may not be run.
+_SHARDING = (
+    "--splits",
+    "--group",
+    "--shard-id",
+    "--num-shards",
+    "--test-group",
+    "--test-group-count",
+)
 
 
 def commands_for(config: pytest.Config) -> Commands:
     given = [str(each) for each in config.invocation_params.args]
-    arguments = _without(_SAVE, [each for each in given if each not in _modes()])
+    arguments = _without([_SAVE, *_SHARDING], [each for each in given if each not in _modes()])
     path = options.path(config, "multirun_baseline") or options.path(
         config, "multirun_save_baseline"
     )
@@ -31,7 +40,7 @@ def commands_for(config: pytest.Config) -> Commands:
     else:
         to_update = to_accept = [f"{_SAVE}={baseline}"]
         # A run that is compared with the baseline would refuse to save a drop.
-        for_accepting = _without(_BASELINE, arguments)
+        for_accepting = _without([_BASELINE], arguments)
         if config.getini("multirun_baseline"):
             for_accepting += ["--override-ini", "multirun_baseline="]
 
@@ -49,13 +58,13 @@ def _modes() -> list[str]:
     return [options.flag(name) for name in (options.UPDATE, options.ACCEPT)]
 
 
-def _without(option: str, arguments: Sequence[str]) -> list[str]:
-    """Takes an option and its value out, whether a space or "=" joins them."""
+def _without(unwanted: Sequence[str], arguments: Sequence[str]) -> list[str]:
+    """Takes options out with their values, whether a space or "=" joins the two."""
     previous = ["", *arguments]
     return [
         each
         for before, each in zip(previous, arguments, strict=False)
-        if option not in (before, each.partition("=")[0])
+        if before not in unwanted and each.partition("=")[0] not in unwanted
     ]
 
 

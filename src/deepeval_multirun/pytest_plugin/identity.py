@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, is_dataclass
 from itertools import islice
@@ -16,6 +17,7 @@ from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.ids import function_of
 from deepeval_multirun.pytest_plugin.repeats import parameters, repeat_of
 
+_LASTING_ID = pytest.StashKey[str]()
 _XDIST_GROUP = re.compile(r"@[^\]:/]*$")
 _MOST_TRAITS, _DEEPEST_TRAIT = 100, 4
 
@@ -44,7 +46,7 @@ class TestIdentity:
         return cls(
             node_id=node_id,
             path=str(item.path),
-            lasting_id=lasting_id_of(item, node_id),
+            lasting_id=item.stash.get(_LASTING_ID, node_id),
             numbered=numbered,
             question=fingerprint("\n".join(asked)) if asked else None,
             traits=tuple(traits),
@@ -52,16 +54,40 @@ class TestIdentity:
         )
 
 
-def lasting_id_of(item: pytest.Item, node_id: str) -> str:
-    """The node id, in which a parameter that pytest only numbered is named by what it asks.
+def give_lasting_ids(items: Sequence[pytest.Item]) -> dict[str, str]:
+    """Gives the tests of one file or class their lasting ids, and returns those by node id.
 
-    So `test_bot[golden3]` is `test_bot[golden~6d1318ff]` wherever that golden is in its list.
+    In a lasting id, a parameter that pytest only numbered is named by what it asks. So
+    `test_bot[golden3]` is `test_bot[golden~6d1318ff]` wherever that golden is in its list. Goldens
+    that ask the same are named by all that they hold, and true twins keep their numbers.
     """
+    lasting = {item.nodeid: item.nodeid for item in items}
+    unnamed = items
+    for describe in (_what_it_asks, _all_but_its_output):
+        ids = {item: _named_by(describe, item) for item in unnamed}
+        times = Counter(ids.values())
+        unnamed = [item for item, id in ids.items() if times[id] > 1]
+        for item in ids.keys() - unnamed:
+            item.stash[_LASTING_ID] = lasting[item.nodeid] = ids[item]
+    return lasting
+
+
+def _named_by(describe: Callable[[object], str | None], item: pytest.Item) -> str:
+    node_id = item.nodeid
     for name, value in parameters(item).items():
         by_place = re.compile(rf"(?<=[\[-]){re.escape(name)}\d+(?=[\]-])")
-        if by_place.search(node_id) and (asked := _question(value) or _question(_fields(value))):
-            node_id = by_place.sub(f"{name}~{fingerprint(asked, 8)}", node_id)
+        if by_place.search(node_id) and (description := describe(value)):
+            node_id = by_place.sub(f"{name}~{fingerprint(description, 8)}", node_id)
     return node_id
+
+
+def _what_it_asks(value: object) -> str | None:
+    return _question(value) or _question(_fields(value))
+
+
+def _all_but_its_output(value: object) -> str:
+    given = {name: part for name, part in (_fields(value) or {}).items() if name != "actual_output"}
+    return " ".join(islice(_traits(given or value, ""), _MOST_TRAITS))
 
 
 def without_group(node_id: str) -> str:

@@ -11,11 +11,12 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.gate import policy
-from deepeval_multirun.gate.notes import NOT_CONFIRMED
+from deepeval_multirun.gate.notes import NOT_CONFIRMED, note
 from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.commands import commands_for
-from deepeval_multirun.pytest_plugin.inventory import Fate, Inventory
+from deepeval_multirun.pytest_plugin.fates import Fate
+from deepeval_multirun.pytest_plugin.inventory import Inventory
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.baseline import read_baseline
@@ -54,7 +55,8 @@ class Keeping:
         self._deterministic = options.is_on(config, "multirun_deterministic")
         self._must_be_complete = options.is_on(config, options.COMPLETE)
         self.comparison: gate.BaselineCheck | None = None
-        self._fate_of: Callable[[Entry], Fate] = lambda _: Fate.NOT_SELECTED
+        self._absent: dict[Fate, list[Entry]] = {fate: [] for fate in Fate}
+        """The lines that no case claimed."""
 
     @property
     def lines(self) -> list[Entry]:
@@ -72,13 +74,12 @@ class Keeping:
                     text, failed=self._must_be_complete and not self._how, about="baseline"
                 )
             return
-        fate_of = self._fate_of = self._inventory.fates(self._baseline)
+        fates = self._inventory.fates(self._baseline, records)
         check = self.comparison = gate.compare(
-            records,
-            self._baseline,
-            deterministic=self._deterministic,
-            is_gone=lambda line: fate_of(line) is Fate.GONE,
+            records, self._baseline, deterministic=self._deterministic, is_gone=fates.is_gone
         )
+        for line in check.absent:
+            self._absent[fates.of(line)].append(line)
         can_confirm = any(line.confirmable for line in self._baseline.values())
         if options.is_confirming(self._config) and not (can_confirm or self._how):
             yield Notice(NOT_CONFIRMED, about="baseline")
@@ -106,25 +107,25 @@ class Keeping:
         assert self._how
         assert self._target
         gate.entries_of(records)  # Refuses cases that share an id.
-        fate_of = self._inventory.fates(self._saved_before)
-        known = self._saved_before.keys()  # Another run may have saved more since.
+        fates = self._inventory.fates(self._saved_before, records)
 
         def is_gone(line: Entry) -> bool:
-            return line.key in known and fate_of(line) is Fate.GONE
+            was_there = line.key in self._saved_before  # Another run may have saved more since.
+            return was_there and fates.is_gone(line)
 
         said = policy.save(records, self._target, self._shown(self._target), self._how, is_gone)
         if self.comparison and self._how is Saving.UPDATE:
-            # What was new, changed or missing is so no longer.
-            self.comparison = replace(self.comparison, notes=[], absent=self._skipped(), changed=[])
+            # What was new, changed or gone is so no longer.
+            self._absent[Fate.GONE].clear()
+            skipped = (line.key for line in self._absent[Fate.SKIPPED])
+            notes = list(note("Kept, as their tests were skipped or judged nothing", skipped))
+            notes = notes if records else self.comparison.notes  # Those say why there are none.
+            self.comparison = replace(self.comparison, notes=notes, changed=[])
         return said
 
     def on_completeness(self) -> Notice | None:
         """With --multirun-complete, every line of the selected tests must have been compared."""
         if not (self._must_be_complete and (check := self.comparison)):
             return None
-        selected = [line for line in check.absent if self._fate_of(line) is not Fate.NOT_SELECTED]
+        selected = [*self._absent[Fate.SKIPPED], *self._absent[Fate.GONE]]
         return policy.on_completeness(replace(check, absent=selected).missing, check.total)
-
-    def _skipped(self) -> list[Entry]:
-        absent = self.comparison.absent if self.comparison else []
-        return [line for line in absent if self._fate_of(line) is Fate.SKIPPED]

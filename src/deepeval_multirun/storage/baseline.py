@@ -15,7 +15,7 @@ from typing import Any
 
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.storage import codec, files
-from deepeval_multirun.storage.baseline_lines import from_fields, to_fields, with_free_key
+from deepeval_multirun.storage.baseline_lines import FreeKeys, from_fields, to_fields
 from deepeval_multirun.storage.entry import Entry
 
 __tracebackhide__ = True
@@ -23,7 +23,10 @@ __tracebackhide__ = True
 VERSION = 4
 SIZE_LIMIT = 50 * files.MEGABYTE
 _LONGEST_WAIT = 60
-_TO_MERGE = "Delete the markers, and keep the lines of both sides"
+_TO_MERGE = (
+    "Delete the markers, and keep the lines of both sides. If one side is from before version 4, "
+    "take the other's whole file and update it"
+)
 
 
 def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
@@ -138,9 +141,10 @@ def _merged(lines: Iterable[Entry]) -> dict[str, Entry]:
         if line.k * other.n > other.k * line.n:
             distinct[check] = line
     baseline = {line.key: line for line in reversed(distinct.values())}
+    keys = FreeKeys(baseline)
     for line in distinct.values():
         if baseline[line.key] is not line:
-            renamed = with_free_key(line, baseline)
+            renamed = keys.give(line)
             baseline[renamed.key] = renamed
     return dict(sorted(baseline.items()))
 

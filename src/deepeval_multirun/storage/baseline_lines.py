@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -45,14 +46,20 @@ def lasting_id(record: Record) -> str:
     return str(id)
 
 
-def with_free_key(line: Entry, taken: Mapping[str, Entry]) -> Entry:
+class FreeKeys:
     """Numbers a line whose key is taken, as where one test asks a question about two documents."""
-    numbered, times = replace(line, key=_key_of(line)), 1
-    while numbered.key in taken:
-        times += 1
-        numbered = replace(line, id=str(CaseId(str(line.id)).nth("again", times)))
-        numbered = replace(numbered, key=_key_of(numbered))
-    return numbered
+
+    def __init__(self, taken: Container[str]) -> None:
+        self._taken = taken
+        self._tried: Counter[str] = Counter()
+
+    def give(self, line: Entry) -> Entry:
+        while True:
+            self._tried[_key_of(line)] += 1
+            id = CaseId(str(line.id)).nth("again", self._tried[_key_of(line)])
+            numbered = replace(line, id=str(id))
+            if _key_of(numbered) not in self._taken:
+                return replace(numbered, key=_key_of(numbered))
 
 
 def to_fields(line: Entry) -> dict[str, Any]:

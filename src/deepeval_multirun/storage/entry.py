@@ -57,6 +57,8 @@ class Entry:
     named: bool = _aside(False)
     case: str | None = _aside()
     variant: str | None = _aside()
+    context_varies: bool = _aside(False)
+    """Its outputs came with different contexts, such as a tool's results, so it has no variant."""
     metric: str | None = _aside()
     metric_class: str | None = _aside()
     """Where the metric's name does not tell it."""
@@ -102,6 +104,13 @@ class Entry:
         return base if "::" in base else None
 
     @property
+    def fits_any_context(self) -> bool:
+        """An older line does not say why it has no variant, and a marked test may have none."""
+        return self.context_varies or (
+            self.variant is None and bool(self.version or not self.metric)
+        )
+
+    @property
     def has_a_pass_to_lose(self) -> bool:
         """Whether the gate without confirming could see it drop.
 
@@ -129,6 +138,7 @@ class Entry:
         if series.n and isinstance(rule, Cascade):  # It reads scores, so its verdict is one trial.
             series, rule = replace(series, k=int(series.outcome is Outcome.PASS), n=1), None
         several = len(judged) if record.samples else series.n * (record.kind == "reruns")
+        of_a_test = record.drawn != "evaluate_app"  # There the variant is the golden's.
         class_is_plain = metric_id(series.metric_class or "") in spellings_of(series.metric_id)
         return cls(
             k=series.k,
@@ -141,6 +151,7 @@ class Entry:
             named=record.named,
             case=record.case,
             variant=record.variant,
+            context_varies=of_a_test and len({each.variant for each in record.samples}) > 1,
             metric=series.metric_id or None,
             metric_class=None if class_is_plain else series.metric_class,
             setup=series.setup,

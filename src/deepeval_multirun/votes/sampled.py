@@ -23,6 +23,7 @@ from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.gate.notes import NOT_CONFIRMED
 from deepeval_multirun.gate.outputs import summed_up
+from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
 from deepeval_multirun.gate.standing import MOST_NAMED, classify
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Fixed
@@ -120,9 +121,13 @@ class _Outputs:
         return self._record(blank, outputs, checks)
 
     async def _confirm(self, blank: Record, baseline: BaselineIndex) -> Record:
-        """Draws one output, and more only while another could settle a failure."""
+        """Draws one output, and more only while another could settle a failure.
+
+        In a pytest run that saves its baseline, it also draws the outputs that the new lines need.
+        """
         outputs: list[Record] = []
-        undecided = None
+        undecided: frozenset[str] | None = None
+        saving = Saving(self._voting.run.saving) if self._voting.run.saving else None
         while True:
             if isinstance(output := await self._output(len(outputs) + 1, undecided), str):
                 record = self._record(blank, [*outputs, output], {})
@@ -132,12 +137,15 @@ class _Outputs:
             # The first output may have a check that the golden lacks, such as its expectations.
             checks = baseline.find(replace(blank, series=outputs[0].series))
             finding = classify(checks, outputs, self._rule)
-            undecided = finding.undecided
-            if not undecided or len(self._broken) >= MOST_NAMED:
+            undecided = checks_to_draw(outputs, checks, self._rule.limit, saving)
+            if len(self._broken) < MOST_NAMED:
+                undecided |= finding.undecided
+            if not undecided:
                 break
         if finding.standing == "BROKEN":
             self._broken.add(self._id)
         rules = dict.fromkeys(finding.decided_as_new, self._rule)
+        rules |= rules_for_lines(outputs, checks, self._rule.limit, saving)
         return finding.applied_to(self._record(blank, outputs, rules))
 
     def _record(

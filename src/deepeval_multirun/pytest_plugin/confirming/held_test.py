@@ -139,7 +139,11 @@ class HeldTest:
             finding.decided_as_new, purpose.rule_for_new
         )
         rules |= rules_for_lines(case.outputs, case.baseline, purpose.samples, purpose.saving)
-        return finding.applied_to(replace(case_record(case.outputs, rules), drawn=self.drawn))
+        record = replace(case_record(case.outputs, rules), drawn=self.drawn)
+        if case.baseline and not _varies(case):
+            # It found its lines by its first context, and must find them again at the end.
+            record = replace(record, variant=case.first.variant)
+        return finding.applied_to(record)
 
     def _is_of_another_test(self, sample: Sample) -> bool:
         """Whether a test that is known only by its place was given another test's question."""
@@ -195,7 +199,9 @@ def _varies(case: CaseHistory) -> str | None:
     lines = [check.line for check in case.baseline.values()]
     if any(line.case is None for line in lines):
         return "question"
-    return "context" if case.first.variant and any(x.variant is None for x in lines) else None
+    # An older line fits any context if its case has none, which is no sign that it varies.
+    is_loose = (x.context_varies or (x.fits_any_context and case.first.variant) for x in lines)
+    return "context" if any(is_loose) else None
 
 
 def _free_of_charge(votes: Series) -> Series:

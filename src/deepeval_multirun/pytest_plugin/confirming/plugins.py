@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.collector import Collector
@@ -35,6 +36,9 @@ def register(config: pytest.Config, collector: Collector) -> FirstRound | None:
     path = path_to_compare_with(config)
     baseline = BaselineIndex((path and read_baseline(path)) or {})
     saving = how_it_saves(config)
+    run = current_run()
+    config.add_cleanup(partial(setattr, run, "saving", run.saving))
+    run.saving = saving.value if saving else None
     if not (collector.inventory and (baseline.can_confirm or saving)):
         return None
     purpose = Purpose(baseline, samples, saving, collector.inventory)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from deepeval_multirun.engine.origin import new_run_id
 from deepeval_multirun.engine.run import current_run
-from deepeval_multirun.gate.index import BaselineIndex, Check, taking_from
+from deepeval_multirun.gate.index import BaselineIndex, Check
 from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.pytest_plugin.inventory import Inventory
 from deepeval_multirun.records import Record
@@ -37,7 +37,9 @@ class Purpose:
 
     def find(self, case: Record, taken: Container[str]) -> dict[str, Check]:
         """Finds a case's checks while the run is still going on, and later tests are not known."""
-        is_free = taking_from(lambda line: not self.inventory.may_exist(str(line.judged_in)))
+        is_free = self.baseline.taking_from(
+            lambda line: not self.inventory.may_exist(str(line.judged_in))
+        )
 
         def may_take(case: Record, line: Entry) -> bool:
             return self.claimed.get(line.key, case.test) == case.test and is_free(case, line)

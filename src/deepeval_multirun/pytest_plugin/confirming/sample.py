@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.gate.outputs import series_of_one_run
 from deepeval_multirun.pytest_plugin.cases import TestRecords
 from deepeval_multirun.pytest_plugin.collector import Collector
@@ -189,7 +190,7 @@ def of_marked_test(item: pytest.Item, collector: Collector, attempt: Attempt) ->
     run = replace(
         series_of_one_run(trial),
         judge=_listed(each.judge for each in metrics),
-        setup=_listed(each.setup for each in metrics),
+        setup=_listed(fingerprint(f"{each.setup} {each.threshold}", 8) for each in metrics),
     )
     record = records.of_marked_test(run, trial.error)
     return Sample(ending, attempt.report, (Judged(record, ending is Ending.VERDICTS),))
