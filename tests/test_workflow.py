@@ -59,7 +59,7 @@ def test_shards_the_gate_and_the_nightly_update(suite, server, monkeypatch):
 
     monkeypatch.setenv("GOLDENS", "2")
     saved = Path("llm-baseline.json").read_text("utf-8")
-    assert "Dropped: " in run_script(UPDATE).stdout
+    assert "Removed: " in run_script(UPDATE).stdout
     assert (bash(HISTORY).returncode, gate()) == (0, 0)
     Path("llm-baseline.json").write_text(saved, "utf-8")
     monkeypatch.delenv("GOLDENS")

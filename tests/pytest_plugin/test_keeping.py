@@ -89,7 +89,7 @@ def lines():
 
 def changes(result):
     """The kind of each change that was printed, in order."""
-    kinds = "No longer watched|Dropped|Added, but not watched|Now watched|Drawn again|Moved|Added"
+    kinds = "No longer watched|Weakened|Removed|Added[^:]*|Now watched|Drawn again|Moved"
     return re.findall(rf"^({kinds}): ", result.stdout.str(), re.M)
 
 
@@ -120,7 +120,7 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
 
     # Nothing has changed, so an update is one run. A check that is not watched is listed.
     unchanged = run(UPDATE, hours="fp", sizes="f")
-    unchanged.stdout.fnmatch_lines(["*watching 5 of 6 checks", "*base.json needed no change."])
+    unchanged.stdout.fnmatch_lines(["*base.json needed no change.", "*can watch 5 of 6 checks."])
     assert (calls(), commit()) == ({"hours": 2, "refund": 1, "sizes": 1}, (0, 0))
     run(sizes="f").stdout.fnmatch_lines(["Not watched, for too few*golden2?::Tool (0 of 5)."])
 
@@ -149,7 +149,7 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
     incomplete = run(COMPLETE, sizes="f")
     assert (incomplete.ret, command("gate base.json r.jsonl --complete").exit_code) == (1, 2)
     updated = run(*advised(incomplete, "up to date, run"), sizes="f")
-    assert (updated.ret, changes(updated), calls().total()) == (0, ["Dropped"] * 2, 5)
+    assert (updated.ret, changes(updated), calls().total()) == (0, ["Removed"] * 2, 5)
     assert (commit()[1], command("gate base.json r.jsonl --complete").exit_code) == (2, 0)
 
     # A mended check is watched again after ten passes in a row, and not before.
@@ -211,7 +211,7 @@ def test_a_file_that_skips_itself_is_incomplete_and_one_that_is_deleted_has_gone
     assert (run().ret, run(COMPLETE).ret, changes(run(UPDATE))) == (0, 1, [])
     assert run(COMPLETE, "test_other.py").ret == 0
     Path("test_it.py").unlink()
-    assert changes(run(UPDATE)) == ["Dropped"] * 6
+    assert changes(run(UPDATE)) == ["Removed"] * 6
 
 
 def test_goldens_that_share_their_input_keep_their_own_lines(suite, run):
@@ -252,7 +252,7 @@ def test_a_golden_that_always_skips_keeps_no_deleted_sibling(run, monkeypatch):
     monkeypatch.setenv("SKIP", "sizes")
     run(UPDATE)
     Path("goldens/hours").unlink()
-    assert changes(run(UPDATE)) == ["Dropped"] * 2
+    assert changes(run(UPDATE)) == ["Removed"] * 2
     for golden in Path("goldens").iterdir():  # As if the dataset had failed to load.
         golden.unlink()
     assert changes(run(UPDATE)) == []
@@ -318,7 +318,35 @@ def test_an_edited_golden_replaces_its_lines_however_it_is_saved(run):
         ("size", "shoes", "--multirun-save-baseline=base.json"),
     ]:
         Path("goldens", old).rename(f"goldens/{new}")
-        assert changes(run(flag)) == ["Dropped"] * 2 + ["Added"] * 2
+        assert changes(run(flag)) == ["Removed"] * 2 + ["Added"] * 2
+
+
+def test_an_edited_expected_output_is_told_as_one_change(suite, run):
+    expecting = SUITE.replace("name=name,", "name=name, expected_output='Yes.',")
+    suite.makepyfile(test_it=expecting)
+    run(UPDATE)
+    suite.makepyfile(test_it=expecting.replace("Yes.", "Yes. "))
+    edited = run(UPDATE, "-k", "golden1", refund="f")
+    assert changes(edited) == ["No longer watched", "Drawn again"]
+    edited.stdout.fnmatch_lines(['*Tool ("refund"), 5 of 5 -> 0 of 5, as its case was edited'])
+
+
+def test_a_list_shows_the_check_that_put_its_case_there(suite, run):
+    suite.makepyfile(test_it=SUITE.replace("(case, METRICS)", "(case, METRICS[::-1])"))
+    run(UPDATE, sizes="f")
+    shown = run(hours="fp").stdout
+    shown.fnmatch_lines(["Flaky (1):", "*Right tool 1 of 2 outputs*FLAKY"], consecutive=True)
+    shown.fnmatch_lines(["*but passed this time (1):", "*Right tool 1 of 1*"], consecutive=True)
+
+
+def test_gate_does_not_pass_a_run_that_was_cut_short(suite, run):
+    run(UPDATE)
+    suite.makepyfile(test_it=SUITE.replace("pytest.skip", "pytest.exit"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKIP", "sizes")
+        run()
+    shown = command("gate base.json r.jsonl")
+    assert (shown.exit_code, "cut short" in shown.output) == (2, True)
 
 
 def test_a_new_metric_is_drawn_and_the_others_are_judged_once(suite, run):
@@ -349,7 +377,7 @@ def test_a_baseline_from_ordinary_runs(run, monkeypatch):
     assert command("save-baseline base.json 0.jsonl").exit_code == 2
     saved = command("save-baseline base.json " + " ".join(f"{n}.jsonl" for n in range(6)))
     assert saved.output.startswith(
-        "No longer watched: test_it.py::test_bot[golden1]::Tool, 5 of 5 -> 4 of 6"
+        'No longer watched: test_it.py::test_bot[golden1]::Tool ("hours"), 5 of 5 -> 4 of 6'
     )
     counts = Counter((line.k, line.n) for line in read_baseline(Path("base.json")).values())
     assert counts == {(6, 6): 5, (4, 6): 1, (4, 4): 2}
@@ -358,7 +386,10 @@ def test_a_baseline_from_ordinary_runs(run, monkeypatch):
     monkeypatch.setenv("JUDGE", "another 0.9")
     for number in (6, 7):
         run(f"--multirun-results={number}.jsonl")
-    command("save-baseline base.json 5.jsonl 6.jsonl 7.jsonl")
+    thin = command("save-baseline base.json 5.jsonl 6.jsonl 7.jsonl")
+    assert (
+        'Weakened: test_it.py::test_bot[golden2]::Tool ("refund"), 6 of 6 -> 3 of 3' in thin.output
+    )
     sizes = {(line.metric, line.n) for line in read_baseline(Path("base.json")).values()}
     assert sizes == {("righttool", 3), ("correctness[geval]", 2)}
 

@@ -163,11 +163,11 @@ def test_a_confirmed_run_opens_with_its_standings_and_lists_each_case_once():
         "Failed, but not confirmed (1):",
         "unconfirmed GEval 0 of 3 FAILED",
         "Flaky (1):",
-        "flaky GEval 1 of 2 FLAKY",
+        "flaky GEval 1 of 2 votes FLAKY",
         "Known to fail (1):",
-        "known GEval 0 of 3 KNOWN",
+        "known GEval 0 of 3 votes KNOWN",
         "Known to fail, but passed this time (1):",
-        "mended GEval 3 of 3 PASSED",
+        "mended GEval 3 of 3 votes PASSED",
     ]
     assert not any("Failed clearly" in line for line in lines)
     assert markdown.startswith(f"## LLM tests: {opening}\n\n### Broken (1)")

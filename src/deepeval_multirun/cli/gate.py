@@ -80,6 +80,8 @@ def gate(
     broke_must_pass = policy.on_must_pass(records)
     for verdict in filter(None, (rate, incomplete, broke_must_pass)):
         lines.append(Line(shown.safe(verdict.text, 2_000), "red" if verdict.failed else "green"))
+    if incomplete and check.absent:
+        lines.append(Line("Check first that the results file of every shard was given."))
     advice = policy.advice(check, records, commands_for(baseline))
     lines += (Line(shown.safe(text, 4_000)) for text in advice)
     typer.echo(styled(lines), nl=False)
@@ -88,7 +90,8 @@ def gate(
     # A plain comparison is only of the cases that both sides have.
     strict = check.watched is not None or rate
     crashed = strict and (check.unjudged or any(each.failed and each.test for each in notices))
-    if incomplete or crashed or check.blind or check.unconfirmed or not check.compared:
+    saw_too_little = incomplete or check.blind or policy.CUT_SHORT in notices or not check.compared
+    if saw_too_little or crashed or check.unconfirmed:
         raise typer.Exit(2)
     raise typer.Exit(1 if rate and rate.failed else 0)
 

@@ -12,12 +12,19 @@ from deepeval_multirun.storage.entry import Entry
 
 _IN_ORDER = (
     "No longer watched",
-    "Dropped",
+    "Weakened",
+    "Removed",
     "Added, but not watched",
     "Now watched",
     "Drawn again",
     "Moved",
     "Added",
+)
+_MOST_OF_AN_INPUT = 60
+_ENOUGH_OUTPUTS = 5
+_ON_WEAKENED = (
+    "A line of fewer outputs takes more rounds to confirm, and a line of votes cannot be "
+    "confirmed. Unless you meant that, restore the file and save from five outputs or runs."
 )
 
 
@@ -25,16 +32,10 @@ def describe(old: Mapping[str, Entry], saved: Saved, path: object) -> list[str]:
     before, after = BaselineIndex(old), BaselineIndex(saved.baseline)
     told = [(_kind(change, before, after), change) for change in saved.changes]
     told.sort(key=lambda each: _IN_ORDER.index(each[0]))
-    said = [f"{kind}: {one_line(change.name)}, {_details(kind, change)}" for kind, change in told]
-
-    ours, others = len(saved.of_this_run), len(saved.baseline) - len(saved.of_this_run)
-    if saved.changes:
-        kept = f", beside {others:,} that this run did not judge" if others else ""
-        said.append(
-            f"Saved {plural(len(told), 'change')} to {path}. It has {plural(ours, 'check')}{kept}."
-        )
-    else:
-        said.append(f"The baseline {path} needed no change.")
+    said = [f"{kind}: {_name(change)}, {_details(kind, change)}" for kind, change in told]
+    said.append(_in_all(saved, path))
+    if any(kind == "Weakened" for kind, _ in told):
+        said.append(_ON_WEAKENED)
     said += note("Not saved, for too few outputs", saved.too_few_outputs)
     if after.can_confirm:
         deciding = [line for line in saved.baseline.values() if not line.advisory]
@@ -46,15 +47,36 @@ def describe(old: Mapping[str, Entry], saved: Saved, path: object) -> list[str]:
     return said
 
 
+def _in_all(saved: Saved, path: object) -> str:
+    judged, checks = len(saved.of_this_run), len(saved.baseline)
+    if not saved.changes:
+        unchanged = "needed no change" if judged else "is unchanged, as this run judged none of it"
+        return f"The baseline {path} {unchanged}."
+    part = f", of which this run judged {judged:,}" if judged < checks else ""
+    changes = plural(len(saved.changes), "change")
+    return f"Saved {changes} to {path}. It has {plural(checks, 'check')}{part}."
+
+
+def _name(change: Change) -> str:
+    asks = f' ("{one_line(change.input, _MOST_OF_AN_INPUT)}")' if change.input else ""
+    return one_line(change.name) + asks
+
+
 def _kind(change: Change, before: BaselineIndex, after: BaselineIndex) -> str:
     old, new = change.before, change.after
     if not new:
-        return "Dropped"
+        return "Removed"
     is_watched = _is_watched(new, after)
     if not old:
         return "Added" if is_watched or new.advisory else "Added, but not watched"
     if _is_watched(old, before) != is_watched:
         return "Now watched" if is_watched else "No longer watched"
+    if (
+        is_watched
+        and old.confirmable
+        and (not new.confirmable or new.n < min(old.n, _ENOUGH_OUTPUTS))
+    ):
+        return "Weakened"
     return "Moved" if (old, old.outputs) == (new, new.outputs) and not change.why else "Drawn again"
 
 
@@ -74,4 +96,4 @@ def _is_watched(line: Entry, baseline: BaselineIndex) -> bool:
 
 
 def _count(line: Entry) -> str:
-    return f"{line.k} of {line.n}"
+    return f"{line.k} of {line.n}" + (" votes" if line.metric and not line.sampled else "")

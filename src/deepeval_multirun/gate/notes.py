@@ -22,14 +22,14 @@ _NOTHING = (
     "it is the right file."
 )
 _NO_RESULTS = (
-    "Nothing was compared, as no test voted, was rerun or recorded a rate. A plain assert_test "
-    "votes only under --multirun."
+    "Nothing was compared, as no test voted, was rerun or recorded a rate. The tests may have "
+    "been skipped, and a plain assert_test votes only under --multirun."
 )
 _NO_OUTPUTS = (
     "The baseline does not say which outputs were judged, as in version 1, so every vote counts "
     "and one unlucky output can raise a false alarm. Save it again."
 )
-_SAMPLE_MORE = (
+SAMPLE_MORE = (
     "One new output that fails may be bad luck. To find out, confirm it with more: "
     "--multirun-confirm, or evaluate_app(baseline=...). If one input always gives one "
     "output, say so with --multirun-deterministic or deterministic=True."
@@ -51,10 +51,10 @@ def on_run(
     records: Sequence[Record], run: Matching, named: Container[str], deterministic: bool
 ) -> Iterator[str]:
     """All the notes on a run, some of whose checks were `named` as regressions."""
-    if not (run.compared or run.changed):
+    if not (run.compared or run.changed or run.unjudged()):
         yield _NOTHING if records else _NO_RESULTS
     for text in _on_comparison(records, run.index.lines, run.plain, named, deterministic):
-        if not (run.confirmed and text == _SAMPLE_MORE):
+        if not (run.confirmed and text == SAMPLE_MORE):
             yield text
     if run.confirmed:
         yield from _on_unwatched(run.unwatched())
@@ -81,7 +81,7 @@ def _on_comparison(
     yield from note("Turned from fail to pass", filter(turns.get, turns), _MOST_TURNS_SHOWN)
     yield from sorted(
         {
-            _SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
+            SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
             for old, new in fell
             if new.key not in named
         }

@@ -18,25 +18,28 @@ from deepeval_multirun.storage.baseline_lines import FreeKeys, line_of, to_field
 from deepeval_multirun.storage.entry import Entry
 
 PASSES_TO_MEND = 10
+_EDITED = "its case was edited"
 
 
 class Saving(Enum):
     SAVE = "save"
     """The run's checks replace their lines, and the other lines stay."""
     UPDATE = "update"
-    """Only what is new, changed or mended is written, and what has gone is dropped."""
+    """Only what is new, changed or mended is written, and what has gone is removed."""
     REPLACE = "replace"
     """The run's checks are the whole baseline."""
 
 
 @dataclass(frozen=True)
 class Change:
-    """A line that was added, dropped, drawn again or moved."""
+    """A line that was added, removed, drawn again or moved."""
 
     name: str
     before: Entry | None
     after: Entry | None
     why: str | None = None
+    input: str | None = None
+    """What its case asks, if it has no name. The baseline does not hold this."""
 
 
 @dataclass
@@ -109,19 +112,22 @@ def save_into(
         if before and after is before:
             saved.keep(before, case.key(series))
         elif before or after:
-            rewritten.append(Change(case.key(series), before, after, why))
+            asked = None if case.named else case.input
+            rewritten.append(Change(case.key(series), before, after, why, asked))
         if (why or not before) and has_count(series) and not _is_fit_for_a_line(case, series):
             saved.too_few_outputs.append(case.key(series))
 
-    dropped = _to_drop(unclaimed, rewritten, how, is_gone)
-    saved.baseline |= {key: line for key, line in unclaimed.items() if key not in dropped}
+    removed = {key: unclaimed[key] for key in _to_remove(unclaimed, rewritten, how, is_gone)}
+    saved.baseline |= {key: line for key, line in unclaimed.items() if key not in removed}
     # New keys are given last, so that no line which stays loses its own.
     keys = FreeKeys(saved.baseline)
     for change in rewritten:
         if after := change.after and keys.give(change.after):
             saved.keep(after, change.name)
+        if after and not change.before and after.key in removed:
+            change = replace(change, before=removed.pop(after.key), why=_EDITED)
         saved.changes.append(replace(change, after=after))
-    saved.changes += [Change(key, baseline[key], None) for key in dropped]
+    saved.changes += [Change(key, line, None) for key, line in removed.items()]
     return saved
 
 
@@ -152,7 +158,7 @@ def _under_the_same_name(case: Record, series: Series, unclaimed: dict[str, Entr
     """Takes the line of a named case that was edited, or one of version 1, which has only a key."""
     for key in (line_of(case, series).key, case.key(series)):
         if (line := unclaimed.get(key)) and (line.named or not line.id):
-            return Check(unclaimed.pop(key), change="its case was edited" if line.id else None)
+            return Check(unclaimed.pop(key), change=_EDITED if line.id else None)
     return None
 
 
@@ -202,23 +208,23 @@ def _says_the_same(old: Entry, drawn: Entry) -> bool:
     return _following(old, drawn) is old and said(old) == said(drawn)
 
 
-def _to_drop(
+def _to_remove(
     unclaimed: Mapping[str, Entry], rewritten: Sequence[Change], how: Saving, is_gone: IsGone
-) -> dict[str, None]:
+) -> list[str]:
     if how is Saving.REPLACE:
-        return dict.fromkeys(unclaimed)
+        return list(unclaimed)
     gone = [key for key, line in unclaimed.items() if is_gone(line)]
     if how is Saving.UPDATE:
-        return dict.fromkeys(gone)
+        return gone
 
     def kind(line: Entry) -> object:
         return function_of(line.judged_in or ""), line.metric
 
     # An edited case is a new one, and takes the place of one that its test no longer has.
     added = Counter(kind(each.after) for each in rewritten if each.after and not each.before)
-    dropped: dict[str, None] = {}
+    removed = []
     for key in gone:
         if added[kind(unclaimed[key])]:
             added[kind(unclaimed[key])] -= 1
-            dropped[key] = None
-    return dropped
+            removed.append(key)
+    return removed

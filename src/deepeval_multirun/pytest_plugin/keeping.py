@@ -11,7 +11,7 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.gate import policy
-from deepeval_multirun.gate.notes import NOT_CONFIRMED, note
+from deepeval_multirun.gate.notes import NOT_CONFIRMED, SAMPLE_MORE, note
 from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.commands import commands_for
@@ -83,7 +83,8 @@ class Keeping:
         can_confirm = any(line.confirmable for line in self._baseline.values())
         if options.is_confirming(self._config) and not (can_confirm or self._how):
             yield Notice(NOT_CONFIRMED, about="baseline")
-            check = replace(check, is_out_of_date=True)
+            notes = [each for each in check.notes if each != SAMPLE_MORE]
+            check = self.comparison = replace(check, notes=notes, is_out_of_date=True)
         yield from policy.on_baseline(check, shown)
         if check.regressions or not self._how:
             for text in policy.advice(check, records, commands):
@@ -95,7 +96,7 @@ class Keeping:
         if policy.on_must_pass(records) and not self._config.getoption(options.ACCEPT):
             return "a check that must pass failed"
         if self._how is Saving.UPDATE and self._saved_before:
-            return None  # It may still have lines to drop.
+            return None  # It may still have lines to remove.
         return policy.why_nothing_to_save(records)
 
     @property
@@ -115,12 +116,12 @@ class Keeping:
 
         said = policy.save(records, self._target, self._shown(self._target), self._how, is_gone)
         if self.comparison and self._how is Saving.UPDATE:
-            # What was new, changed or gone is so no longer.
+            # What was new, changed or gone is so no longer, and `said` tells what is watched now.
             self._absent[Fate.GONE].clear()
             skipped = (line.key for line in self._absent[Fate.SKIPPED])
             notes = list(note("Kept, as their tests were skipped or judged nothing", skipped))
             notes = notes if records else self.comparison.notes  # Those say why there are none.
-            self.comparison = replace(self.comparison, notes=notes, changed=[])
+            self.comparison = replace(self.comparison, notes=notes, changed=[], watched=None)
         return said
 
     def on_completeness(self) -> Notice | None:

@@ -77,7 +77,8 @@ def _row(summary: Summary, record: Record) -> list[str]:
     """Errors are listed below the table, once each."""
     why = summary.story(record).get("Reason", "") if record.outcome else ""
     case = _case(summary, record, record.id)
-    return [case, status(record), code(says.counts(record)), prose(why)]
+    counts = says.counts(record, summary.series_to_show(record))
+    return [case, status(record), code(counts), prose(why)]
 
 
 def table(

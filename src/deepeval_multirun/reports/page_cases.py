@@ -89,7 +89,7 @@ def case_row(record: Record, baseline: Baseline, runs: Sequence[Record] = ()) ->
     return _present(
         name=printable(record.id, _LONGEST_NAME),
         status=status(record).lower(),
-        counts=says.counts(record),
+        counts=says.counts(record, says.notable(record)),
         error=record.error,
         why=record.why,
         tags=record.tags,

@@ -55,7 +55,7 @@ def _what_it_catches(checks: Sequence[Check], lines: Iterable[Entry]) -> Iterato
         )
         hit = max(1, round(len(checks) / 10))
         caught = 1 - (1 - named * len(streaks) / len(checks)) ** hit
-        yield f"A break in {plural(hit, 'check')}, watched or not, shows in {caught:.0%} of runs."
+        yield f"A break in {plural(hit, 'check')} picked at random shows in {caught:.0%} of runs."
 
 
 def _what_it_draws(cases: Sequence[Case]) -> Iterator[str]:
@@ -74,7 +74,7 @@ def _what_it_draws(cases: Sequence[Case]) -> Iterator[str]:
         rounds = _mean_runs([check for case in in_new_processes for check in case])
         yield (
             f"It takes about {rounds:.1f} rounds, each a start of pytest. If outputs are made at "
-            f"import or in a wide fixture, that is up to {rounds * len(cases):,.0f} of them."
+            f"import or in a shared fixture, it takes up to {rounds * len(cases):,.0f} outputs."
         )
 
 

@@ -19,6 +19,7 @@ from deepeval_multirun.analysis.panel import (
 )
 from deepeval_multirun.core.text import dollars, one_line, plural, some_of
 from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
+from deepeval_multirun.gate.index import Check
 from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.reports.headings import WORDS, Heading, heading, status
 from deepeval_multirun.stats.rules import Cascade, Outcome
@@ -105,6 +106,12 @@ class Summary:
     def heading(self, record: Record) -> Heading | None:
         return self._told.get(record.id) or heading(record)
 
+    def series_to_show(self, record: Record) -> list[Series]:
+        """Its notable series, or for a mended case those that were known to fail."""
+        lines = ((s, self.check.baseline.get(record.key(s))) for s in record.series)
+        known = [series for series, line in lines if line and Check(line).is_known_to_fail]
+        return known if known and self.heading(record) is Heading.MENDED else notable(record)
+
     def sections(self, records: Iterable[Record]) -> dict[Heading, list[Record]]:
         found: dict[Heading | None, list[Record]] = {each: [] for each in (*Heading, None)}
         for record in records:
@@ -183,10 +190,12 @@ def notable(record: Record) -> list[Series]:
     """The series that most deserve a look. Those that gave the case its verdict come first."""
     shown = [series for series in record.series if not (series.score_only or record.skipped)]
     odd = [s for s in shown if s.outcome is not Outcome.PASS or not s.confident or s.settled]
-    return sorted(odd or shown, key=lambda s: (s.advisory, s.outcome is not record.outcome))
+    return sorted(
+        odd or shown, key=lambda s: (s.advisory, s.outcome is not record.outcome, s.k == s.n)
+    )
 
 
-def counts(record: Record) -> str:
+def counts(record: Record, shown: Iterable[Series]) -> str:
     """Such as "Correctness 3 of 5", with its own verdict where that is not the case's."""
     return ", ".join(
         count_of(record, series)
@@ -195,7 +204,7 @@ def counts(record: Record) -> str:
             if series.outcome in (None, record.outcome)
             else f" ({WORDS[series.outcome].lower()})"
         )
-        for series in notable(record)
+        for series in shown
     )
 
 
@@ -203,6 +212,8 @@ def count_of(record: Record, series: Series) -> str:
     if series.settled:
         return f"{series.label} by a person's label"
     unit = " outputs" if record.samples else ""
+    if record.standing and record.kind == "votes" and not record.samples:
+        unit = " votes"  # Its neighbours in a report count outputs.
     errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
     advisory = " (advisory)" if series.advisory else ""
     count = f"{series.k} of {series.n}{unit}"

@@ -149,7 +149,9 @@ class Terminal:
                 story = (f"{name}: {text}" for name, text in summary.story(record).items())
                 yield from (Line(f"    {self.safe(t, 500)}") for t in (record.why, *story) if t)
         else:
-            rows = [row for record in listed[:_MOST_LISTED] for row in _metric_rows(record)]
+            rows = [
+                row for record in listed[:_MOST_LISTED] for row in _metric_rows(summary, record)
+            ]
             yield from self.table(rows, indent="  ")
         yield from _rest(listed)
         for cause in summary.causes(listed)[:_MOST_CAUSES] if title is Heading.ERROR else ():
@@ -190,9 +192,9 @@ def _row(record: Record, *cells: str) -> Row:
     return Row([record.id, *cells, status(record)], _colour(status(record)))
 
 
-def _metric_rows(record: Record) -> Iterator[Row]:
+def _metric_rows(summary: Summary, record: Record) -> Iterator[Row]:
     """The first row is the case's. Each further metric is marked unless it passed."""
-    shown = says.notable(record)
+    shown = summary.series_to_show(record)
     yield _row(record, says.count_of(record, shown[0]) if shown else "")
     for series in shown[1:]:
         word = WORDS[series.outcome]
