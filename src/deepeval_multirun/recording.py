@@ -77,7 +77,7 @@ def shared_setup() -> Iterator[None]:
 
 
 def is_shared_setup() -> bool:
-    """Whether what is made now belongs to no one test, as at import or in a wide fixture."""
+    """Whether what is made now belongs to no one test, as at import or in a shared fixture."""
     return bool(_shared_setups or not _running)
 
 

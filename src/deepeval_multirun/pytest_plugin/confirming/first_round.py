@@ -33,7 +33,7 @@ from deepeval_multirun.pytest_plugin.run import (
 from deepeval_multirun.records import Drawn, Notice, Record
 
 _NO_NEW_PROCESS = (
-    "Tests are run again in this process, as {}. An output that is made at import or in a wide "
+    "Tests are run again in this process, as {}. An output that is made at import or in a shared "
     "fixture is then drawn only once, so bad luck can look like a break."
 )
 _DRAWN_IN_ONE = (
