@@ -297,7 +297,7 @@ def test_save_baseline_prints_first_what_is_no_longer_watched(capsys):
     run({"a": "ok", "b": "ok", "c": "ok"}, save=True)
     capsys.readouterr()
     run({"a": "ok", "0": "ok", "c": "ok F"}, save=True)
-    assert capsys.readouterr().out.splitlines()[:3] == [
+    assert capsys.readouterr().err.splitlines()[:3] == [
         "No longer watched: c::SyncOnlyMetric, 5 of 5 -> 1 of 5",
         "Removed: b::synconly, 5 of 5",
         "Added: 0::SyncOnlyMetric, 5 of 5",

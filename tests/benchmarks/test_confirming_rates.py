@@ -3,10 +3,11 @@
 The application and the judge are simulated.
 """
 
+import io
 import itertools
 import random
 from collections import Counter
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
@@ -69,7 +70,7 @@ def gated(rates, wrong, texts=None):
 
 def saved(rates, wrong, texts=None):
     Path("base.json").unlink(missing_ok=True)
-    with redirect_stdout(None):
+    with redirect_stderr(io.StringIO()):
         save_baseline(run(rates, wrong, texts)[0], "base.json")
 
 

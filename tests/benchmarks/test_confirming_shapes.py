@@ -1,6 +1,6 @@
 """Confirming in real pytest processes, on suites of each shape: `pytest -m benchmark -s`.
 
-The application and the judge are simulated. It needs pytest-randomly, and takes about an hour.
+The application and the judge are simulated. It needs pytest-randomly, and takes 15 minutes.
 """
 
 import json

@@ -15,6 +15,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -101,7 +102,8 @@ class BaselineCheck:
 def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     """Write the counts of these results as the new baseline, in place of any file at `path`.
 
-    It prints a line for each change, and first those checks that are no longer watched.
+    It prints a line for each change, and first those checks that are no longer watched. They go to
+    standard error, so that the calling program keeps its own output.
     """
     records = to_records(results)
     if took_one_output(records):
@@ -113,7 +115,7 @@ def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     saved = save_into(old, records, Saving.REPLACE, lambda _: True)
     write_baseline(saved.baseline, Path(path))
     said = "\n".join(changes.describe(old, saved, path))
-    print(said.encode("ascii", "backslashreplace").decode())
+    print(said, file=sys.stderr)
     _warn(notes.left_out(records, "Left out of the baseline"))
 
 
