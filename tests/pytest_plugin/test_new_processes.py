@@ -313,7 +313,9 @@ def test_pytest_randomly_draws_other_numbers_in_each_round(suite, run):
 
 def test_coverage_is_of_the_first_round(suite, run):
     pytest.importorskip("pytest_cov")
-    result = run(SAVE, "--cov=app", "--cov-report=term", "-W", "error")
+    # The oldest pytest-asyncio does not know the option that newer ones ask for.
+    strict = ["-W", "error", "-W", "ignore:Unknown config option"]
+    result = run(SAVE, "--cov=app", "--cov-report=term", *strict)
     result.assert_outcomes(passed=3)
     assert len(re.findall(r"^app\.py +10 +1 ", result.stdout.str(), re.M)) == 1
 
