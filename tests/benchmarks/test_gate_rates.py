@@ -156,13 +156,12 @@ def test_a_very_noisy_judge_hides_some_of_that():
 
 
 def sampled_application(application, judge, samples, broken=False):
-    """As `evaluate_app` records it: an output that comes twice in a run is judged once."""
+    """As `evaluate_app` records it: each output has votes of its own, even if it repeats."""
     good, bad = JUDGES[judge]
 
     def sampled(name, rate, rng):
         texts = [(rng.random() < rate, rng.randrange(5)) for _ in range(samples)]
-        votes = {t: judged(name, str(t), good if t[0] else bad, rng) for t in dict.fromkeys(texts)}
-        outputs = tuple(votes[text] for text in texts)
+        outputs = tuple(judged(name, str(text), good if text[0] else bad, rng) for text in texts)
         series = series_of(tuple(output.passed for output in outputs), "Metric0")
         return replace(outputs[0], fingerprint=None, series=(series,), samples=outputs)
 
