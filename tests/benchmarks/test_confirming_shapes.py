@@ -1,6 +1,6 @@
 """Confirming in real pytest processes, on suites of each shape: `pytest -m benchmark -s`.
 
-The application and the judge are simulated. It needs pytest-randomly, and takes 15 minutes.
+The application and the judge are simulated. It needs pytest-randomly, and takes 25 minutes.
 """
 
 import json
@@ -54,6 +54,7 @@ class SimulatedJudge(BaseMetric):
 def check(case):
     assert_test(case, [SimulatedJudge()])
 """
+WRONG_VOTE = "secrets.randbelow(10) == 0"
 IN_THE_TEST = """
 @pytest.mark.parametrize("question", RATES)
 def test_it(question):
@@ -159,3 +160,24 @@ def test_suites_of_every_shape():
     print(f"In all: {seen['red']} of {seen['runs']} red, {seen['named']} of {seen['broken']} named")
     assert seen["red"] / seen["runs"] <= 0.05
     assert seen["named"] / seen["broken"] >= 0.9
+
+
+def seconds_a_round_of_a_loop(cases):
+    """The mean over a run in which the last case is broken. A steady judge fixes its rounds."""
+    shape = "as a loop in one test"
+    (folder := Path(f"loop of {cases}").absolute()).mkdir()
+    (folder / "app.py").write_text(APPLICATION.replace(WRONG_VOTE, "False"), "utf-8")
+    (folder / "test_it.py").write_text(IMPORTS + SHAPES[shape], "utf-8")
+    rates = {f"q{n}": 1 for n in range(cases)}
+    assert run_pytest(folder, shape, rates, "--multirun-update")[0] == 0
+    started = time.monotonic()
+    red, rounds, _, _ = run_pytest(folder, shape, rates | {f"q{cases - 1}": 0})
+    assert (red, rounds) == (1, 5)
+    return (time.monotonic() - started) / rounds
+
+
+def test_ten_times_the_cases_in_one_loop():
+    start_up, small, large = map(seconds_a_round_of_a_loop, (1, 200, 2_000))
+    ratio = (large - start_up) / (small - start_up)
+    print(f"\ntime of a round beyond start-up, 2,000 / 200 cases: {ratio:.1f}")
+    assert ratio <= 13
