@@ -17,6 +17,7 @@ import pytest
 
 from deepeval_multirun import load_results
 from tests.benchmarks.rates import TASKS
+from tests.benchmarks.test_speed import shown
 from tests.support.programs import ROOT
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(3 * 3600)]
@@ -29,6 +30,7 @@ from pathlib import Path
 from deepeval import assert_test
 from deepeval.metrics import BaseMetric
 from deepeval.test_case import LLMTestCase
+from noise import WRONG_VOTES_IN_TEN
 
 RATES = json.loads(Path("rates.json").read_text())
 
@@ -45,7 +47,8 @@ class SimulatedJudge(BaseMetric):
         raise NotImplementedError
 
     async def a_measure(self, case):
-        self.success = case.actual_output.startswith("good") != (secrets.randbelow(10) == 0)
+        is_wrong = secrets.randbelow(10) < WRONG_VOTES_IN_TEN
+        self.success = case.actual_output.startswith("good") != is_wrong
         self.score = float(self.success)
 
     def is_successful(self):
@@ -54,7 +57,6 @@ class SimulatedJudge(BaseMetric):
 def check(case):
     assert_test(case, [SimulatedJudge()])
 """
-WRONG_VOTE = "secrets.randbelow(10) == 0"
 IN_THE_TEST = """
 @pytest.mark.parametrize("question", RATES)
 def test_it(question):
@@ -123,14 +125,21 @@ def run_pytest(folder, shape, rates, *more):
     return process.returncode, 1 + len(round_starts), (folder / "calls").stat().st_size, seconds
 
 
+def suite_with_a_baseline(name, shape, rates, wrong_votes_in_ten):
+    """Writes a suite in a new folder, draws its baseline, and gives the folder."""
+    (folder := Path(name).absolute()).mkdir()
+    (folder / "noise.py").write_text(f"WRONG_VOTES_IN_TEN = {wrong_votes_in_ten}", "utf-8")
+    (folder / "app.py").write_text(APPLICATION, "utf-8")
+    (folder / "test_it.py").write_text(IMPORTS + SHAPES[shape], "utf-8")
+    assert run_pytest(folder, shape, rates, "--multirun-update")[0] == 0
+    return folder
+
+
 def measure(shape):
     rng, seen = random.Random(shape), Counter()
     for number in range(BASELINES):
-        (folder := Path(f"{shape} {number}").absolute()).mkdir()
-        (folder / "app.py").write_text(APPLICATION, "utf-8")
-        (folder / "test_it.py").write_text(IMPORTS + SHAPES[shape], "utf-8")
         rates = {f"q{n}": task[0] for n, task in enumerate(rng.sample(TASKS, CASES))}
-        assert run_pytest(folder, shape, rates, "--multirun-update")[0] == 0
+        folder = suite_with_a_baseline(f"{shape} {number}", shape, rates, wrong_votes_in_ten=1)
         for _ in range(UNCHANGED_RUNS):
             red, rounds, calls, seconds = run_pytest(folder, shape, rates)
             seen.update(runs=1, red=red, rounds=rounds, calls=calls, seconds=seconds)
@@ -165,11 +174,8 @@ def test_suites_of_every_shape():
 def seconds_a_round_of_a_loop(cases):
     """The mean over a run in which the last case is broken. A steady judge fixes its rounds."""
     shape = "as a loop in one test"
-    (folder := Path(f"loop of {cases}").absolute()).mkdir()
-    (folder / "app.py").write_text(APPLICATION.replace(WRONG_VOTE, "False"), "utf-8")
-    (folder / "test_it.py").write_text(IMPORTS + SHAPES[shape], "utf-8")
     rates = {f"q{n}": 1 for n in range(cases)}
-    assert run_pytest(folder, shape, rates, "--multirun-update")[0] == 0
+    folder = suite_with_a_baseline(f"loop of {cases}", shape, rates, wrong_votes_in_ten=0)
     started = time.monotonic()
     red, rounds, _, _ = run_pytest(folder, shape, rates | {f"q{cases - 1}": 0})
     assert (red, rounds) == (1, 5)
@@ -179,5 +185,4 @@ def seconds_a_round_of_a_loop(cases):
 def test_ten_times_the_cases_in_one_loop():
     start_up, small, large = map(seconds_a_round_of_a_loop, (1, 200, 2_000))
     ratio = (large - start_up) / (small - start_up)
-    print(f"\ntime of a round beyond start-up, 2,000 / 200 cases: {ratio:.1f}")
-    assert ratio <= 13
+    assert shown("time of a round beyond start-up, 2,000 / 200 cases", ratio) <= 13
