@@ -1,11 +1,12 @@
 """Confirming in real pytest processes, on suites of each shape: `pytest -m benchmark -s`.
 
-The application and the judge are simulated. It needs pytest-randomly, and takes 25 minutes.
+The application and the judge are simulated. It needs pytest-randomly, and takes 30 minutes.
 """
 
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import time
@@ -171,18 +172,25 @@ def test_suites_of_every_shape():
     assert seen["named"] / seen["broken"] >= 0.9
 
 
-def seconds_a_round_of_a_loop(cases):
-    """The mean over a run in which the last case is broken. A steady judge fixes its rounds."""
+def seconds_a_round_of_a_loop(cases, runs):
+    """The median over runs in which the last case is broken. A steady judge fixes their rounds."""
     shape = "as a loop in one test"
     rates = {f"q{n}": 1 for n in range(cases)}
     folder = suite_with_a_baseline(f"loop of {cases}", shape, rates, wrong_votes_in_ten=0)
-    started = time.monotonic()
-    red, rounds, _, _ = run_pytest(folder, shape, rates | {f"q{cases - 1}": 0})
-    assert (red, rounds) == (1, 5)
-    return (time.monotonic() - started) / rounds
+
+    def one_run():
+        started = time.monotonic()
+        red, rounds, _, _ = run_pytest(folder, shape, rates | {f"q{cases - 1}": 0})
+        assert (red, rounds) == (1, 5)
+        return (time.monotonic() - started) / rounds
+
+    return statistics.median(one_run() for _ in range(runs))
 
 
 def test_ten_times_the_cases_in_one_loop():
-    start_up, small, large = map(seconds_a_round_of_a_loop, (1, 200, 2_000))
+    # The ratio divides by the small gap between the two short runs, so those are repeated.
+    start_up = seconds_a_round_of_a_loop(1, runs=5)
+    small = seconds_a_round_of_a_loop(200, runs=5)
+    large = seconds_a_round_of_a_loop(2_000, runs=1)
     ratio = (large - start_up) / (small - start_up)
     assert shown("time of a round beyond start-up, 2,000 / 200 cases", ratio) <= 13
