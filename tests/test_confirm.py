@@ -3,12 +3,13 @@
 import uuid
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from deepeval.dataset import Golden
-from scipy.stats import binom
+from scipy.stats import binom, fisher_exact
 from typer.testing import CliRunner
 
 from deepeval_multirun import (
@@ -24,9 +25,9 @@ from deepeval_multirun.cli import app
 from deepeval_multirun.gate import compare, entries_of
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.gate.standing import classify
+from deepeval_multirun.stats.confirming import MOST_OUTPUTS, drop_pvalue, is_split, rule_for
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.stats.rules import Cascade, Fixed
-from deepeval_multirun.stats.streaks import failures_needed, is_split
+from deepeval_multirun.stats.rules import Cascade, Fixed, Outcome
 from deepeval_multirun.storage.baseline import read_baseline
 from tests.support.judges import NamedJudge, SimulatedJudge, SyncOnlyMetric, case, geval, in_turn
 from tests.support.programs import ROOT
@@ -40,12 +41,48 @@ def doubt(n):
     return sum(binom.pmf(k, n, RATES) for k in range(n + 1) if is_split(Count(k, n)))
 
 
-@pytest.mark.parametrize("n", [2, 3, 5, 10, 20])
-@pytest.mark.parametrize("share", [0.02, 0.02 / 6, 0.02 / 50, 0.02 / 1000])
-def test_a_streak_keeps_to_its_share_at_every_rate(n, share):
-    needed = {k: failures_needed(Count(k, n), share) for k in range(n + 1)}
-    risk = sum(binom.pmf(k, n, RATES) * (1 - RATES) ** m for k, m in needed.items() if m)
-    assert np.all(risk <= share * doubt(n))
+@cache
+def chance_to_fail(rule, passes=0, trials=0):
+    """At each of `RATES`, by following every path from this count."""
+    if trials and (outcome := rule.verdict(passes, trials)):
+        return float(outcome is Outcome.FAIL)
+    assert trials < MOST_OUTPUTS
+    after_a_pass, after_a_failure = (chance_to_fail(rule, passes + n, trials + 1) for n in (1, 0))
+    return RATES * after_a_pass + (1 - RATES) * after_a_failure
+
+
+def share_used(n, share):
+    """The largest part of its share that the rule spends, at any true rate."""
+    rules = {k: rule for k in range(n + 1) if (rule := rule_for(Count(k, n), share))}
+    risk = sum(binom.pmf(k, n, RATES) * chance_to_fail(rule) for k, rule in rules.items())
+    return np.max(risk / (share * doubt(n)))
+
+
+@pytest.mark.parametrize("n", [2, 3, 5, 7, 10, 20, 50])
+@pytest.mark.parametrize("share", [0.03, 0.03 / 6, 0.03 / 50, 0.03 / 1000])
+def test_the_rule_keeps_to_its_share_at_every_rate(n, share):
+    assert share_used(n, share) <= 1
+
+
+@pytest.mark.parametrize("n", [5, 10, 20])
+def test_the_rule_leaves_little_of_its_share_unused(n):
+    assert share_used(n, 0.03 / 15) > 0.7
+
+
+@pytest.mark.parametrize(("before", "after"), [((5, 5), (0, 5)), ((17, 20), (4, 15))])
+def test_the_p_value_is_fishers(before, after):
+    table = [[k, n - k] for k, n in (after, before)]
+    expected = fisher_exact(table, alternative="less").pvalue
+    assert float(drop_pvalue(Count(*before), Count(*after))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("k", "n"), [(5, 5), (4, 5), (10, 10), (16, 20)])
+@pytest.mark.parametrize("share", [0.03, 0.001])
+def test_a_pass_in_place_of_a_failure_never_hurts(k, n, share):
+    rule, worst_first = rule_for(Count(k, n), share), [Outcome.FAIL, None, Outcome.PASS]
+    for trials in range(1, MOST_OUTPUTS + 1):
+        ranks = [worst_first.index(rule.verdict(passes, trials)) for passes in range(trials + 1)]
+        assert ranks == sorted(ranks)
 
 
 def has(letter):
@@ -85,12 +122,65 @@ def test_each_standing():
         *[("PASSED", True), ("FLAKY", True), ("KNOWN", False), ("BROKEN", False)],
         *[("BROKEN", False), ("PASSED", True), ("NEW", True)],
     ]
-    assert calls == [1, 2, 1, 5, 10, 1, 5]
+    assert calls == [1, 3, 1, 5, 5, 1, 5]
     assert named(load_results("r.jsonl")) == ["d", "e"]
     check = compare([each.record for each in results], read_baseline(Path("base.json")))
     assert (check.watched, check.checks, check.mended) == (4, 7, ["f"])
     with pytest.raises(ConfigError, match="one output of most cases"):
         save_baseline(results, "base.json")
+
+
+def test_confirming_goes_on_past_a_pass():
+    run({"a": "ok", "b": "ok"}, save=True)
+    results, calls = run({"a": "F F ok F F F", "b": "F F ok F ok ok ok"}, results_path="r.jsonl")
+    assert ([each.standing for each in results], calls) == (["BROKEN", "FLAKY"], [6, 7])
+    assert (
+        results[0].record.why == "Failed on 5 of 6 outputs, after passing 5 of 5 in the baseline."
+    )
+    assert [each.metrics_breakdown["SyncOnlyMetric"]["final_pass"] for each in results] == [
+        False,
+        True,
+    ]
+    # Six orders in C(11, 5) put five of the six passes in the baseline.
+    assert check_regression(load_results("r.jsonl"), "base.json") == [
+        ("a::SyncOnlyMetric", pytest.approx(6 / 462))
+    ]
+
+
+def test_a_deeper_baseline_names_a_check_on_less_evidence():
+    def standing(samples):
+        run({str(n): "ok" if n == 0 else "F ok" for n in range(15)}, save=True, samples=samples)
+        (result,), (calls,) = run({"0": "F ok " * 8 + "F"})
+        return result.standing, calls
+
+    assert [standing(5), standing(20)] == [("FLAKY", 8), ("BROKEN", 7)]
+
+
+def test_a_failure_that_is_left_undecided_after_a_pass_still_stands():
+    metrics = [has("F"), has("G")]
+    run({"a": "ok"}, metrics, save=True)
+    (result,), _ = run({"a": "FG FG F FG F"}, metrics)
+    assert [(each.k, each.n, each.outcome) for each in result.record.series] == [
+        (0, 5, Outcome.FAIL),
+        (2, 5, Outcome.FAIL),
+    ]
+    assert check_regression([result], "base.json")[0][0] == "a::SyncOnlyMetric"
+
+
+def test_a_check_that_sixteen_more_outputs_could_not_name_is_not_watched():
+    run({str(n): "F ok" for n in range(120)} | {"steady": "ok"}, save=True)
+    results, calls = run({"0": "F", "steady": "F"})
+    assert ([each.standing for each in results], calls) == (["KNOWN", "BROKEN"], [1, 9])
+
+
+def test_plan_says_which_falls_a_baseline_can_see():
+    run({str(n): "ok" if n < 35 else "F ok F ok F" for n in range(50)}, save=True)
+    shown = CliRunner().invoke(app, "plan --baseline base.json").output.splitlines()
+    rows = {line[:15].strip(): line[15:].split() for line in shown}
+    for name, n in [("Now 5", 5), ("10", 10), ("20", 20)]:
+        chance = chance_to_fail(rule_for(Count(n, n), 0.03 / 16))
+        named = [f"{np.interp(rate, RATES, chance):.0%}" for rate in (0, 0.25, 0.5)]
+        assert rows[name] == [*named, f"{50 * n:,}"]
 
 
 def test_a_crash_has_no_standing():
@@ -112,8 +202,8 @@ def test_a_further_output_is_judged_only_by_the_checks_that_are_undecided():
     metrics = [has("F"), has("G"), has("H")]
     run({"a": "ok"}, metrics, save=True)
     (result,), _ = run({"a": "FG F"}, metrics)
-    assert [series.n for series in result.record.series] == [5, 2, 1]
-    assert [len(output.series) for output in result.record.samples] == [3, 2, 1, 1, 1]
+    assert [series.n for series in result.record.series] == [5, 3, 1]
+    assert [len(output.series) for output in result.record.samples] == [3, 2, 2, 1, 1]
 
 
 def test_a_new_metric_that_fails_is_not_excused():
@@ -125,8 +215,8 @@ def test_a_new_metric_that_fails_is_not_excused():
 def test_an_output_that_repeats_has_votes_of_its_own():
     run({"a": "=old"}, save=True)
     for text in ("=old", "=reworded"):
-        (wavered,), calls = run({"a": text}, [SyncOnlyMetric(in_turn(*[0] * 5, *[1] * 5))])
-        assert (wavered.standing, wavered.final_pass, calls) == ("FLAKY", True, [2])
+        (wavered,), calls = run({"a": text}, [SyncOnlyMetric(in_turn(*[0] * 5, *[1] * 6))])
+        assert (wavered.standing, wavered.final_pass, calls) == ("FLAKY", True, [3])
     (turned,), calls = run({"a": "=old"}, [has("=")])
     assert (turned.standing, calls, named([turned])) == ("BROKEN", [5], ["a"])
     assert "This very output passed in the baseline" in turned.record.why
@@ -145,7 +235,7 @@ def test_a_deterministic_application_that_breaks_is_named_under_every_strategy(s
     assert named(evaluate("Wrong.", 0.1, baseline="base.json")) == ["a"]
 
 
-@pytest.mark.parametrize(("booked", "standing"), [((0, 1), "FLAKY"), ((0,), "BROKEN")])
+@pytest.mark.parametrize(("booked", "standing"), [((0, 1, 1), "FLAKY"), ((0,), "BROKEN")])
 def test_a_metric_that_reads_metadata(booked, standing):
     def evaluate(*booked, **more):
         in_order = in_turn(*booked)
@@ -252,7 +342,12 @@ def test_plan_speaks_in_requests_and_dollars(server):
     save_results(results, "r.jsonl")
     shown = CliRunner().invoke(app, "plan --baseline base.json --results r.jsonl").output
     assert "watches 2 of 2 checks" in shown
-    assert f"again is {server.requests} requests, cost $0." in shown
+    requests = {
+        row[:15].strip(): row.split()[-2]
+        for row in shown.splitlines()
+        if "% " in row and "$" in row
+    }
+    assert requests == {"Now 5": f"{server.requests}", "10": "200", "20": "400"}
     row = CliRunner().invoke(app, "plan --results r.jsonl --rate 1").output.splitlines()[3]
     assert row.split()[-3:-1] == ["10", "20"]
 

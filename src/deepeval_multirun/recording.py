@@ -5,14 +5,14 @@ The plugin imports this in every pytest run, so it imports next to nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from deepeval_multirun.errors import failed_verdict
 
 if TYPE_CHECKING:
-    from deepeval_multirun.records import Notice, Record, Series
+    from deepeval_multirun.records import Notice, Record, Series, VotesNeeded
     from deepeval_multirun.results import Result
 
 Recorded = TypeVar("Recorded", bound="Result | Iterable[Result]")
@@ -39,6 +39,8 @@ class RunningTest:
         """Which run of the test this is, where failures are confirmed."""
         self.decided_votes = decided_votes
         """Gives the earlier votes of a metric on a case, if that check needs no further output."""
+        self.votes_needed: Callable[[Record], Mapping[str, VotesNeeded]] = lambda _: {}
+        """Names the metrics of a case that need fewer than all their votes, before any is cast."""
         self._numbers: dict[str, int] = {}
 
     def number_of(self, question: str) -> int:

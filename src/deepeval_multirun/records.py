@@ -13,6 +13,8 @@ from deepeval_multirun.stats.rules import AnyRule, Cascade, Outcome
 
 Kind = Literal["votes", "reruns", "rate"]
 Standing = Literal["PASSED", "FLAKY", "KNOWN", "BROKEN", "NEW"]
+VotesNeeded = Literal["all", "until settled", "one if it passes", "one"]
+"""How many of its votes a check needs on one output. `gate/votes_needed.py` chooses."""
 Drawn = Literal["new processes", "one process", "evaluate_app"]
 
 
@@ -123,6 +125,8 @@ class Series:
     """A person's label gave the outcome, and no judge was asked."""
     note: str | None = None
     """What that person wrote."""
+    screened: bool = False
+    """Its first vote was cast alone, and could decide."""
     trials: tuple[Trial, ...] = ()
 
     def __post_init__(self) -> None:
@@ -136,6 +140,11 @@ class Series:
         if isinstance(self.rule, Cascade):  # Its first judge decided, or all agree.
             agreed = agreeing == self.n
         return self.outcome is not None and (agreed or self.settled)
+
+    @property
+    def decided_at_first_sight(self) -> bool:
+        """Whether screening let one vote decide, which shows neither doubt nor agreement."""
+        return self.screened and len(self.trials) == 1
 
     @property
     def label(self) -> str:
@@ -293,6 +302,18 @@ class Record:
         return any(each.settled for each in self.series) or any(
             each.settled for each in self.samples
         )
+
+    @property
+    def screened(self) -> bool:
+        return any(each.screened for output in self.voted_outputs for each in output.series)
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether its confidence is low, and not only because screening took a single vote."""
+        if self.confident or not self.screened:
+            return not self.confident
+        votes = [each for output in self.voted_outputs for each in output.series]
+        return not all(s.confident or s.decided_at_first_sight or s.score_only for s in votes)
 
     @property
     def split(self) -> bool:

@@ -3,21 +3,14 @@
 The application and the judge are simulated.
 """
 
-import io
-import itertools
-import random
 from collections import Counter
-from contextlib import redirect_stderr
-from pathlib import Path
 
 import pytest
-from deepeval.dataset import Golden
-from deepeval.metrics import BaseMetric
 from deepeval.models import DeepEvalBaseLLM
-from deepeval.test_case import LLMTestCase
 
-from deepeval_multirun import MultiRunEvaluator, check_regression, save_baseline
+from deepeval_multirun import check_regression
 from tests.benchmarks.rates import TASKS
+from tests.benchmarks.simulated_suite import RNG, gated, saved, votes_a_case
 from tests.support.judges import geval
 
 pytestmark = [
@@ -26,81 +19,41 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarning"),
 ]
 
-RNG = random.Random()
+screened_or_not = pytest.mark.parametrize("screen", [False, True], ids=["all votes", "screened"])
 
 
-class Judged(BaseMetric):
-    """Casts the wrong vote with the chance `wrong`."""
-
-    def __init__(self, wrong):
-        self.wrong, self.threshold = wrong, 0.5
-
-    def measure(self, test_case):
-        raise NotImplementedError
-
-    async def a_measure(self, test_case):
-        self.success = test_case.actual_output.startswith("good") != (RNG.random() < self.wrong)
-        self.score = float(self.success)
-
-    def is_successful(self):
-        return self.success
-
-
-def run(rates, wrong, texts=None, wording="", **options):
-    """The results, and the outputs that they took. Each case has `texts` good and bad answers."""
-    calls = itertools.count()
-
-    async def application(golden):
-        word = "good" if RNG.random() < rates[golden.name] else "bad"
-        next(calls)
-        return LLMTestCase(
-            input=golden.input, actual_output=f"{word} {RNG.randrange(texts or 2**60)}{wording}"
-        )
-
-    goldens = [Golden(input=name, name=name) for name in rates]
-    evaluator = MultiRunEvaluator(max_concurrency=1)  # So that a seed fixes every draw.
-    results = evaluator.evaluate_app(application, goldens, [Judged(wrong)], **options)
-    return results, next(calls)
-
-
-def gated(rates, wrong, texts=None):
-    results, outputs = run(rates, wrong, texts, baseline="base.json")
-    return results, outputs, check_regression(results, "base.json")
-
-
-def saved(rates, wrong, texts=None):
-    Path("base.json").unlink(missing_ok=True)
-    with redirect_stderr(io.StringIO()):
-        save_baseline(run(rates, wrong, texts)[0], "base.json")
-
-
+@screened_or_not
 @pytest.mark.parametrize(
     ("cases", "wrong", "suites"), [(50, 0.1, 100), (50, 0.2, 20), (200, 0.1, 4), (200, 0.2, 4)]
 )
-def test_a_real_applications_rates(cases, wrong, suites):
+def test_a_real_applications_rates(cases, wrong, suites, screen):
     seen = Counter()
     for suite in range(suites):
         RNG.seed(suite)
         tasks = {f"case {n}": task for n, task in enumerate(RNG.sample(TASKS, cases))}
         better, worse = ({name: task[side] for name, task in tasks.items()} for side in (0, 1))
         saved(better, wrong)
-        results, outputs, found = gated(better, wrong)
+        results, outputs, found = gated(better, wrong, screen=screen)
         shards = (check_regression(results[part::3], "base.json") for part in range(3))
         seen.update(red=bool(found), outputs=outputs / cases, in_shards=bool(found) or any(shards))
+        seen["votes"] += votes_a_case(results)
         RNG.seed(f"worse {suite}")  # So that a change to one step leaves the others' draws alone.
-        seen["caught"] += bool(gated(worse, wrong)[2])
+        seen["caught"] += bool(gated(worse, wrong, screen=screen)[2])
         # A case's standing rests on no other case of the run, so five are broken at a time.
         for batch in range(batches := cases // 25):
             RNG.seed(f"broken {suite} {batch}")
             reliable = RNG.sample([name for name, rate in better.items() if rate >= 0.9], 5)
-            found = gated(dict.fromkeys(reliable, 0), wrong)[2]
+            found = gated(dict.fromkeys(reliable, 0), wrong, screen=screen)[2]
             seen["named"] += sum(key != "<suite>" for key, _ in found) / 5 / batches
     mean = {name: round(total / suites, 3) for name, total in seen.items()}
-    print(f"\n{cases} cases, {wrong:.0%} wrong votes, {suites} suites: {mean}")
+    print(f"\n{cases} cases, {wrong:.0%} wrong votes, {suites} suites, {screen=}: {mean}")
     assert mean["red"] <= mean["in_shards"] <= 0.05
     assert mean["outputs"] <= 1.2
     if (cases, wrong) == (50, 0.1):
-        assert min(mean["named"], mean["caught"]) >= 0.9
+        assert mean["outputs"] <= 1.1
+        assert mean["caught"] >= 0.9
+        # test_partial_drops.py holds the screened naming rate to its target, exactly.
+        assert mean["votes"] <= 1.5 if screen else mean["named"] >= 0.9
 
 
 UNCHANGED = {
@@ -111,21 +64,22 @@ UNCHANGED = {
 }
 
 
+@screened_or_not
 @pytest.mark.parametrize("kind", UNCHANGED)
-def test_an_unchanged_suite(kind):
+def test_an_unchanged_suite(kind, screen):
     rate, wrong, texts = UNCHANGED[kind]
-    assert unchanged(kind, rate, wrong, texts, 12) <= 0.05
+    assert unchanged(kind, rate, wrong, texts, screen, 12) <= 0.05
 
 
-def test_a_harmless_rewording_of_a_deterministic_application():
+@screened_or_not
+def test_a_harmless_rewording_of_a_deterministic_application(screen):
     RNG.seed(0)
     rates, red = {f"case {n}": 1 for n in range(50)}, 0
     for _ in range(20):
         saved(rates, 0.1, texts=1)
         for _ in range(5):
-            results, _ = run(rates, 0.1, texts=1, wording=", in other words", baseline="base.json")
-            red += bool(check_regression(results, "base.json"))
-    print(f"\na harmless rewording: {red} of 100 runs red")
+            red += bool(gated(rates, 0.1, texts=1, wording=", in other words", screen=screen)[2])
+    print(f"\na harmless rewording, {screen=}: {red} of 100 runs red")
     assert red <= 5
 
 
@@ -145,21 +99,22 @@ class Judge(DeepEvalBaseLLM):
         return self.generate(prompt, schema)
 
 
-def test_outputs_that_repeat_with_the_cache_on(monkeypatch):
+@screened_or_not
+def test_outputs_that_repeat_with_the_cache_on(monkeypatch, screen):
     monkeypatch.setenv("MULTIRUN_CACHE", "cache.sqlite")
-    monkeypatch.setitem(globals(), "Judged", lambda _: geval(Judge()))
-    assert unchanged("outputs that repeat, with the cache", lambda: 0.45, 0.1, 1, 5) <= 0.05
+    label, metric = "outputs that repeat, with the cache", geval(Judge())
+    assert unchanged(label, lambda: 0.45, 0.1, 1, screen, 5, metric=metric) <= 0.05
 
 
-def unchanged(label, rate, wrong, texts, baselines, runs=5):
+def unchanged(label, rate, wrong, texts, screen, baselines, runs=5, metric=None):
     RNG.seed(0)
     red = outputs = 0
     for suite in range(baselines):
         rates = {f"case {suite}.{n}": rate() for n in range(50)}
-        saved(rates, wrong, texts)
+        saved(rates, wrong, texts, metric=metric)
         for _ in range(runs):
-            _, taken, found = gated(rates, wrong, texts)
+            _, taken, found = gated(rates, wrong, texts, screen=screen, metric=metric)
             red, outputs = red + bool(found), outputs + taken / 50
     total = baselines * runs
-    print(f"\n{label}: {red} of {total} runs red, {outputs / total:.2f} outputs a case")
+    print(f"\n{label}, {screen=}: {red} of {total} runs red, {outputs / total:.2f} outputs a case")
     return red / total

@@ -38,7 +38,8 @@ def draw_case(name, rate, index, how, rng):
         outputs, checks, SAMPLES, how
     ):
         outputs.append(output())
-    record = case_record(outputs, rules_for_lines(outputs, checks, SAMPLES, how))
+    rules = {**finding.rules, **rules_for_lines(outputs, checks, SAMPLES, how)}
+    record = case_record(outputs, rules)
     return finding.applied_to(replace(record, drawn="new processes"))
 
 

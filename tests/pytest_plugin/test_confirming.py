@@ -83,7 +83,7 @@ def test_passed_flaky_known_and_broken(suite, run, test, workers):
     gated = run(GATE, workers, b="ffp", c="f", d="f")
     gated.assert_outcomes(passed=2, xfailed=1, failed=1)
     assert standings() == ["PASSED", "FLAKY", "KNOWN", "BROKEN"]
-    assert calls() == {"a": 1, "b": 3, "c": 1, "d": 5}
+    assert calls() == {"a": 1, "b": 5, "c": 1, "d": 5}
     gated.stdout.fnmatch_lines(["*BROKEN. Failed on 5 outputs in a row, after passing 5 of 5*"])
     assert command("gate base.json r.jsonl --complete").exit_code == 1
     assert command("save-baseline base.json r.jsonl").exit_code == 2
@@ -359,8 +359,8 @@ def test_a_loop_over_cases_pays_only_for_the_undecided_one(suite, run):
     loop = "def test_it():\n    for each in 'abc': assert_test(case(each), [METRIC])"
     suite.makepyfile(test_it=HEAD + loop)
     run(SAVE, a="f")
-    run(GATE, a="f", b="ffp").stdout.fnmatch_lines([f"Votes: *; {5 * (1 + 3 + 1)} votes"])
-    assert calls() == dict.fromkeys("abc", 3)
+    run(GATE, a="f", b="ffp").stdout.fnmatch_lines([f"Votes: *; {3 * 5 + 4 * 3} votes"])
+    assert calls() == dict.fromkeys("abc", 5)
 
 
 def test_a_case_that_is_first_reached_on_a_further_run_counts(suite, run, monkeypatch):
@@ -400,7 +400,7 @@ def test_it():
 """
     suite.makepyfile(test_it=HEAD + test)
     run(SAVE)
-    run(GATE, a="fp").stdout.fnmatch_lines([f"Votes: 3 of 3*; {5 * (2 + 1 + 1)} votes"])
+    run(GATE, a="fp").stdout.fnmatch_lines([f"Votes: 3 of 3*; {3 * 5 + 2 * 3} votes"])
     run(GATE, b="f", c="ffp").assert_outcomes(failed=1)
     assert standings() == ["PASSED", "BROKEN", "FLAKY"]
 
@@ -462,9 +462,12 @@ def test_plan_counts_the_outputs_that_a_loop_draws_for_its_other_cases(suite, ru
         return command("plan --baseline base.json").output
 
     loop = "def test_it():\n    for each in 'abcd': assert_test(case(each), [METRIC])"
-    # A case of 5 in 5 is taken to fail one time in 12, so it draws 1 + 1/12 + 1/144 + ...
-    assert "about 1.09 outputs a case" in planned(PLAIN)
-    runs = 1 + sum(1 - (1 - 12**-failures) ** 4 for failures in range(1, 5))
+    # A case of 5 in 5 is taken to fail one time in 12. It then needs one more pass than failures,
+    # which takes 2 / (11/12 - 1/12) further outputs on average.
+    assert f"about {1 + 2.4 / 12:.2f} outputs a case" in planned(PLAIN)
+    # The chance that it is still undecided after 1, 2, 3... outputs.
+    undecided = (0.0833, 0.0833, 0.0133, 0.0133, 0.0025, 0.0025, 0.0005, 0.0005)
+    runs = 1 + sum(1 - (1 - chance) ** 4 for chance in undecided)
     assert f"about {runs:.2f} outputs a case" in planned(HEAD + loop)
 
 
@@ -480,4 +483,4 @@ def test_it():
     suite.makepyfile(test_it=HEAD + test)
     run(SAVE)
     run(GATE, tone="fp").assert_outcomes(passed=1)
-    assert (standings(), calls()["tone"]) == (["PASSED", "FLAKY"], 2)
+    assert (standings(), calls()["tone"]) == (["PASSED", "FLAKY"], 3)

@@ -121,7 +121,7 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
     # Nothing has changed, so an update is one run. A check that is not watched is listed.
     unchanged = run(UPDATE, hours="fp", sizes="f")
     unchanged.stdout.fnmatch_lines(["*base.json needed no change.", "*can watch 5 of 6 checks."])
-    assert (calls(), commit()) == ({"hours": 2, "refund": 1, "sizes": 1}, (0, 0))
+    assert (calls(), commit()) == ({"hours": 3, "refund": 1, "sizes": 1}, (0, 0))
     run(sizes="f").stdout.fnmatch_lines(["Not watched, for too few*golden2?::Tool (0 of 5)."])
 
     # A golden that is put first is not red for one unlucky output, and takes no other's line.
@@ -335,7 +335,7 @@ def test_a_list_shows_the_check_that_put_its_case_there(suite, run):
     suite.makepyfile(test_it=SUITE.replace("(case, METRICS)", "(case, METRICS[::-1])"))
     run(UPDATE, sizes="f")
     shown = run(hours="fp").stdout
-    shown.fnmatch_lines(["Flaky (1):", "*Right tool 1 of 2 outputs*FLAKY"], consecutive=True)
+    shown.fnmatch_lines(["Flaky (1):", "*Right tool 2 of 3 outputs*FLAKY"], consecutive=True)
     shown.fnmatch_lines(["*but passed this time (1):", "*Right tool 1 of 1*"], consecutive=True)
 
 

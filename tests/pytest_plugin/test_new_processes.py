@@ -147,7 +147,7 @@ def test_a_parameter_that_its_test_changes_and_a_list_in_any_order(suite, run):
     )
     run(SAVE, b="f").assert_outcomes(passed=1, xfailed=1)
     run(GATE, a="ffp", b="f").assert_outcomes(passed=1, xfailed=1)
-    assert (calls()["a"], calls()["b"]) == (3, 1)
+    assert (calls()["a"], calls()["b"]) == (5, 1)
 
 
 ROWS = """
@@ -233,7 +233,8 @@ def test_what_a_shared_fixture_judges_is_no_case_of_the_test_that_is_run_again(s
     run(GATE, b="fp")
     assert standings() == ["FLAKY", "PASSED"]
     assert [each.record.id for each in load_results("r.jsonl") if each.record.run] == [
-        "shared (run 2)"
+        "shared (run 2)",
+        "shared (run 3)",
     ]
 
 
@@ -287,7 +288,7 @@ def test_a_baseline_is_confirmed_in_the_way_that_it_was_drawn(run):
     assert (rounds(result), calls()["a"], standings()[0]) == ([], 1, "BROKEN")
 
     assert len(rounds(run(GATE, SAVE))) == 2
-    assert len(rounds(run(GATE, a="fp"))) == 1
+    assert len(rounds(run(GATE, a="fp"))) == 2
     asked = run(GATE, "--multirun-same-process")
     asked.stdout.fnmatch_lines(["The baseline was drawn in new processes, but*"])
 

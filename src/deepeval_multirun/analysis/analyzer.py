@@ -42,7 +42,7 @@ class ResultsAnalyzer:
     @staticmethod
     def get_low_confidence_cases(results: Iterable[R]) -> list[R]:
         """The cases for a person to review."""
-        return _decided(results, lambda record: not record.confident)
+        return _decided(results, lambda record: record.doubtful)
 
     @staticmethod
     def get_failed_cases(results: Iterable[R]) -> list[R]:

@@ -42,7 +42,8 @@ def voted_series(record: Record, series: Series) -> list[Series]:
 def design(record: Record, series: Series) -> Hashable:
     """How many outputs and votes it was to take. That alone can move a verdict."""
     votes = voted_series(record, series) if record.samples else []
-    return series.rule or series.n, next((each.rule for each in votes if each.rule), None)
+    voting = next((each.rule for each in votes if each.rule), None)
+    return series.rule or series.n, voting, record.screened
 
 
 def judges(record: Record, series: Series) -> frozenset[str]:
@@ -55,6 +56,8 @@ def judges(record: Record, series: Series) -> frozenset[str]:
 def fair_trials(series: Series) -> tuple[Trial, ...]:
     """The trials whose mean and variance are not biased by when the rule chose to stop."""
     rule = series.rule
+    if series.screened:
+        return series.trials[:1]
     if rule is None or not rule.stops_early:
         return series.trials
     always_drawn = rule.wave(0, 0)

@@ -15,6 +15,7 @@ from deepeval_multirun.gate import compare, policy
 from deepeval_multirun.gate.from_runs import pooled
 from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.gate.must_pass import MustPass, names_in
+from deepeval_multirun.gate.notes import note
 from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.summary import Summary
@@ -102,16 +103,21 @@ def save_baseline(baseline: _Baseline, results: _Runs) -> None:
     Where several runs have a case, each gives one output of it: its first.
     """
     with plain_errors():
-        files = []
+        files, screened = [], []
         for path in {path.resolve(): path for path in results}.values():
             of_file, notices = read_results(path, may_be_several_runs=True)
             if reason := policy.why_not_to_save(of_file, notices):
                 raise ConfigError(f"The baseline was not saved, as in {path} {reason}.")
             files.append(of_file)
+            if any(record.screened for record in of_file):
+                screened.append(str(path))
         checks = pooled(files)
         if reason := policy.why_nothing_to_save(checks):
             raise ConfigError(f"The baseline was not saved, as {reason}.")
         said = policy.save(checks, baseline, baseline, Saving.SAVE, _gone_from(checks))
+    said += note(
+        "A screened check is no sample for a baseline, so those were left out of", screened
+    )
     typer.echo("\n".join(terminal().safe(text, 8_000) for text in said))
 
 

@@ -2,8 +2,9 @@
 
 | Module | Job |
 |---|---|
-| `index` | finds a case's lines by what it asks, and the failures in a row that would break each |
+| `index` | finds a case's lines by what it asks, and the rule that would find each broken |
 | `standing` | the decision: how one case stands, given its outputs so far |
+| `votes_needed` | how many votes a check needs on one output |
 | `outputs` | sums a case's outputs up in one record |
 | `matching` | lays a whole run beside the baseline |
 | `confirmed` | tests a run of confirmed cases as a whole |
@@ -37,8 +38,8 @@ from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import Result, to_records
+from deepeval_multirun.stats.confirming import is_reliable
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.stats.streaks import is_reliable
 from deepeval_multirun.storage.baseline import read_baseline, write_baseline
 from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.files import PathLike

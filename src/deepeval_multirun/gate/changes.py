@@ -91,7 +91,7 @@ def _details(kind: str, change: Change) -> str:
 
 def _is_watched(line: Entry, baseline: BaselineIndex) -> bool:
     if line.confirmable:
-        return bool(baseline.check_of(line).failures_needed)
+        return baseline.check_of(line).rule is not None
     return line.has_a_pass_to_lose
 
 

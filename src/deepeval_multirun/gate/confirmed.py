@@ -12,9 +12,9 @@ from deepeval_multirun.gate.outputs import Verdict, outputs_of, until_one_passes
 from deepeval_multirun.gate.standing import classify
 from deepeval_multirun.gate.trials import Regression, suite_regressions
 from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.confirming import drop_pvalue
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.stats.streaks import streak_pvalue
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import Entry, Output
 
 
 @dataclass(frozen=True)
@@ -51,23 +51,25 @@ def confirmed_regressions(cases: Sequence[ConfirmedCase], index: BaselineIndex) 
     compared = [case for case in cases if case.record.outcome and case.checks]
     # A shard may use a part of the error rate in proportion to its cases.
     alpha = FOR_THE_SUITE * min(len(compared) / max(index.case_count, 1), 1)
-    return suite_regressions(list(_first_outputs(compared)), alpha, "outputs")
+    # A screened pass has only its first vote, so then that vote stands for every output.
+    by_first_vote = any(case.record.screened for case in compared)
+    pairs = list(_first_outputs(compared, by_first_vote))
+    return suite_regressions(pairs, alpha, "first votes" if by_first_vote else "outputs")
 
 
 def _broken_checks(case: ConfirmedCase) -> Iterator[Regression]:
     record = case.record
-    streaks = classify(case.checks, outputs_of(record), until_one_passes(1)).streaks
-    if not streaks:  # It broke against another baseline than this one, so there are no figures.
+    broken = classify(case.checks, outputs_of(record), until_one_passes(1)).broken
+    if not broken:  # It broke against another baseline than this one, so there are no figures.
         yield Regression(record.id, 1.0, Count(0, 0), Count(0, 0))
     keys = {series.name: record.key(series) for series in record.series}
-    for name, failures in streaks:
+    for name, after in broken.items():
         line = case.checks[name].line
         before = Count(line.k, line.n)
-        pvalue = float(streak_pvalue(before, failures))
-        yield Regression(keys[name], pvalue, before, Count(0, failures), "outputs")
+        yield Regression(keys[name], float(drop_pvalue(before, after)), before, after, "outputs")
 
 
-def _first_outputs(cases: Sequence[ConfirmedCase]) -> Iterator[Pair]:
+def _first_outputs(cases: Sequence[ConfirmedCase], by_first_vote: bool) -> Iterator[Pair]:
     """For each first output, whether it passed all its checks, beside how often the baseline's did.
 
     Later outputs are drawn only after a failure, so they are no fair sample. Tests that judge one
@@ -82,13 +84,18 @@ def _first_outputs(cases: Sequence[ConfirmedCase]) -> Iterator[Pair]:
             if (check := case.checks.get(name)) and check.is_comparable and not check.line.mended:
                 by_output[same_output].append((check.line, verdicts[0]))
     for checks in by_output.values():
-        passed = all(verdict.passed for _, verdict in checks)
-        yield _passed_all([line for line, _ in checks]), Entry(int(passed), 1)
+        now = [Output.of(str(verdict.fingerprint), verdict.votes) for _, verdict in checks]
+        before = _passed_all([line for line, _ in checks], by_first_vote)
+        yield before, Entry(int(_all_passed(now, by_first_vote)), 1)
 
 
-def _passed_all(lines: Sequence[Entry]) -> Entry:
+def _passed_all(lines: Sequence[Entry], by_first_vote: bool) -> Entry:
     """Counts the baseline's outputs that passed every one of these checks."""
     if not all(line.outputs for line in lines):  # A marked test is one check, with no outputs.
         return Entry(lines[0].k, lines[0].n)
     rounds = list(zip(*(line.outputs for line in lines), strict=False))
-    return Entry(sum(all(output.passed for output in each) for each in rounds), len(rounds))
+    return Entry(sum(_all_passed(each, by_first_vote) for each in rounds), len(rounds))
+
+
+def _all_passed(outputs: Sequence[Output], by_first_vote: bool) -> bool:
+    return all(each.first if by_first_vote else each.passed for each in outputs)

@@ -16,7 +16,7 @@ __tracebackhide__ = True
 
 ONE_OUTPUT = (
     "the run confirmed its failures, and so took one output of most cases. Give save-baseline the "
-    "results of several such runs, or use evaluate_app without baseline="
+    "results of several such runs that were not screened, or use evaluate_app without baseline="
 )
 
 

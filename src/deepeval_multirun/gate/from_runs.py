@@ -1,4 +1,8 @@
-"""Makes a baseline's samples of ordinary runs: each run gives one output of a check, its first."""
+"""Makes a baseline's samples of ordinary runs: each run gives one output of a check, its first.
+
+A screened check gives none. One vote passes a bad output more often than all the votes do, so its
+line would promise more than the further outputs of a later run could keep.
+"""
 
 from __future__ import annotations
 
@@ -90,6 +94,7 @@ def _since_its_edit(runs: Runs) -> Runs:
 
 
 def _of_runs(runs: Runs) -> Record:
+    runs = [run for run in runs if not run.screened] or runs[-1:]
     newest = runs[-1]
     if len(runs) == 1 or newest.kind == "rate":  # One run of a rate has all its samples.
         return newest

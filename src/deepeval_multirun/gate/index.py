@@ -9,13 +9,14 @@ from functools import cached_property
 
 from deepeval_multirun.core.ids import CaseId, family_of, is_fingerprinted
 from deepeval_multirun.records import Record
-from deepeval_multirun.stats import streaks
+from deepeval_multirun.stats.confirming import is_reliable, is_split, rule_for
 from deepeval_multirun.stats.regression import Count
+from deepeval_multirun.stats.rules import Confirming
 from deepeval_multirun.storage.entry import Entry
 
 ALPHA = 0.05
 """The most that an unchanged suite may be blamed. The parts below add up to it."""
-FOR_STREAKS = 0.03
+FOR_SINGLE_CHECKS = 0.03
 FOR_THE_SUITE = 0.01
 """It can be spent twice: once by the shards between them, and once on their joined results."""
 _ANY_CONTEXT = "any"
@@ -41,8 +42,10 @@ class Check:
     """One metric of one case, one marked test or one rate, as the baseline knows it."""
 
     line: Entry
-    failures_needed: int | None = None
-    """The failures in a row that rule out chance. None if the check is not watched."""
+    rule: Confirming | None = None
+    """Decides whether a failure is chance. None if the check is not watched."""
+    is_known_to_fail: bool = False
+    """It failed in the baseline too, and too often for any new failures to rule out chance."""
     change: str | None = None
     """What makes this run's verdicts unlike the line's, such as a new judge."""
 
@@ -50,10 +53,6 @@ class Check:
     def is_comparable(self) -> bool:
         """Whether a failure can be confirmed against the line."""
         return self.line.confirmable and not self.change
-
-    @property
-    def is_known_to_fail(self) -> bool:
-        return self.line.confirmable and not streaks.is_reliable(Count(self.line.k, self.line.n))
 
 
 class BaselineIndex:
@@ -72,7 +71,7 @@ class BaselineIndex:
         self._cases_in_doubt = {
             case
             for case, lines in self._confirmable.items()
-            if any(line.mended or streaks.is_split(Count(line.k, line.n)) for line in lines)
+            if any(line.mended or is_split(Count(line.k, line.n)) for line in lines)
         }
 
     @property
@@ -89,17 +88,19 @@ class BaselineIndex:
         return [list(map(self.check_of, lines)) for lines in self._confirmable.values()]
 
     def check_of(self, line: Entry) -> Check:
-        """The line with its part of the error rate worked out, as `stats/streaks.py` explains."""
+        """The line with the rule that keeps to its share of the risk. See `stats/confirming.py`."""
+        count = Count(line.k, line.n)
         if line.advisory or not line.confirmable:
-            return Check(line)
+            return Check(line, is_known_to_fail=line.confirmable and not is_reliable(count))
         case = _case_of(line)
         # The plain gate compares the other cases, and has their part of the error rate.
-        for_all_cases = FOR_STREAKS * len(self._confirmable) / self.case_count
+        for_all_cases = FOR_SINGLE_CHECKS * len(self._confirmable) / self.case_count
         others_in_doubt = len(self._cases_in_doubt) - (case in self._cases_in_doubt)
         share = for_all_cases / (1 + others_in_doubt) / len(self._confirmable[case])
         if line.mended:
             share /= _TRIES_TO_MEND
-        return Check(line, streaks.failures_needed(Count(line.k, line.n), share))
+        rule = rule_for(count, share)
+        return Check(line, rule, is_known_to_fail=rule is None and line.k < line.n)
 
     def find(
         self, case: Record, may_take: MayTake = lambda *_: True, taken: Container[str] = ()
@@ -118,8 +119,8 @@ class BaselineIndex:
         metrics = {series.name: Entry.of(case, series) for series in case.series}
         checks = {}
         for name, line in _pair_metrics(metrics, lines).items():
-            change = _change_between(line, metrics[name])
-            checks[name] = Check(line, change=change) if change else self.check_of(line)
+            check, change = self.check_of(line), _change_between(line, metrics[name])
+            checks[name] = replace(check, rule=None, change=change) if change else check
         return checks
 
     def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:

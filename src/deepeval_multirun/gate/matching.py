@@ -90,7 +90,7 @@ class Matching:
 
     def unwatched(self) -> dict[str, Check | None]:
         """The deciding checks that no drop could turn red, each as the baseline knows it."""
-        watched = {key for key, check in self._confirmed_checks.items() if check.failures_needed}
+        watched = {key for key, check in self._confirmed_checks.items() if check.rule}
         watched |= {new.key for old, new in self.plain if old.has_a_pass_to_lose}
         return {
             key: self._confirmed_checks.get(key)

@@ -35,8 +35,8 @@ SAMPLE_MORE = (
     "output, say so with --multirun-deterministic or deterministic=True."
 )
 LIMIT = (
-    "The gate names a watched check only if it now fails nearly every time. One that has just "
-    "grown less reliable shows as flaky, and turns the run red only together with many others."
+    "A check that fails only part of the time may pass or show as flaky. To see how often one "
+    "is named, give the baseline to `deepeval-multirun plan --baseline`."
 )
 NOT_CONFIRMED = (
     "No failure was confirmed, as the baseline does not hold several outputs of each case."
@@ -63,8 +63,20 @@ def on_run(
     yield from _on_absent(run.absent, run.cases)
     yield from left_out(records, "Not compared")
     yield from _on_changes(run.plain, deterministic)
+    yield from note(
+        "Screened, so they rest on one vote though they must pass", _screened_must_pass(run.cases)
+    )
     if run.confirmed:
         yield LIMIT
+
+
+def _screened_must_pass(cases: Sequence[Record]) -> Iterator[str]:
+    """Only `gate --must-pass` finds any, where the run itself was not given that name."""
+    for case in cases:
+        must_pass = {series.name for series in case.series if series.must_pass}
+        votes = (series for output in case.voted_outputs for series in output.series)
+        if any(each.name in must_pass and each.decided_at_first_sight for each in votes):
+            yield case.id
 
 
 def _on_comparison(

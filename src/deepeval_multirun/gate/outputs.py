@@ -11,8 +11,11 @@ from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.engine.verdicts import with_counts, with_verdict
 from deepeval_multirun.records import Record, Series, Trial
-from deepeval_multirun.stats.rules import Early, Fixed, Outcome
-from deepeval_multirun.stats.streaks import passes_to_be_reliable
+from deepeval_multirun.stats.confirming import passes_to_be_reliable
+from deepeval_multirun.stats.rules import Confirming, Early, Fixed, Outcome
+
+OutputRule = Fixed | Early | Confirming
+"""Says how many outputs of a check are drawn, and whether the check passes."""
 
 _SPREAD = "{} passed each metric often enough, but only {} of its {} outputs passed them all."
 
@@ -49,11 +52,11 @@ def outputs_of(record: Record) -> Sequence[Record]:
 
 def series_of_one_run(run: Trial) -> Series:
     """One run of a marked test, in the shape that the votes on one output have."""
-    return _count([run], until_one_passes(1)).series()
+    return _count([run], until_one_passes(1))
 
 
 def until_one_passes(drawn: int) -> Early:
-    """The rule of a check whose further outputs were drawn only to confirm a failure."""
+    """The rule of a check that is not being confirmed, so that one output is all it needs."""
     return Early(limit=drawn, needed=1)
 
 
@@ -62,7 +65,7 @@ def rule_for_a_line(drawn: int) -> Fixed:
     return Fixed(limit=drawn, needed=passes_to_be_reliable(drawn))
 
 
-def case_record(outputs: Sequence[Record], rules: Mapping[str, Fixed | Early]) -> Record:
+def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
     """The record of a case whose outputs come from several runs of its test."""
     asked = [each for each in outputs if each.case]
     # What differs between the runs is no part of the case.
@@ -90,11 +93,11 @@ def only(values: set[str | None]) -> str | None:
     return next(iter(values)) if len(values) == 1 else None
 
 
-def _of_runs(test: Record, runs: Sequence[Record], rules: Mapping[str, Fixed | Early]) -> Record:
+def _of_runs(test: Record, runs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
     """A marked test is one check, whose trials are its runs."""
     of_runs, crash = [run.series[0] for run in runs], runs[-1].error
     trials = [each.trials[0] for each in of_runs]
-    counted = _count(trials, rules.get("") or until_one_passes(len(trials))).series()
+    counted = _count(trials, rules.get("") or until_one_passes(len(trials)))
     series = replace(
         counted,
         outcome=None if crash else counted.outcome,
@@ -116,7 +119,7 @@ def _fullest(lists: Sequence[str | None]) -> str | None:
 def summed_up(
     blank: Record,
     outputs: Sequence[Record | str],
-    rules: Mapping[str, Fixed | Early],
+    rules: Mapping[str, OutputRule],
     stop: Exception | None = None,
 ) -> Record:
     """The record of a case, in which each check's trials are the outputs that it judged.
@@ -133,30 +136,32 @@ def summed_up(
         rule = rules.get(name) or until_one_passes(max(len(trials), 1))
         if not stop and not rule.stops_early:
             trials += [Trial(error=f"it was not judged on {name}")] * (rule.limit - len(trials))
-        tally = _count(trials, rule)
-        series.append(
-            _over_outputs(metric, judged, tally.unfinished(()) if stop else tally.series())
-        )
+        counted = Tally(rule).unfinished(trials) if stop else _count(trials, rule)
+        series.append(_over_outputs(metric, judged, counted))
 
     notes = tuple(dict.fromkeys(note for each in judged for note in each.notes))
     settings = judged[0].settings if judged else {}
     blank = replace(blank, notes=notes, settings=settings, samples=judged)
     record = with_verdict(blank, series, stop, "outputs")
-    if not rules or rules.keys() != metrics.keys():
-        # Drawing stopped at a pass, so the counts are no measure of doubt.
+    needs = {name: rule.needed for name, rule in rules.items() if isinstance(rule, Fixed | Early)}
+    if not needs or needs.keys() != metrics.keys():
+        # Confirming chose when to stop drawing, so the counts are no measure of doubt.
         return replace(record, confident=all(each.confident for each in judged))
-    needed = min(rule.needed for rule in rules.values())
     passed_all = sum(each.passed for each in judged)
-    if record.passed and passed_all < needed:
+    if record.passed and passed_all < min(needs.values()):
         note = _SPREAD.format(one_line(record.id), passed_all, len(outputs))
         return replace(record, confident=False, notes=(*record.notes, note))
     return record
 
 
-def _count(trials: Sequence[Trial], rule: Fixed | Early) -> Tally:
+def _count(trials: Sequence[Trial], rule: OutputRule) -> Series:
+    """Follows the rule one output at a time. A failure that it has not excused yet stands."""
     tally = Tally(rule)
-    tally.add(trials)
-    return tally
+    for trial in trials:
+        tally.add([trial])
+    counted = tally.series()
+    is_unconfirmed = isinstance(rule, Confirming) and not (counted.outcome or counted.errors)
+    return replace(counted, outcome=Outcome.FAIL) if is_unconfirmed else counted
 
 
 def _over_outputs(metric: Series, outputs: Sequence[Record], counted: Series) -> Series:

@@ -91,13 +91,19 @@ def _outputs_wanted(
     verdicts: Sequence[Series], check: Check | None, samples: int, how: Saving | None
 ) -> int:
     """How many outputs a check's new line needs. 0 if its line is to be left alone."""
-    if how is None:
+    if not may_get_a_new_line(check, how):
         return 0
     if how is not Saving.UPDATE or not (check and check.is_comparable):
         return samples
-    is_unwatched = not (check.failures_needed or check.line.advisory)
-    may_be_mended = is_unwatched and all(each.outcome is Outcome.PASS for each in verdicts)
+    may_be_mended = all(each.outcome is Outcome.PASS for each in verdicts)
     return PASSES_TO_MEND if may_be_mended else 0
+
+
+def may_get_a_new_line(check: Check | None, how: Saving | None) -> bool:
+    """An update leaves alone the lines that are watched or advisory, unless their check changed."""
+    if how is Saving.UPDATE and check and check.is_comparable:
+        return not (check.rule or check.line.advisory)
+    return how is not None
 
 
 def save_into(
@@ -176,7 +182,7 @@ def _next_line(case: Record, series: Series, check: Check | None, how: Saving) -
     if check.change or not old.id or _can_be_watched_at_last(old, drawn):
         return drawn
     is_mended = drawn.confirmable and drawn.k == drawn.n >= PASSES_TO_MEND
-    if is_mended and not (check.failures_needed or old.advisory):
+    if is_mended and not (check.rule or old.advisory):
         return replace(drawn, mended=True)
     return _following(old, drawn)
 
@@ -199,11 +205,10 @@ def _following(old: Entry, now: Entry) -> Entry:
 
 
 def _says_the_same(old: Entry, drawn: Entry) -> bool:
-    """Drawn again with the same verdicts, a line is left alone, which keeps the diff short."""
+    """Drawn again with the same verdicts and first votes, a line is left alone."""
 
     def said(line: Entry) -> object:
-        fields = to_fields(replace(line, key=drawn.key, id=drawn.id, test=None))
-        return fields | {"first_votes": None}
+        return to_fields(replace(line, key=drawn.key, id=drawn.id, test=None))
 
     return _following(old, drawn) is old and said(old) == said(drawn)
 

@@ -11,13 +11,14 @@ lines in the baseline, so the answer is the same in any process, worker or shard
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.engine.tally import Tally
 from deepeval_multirun.gate.index import Check
-from deepeval_multirun.gate.outputs import Verdict, verdicts_by_check
+from deepeval_multirun.gate.outputs import OutputRule, Verdict, verdicts_by_check
 from deepeval_multirun.records import Record, Standing, Trial
+from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Early, Fixed, Outcome
 
 MOST_NAMED = 10
@@ -39,10 +40,10 @@ class Finding:
     why: str | None = None
     undecided: frozenset[str] = frozenset()
     """The checks that another output could settle."""
-    decided_as_new: frozenset[str] = frozenset()
-    """The new checks that failed at first, and were then decided by their rule."""
-    streaks: tuple[tuple[str, int], ...] = ()
-    """Each broken check, with the number of outputs in a row that it failed."""
+    rules: Mapping[str, OutputRule] = field(default_factory=dict)
+    """The rule that each check was drawn by, after its first output failed."""
+    broken: Mapping[str, Count] = field(default_factory=dict)
+    """Each broken check, with the count of its outputs that ruled out chance."""
 
     def applied_to(self, record: Record) -> Record:
         """The case's record with this standing, and with the verdict that follows from it."""
@@ -82,13 +83,13 @@ def classify(
         worst,
         # A broken case is red whatever its other checks would show.
         undecided=frozenset() if worst.standing == "BROKEN" else undecided,
-        decided_as_new=frozenset(name for each in findings for name in each.decided_as_new),
-        streaks=tuple(streak for each in findings for streak in each.streaks),
+        rules={name: rule for each in findings for name, rule in each.rules.items()},
+        broken={name: count for each in findings for name, count in each.broken.items()},
     )
 
 
 def _classify_check(name: str, check: Check, drawn: Sequence[Verdict]) -> Finding:
-    """A check of the baseline is broken only if it fails too often in a row for chance."""
+    """A check of the baseline is broken only if it fails too often for chance."""
     line, first = check.line, drawn[0]
     if first.passed:
         return Finding("PASSED", passed=True)
@@ -96,22 +97,22 @@ def _classify_check(name: str, check: Check, drawn: Sequence[Verdict]) -> Findin
         return _known(check)
     if first.votes.settled and line.passed_output(first.fingerprint):
         return Finding(why="A person's label fails this output, which had passed.")
-    if check.failures_needed is None:
+    if check.rule is None:
         return Finding(why="Not confirmed: the baseline has too few outputs of it.")
 
-    outcome, count = _follow(Early(limit=check.failures_needed, needed=1), drawn)
-    history = f"after passing {line.k} of {line.n} in the baseline."
+    outcome, count = _follow(check.rule, drawn)
+    outputs = plural(count.n, "output")
+    failed = f"{count.n - count.k} of {outputs}" if count.k else f"{outputs} in a row"
+    why = f"Failed on {failed}, after passing {line.k} of {line.n} in the baseline."
+    rules = {name: check.rule}
     if outcome is Outcome.PASS:
-        return Finding(
-            "FLAKY", passed=True, why=f"Failed, then passed on output {count}, {history}"
-        )
-    streak = f"Failed on {plural(count, 'output')} in a row, {history}"
+        return Finding("FLAKY", passed=True, why=f"{why} That could be chance.", rules=rules)
     if outcome is None:
-        why = f"{streak} It takes {check.failures_needed} to rule out chance."
-        return Finding(why=why, undecided=frozenset([name]))
+        why += f" It takes {check.rule.failures_needed[count.k]} failures to rule out chance."
+        return Finding(why=why, undecided=frozenset([name]), rules=rules)
     if all(line.passed_output(each.fingerprint) for each in drawn):
-        streak += _UNCHANGED_OUTPUT
-    return Finding("BROKEN", why=streak, streaks=((name, count),))
+        why += _UNCHANGED_OUTPUT
+    return Finding("BROKEN", why=why, rules=rules, broken={name: count})
 
 
 def _classify_new_check(
@@ -127,14 +128,13 @@ def _classify_new_check(
     if check and check.is_known_to_fail:
         return _known(check)
     outcome, count = _follow(rule, drawn)
-    passes = sum(bool(each.passed) for each in drawn[:count])
     why = (
-        f"{is_new or 'The baseline has no outputs of it.'} Passed {passes} of "
-        f"{plural(count, 'output')}, and needs {rule.needed} of {rule.limit}."
+        f"{is_new or 'The baseline has no outputs of it.'} Passed {count.k} of "
+        f"{plural(count.n, 'output')}, and needs {rule.needed} of {rule.limit}."
     )
     if outcome is None:
         return Finding("NEW", why=why, undecided=frozenset([name]))
-    return Finding("NEW", outcome is Outcome.PASS, why, decided_as_new=frozenset([name]))
+    return Finding("NEW", outcome is Outcome.PASS, why, rules={name: rule})
 
 
 def _known(check: Check) -> Finding:
@@ -142,13 +142,14 @@ def _known(check: Check) -> Finding:
     return Finding("KNOWN", why=f"{why} Since then {check.change}." if check.change else why)
 
 
-def _follow(rule: Fixed | Early, drawn: Sequence[Verdict]) -> tuple[Outcome | None, int]:
-    """The rule's outcome on these verdicts, if it has one yet, and how many of them it read."""
+def _follow(rule: OutputRule, drawn: Sequence[Verdict]) -> tuple[Outcome | None, Count]:
+    """The rule's outcome on these verdicts, if it has one yet, and the count of those it read."""
     tally = Tally(rule)
     for verdict in drawn:
         if tally.outcome is None:
             tally.add([Trial(passed=verdict.passed)])
-    return tally.outcome, len(tally.trials)
+    read = tally.series()
+    return read.outcome, Count(read.k, read.n)
 
 
 def _severity(finding: Finding) -> int:

@@ -97,7 +97,7 @@ class TestRecords:
                 yield f"multirun_{trials}", sum(each.n for each in series)
                 yield f"multirun_{trials}_passed", sum(each.k for each in series)
         if voted := [record for record in records if record.kind == "votes"]:
-            yield "multirun_low_confidence", sum(not record.confident for record in voted)
+            yield "multirun_low_confidence", sum(record.doubtful for record in voted)
         if requests := sum(record.requests for record in records):
             yield "multirun_requests", requests
         if (cost := total_cost(records)) is not None:

@@ -36,6 +36,7 @@ _SWITCHES = {
     "multirun_confirm": "run a test that fails again, and fail it only if this change broke it",
     "multirun_complete": "fail the run if a selected test's check could not be compared",
     "multirun_same_process": "run it again in this process, and not in a new one",
+    "multirun_screen": "pass a check of the baseline on its first vote, if that vote passes",
 }
 COMPLETE = "multirun_complete"
 UPDATE, ACCEPT = "multirun_update", "multirun_accept"
@@ -46,7 +47,7 @@ _WAYS_TO_SAVE = {
 MUST_PASS = "multirun_must_pass"
 _MUST_PASS_HELP = "one failed verdict of this metric or tag is red; can be repeated"
 SAMPLES = "multirun_samples"
-_ONLY_FOR_CONFIRMING = (SAMPLES, "multirun_same_process")
+_ONLY_FOR_CONFIRMING = (SAMPLES, "multirun_same_process", "multirun_screen")
 MIN_PASS_RATE = "multirun_min_pass_rate"
 _NUMBERS = {
     MIN_PASS_RATE: "the run is green if this share of judged cases passes",

@@ -64,7 +64,7 @@ def status(record: Record) -> str:
 
 def needs_review(record: Record) -> bool:
     """Low confidence, unless only because a single vote was all that was asked for."""
-    if record.kind != "votes" or record.outcome is None or record.confident:
+    if record.kind != "votes" or record.outcome is None or not record.doubtful:
         return False
     voted = (s for each in (record, *record.samples) for s in each.series if not s.settled)
     return {series.rule.limit if series.rule else series.n for series in voted} != {1}

@@ -128,7 +128,9 @@ def _series(record: Record, series: Series, baseline: Baseline) -> dict[str, Any
 
 def _facts(record: Record, series: Series, baseline: Baseline) -> Iterator[str]:
     needs = f"; it takes {series.rule.describe()}" if series.rule else ""
-    if says.by_cascade(series):
+    if series.decided_at_first_sight:
+        yield "Screened: this verdict rests on the first vote, and no other was cast."
+    elif says.by_cascade(series):
         score = "One judge's score" if series.n == 1 else f"The mean of {series.n} judges"
         yield f"A cascade. {score}, {series.mean_score:.3g}, decided{needs}."
     elif not (series.score_only or series.settled):

@@ -9,7 +9,7 @@ from typing import Literal
 
 from deepeval_multirun.core.text import dollars, plural
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.records import Record, known_total
+from deepeval_multirun.records import Record, Series, known_total
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.rules import Outcome, Rule
 
@@ -35,9 +35,9 @@ class Price:
         if not (paid := [each for each in paid if each.requests or each.cached]):
             raise ConfigError(f"The results hold no {call} for which a judge was asked.")
         if call == "verdict":
-            calls = [[(series, 1)] for record in paid for series in record.series]
+            calls = [[(s, _part_of_a_verdict(s))] for r in paid for s in r.series if s.trials]
         else:
-            calls = [[(s, len(s.trials)) for s in r.series if s.trials] for r in paid]
+            calls = [[(s, float(len(s.trials))) for s in r.series if s.trials] for r in paid]
         requests = fmean(sum((s.requests + s.cached) / n for s, n in each) for each in calls)
         cost = fmean(
             sum((known_total([s.cost, s.saved]) or 0) / n for s, n in each) for each in calls
@@ -46,6 +46,17 @@ class Price:
 
     def cells(self, calls: float) -> list[str]:
         return [f"{calls * self.requests:,.0f}", dollars(self.dollars and calls * self.dollars)]
+
+
+def _part_of_a_verdict(votes: Series) -> float:
+    """Screening casts only some of the votes that a verdict would otherwise take."""
+    return len(votes.trials) / votes.rule.limit if votes.screened and votes.rule else 1.0
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The lines of a table whose first row is its head."""
+    widths = [max(len(column), 8) for column in rows[0]]
+    return (" ".join(map(str.rjust, row, widths)) for row in rows)
 
 
 def plan_lines(
@@ -63,7 +74,6 @@ def plan_lines(
         "Suite calls",
         *(["Requests", "Cost"] if price else []),
     ]
-    widths = [max(len(column), 8) for column in columns]
     rows = [columns]
     for rate in rates:
         ending = forecast(rule, rate)
@@ -77,7 +87,7 @@ def plan_lines(
                 *(price.cells(ending.mean_trials * cases) if price else []),
             ]
         )
-    yield from (" ".join(map(str.rjust, row, widths)) for row in rows)
+    yield from aligned(rows)
     yield ""
     yield "Exact, for independent calls. A call is one vote, run or sample; one vote can"
     yield "take several judge requests. The suite's figures put every case at that rate."

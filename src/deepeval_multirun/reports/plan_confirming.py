@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from math import prod
 from statistics import fmean
 
@@ -12,50 +14,130 @@ from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.gate.index import ALPHA, BaselineIndex, Check
 from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note
-from deepeval_multirun.reports.plan import Price
+from deepeval_multirun.reports.plan import Price, aligned
+from deepeval_multirun.stats.confirming import MOST_OUTPUTS
 from deepeval_multirun.stats.exact import forecast
-from deepeval_multirun.stats.rules import Early, Outcome
+from deepeval_multirun.stats.rules import Confirming, Early, Outcome
 from deepeval_multirun.storage.entry import Entry
 
 Case = Sequence[Check]
 
+_FALLS = {"To none": 0.0, "To a quarter": 0.25, "To a half": 0.5}
+_DEEPER = (10, 20)
+_METHOD = (
+    "The 5% is a bound. The other figures are estimates, from the baseline's counts and",
+    "from how often its votes split, and allow nothing for the cache.",
+)
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """How often the judge errs, if it errs as often as a first vote dissents from its verdict."""
+
+    wrong_vote: float = 0.0
+    wrong_verdict: float = 0.0
+
+    @classmethod
+    def of(cls, lines: Iterable[Entry]) -> _Judge:
+        """The judging of these lines, by the voting rule that errs most."""
+        dissents: defaultdict[Early, list[bool]] = defaultdict(list)
+        for line in lines:
+            if counts := re.fullmatch(r"([1-9]\d{0,2}) of ([1-9]\d{0,2})", line.votes or ""):
+                needed, limit = sorted(map(int, counts.groups()))
+                rule = Early(limit=limit, needed=needed)
+                dissents[rule] += [output.first != output.passed for output in line.outputs]
+        judges = [
+            cls(fmean(each), forecast(rule, fmean(each)).chances[Outcome.PASS])
+            for rule, each in dissents.items()
+            if each
+        ]
+        return max(judges, key=lambda judge: judge.wrong_verdict, default=cls())
+
+    def names(self, rule: Confirming, good_outputs: float, screened: bool) -> float:
+        """The chance that a check is named once only this share of its outputs is good."""
+        wrong = self.wrong_verdict
+        rate = good_outputs * (1 - wrong) + (1 - good_outputs) * wrong
+        named = forecast(rule, rate).chances[Outcome.FAIL]
+        # Screening also misses the bad first outputs whose first vote is wrong.
+        return named * (1 - self.wrong_vote) if screened else named
+
 
 def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
-    cases = baseline.cases()
-    checks = [check for case in cases for check in case]
-    yield from _what_it_catches(checks, baseline.lines.values())
-    yield from _what_it_draws(cases)
+    checks = _checks_of(baseline)
+    unwatched = sorted(check.line.key for check in checks if not check.rule)
+    deciding = sum(not line.advisory for line in baseline.lines.values())
+    yield f"Confirming watches {len(checks) - len(unwatched):,} of {plural(deciding, 'check')}."
+    yield from note("Not watched, for too few passing outputs", unwatched, MOST_UNWATCHED_SHOWN)
+    yield f"An unchanged suite ends red at most {ALPHA:.0%} of the time."
+    yield ""
+    yield from _what_it_can_see(baseline, price)
+    yield ""
+    yield from _what_it_draws(baseline.cases())
     if price:
         verdicts = sum(_mean_runs([check]) for check in checks)
-        saving = sum(check.line.n for check in checks)
         yield "That is {} judge requests, cost {}.".format(*price.cells(verdicts))
-        yield "Saving the baseline again is {} requests, cost {}.".format(*price.cells(saving))
     else:
         yield "For requests and dollars, add --results with a results file of this suite."
     yield ""
-    yield "The 5% is a bound. The other figures are estimates, from the baseline's counts and"
-    yield "from how often its votes split, and allow nothing for the cache."
+    yield from _METHOD
 
 
-def _what_it_catches(checks: Sequence[Check], lines: Iterable[Entry]) -> Iterator[str]:
-    streaks = [check.failures_needed for check in checks if check.failures_needed]
-    unwatched = sorted(check.line.key for check in checks if not check.failures_needed)
-    deciding = sum(not line.advisory for line in lines)
-    yield f"Confirming watches {len(streaks):,} of {plural(deciding, 'check')}."
-    if unwatched:
-        yield from note("Not watched, for too few passing outputs", unwatched, MOST_UNWATCHED_SHOWN)
-    yield f"An unchanged suite ends red at most {ALPHA:.0%} of the time."
-    if streaks:
-        wrong = _wrong_verdicts(check.line for check in checks)
-        named = fmean((1 - wrong) ** needed for needed in streaks)
-        span = " to ".join(map(str, sorted({min(streaks), max(streaks)})))
-        yield (
-            f"A watched check that breaks is named about {named:.0%} of the time, after {span} "
-            "failures in a row."
+def _what_it_can_see(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
+    """A table of this baseline and of deeper ones: the falls that each names, and its price."""
+    judge = _Judge.of(baseline.lines.values())
+
+    def chances(index: BaselineIndex, screened: bool = False) -> list[str]:
+        rules = Counter(check.rule for check in _checks_of(index) if check.rule)
+        if not rules:
+            return ["-"] * len(_FALLS)
+        named = (
+            sum(checks * judge.names(rule, fall, screened) for rule, checks in rules.items())
+            for fall in _FALLS.values()
         )
-        hit = max(1, round(len(checks) / 10))
-        caught = 1 - (1 - named * len(streaks) / len(checks)) ** hit
-        yield f"A break in {plural(hit, 'check')} picked at random shows in {caught:.0%} of runs."
+        return [f"{each / rules.total():.0%}" for each in named]
+
+    def to_draw(index: BaselineIndex) -> list[str]:
+        outputs = sum(max(check.line.n for check in case) for case in index.cases())
+        verdicts = sum(check.line.n for check in _checks_of(index))
+        return [f"{outputs:,}", *(price.cells(verdicts) if price else [])]
+
+    depths = sorted({check.line.n for check in _checks_of(baseline)})
+    rows = [
+        ["Outputs a check", *_FALLS, "Outputs", *(["Requests", "Cost"] if price else [])],
+        [f"Now {_span(depths)}", *chances(baseline), *to_draw(baseline)],
+    ]
+    if any(line.metric for line in baseline.lines.values()):
+        rows.append(["Now, screened", *chances(baseline, screened=True)])
+    deeper = [depth for depth in _DEEPER if depth > depths[0]]
+    for depth in deeper:
+        index = _deepened(baseline, depth)
+        rows.append([str(depth), *chances(index), *to_draw(index)])
+    yield "How often a run names a watched check whose pass rate has fallen, and what it"
+    yield "takes to draw the baseline:"
+    yield from aligned(rows)
+    if deeper:
+        yield "The deeper rows suppose that each check goes on passing as often as it has. Draw"
+        yield f"one with --multirun-accept --multirun-samples={deeper[0]}, or at no cost with"
+        yield f"save-baseline, from the results of {deeper[0]} runs that were not screened."
+
+
+def _span(numbers: Sequence[int]) -> str:
+    return f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else str(numbers[0])
+
+
+def _checks_of(baseline: BaselineIndex) -> list[Check]:
+    return [check for case in baseline.cases() for check in case]
+
+
+def _deepened(baseline: BaselineIndex, depth: int) -> BaselineIndex:
+    """The baseline with at least `depth` outputs of each check, at the same share of passes."""
+
+    def deepened(line: Entry) -> Entry:
+        if not line.confirmable or not 0 < line.n < depth:
+            return line
+        return replace(line, k=line.k * depth // line.n, n=depth)
+
+    return BaselineIndex({key: deepened(line) for key, line in baseline.lines.items()})
 
 
 def _what_it_draws(cases: Sequence[Case]) -> Iterator[str]:
@@ -87,29 +169,19 @@ def _test_of(line: Entry) -> str | None:
 
 
 def _mean_runs(checks: Sequence[Check]) -> float:
-    """How many runs it takes to decide all these checks: one, and another while any is failing."""
-    watched = [(_failure_rate(c.line), c.failures_needed) for c in checks if c.failures_needed]
+    """How many runs it takes to decide all these checks: one, and another while any is open."""
+    watched = [(check.rule, _pass_rate(check.line)) for check in checks if check.rule]
     runs = 1.0
-    for failures in range(1, max((needed for _, needed in watched), default=0)):
-        all_decided = prod(1 - rate**failures for rate, needed in watched if failures < needed)
-        runs += 1 - all_decided
+    for outputs in range(1, MOST_OUTPUTS):
+        runs += 1 - prod(_chance_to_be_decided(rule, rate, outputs) for rule, rate in watched)
     return runs
 
 
-def _failure_rate(line: Entry) -> float:
+@cache
+def _chance_to_be_decided(rule: Confirming, rate: float, outputs: int) -> float:
+    return sum(forecast(rule, rate, horizon=outputs + 1).chances.values())
+
+
+def _pass_rate(line: Entry) -> float:
     """A little nearer to one half than the line's count, since five of five is not always."""
-    return 1 - (line.k + 0.5) / (line.n + 1)
-
-
-def _wrong_verdicts(lines: Iterable[Entry]) -> float:
-    """How often the judge would pass a bad output, if it errs as often as a first vote dissents."""
-    dissents: defaultdict[Early, list[bool]] = defaultdict(list)
-    for line in lines:
-        if counts := re.fullmatch(r"([1-9]\d{0,2}) of ([1-9]\d{0,2})", line.votes or ""):
-            needed, limit = sorted(map(int, counts.groups()))
-            rule = Early(limit=limit, needed=needed)
-            dissents[rule] += [output.first != output.passed for output in line.outputs]
-    wrong = (
-        forecast(rule, fmean(each)).chances[Outcome.PASS] for rule, each in dissents.items() if each
-    )
-    return max(wrong, default=0.0)
+    return (line.k + 0.5) / (line.n + 1)

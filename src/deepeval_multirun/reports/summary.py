@@ -19,9 +19,10 @@ from deepeval_multirun.analysis.panel import (
 )
 from deepeval_multirun.core.text import dollars, one_line, plural, some_of
 from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
-from deepeval_multirun.gate.index import Check
 from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.reports.headings import WORDS, Heading, heading, status
+from deepeval_multirun.stats.confirming import is_reliable
+from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Cascade, Outcome
 from deepeval_multirun.storage import codec
 
@@ -78,7 +79,7 @@ class Summary:
         if not (self.totals["total_requests"] or self.totals["total_cached"]):
             return None
         voted = (s for record in self.records for out in record.voted_outputs for s in out.series)
-        judges = [series.n for series in voted if by_cascade(series)]
+        judges = [series.n for series in voted if by_cascade(series) and not series.screened]
         alone = f"; one judge decided {judges.count(1):,} of the cascade's {len(judges):,} verdicts"
         return spending(self.totals) + (alone if judges else "")
 
@@ -94,6 +95,7 @@ class Summary:
         remarks = (
             *(each.text for each in self.notices if not each.failed),
             *(_missing_votes(judge) for judge in judges if judge.missing),
+            _on_screening(self.cases),
             repeats_bought_nothing(self.records),
             *advice(self.records),
             *(note for record in self.records for note in record.notes),
@@ -109,7 +111,9 @@ class Summary:
     def series_to_show(self, record: Record) -> list[Series]:
         """Its notable series, or for a mended case those that were known to fail."""
         lines = ((s, self.check.baseline.get(record.key(s))) for s in record.series)
-        known = [series for series, line in lines if line and Check(line).is_known_to_fail]
+        known = [
+            series for series, line in lines if line and not is_reliable(Count(line.k, line.n))
+        ]
         return known if known and self.heading(record) is Heading.MENDED else notable(record)
 
     def sections(self, records: Iterable[Record]) -> dict[Heading, list[Record]]:
@@ -189,7 +193,8 @@ def by_cascade(series: Series) -> bool:
 def notable(record: Record) -> list[Series]:
     """The series that most deserve a look. Those that gave the case its verdict come first."""
     shown = [series for series in record.series if not (series.score_only or record.skipped)]
-    odd = [s for s in shown if s.outcome is not Outcome.PASS or not s.confident or s.settled]
+    doubtful = [s for s in shown if not (s.confident or s.decided_at_first_sight)]
+    odd = [s for s in shown if s.outcome is not Outcome.PASS or s in doubtful or s.settled]
     return sorted(
         odd or shown, key=lambda s: (s.advisory, s.outcome is not record.outcome, s.k == s.n)
     )
@@ -217,7 +222,9 @@ def count_of(record: Record, series: Series) -> str:
     errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
     advisory = " (advisory)" if series.advisory else ""
     count = f"{series.k} of {series.n}{unit}"
-    if by_cascade(series):  # Its scores decide, so it can pass with one vote in three.
+    if series.decided_at_first_sight:
+        count += " (screened)"
+    elif by_cascade(series):  # Its scores decide, so it can pass with one vote in three.
         count = f"{series.mean_score:.3g} from {plural(series.n, 'judge')}"
     return f"{series.label} {count}{errors}{advisory}".strip()
 
@@ -271,6 +278,13 @@ def judge_table(panel: PanelFigures) -> Iterator[list[str]]:
         passed = f"{judge.passes:,} of {judge.votes:,}{rate}"
         spent = dollars(judge.cost if judge.requests else 0.0)
         yield [judge.name, passed, f"{judge.alone:,}", f"{judge.missing:,}", spent]
+
+
+def _on_screening(cases: Sequence[Record]) -> str | None:
+    votes = (series for case in cases for out in case.voted_outputs for series in out.series)
+    if not (passes := sum(each.decided_at_first_sight and each.k for each in votes)):
+        return None
+    return f"Screened: {plural(passes, 'check')} passed on a single vote, as in plain DeepEval."
 
 
 def _missing_votes(judge: JudgeFigures) -> str:

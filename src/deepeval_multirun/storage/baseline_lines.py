@@ -12,8 +12,8 @@ from typing import Any
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.confirming import is_reliable
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.stats.streaks import is_reliable
 from deepeval_multirun.storage import codec
 from deepeval_multirun.storage.entry import Entry
 

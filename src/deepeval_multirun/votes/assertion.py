@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -92,12 +92,11 @@ class _Assertion:
         """Once, however often it is asked for."""
         if self._voted is None:
             id = case_id(None if self._golden else case)
-            votes = CaseVotes(id, case, self._metrics, expected=self._expected)
+            tags = tags_of(self._golden, redactor()) if self._golden else None
+            votes = CaseVotes(id, case, self._metrics, expected=self._expected, tags=tags)
             cache = internals.should_use_cache() and not self._golden
             skip_missing = internals.should_skip_on_missing_params()
             record = run_sync(votes.cast(skip_missing=skip_missing, deepevals_cache=cache))
-            if self._golden:
-                record = replace(record, tags=tags_of(self._golden, redactor()))
             self._voted = votes, hand_in(record)
             if votes.stop:
                 raise votes.stop

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +19,7 @@ from deepeval_multirun.engine.verdicts import with_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.recording import record as put_in_summary
 from deepeval_multirun.recording import running_test
-from deepeval_multirun.records import Record, Series
+from deepeval_multirun.records import Record, Series, VotesNeeded
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.expectations import expectations_beside
@@ -53,11 +53,12 @@ class CaseVotes:
         ticket: Ticket | None = None,
         output: int | None = None,
         only: Collection[str] | None = None,
+        tags: tuple[str, ...] | None = None,
     ) -> None:
         """Whoever gives a `ticket` gives it back. `expected` replaces the case's expectations.
 
         `evaluate_app` says which `output` of its golden this is, and may name the `only` metrics
-        that are to judge it.
+        that are to judge it. `tags` replace those of the case.
         """
         expected = expectations_beside(metrics[0], case) if expected is None else expected
         keys = numbered([*(keys or breakdown_keys(metrics)), *(each.name for each in expected)])
@@ -71,7 +72,9 @@ class CaseVotes:
         self._voting, self._owns_ticket = metrics[0].voting, ticket is None
         read = {name for metric in metrics for name in metric.extra_fields}
         blank = blank_record(id, case, partial(_redacted, metrics), read)
-        blank = replace(blank, named=named or blank.named)
+        blank = replace(
+            blank, named=named or blank.named, tags=blank.tags if tags is None else tags
+        )
         logs = self._voting.settings.enable_logging
         self.open = OpenCase(case, blank, ticket or ticket_for(metrics), draw, logs=logs)
         if getattr(case, "expectations", None) and not expected and not around().inside_a_trial:
@@ -86,6 +89,8 @@ class CaseVotes:
         self.open.log("Starting multi-run evaluation for %s", one_line(self.open.blank.id))
         self._settle_by_labels()
         self._carry_over_decided_checks()
+        if self._test:
+            self.limit_votes(self._test.votes_needed)
         if deepevals_cache and not must_be_fresh():
             self._take_from_deepevals_cache()
         try:
@@ -98,6 +103,12 @@ class CaseVotes:
         kept = [each for each in self.metrics if not (skip_missing and _lacks_a_field(each))]
         self.stop = next((each.stop for each in kept if each.stop), None)
         return self._logged(self._record([each.series for each in kept]))
+
+    def limit_votes(self, votes_needed: Callable[[Record], Mapping[str, VotesNeeded]]) -> None:
+        """Shows `votes_needed` the case before any vote, and spends no more than it answers."""
+        needed = votes_needed(self._draft())
+        for votes in self.metrics:
+            votes.needed = needed.get(votes.series.name, "all")
 
     def decided(self, result: MultiRunResult) -> MultiRunResult:
         """`result`, or the reason that it has no verdict."""
@@ -112,12 +123,16 @@ class CaseVotes:
         """None where the votes must not be served again."""
         metric = votes.metric
         parts = [metric.key, *(j.key for each in metric.in_turn for j in each.judges.values())]
-        if None in parts or votes.series.settled or not self.open.is_first_draw:
+        is_whole = votes.needed == "all" and not votes.series.settled
+        if None in parts or not (is_whole and self.open.is_first_draw):
             return None
         return fingerprint(repr((parts, metric.settings.rule, everything(self.open.case))), 64)
 
+    def _draft(self) -> Record:
+        return replace(self.open.blank, series=tuple(each.series for each in self.metrics))
+
     def _settle_by_labels(self) -> None:
-        draft = replace(self.open.blank, series=tuple(each.series for each in self.metrics))
+        draft = self._draft()
         for votes in self.metrics:
             if (labels := votes.metric.voting.labels) is None:
                 continue

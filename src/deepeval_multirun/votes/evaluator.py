@@ -140,6 +140,7 @@ class MultiRunEvaluator:
         *,
         baseline: PathLike | None = None,
         must_pass: Sequence[str] = (),
+        screen: bool = False,
         results_path: PathLike | None = None,
     ) -> list[MultiRunResult]:
         """Like `evaluate`, on `samples` outputs of `app(golden)` for each golden.
@@ -147,9 +148,12 @@ class MultiRunEvaluator:
         The breakdowns count outputs, of which `min_passes` must pass: by default all but one.
         A golden that is in the `baseline` gets one output, and more only to confirm a failure.
         `must_pass` names metrics or tags for which one failed output fails the case.
+        With `screen`, a check of the baseline passes on its first vote, if that vote passes.
         """
         rule = rule_for(samples, min_passes)
-        batch = self._app_batch(app, goldens, metrics, rule, baseline, must_pass, results_path)
+        batch = self._app_batch(
+            app, goldens, metrics, rule, baseline, must_pass, screen, results_path
+        )
         with keeping_results(batch.finished):
             return run_sync(batch.run())
 
@@ -163,10 +167,13 @@ class MultiRunEvaluator:
         *,
         baseline: PathLike | None = None,
         must_pass: Sequence[str] = (),
+        screen: bool = False,
         results_path: PathLike | None = None,
     ) -> list[MultiRunResult]:
         rule = rule_for(samples, min_passes)
-        batch = self._app_batch(app, goldens, metrics, rule, baseline, must_pass, results_path)
+        batch = self._app_batch(
+            app, goldens, metrics, rule, baseline, must_pass, screen, results_path
+        )
         with keeping_results(batch.finished):
             return await batch.run()
 
@@ -189,12 +196,19 @@ class MultiRunEvaluator:
         rule: Fixed,
         baseline: PathLike | None,
         must_pass: Sequence[str],
+        screen: bool,
         path: PathLike | None,
     ) -> Batch:
         if not callable(app):
             raise Given("app", type(app)).refused("give a function that takes a golden")
+        if (screen := Given("screen", screen).flag()) and baseline is None:
+            raise Given("screen", screen).refused(
+                "only the checks of a baseline are screened; give baseline=, or leave it out"
+            )
         never_forgiven = MustPass(list(names_in(Given("must_pass", must_pass))))
-        sampling = Sampling(app, self._prepared(metrics), rule, index_for(baseline), never_forgiven)
+        sampling = Sampling(
+            app, self._prepared(metrics), rule, index_for(baseline), never_forgiven, screen
+        )
         goldens = checked_goldens(given, by_name(sampling.metrics))
         sampling.refuse_unknown_names(goldens)
         jobs = [partial(sampling.run, *each) for each in _with_ids(goldens, sampling.metrics)]

@@ -32,6 +32,10 @@ def summarise(series: Series) -> str:
 
 def _count(series: Series) -> str:
     assert series.rule
+    if series.decided_at_first_sight:
+        return (
+            f"Screened: its first vote {'passed' if series.k else 'failed'}, and no other was cast"
+        )
     how = f"{series.rule.describe()} needed"
     if isinstance(series.rule, Cascade):
         alone = f"its score was over {series.rule.margin:g} from the threshold, so it decided alone"

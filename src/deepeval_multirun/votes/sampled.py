@@ -19,13 +19,14 @@ from deepeval_multirun.engine.faults import describe
 from deepeval_multirun.engine.loops import lent_loop
 from deepeval_multirun.engine.origin import origin
 from deepeval_multirun.errors import MultiRunError, MultiRunWarning
-from deepeval_multirun.gate.index import BaselineIndex
+from deepeval_multirun.gate.index import BaselineIndex, Check
 from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.gate.notes import NOT_CONFIRMED
-from deepeval_multirun.gate.outputs import summed_up
+from deepeval_multirun.gate.outputs import OutputRule, summed_up
 from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
 from deepeval_multirun.gate.standing import MOST_NAMED, classify
-from deepeval_multirun.records import Record
+from deepeval_multirun.gate.votes_needed import at_first_sight, only_needs_a_verdict
+from deepeval_multirun.records import Record, VotesNeeded
 from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.files import PathLike
@@ -67,6 +68,7 @@ class Sampling:
     rule: Fixed
     baseline: BaselineIndex | None
     must_pass: MustPass
+    screen: bool
     broken: set[str] = field(default_factory=set)
     """The ids of the cases that were found broken so far."""
 
@@ -127,13 +129,28 @@ class _Outputs:
         """
         outputs: list[Record] = []
         undecided: frozenset[str] | None = None
+        checks: dict[str, Check] = {}
         saving = Saving(self._voting.run.saving) if self._voting.run.saving else None
+
+        def with_goldens_tags(output: Record) -> Record:
+            tags = tuple(dict.fromkeys((*blank.tags, *output.tags)))
+            return self._sampling.must_pass.enforce(replace(output, tags=tags))
+
+        def votes_needed(output: Record) -> Mapping[str, VotesNeeded]:
+            if outputs:
+                confirmed = (name for name in checks if only_needs_a_verdict(checks[name], saving))
+                return dict.fromkeys(confirmed, "until settled")
+            if not self._sampling.screen:
+                return {}
+            found = baseline.find(replace(blank, series=output.series))
+            return at_first_sight(with_goldens_tags(output), found, saving)
+
         while True:
-            if isinstance(output := await self._output(len(outputs) + 1, undecided), str):
+            output = await self._output(len(outputs) + 1, undecided, votes_needed)
+            if isinstance(output, str):
                 record = self._record(blank, [*outputs, output], {})
                 return replace(record, outcome=None, error=record.error or output)
-            tags = tuple(dict.fromkeys((*blank.tags, *output.tags)))
-            outputs.append(self._sampling.must_pass.enforce(replace(output, tags=tags)))
+            outputs.append(with_goldens_tags(output))
             # The first output may have a check that the golden lacks, such as its expectations.
             checks = baseline.find(replace(blank, series=outputs[0].series))
             finding = classify(checks, outputs, self._rule)
@@ -144,12 +161,11 @@ class _Outputs:
                 break
         if finding.standing == "BROKEN":
             self._broken.add(self._id)
-        rules = dict.fromkeys(finding.decided_as_new, self._rule)
-        rules |= rules_for_lines(outputs, checks, self._rule.limit, saving)
+        rules = {**finding.rules, **rules_for_lines(outputs, checks, self._rule.limit, saving)}
         return finding.applied_to(self._record(blank, outputs, rules))
 
     def _record(
-        self, blank: Record, outputs: Sequence[Record | str], rules: Mapping[str, Fixed]
+        self, blank: Record, outputs: Sequence[Record | str], rules: Mapping[str, OutputRule]
     ) -> Record:
         tags = (tag for each in (blank, *outputs) if isinstance(each, Record) for tag in each.tags)
         made = replace(
@@ -161,7 +177,12 @@ class _Outputs:
         )
         return summed_up(made, outputs, rules, self.stop)
 
-    async def _output(self, number: int, only: Collection[str] | None = None) -> Record | str:
+    async def _output(
+        self,
+        number: int,
+        only: Collection[str] | None = None,
+        votes_needed: Callable[[Record], Mapping[str, VotesNeeded]] = lambda _: {},
+    ) -> Record | str:
         """The votes on one output, by all metrics or `only` some; or why there is no output."""
         try:
             returned = await self._call_app()
@@ -175,6 +196,7 @@ class _Outputs:
         if not votes.metrics:
             return f"the app gave a case that could not be judged on {some_of(sorted(only or ()))}"
         votes.open.insists = self._first
+        votes.limit_votes(votes_needed)
         record = await votes.cast()
         if isinstance(votes.stop, MultiRunError):
             self.stop = self.stop or votes.stop

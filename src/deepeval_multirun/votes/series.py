@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.tally import CascadeTally, Tally
 from deepeval_multirun.engine.verdicts import with_counts
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
-from deepeval_multirun.records import Series, Trial
-from deepeval_multirun.stats.rules import Cascade, Outcome
+from deepeval_multirun.records import Series, Trial, VotesNeeded
+from deepeval_multirun.stats.rules import Cascade, Early, Fixed, Outcome
 from deepeval_multirun.votes.open_case import OpenCase
 from deepeval_multirun.votes.prepared import PreparedMetric
 from deepeval_multirun.votes.vote import Vote
@@ -21,6 +23,7 @@ __tracebackhide__ = True
 class MetricVotes:
     def __init__(self, metric: PreparedMetric, key: str) -> None:
         self.metric, self.series = metric, metric.blank_series(key)
+        self.needed: VotesNeeded = "all"
         self.stop: Exception | None = None
         """What ended its votes before the rule did."""
         self.votes: list[Vote] = []
@@ -35,6 +38,8 @@ class MetricVotes:
         """Vote until the rule is satisfied, or the case is stopped."""
         settings = self.metric.settings
         rule, threshold = settings.rule, self.series.threshold
+        if isinstance(rule, Fixed) and self.needed != "all":
+            rule = Early(limit=rule.limit, needed=rule.needed)  # It gives the same verdicts.
         tally = Tally(rule)
         if isinstance(rule, Cascade) and threshold is not None:
             tally = CascadeTally(rule, threshold)
@@ -52,17 +57,32 @@ class MetricVotes:
                     case.stop = case.stop or error
                 return lost if lost.requests else None
 
-        for wave in tally.waves():
+        waves = tally.waves()
+        if self.needed in ("one", "one if it passes"):
+            self.series = replace(self.series, screened=True)
+            waves = chain([range(1, 2)], waves)
+        for wave in waves:
             self.votes += (votes := [Vote(self.metric, case, number) for number in wave])
             trials = list(filter(None, await together(map(cast, votes))))
             if self.stop:
                 self._finish(tally.unfinished(trials))
                 return
             tally.add(trials)
+            if outcome := self._at_first_sight(tally.trials):
+                self._finish(replace(tally.series(), outcome=outcome))
+                return
         self._finish(tally.series())
         too_few_left = settings.num_runs - len(self._down) < settings.pass_threshold
         if self.series.outcome is None and self._down and too_few_left:
             self.stop = self._down[-1]
+
+    def _at_first_sight(self, trials: Sequence[Trial]) -> Outcome | None:
+        """The outcome of a screened check, if its first vote is all that it needs."""
+        if not (self.series.screened and len(trials) == 1):
+            return None
+        if trials[0].passed:
+            return Outcome.PASS
+        return Outcome.FAIL if trials[0].passed is False and self.needed == "one" else None
 
     def _finish(self, counted: Series) -> None:
         series = self.series

@@ -11,6 +11,7 @@ undecided check. `rounds` runs those tests again until `gate/standing.py` has de
 | `first_round` | watches pytest's own run of each test |
 | `further_rounds` | takes the held tests, also from xdist's workers, once all tests have run |
 | `shared_fixtures` | marks what a shared fixture makes as no one test's |
+| `screening` | finds a case's lines before its first vote, for --multirun-screen |
 | `sample` | one run of a test: how it ended and what it judged |
 | `case_history` | gathers a test's assertions into cases, and follows those from run to run |
 | `held_test` | a test's runs so far, and what it needs next |

@@ -20,6 +20,7 @@ from deepeval_multirun.pytest_plugin.confirming.outcome import conclude, log
 from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
 from deepeval_multirun.pytest_plugin.confirming.rounds import due, run_rounds
 from deepeval_multirun.pytest_plugin.confirming.sample import Recorder, Sample, of_marked_test
+from deepeval_multirun.pytest_plugin.confirming.screening import Screening
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.repeats import stop_retries
 from deepeval_multirun.pytest_plugin.run import (
@@ -89,7 +90,8 @@ class FirstRound:
     ) -> Generator[None, object, object]:
         user_properties = list(item.user_properties)
         has_own_reruns = item.stash.get(IS_MARKED, False) or item.get_closest_marker("flaky")
-        recorder = None if has_own_reruns else Recorder(item, self._collector)
+        screen = Screening(self._collector.records_of(item), self._purpose).votes_needed
+        recorder = None if has_own_reruns else Recorder(item, self._collector, screen=screen)
         running = self._running = _Running(recorder)
         try:
             with ExitStack() as during:

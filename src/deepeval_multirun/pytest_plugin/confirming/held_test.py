@@ -12,6 +12,7 @@ from deepeval_multirun.core.ids import CaseId, function_of
 from deepeval_multirun.gate.outputs import case_record
 from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
 from deepeval_multirun.gate.standing import Finding, classify
+from deepeval_multirun.gate.votes_needed import only_needs_a_verdict
 from deepeval_multirun.pytest_plugin.cases import TestRecords
 from deepeval_multirun.pytest_plugin.confirming.case_history import (
     Assertions,
@@ -23,8 +24,7 @@ from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
 from deepeval_multirun.pytest_plugin.confirming.sample import Order, Sample, record_apart, signature
 from deepeval_multirun.pytest_plugin.ending import Ending
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
-from deepeval_multirun.records import Drawn, Record, Series
-from deepeval_multirun.stats.rules import Early, Fixed
+from deepeval_multirun.records import Drawn, Record, Series, VotesNeeded
 from deepeval_multirun.storage.entry import Entry
 
 _MOST_MISSES = 5
@@ -102,13 +102,17 @@ class HeldTest:
 
     def next_order(self) -> Order:
         undecided = self.undecided()
-        wanted: set[Hashable] = set()
+        wanted: dict[Hashable, VotesNeeded] = {}
         decided: dict[Hashable, Series] = {}
         for case in self.findings:
             for name, votes in case.metrics.items():
                 signatures = [signature(case.first, votes, each) for each in (None, _varies(case))]
                 if name in undecided.get(case, ()) or not votes.outcome:
-                    wanted.update(signatures)
+                    may_stop = only_needs_a_verdict(case.baseline.get(name), self.purpose.saving)
+                    for each in signatures:
+                        wanted[each] = (
+                            "until settled" if may_stop and wanted.get(each) != "all" else "all"
+                        )
                 else:
                     decided |= dict.fromkeys(signatures, _free_of_charge(votes))
         return Order(self.identity, len(self.samples) + 1, self.marked, wanted, decided)
@@ -135,10 +139,8 @@ class HeldTest:
         if self.samples[0].ending is Ending.SKIPPED and not finding.passed:
             finding = Finding()  # Its author expects the test to fail, so there is nothing to say.
         purpose = self.purpose
-        rules: dict[str, Fixed | Early] = dict.fromkeys(
-            finding.decided_as_new, purpose.rule_for_new
-        )
-        rules |= rules_for_lines(case.outputs, case.baseline, purpose.samples, purpose.saving)
+        for_lines = rules_for_lines(case.outputs, case.baseline, purpose.samples, purpose.saving)
+        rules = {**finding.rules, **for_lines}
         record = replace(case_record(case.outputs, rules), drawn=self.drawn)
         if case.baseline and not _varies(case):
             # It found its lines by its first context, and must find them again at the end.

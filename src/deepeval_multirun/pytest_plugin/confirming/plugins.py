@@ -41,7 +41,8 @@ def register(config: pytest.Config, collector: Collector) -> FirstRound | None:
     run.saving = saving.value if saving else None
     if not (collector.inventory and (baseline.can_confirm or saving)):
         return None
-    purpose = Purpose(baseline, samples, saving, collector.inventory)
+    screen = options.is_on(config, "multirun_screen")
+    purpose = Purpose(baseline, samples, saving, screen, collector.inventory)
     wait_for_rounds: Callable[[HeldTest], None]
     if worker_input := getattr(config, "workerinput", None):
         why_no_new = worker_input[WHY_NO_NEW_PROCESS]

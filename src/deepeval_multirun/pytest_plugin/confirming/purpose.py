@@ -11,8 +11,8 @@ from deepeval_multirun.gate.index import BaselineIndex, Check
 from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.pytest_plugin.inventory import Inventory
 from deepeval_multirun.records import Record
+from deepeval_multirun.stats.confirming import passes_to_be_reliable
 from deepeval_multirun.stats.rules import Early
-from deepeval_multirun.stats.streaks import passes_to_be_reliable
 from deepeval_multirun.storage.entry import Entry
 
 
@@ -24,6 +24,8 @@ class Purpose:
     samples: int
     """The outputs that a baseline has of each check."""
     saving: Saving | None
+    screen: bool
+    """Whether a check of the baseline passes on its first vote."""
     inventory: Inventory
     claimed: dict[str, str | None] = field(default_factory=dict)
     """The test that has each line so far, by the line's key."""

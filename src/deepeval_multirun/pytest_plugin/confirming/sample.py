@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,10 +17,14 @@ from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
 from deepeval_multirun.pytest_plugin.run import Attempt, report_from_plain, report_to_plain
 from deepeval_multirun.recording import RunningTest, is_shared_setup, running
-from deepeval_multirun.records import Notice, Record, Series, Trial
+from deepeval_multirun.records import Notice, Record, Series, Trial, VotesNeeded
 from deepeval_multirun.results import Result
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import codec
+
+_MAY_VARY = (None, "context", "question")
+
+Screen = Callable[[Record], Mapping[str, VotesNeeded]]
 
 
 @dataclass(frozen=True)
@@ -78,20 +82,29 @@ class Order:
     number: int
     """Which of the test's runs this is, from 1."""
     marked: bool
-    undecided: Set[Hashable]
-    """The `signature` of each check that needs this run's output."""
+    undecided: Mapping[Hashable, VotesNeeded]
+    """The votes that each check needs on this run's output, by the check's `signature`."""
     decided: Mapping[Hashable, Series]
     """The earlier votes of the other checks, by their `signature`."""
 
     def decided_votes(self, case: Record, metric: Series) -> Series | None:
         """The earlier votes that stand in for this metric's, so that no judge is paid again."""
-        for varies in (None, "context", "question"):
+        for varies in _MAY_VARY:
             # Of two checks that cannot be told apart in advance, both are judged if either must be.
             if (known := signature(case, metric, varies)) in self.undecided:
                 return None
             if known in self.decided:
                 return self.decided[known]
         return None
+
+    def votes_needed(self, case: Record) -> dict[str, VotesNeeded]:
+        """Leaves out the metrics that no earlier run has reached, which get all their votes."""
+        return {
+            metric.name: self.undecided[known]
+            for metric in case.series
+            for varies in _MAY_VARY
+            if (known := signature(case, metric, varies)) in self.undecided
+        }
 
 
 def signature(case: Record, metric: Series, varies: str | None) -> Hashable:
@@ -103,8 +116,15 @@ def signature(case: Record, metric: Series, varies: str | None) -> Hashable:
 class Recorder:
     """Keeps what an unmarked test judges in one run, and lets it go on past failed verdicts."""
 
-    def __init__(self, item: pytest.Item, collector: Collector, order: Order | None = None) -> None:
-        """The first run, which is pytest's own, has no `order`."""
+    def __init__(
+        self,
+        item: pytest.Item,
+        collector: Collector,
+        order: Order | None = None,
+        screen: Screen = lambda _: {},
+    ) -> None:
+        """The first run, which is pytest's own, has no `order`, and may have a `screen`."""
+        self._screen = screen
         self._item, self._collector, self._order = item, collector, order
         self._as_ever = collector.running_test(item, run=order.number if order else None)
         self._judged: dict[int, Judged] = {}
@@ -119,6 +139,7 @@ class Recorder:
     def listening(self) -> Iterator[None]:
         as_ever, order = self._as_ever, self._order
         test = RunningTest(as_ever.node_id, self._receive, as_ever.resampled, self._defer)
+        test.votes_needed = self._votes_needed
         if order:
             # The cache may answer a further output, as the run's number is in its key.
             test.round, test.resampled = order.number, lambda: bool(order.test.repeat)
@@ -141,6 +162,14 @@ class Recorder:
         number = self._order.number if self._order else None
         for each in self._judged.values():
             record_apart(each, self._collector.records_of(self._item), number)
+
+    def _votes_needed(self, case: Record) -> Mapping[str, VotesNeeded]:
+        if not (self.is_open and _is_an_output(case)):
+            return {}
+        if self._order:
+            return self._order.votes_needed(case)
+        with self._collector.lock:
+            return self._screen(case)
 
     def _receive(self, result: Result | Notice) -> None:
         if isinstance(result, Notice) or not (self.is_open and _is_an_output(result.to_record())):
