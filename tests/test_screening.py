@@ -145,6 +145,7 @@ def test_the_suite_compares_first_votes_with_first_votes():
     assert found("+", "-+") == ["<suite>"]
 
 
+@pytest.mark.filterwarnings("ignore:Not watched")
 def test_a_lenient_first_vote_does_not_hide_a_drop_across_the_suite():
     """Half the baseline's verdicts failed although their first votes passed."""
     save({str(n): "+-" if n < 12 else "+" for n in range(24)})

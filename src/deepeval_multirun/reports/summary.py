@@ -223,7 +223,7 @@ def count_of(record: Record, series: Series) -> str:
     advisory = " (advisory)" if series.advisory else ""
     count = f"{series.k} of {series.n}{unit}"
     if series.decided_at_first_sight:
-        count += " (screened)"
+        count = f"{series.k} of 1 vote (screened)"
     elif by_cascade(series):  # Its scores decide, so it can pass with one vote in three.
         count = f"{series.mean_score:.3g} from {plural(series.n, 'judge')}"
     return f"{series.label} {count}{errors}{advisory}".strip()
