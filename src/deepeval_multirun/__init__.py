@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from deepeval_multirun.analysis import ResultsAnalyzer
     from deepeval_multirun.analysis.calibration import Calibration, calibrate
     from deepeval_multirun.analysis.comparison import Comparison, compare_results
+    from deepeval_multirun.analysis.judges import JudgeComparison, compare_judges
     from deepeval_multirun.analysis.rows import to_rows
     from deepeval_multirun.errors import (
         BudgetExceededError,
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from deepeval_multirun.votes.evaluator import MultiRunEvaluator
     from deepeval_multirun.votes.metric import multirun
     from deepeval_multirun.votes.scorer import metric_scorer
+    from deepeval_multirun.votes.stored import load_cases
 
 __all__ = [
     "BudgetExceededError",
@@ -55,6 +57,7 @@ __all__ = [
     "ConfidenceLevel",
     "ConfigError",
     "EvaluationError",
+    "JudgeComparison",
     "JudgeUnavailableError",
     "MultiRunError",
     "MultiRunEvaluator",
@@ -65,9 +68,11 @@ __all__ = [
     "assert_eval",
     "calibrate",
     "check_regression",
+    "compare_judges",
     "compare_results",
     "decide",
     "get_multirun_config",
+    "load_cases",
     "load_labels",
     "load_results",
     "make_judge",
@@ -91,6 +96,7 @@ _HOMES = {
     "analysis": "ResultsAnalyzer",
     "analysis.calibration": "Calibration calibrate",
     "analysis.comparison": "Comparison compare_results",
+    "analysis.judges": "JudgeComparison compare_judges",
     "analysis.rows": "to_rows",
     "errors": "BudgetExceededError ConfigError EvaluationError JudgeUnavailableError "
     "MultiRunError MultiRunWarning",
@@ -107,6 +113,7 @@ _HOMES = {
     "votes.evaluator": "MultiRunEvaluator",
     "votes.metric": "multirun",
     "votes.scorer": "metric_scorer",
+    "votes.stored": "load_cases",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

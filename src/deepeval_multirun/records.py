@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Literal
 
 from deepeval_multirun.core.checks import checked_counts
+from deepeval_multirun.core.stored_case import StoredCase
 from deepeval_multirun.stats.rules import AnyRule, Cascade, Outcome
 
 Kind = Literal["votes", "reruns", "rate"]
@@ -257,6 +258,10 @@ class Record:
     output: str | None = None
     shown: dict[str, str] = field(default_factory=dict)
     """What else the judge could see, by DeepEval's name for it, such as "retrieval_context"."""
+    test_case: StoredCase | None = None
+    """The whole case that was judged, from which `shown` comes. Older files have only `shown`."""
+    judged_again: bool = False
+    """Its output came from `load_cases`, so it tests a judge and not the application."""
     settings: dict[str, bool | int | float | str] = field(default_factory=dict)
     series: tuple[Series, ...] = ()
     samples: tuple[Record, ...] = ()
@@ -292,6 +297,11 @@ class Record:
     @property
     def passed(self) -> bool:
         return self.outcome is Outcome.PASS
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether it is a case of the application, for a baseline or a minimum pass rate."""
+        return not (self.run or self.judged_again)
 
     @property
     def broke_must_pass(self) -> bool:

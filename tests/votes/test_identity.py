@@ -2,7 +2,8 @@ import pytest
 from deepeval.test_case import ConversationalTestCase, MLLMImage, ToolCall, Turn
 
 from deepeval_multirun import MultiRunEvaluator
-from deepeval_multirun.adapter.cases import SHOWN_LIMIT, blank_record
+from deepeval_multirun.adapter.case_codec import FIELD_LIMIT
+from deepeval_multirun.adapter.cases import blank_record
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval, openai_model
 
 
@@ -94,5 +95,5 @@ def test_a_metrics_setup_is_its_criteria_and_not_its_threshold_judge_or_neighbou
 
 def test_what_was_shown_is_redacted_before_it_is_cut(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", key := "0123456789abcdefghij")
-    shown = record_of(case(context=["x" * (SHOWN_LIMIT - 12) + key + "y" * 500])).shown["context"]
+    shown = record_of(case(context=["x" * (FIELD_LIMIT - 12) + key + "y" * 500])).shown["context"]
     assert shown.endswith("x[hidden]yyyy... (496 more characters)")

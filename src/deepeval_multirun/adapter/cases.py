@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Set
+from functools import partial
 from typing import Any
 
 from deepeval.dataset import Golden
@@ -17,26 +18,20 @@ from deepeval_multirun.adapter import (
     EvaluationDataset,
     Metric,
 )
+from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.describe import Description
 from deepeval_multirun.adapter.internals import trace_of, with_media_named, without_media_ids
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.stored_case import NOT_THE_OUTPUT, as_dialogue
 from deepeval_multirun.core.text import redactor
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
 
 __tracebackhide__ = True
 
-SHOWN_LIMIT = 50_000
-"""The characters that a record keeps of each field beside the input and the output."""
-MEASURES = frozenset(
-    ("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms")
-)
-_NOT_THE_OUTPUT = MEASURES | {
-    *("name", "comments", "tags", "metadata", "additional_metadata", "custom_column_key_values"),
-    *("flaky", "multimodal", "user_id", "call_recording_path", "expectations", "expected_labels"),
-}
+_FINGERPRINT_DIGITS = 16
 _FROM_THE_DATASET = {
     "context",
     "expected_output",
@@ -44,7 +39,6 @@ _FROM_THE_DATASET = {
     "expected_outcome",
     "user_description",
 }
-_KEPT_WHOLE = ("input", "actual_output")
 
 
 def question(case: Case | AnyGolden) -> str:
@@ -67,7 +61,9 @@ def blank_record(
     id: str, case: Case, redact: Callable[[str], str], read: Set[str] = frozenset()
 ) -> Record:
     """The case's identity and text, before any vote. A field that is `read` always counts."""
-    shown = _shown(_fields(case) | {"trace": trace_of(case)}, _NOT_THE_OUTPUT - read)
+    shown = _in_fingerprint(case, read)
+    texts = {name: partial(as_text, value, redact) for name, value in shown.items()}
+    stored = to_stored(case, redact, read & NOT_THE_OUTPUT, texts)
     asked, answered = _input_and_output(case)
     return Record(
         id=id,
@@ -75,13 +71,23 @@ def blank_record(
         named=id == case.name,
         case=question(case),
         variant=_variant(case),
-        fingerprint=Description(shown).key(16),
+        fingerprint=Description(shown).key(_FINGERPRINT_DIGITS),
         tags=tags_of(case, redact),
         advisory=bool(getattr(case, "flaky", False)),
         input=redact(asked),
         output=answered and redact(answered),
-        shown={name: as_text(v, redact) for name, v in shown.items() if name not in _KEPT_WHOLE},
+        shown=stored.shown(),
+        test_case=stored,
     )
+
+
+def fingerprint_of(case: Case, read: Set[str]) -> str:
+    """That of the output, with all else that a judge may be shown."""
+    return Description(_in_fingerprint(case, read)).key(_FINGERPRINT_DIGITS)
+
+
+def _in_fingerprint(case: Case, read: Set[str]) -> dict[str, Any]:
+    return _shown(_fields(case) | {"trace": trace_of(case)}, NOT_THE_OUTPUT - read)
 
 
 def golden_record(id: str, golden: AnyGolden) -> Record:
@@ -207,14 +213,12 @@ def as_text(value: object, redact: Callable[[str], str]) -> str:
         plain = json.loads(Description(value).text)
         value = json.dumps(plain, ensure_ascii=False, indent=1)
     text = redact(value)  # Before the cut, which could leave half a key that no pattern knows.
-    more = len(text) - SHOWN_LIMIT
-    return f"{text[:SHOWN_LIMIT]}... ({more:,} more characters)" if more > 0 else text
+    more = len(text) - FIELD_LIMIT
+    return f"{text[:FIELD_LIMIT]}... ({more:,} more characters)" if more > 0 else text
 
 
 def _input_and_output(case: Case) -> tuple[str, str | None]:
     """For a conversation: all up to the last reply, and that reply."""
     if not isinstance(case, ConversationalTestCase):
         return case.input, case.actual_output
-    turns = list(case.turns)
-    reply = turns.pop().content if turns and turns[-1].role == "assistant" else None
-    return "\n".join(f"{turn.role}: {turn.content}" for turn in turns), reply
+    return as_dialogue((turn.role, turn.content) for turn in case.turns)

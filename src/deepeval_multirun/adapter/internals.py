@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib import import_module
 from tempfile import TemporaryDirectory
@@ -70,6 +70,9 @@ CANNOT_TELL = "Unable to evaluate expectations"
 NO_LOG_PROBS = "LogProbsUnsupportedError"
 """Newer releases raise it; with a cause, if it took a request to find out."""
 
+HOMES = {"Expectations": "deepeval.dataset.expectations"}
+"""The parts of a test case that `deepeval.test_case` does not export, and their modules."""
+
 _MEDIA = re.compile(r"(?<=\[DEEPEVAL:)(IMAGE|PDF):(\w+)")
 _native: WeakKeyDictionary[type, bool] = WeakKeyDictionary()
 _A_WEEK = 7 * 24 * 3600.0
@@ -121,6 +124,26 @@ def with_media_named(text: str, name: Callable[[str], str]) -> str:
         return f"{found[1]}:{name(str(media.dataBase64 or media.url))}" if media else found[0]
 
     return _MEDIA.sub(named, text) if "[DEEPEVAL:" in text else text
+
+
+def private_attributes(case: Case) -> dict[str, Any]:
+    """The case's own dict of them. Two cases are equal only if these are."""
+    return case.__pydantic_private__ or {}
+
+
+def pictures_in(text: str) -> dict[str, str]:
+    """The path or address of each picture in a text, by its id. It is "" for one in memory."""
+    ids = (id for _, id in _MEDIA.findall(text)) if "[DEEPEVAL:" in text else ()
+    known = llm_test_case._MLLM_IMAGE_REGISTRY
+    return {id: known[id].url or "" for id in ids if id in known}
+
+
+def open_picture(id: str, url: str) -> bool:
+    """Makes a placeholder with this id stand for its picture again. False if that has gone."""
+    if id not in llm_test_case._MLLM_IMAGE_REGISTRY:
+        with suppress(ValueError, OSError):
+            llm_test_case.MLLMImage(url=url, _id=id)
+    return id in llm_test_case._MLLM_IMAGE_REGISTRY
 
 
 def without_media_ids(dumped: Any) -> Any:

@@ -11,7 +11,6 @@ from typing import Any
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, leftovers, project
-from deepeval_multirun.adapter.cases import MEASURES
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.copies import Copier
 from deepeval_multirun.adapter.describe import SECRET_NAME, Description
@@ -19,6 +18,7 @@ from deepeval_multirun.adapter.internals import NATIVE_FLAGS, RESULTS, is_native
 from deepeval_multirun.adapter.judges import Reshaped
 from deepeval_multirun.adapter.sense import family_of
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.stored_case import MEASURES
 
 __tracebackhide__ = True
 

@@ -11,6 +11,10 @@ from deepeval_multirun.records import Record
 from deepeval_multirun.storage.entry import Entry
 
 _CONDITIONS = ("case", "variant", "setup", "judge", "threshold")
+TO_COMPARE_JUDGES = (
+    "To learn whether the judging is as good as it was, judge the stored outputs again with "
+    "load_cases, and run compare-judges. The manual's page is docs/changing-the-judge.md."
+)
 
 
 def caveats(
@@ -27,6 +31,8 @@ def caveats(
     # A rate's threshold moves no count.
     if redefined := {labels[e.key] for _, e in changed["setup"] + changed["threshold"] if e.metric}:
         yield f"The criteria or threshold of {some_of(sorted(redefined))} differ between the runs."
+    if changed["judge"] or redefined:
+        yield TO_COMPARE_JUDGES
     if unlike := [p.after.id for p in pairs if not (p.after.run or sampled_alike(p))]:
         yield (
             f"The runs took their outputs or votes by different rules in {_cases(unlike)}, "

@@ -2,7 +2,7 @@
 
 import typer
 
-from deepeval_multirun.cli import calibrate, diff, gate, history, plan, report
+from deepeval_multirun.cli import calibrate, compare_judges, diff, gate, history, plan, report
 
 app = typer.Typer(
     help="""Review, gate and compare stored LLM test results, and plan what a run will cost.
@@ -12,6 +12,8 @@ app = typer.Typer(
 
     Use diff at your desk, to ask "which of these two is better?". It compares two runs, such as
     two prompts, and says how large the change is in either direction.
+
+    Use compare-judges to ask "is the new judge as good?", on outputs that both have judged.
     """,
     no_args_is_help=True,
     add_completion=False,
@@ -24,5 +26,6 @@ app.command("compare", hidden=True)(gate.gate)
 app.command("save-baseline")(gate.save_baseline)
 app.command()(diff.diff)
 app.command()(calibrate.calibrate)
+app.command("compare-judges")(compare_judges.compare_judges)
 app.command()(history.history)
 app.command()(plan.plan)

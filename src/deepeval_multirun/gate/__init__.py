@@ -109,6 +109,11 @@ def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     records = to_records(results)
     if took_one_output(records):
         raise ConfigError(f"These results cannot be saved as a baseline, as {ONE_OUTPUT}.")
+    if records and all(record.judged_again for record in records):
+        raise ConfigError(
+            "These results cannot be saved as a baseline, as their outputs came from load_cases. "
+            "Save the results of a run of the application."
+        )
     entries_of(records)  # Refuses cases that share an id.
     old: dict[str, Entry] = {}
     with suppress(ConfigError):  # A damaged file is replaced like any other.

@@ -27,7 +27,7 @@ def took_one_output(records: Iterable[Record]) -> bool:
 
 
 def gated(records: Iterable[Record]) -> Iterator[tuple[Record, Series]]:
-    return ((record, series) for record in records if not record.run for series in record.series)
+    return ((record, series) for record in records if record.is_gated for series in record.series)
 
 
 def has_count(series: Series) -> bool:

@@ -61,7 +61,7 @@ def _runs_in(files: Iterable[Sequence[Record]]) -> Iterator[list[Record]]:
         runs = defaultdict(list)
         for record in records:
             made = record.origin or Origin("", "", "")
-            if not record.run and (record.id, made) not in seen:
+            if record.is_gated and (record.id, made) not in seen:
                 runs[made.id].append(
                     replace(record, origin=replace(made, id=f"{number} {made.id}"))
                 )

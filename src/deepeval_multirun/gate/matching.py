@@ -19,7 +19,7 @@ class Matching:
     def __init__(
         self, records: Sequence[Record], baseline: Mapping[str, Entry], is_gone: IsGone
     ) -> None:
-        self.cases = sorted((each for each in records if not each.run), key=lambda each: each.id)
+        self.cases = sorted((each for each in records if each.is_gated), key=lambda each: each.id)
         self.entries = entries_of(self.cases)
         """The checks of this run that have a count."""
         self.index = BaselineIndex(baseline)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
-from deepeval_multirun.analysis.caveats import what_else_changed
+from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES, what_else_changed
 from deepeval_multirun.analysis.pairing import Pair
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.gate.index import Check
@@ -63,6 +63,9 @@ def on_run(
     yield from _on_absent(run.absent, run.cases)
     yield from left_out(records, "Not compared")
     yield from _on_changes(run.plain, deterministic)
+    changed = what_else_changed(run.plain)
+    if run.changed or changed["judge"] or changed["setup"]:
+        yield TO_COMPARE_JUDGES
     yield from note(
         "Screened, so they rest on one vote though they must pass", _screened_must_pass(run.cases)
     )
@@ -100,7 +103,7 @@ def _on_comparison(
     )
     version_1 = baseline and not any(entry.id for entry in baseline.values())
     if any(new.outputs and not old.outputs for old, new in pairs) or (
-        version_1 and any(record.kind == "votes" and not record.run for record in records)
+        version_1 and any(record.kind == "votes" and record.is_gated for record in records)
     ):
         yield _NO_OUTPUTS
 
@@ -154,7 +157,7 @@ def _on_changes(plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
 
 
 def left_out(records: Sequence[Record], lead: str) -> Iterator[str]:
-    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
+    cases = sorted((record for record in records if record.is_gated), key=lambda each: each.id)
     undecided = (each.id for each in cases if each.outcome is None and not each.skipped)
     settled = (each.key(series) for each in cases for series in each.series if series.settled)
     yield from note(f"{lead} for having no verdict", undecided)

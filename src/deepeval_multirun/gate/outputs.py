@@ -79,7 +79,14 @@ def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> R
     if len(outputs) == 1:
         return case
     blank = replace(
-        case, outcome=None, error=None, fingerprint=None, output=None, shown={}, delayed=None
+        case,
+        outcome=None,
+        error=None,
+        fingerprint=None,
+        output=None,
+        shown={},
+        test_case=None,
+        delayed=None,
     )
     numbered = [replace(o, id=str(CaseId(o.id, output=n))) for n, o in enumerate(outputs, start=1)]
     record = summed_up(blank, numbered, rules)

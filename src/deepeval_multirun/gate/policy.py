@@ -70,7 +70,7 @@ def on_completeness(not_compared: Sequence[str], total: int) -> Notice | None:
 
 def counted(records: Iterable[Record]) -> list[Record]:
     """The cases that a pass rate is of."""
-    return [record for record in records if not (record.run or record.advisory or record.skipped)]
+    return [each for each in records if each.is_gated and not (each.advisory or each.skipped)]
 
 
 def on_pass_rate(records: Sequence[Record], least: float) -> Notice:

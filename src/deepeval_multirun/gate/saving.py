@@ -141,7 +141,7 @@ def _with_lines(
     records: Sequence[Record], unclaimed: dict[str, Entry], is_gone: IsGone
 ) -> Iterator[tuple[Record, Series, Check | None]]:
     """Each check of the run with its line, which is taken out of `unclaimed`."""
-    cases = sorted((record for record in records if not record.run), key=lambda each: each.id)
+    cases = sorted((record for record in records if record.is_gated), key=lambda each: each.id)
     found = BaselineIndex(dict(unclaimed)).find_all(cases, is_gone)
     for key in (check.line.key for checks in found for check in checks.values()):
         del unclaimed[key]

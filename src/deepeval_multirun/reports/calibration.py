@@ -48,8 +48,8 @@ def tables(found: Calibration) -> Iterator[Section]:
 def _tables(found: Calibration) -> Iterator[Section]:
     agreement, false_passes, false_fails = _errors(found)
     rows = [
-        ["The judge passed", _percent(found.judged_pass_rate)],
-        ["People would pass", _percent(found.pass_rate, found.interval)],
+        ["The judge passed", percent(found.judged_pass_rate)],
+        ["People would pass", percent(found.pass_rate, found.interval)],
         ["Agreement", agreement],
         ["Kappa", _figure(found.kappa, found.kappa_interval, ".2f")],
         ["False passes, of what people fail", false_passes],
@@ -113,8 +113,8 @@ def _rules(found: Calibration, rule: BestRule) -> Section:
 
 def _people(among: AmongPeople) -> Section:
     rows = [
-        ["One person and another", _percent(among.agreement)],
-        ["The judge and a person", _percent(among.judge_agreement)],
+        ["One person and another", percent(among.agreement)],
+        ["The judge and a person", percent(among.judge_agreement)],
     ]
     reached = among.judge_agreement >= among.agreement
     advice = "The judge has reached it: stop tuning." if reached else "The judge is below it."
@@ -137,7 +137,7 @@ def _thresholds(found: Calibration) -> Section:
     rows = [
         [
             f"{each.threshold:g}{' (now)' if each.current else ''}",
-            *map(_percent, (each.judged_pass_rate, each.agreement)),
+            *map(percent, (each.judged_pass_rate, each.agreement)),
             *_both_errors(each),
         ]
         for each in found.by_threshold
@@ -146,17 +146,17 @@ def _thresholds(found: Calibration) -> Section:
 
 
 def _errors(found: Calibration) -> list[str]:
-    return [_percent(found.agreement, found.agreement_interval), *_both_errors(found)]
+    return [percent(found.agreement, found.agreement_interval), *_both_errors(found)]
 
 
 def _both_errors(found: Calibration | AtThreshold | BestRule) -> list[str]:
     return [
-        _percent(found.false_pass_rate, found.false_pass_interval),
-        _percent(found.false_fail_rate, found.false_fail_interval),
+        percent(found.false_pass_rate, found.false_pass_interval),
+        percent(found.false_fail_rate, found.false_fail_interval),
     ]
 
 
-def _percent(value: float | None, interval: Interval | None = None) -> str:
+def percent(value: float | None, interval: Interval | None = None) -> str:
     return _figure(value, interval, ".0%")
 
 

@@ -16,12 +16,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from deepeval_multirun.analysis.calibration import Calibration
 from deepeval_multirun.analysis.comparison import Comparison
+from deepeval_multirun.analysis.judges import JudgeComparison
 from deepeval_multirun.core.text import dollars, printable
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import calibration as trust
-from deepeval_multirun.reports import diff
+from deepeval_multirun.reports import diff, judges
 from deepeval_multirun.reports import summary as says
 from deepeval_multirun.reports.page_cases import case_rows, criteria
+from deepeval_multirun.reports.page_judges import judges_data, outputs_to_show
 from deepeval_multirun.reports.page_labels import diff_queue, label_data, report_queues
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.labels import Labels
@@ -54,11 +56,19 @@ def render_diff(comparison: Comparison, labels: Labels | None = None) -> str:
     return render_page("diff.html", comparison=comparison, says=diff, outputs=_outputs, **script)
 
 
+def render_judges(comparison: JudgeComparison, labels: Labels | None = None) -> str:
+    shown = outputs_to_show(comparison.shared)
+    told = criteria(side.output for each in shown for side in (each.before, each.after))
+    data = {**judges_data(shown), "criteria": told}
+    script = _scripted(data, comparison.labelled_run, labels, "judges")
+    return render_page("judges.html", comparison=comparison, says=judges, **script)
+
+
 def _scripted(
     data: dict[str, Any], records: Sequence[Record], labels: Labels | None, *more: str
 ) -> dict[str, str]:
     """What a page needs in order to label these records' outputs."""
-    data = {**data, "criteria": criteria(records), **label_data(records, labels)}
+    data = {"criteria": criteria(records), **data, **label_data(records, labels)}
     paths = (files(__package__) / "scripts" / f"{name}.js" for name in (*_LABELLING, *more, "main"))
     script = "\n".join(each.read_text(encoding="utf-8") for each in paths)
     return {

@@ -73,6 +73,9 @@ class Confusion(NamedTuple):
     def agreement(self) -> float | None:
         return _share(self.true_passes + self.true_fails, self.false_passes + self.false_fails)
 
+    def error_rate(self) -> float | None:
+        return _share(self.false_passes + self.false_fails, self.true_passes + self.true_fails)
+
     def false_pass_rate(self) -> float | None:
         return _share(self.false_passes, self.true_fails)
 

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 # Ids, names and enums are left alone: changed, they would pair with nothing or not be read back.
 _FREE_TEXT = {"input", "output", "shown", "reason", "error", "last_error", "note", "notes", "text"}
-_FREE_TEXT |= {"criteria", "why"}
+_FREE_TEXT |= {"criteria", "why", "fields", "pictures"}
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -30,7 +30,7 @@ def to_plain(value: object) -> Any:
             return value.value
         if isinstance(value, str):
             return redact(value) if text else value
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | list):
             return [plain(each, text) for each in value]
         if isinstance(value, dict):
             return {name: plain(each, text) for name, each in value.items()}

@@ -102,8 +102,10 @@ def load_results(path: files.PathLike) -> list[Result]:
     return [from_record(record) for record in read_results(Path(path))[0]]
 
 
-def read_run(run: AnyRun) -> tuple[list[Record], list[Notice]]:
-    return read_results(Path(run)) if isinstance(run, str | os.PathLike) else (to_records(run), [])
+def read_run(run: AnyRun, may_be_several_runs: bool = False) -> tuple[list[Record], list[Notice]]:
+    if isinstance(run, str | os.PathLike):
+        return read_results(Path(run), may_be_several_runs=may_be_several_runs)
+    return to_records(run), []
 
 
 @_collector_paused()
@@ -172,7 +174,9 @@ def several_runs(records: Iterable[Record]) -> str | None:
 
 
 def to_line(entry: Record | Notice) -> str:
-    plain = codec.to_plain(entry if isinstance(entry, Record) else {"notice": entry})
+    plain = codec.to_plain(
+        _without_repeats(entry) if isinstance(entry, Record) else {"notice": entry}
+    )
     # All ASCII, so that a crash cannot cut a character in two.
     return json.dumps({"version": VERSION, **plain}) + "\n"
 
@@ -185,7 +189,31 @@ def from_line(line: str) -> Record | Notice:
     record = codec.from_plain(Record, plain)
     if any(series.n > MAX_SAMPLES for each in (record, *record.samples) for series in each.series):
         raise ValueError(f"n is over the limit of {MAX_SAMPLES:,} trials")
-    return _from_version_1(record) if plain["version"] == 1 else record
+    try:
+        return _from_version_1(record) if plain["version"] == 1 else _with_texts(record)
+    except (KeyError, TypeError, AttributeError):
+        raise ValueError("test_case: its fields are not those of a test case") from None
+
+
+def _without_repeats(record: Record) -> Record:
+    """Leaves out the texts that its stored case holds, so that a file has each once."""
+    if record.samples:
+        record = replace(record, samples=tuple(map(_without_repeats, record.samples)))
+    if not record.test_case:
+        return record
+    if record.test_case.dialogue():
+        return replace(record, shown={}, input=None, output=None)
+    return replace(record, shown={})
+
+
+def _with_texts(record: Record) -> Record:
+    """Puts back what `_without_repeats` left out."""
+    if record.samples:
+        record = replace(record, samples=tuple(map(_with_texts, record.samples)))
+    if not (record.test_case and record.test_case.fields):
+        return record
+    input, output = record.test_case.dialogue() or (record.input, record.output)
+    return replace(record, shown=record.test_case.shown(), input=input, output=output)
 
 
 def _from_version_1(record: Record) -> Record:

@@ -31,6 +31,7 @@ from deepeval_multirun.votes.prepared import (
     ticket_for,
 )
 from deepeval_multirun.votes.series import MetricVotes
+from deepeval_multirun.votes.stored import loaded_from
 
 __tracebackhide__ = True
 
@@ -64,14 +65,21 @@ class CaseVotes:
         keys = numbered([*(keys or breakdown_keys(metrics)), *(each.name for each in expected)])
         pairs = zip(metrics := [*metrics, *expected], keys, strict=True)
         self.metrics = [MetricVotes(m, key) for m, key in pairs if only is None or key in only]
-        self.id = id
         test = running_test()
         self._test = None if output or around().inside_a_trial else test
         """The running test, if this case is one of its own."""
         draw = (test.round if test else 1, output or around().output)
         self._voting, self._owns_ticket = metrics[0].voting, ticket is None
         read = {name for metric in metrics for name in metric.extra_fields}
-        blank = blank_record(id, case, partial(_redacted, metrics), read)
+        redact = partial(_redacted, metrics)
+        if not output and (earlier := loaded_from(case)) and earlier.test_case:
+            # It keeps its id and its fingerprint, whatever these metrics read, so labels find it.
+            id, named = (id, True) if named else (earlier.id, earlier.named)
+            blank = blank_record(id, case, redact, set(earlier.test_case.also_read or ()))
+            blank = replace(blank, judged_again=True)
+        else:
+            blank = blank_record(id, case, redact, read)
+        self.id = id
         blank = replace(
             blank, named=named or blank.named, tags=blank.tags if tags is None else tags
         )
@@ -87,7 +95,8 @@ class CaseVotes:
     ) -> Record:
         """A metric that lacks a field stops the others, unless we are to skip it or to go on."""
         self.open.log("Starting multi-run evaluation for %s", one_line(self.open.blank.id))
-        self._settle_by_labels()
+        if not self.open.blank.judged_again:  # There it is the judge's own verdict that is wanted.
+            self._settle_by_labels()
         self._carry_over_decided_checks()
         if self._test:
             self.limit_votes(self._test.votes_needed)

@@ -231,4 +231,5 @@ def _listed(names: Iterable[str | None]) -> str | None:
 
 def _is_an_output(record: Record) -> bool:
     """Rates and `evaluate_app` draw their own outputs, and an advisory case fails no test."""
-    return bool(record.series) and not (record.counts_outputs or record.advisory or record.skipped)
+    is_left_alone = record.counts_outputs or record.advisory or record.skipped
+    return bool(record.series) and record.is_gated and not is_left_alone

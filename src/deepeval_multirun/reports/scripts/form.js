@@ -12,11 +12,12 @@ function aimAt(form) {
   aimed?.classList.add("aimed");
 }
 
-/** A form itself, or else the form of the whole output that `element` is in. */
+/** A form itself, or else that of the output which `element` is in: for all of it, if it has one. */
 function formAround(element) {
   const around = element.closest(".label, .holder");
   if (!around || around.matches(".label")) return around;
-  return [...around.querySelectorAll(".whole")].find((each) => each.closest(".holder") === around);
+  const own = [...around.querySelectorAll(".label")].filter((f) => f.closest(".holder") === around);
+  return own.find((form) => form.matches(".whole")) ?? own[0];
 }
 
 /** The aimed form, if its buttons can be seen. Nobody should label what they are not looking at. */

@@ -6,6 +6,7 @@ const QUEUES = {
   spot: { name: "Spot check", blind: true },
   next: { name: "Most useful next", blind: true, counted: true },
   pairs: { name: "Blind comparison", blind: true },
+  differing: { name: "Disagreements", blind: true, counted: true },
 };
 const NEEDS_LABELS =
   "Which outputs are the most useful depends on the labels so far. Label some in Spot check, " +
@@ -21,6 +22,11 @@ const inQueue = () => Object.hasOwn(data.queues, view.get("review"));
 const queueKeys = () => data.queues[view.get("review")] ?? [];
 const isOpen = (key) => entries.get(key).some((output) => personsVerdict(output) === undefined);
 let cameUnlabelled;
+
+function readerOfLabels() {
+  if (data.queues.differing) return "compare-judges --labels";
+  return data.queues.pairs ? "diff --labels" : "calibrate or pytest";
+}
 
 function drawQueueLinks() {
   const links = Object.entries(data.queues).map(([review, keys]) => {
@@ -47,7 +53,7 @@ function drawQueue() {
   $("previous").disabled = key === keys[0];
   $("next").disabled = !key;
   if (!key) {
-    const done = `Export them, and give the file to ${review === "pairs" ? "diff --labels" : "calibrate or pytest"}.`;
+    const done = `Export them, and give the file to ${readerOfLabels()}.`;
     if (!data.queues[review]) return fill($("queue"), top(name), paragraph(NEEDS_LABELS));
     return fill($("queue"), top(`${name}: every one has a label`), paragraph(done));
   }
@@ -72,6 +78,7 @@ function onceLabelled(key, draw) {
 
 function outputCard(key, blind) {
   const [output] = entries.get(key);
+  if (output.judges) return judgesCard(output, blind);
   const verdict = () => [
     h("p", {}, "The judge: ", badge(output.status)),
     evidence(output, { criteria: false }),

@@ -1,0 +1,185 @@
+"""The outputs that two runs both judged, each with the two verdicts and a person's label."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from deepeval_multirun.analysis.judged import labels_for, people_say
+from deepeval_multirun.analysis.labels import deciding, series_named
+from deepeval_multirun.analysis.levels import metric_key, passed
+from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.text import numbered, plural, some_of
+from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.storage.labels import Labels, plain_id
+
+__tracebackhide__ = True
+
+MetricPair = tuple[Series, Series]
+
+_NOTHING_SHARED = (
+    "The two runs share no output, so their judges cannot be compared. Let the new judge score the "
+    "stored outputs: MultiRunEvaluator().evaluate(load_cases(results), metrics). To compare two "
+    "versions of the application, use diff."
+)
+_NOTES = {
+    "settled": "Left out: {} that a label settled, so that no judge was asked. To compare on "
+    "those, let both judges score what load_cases gives.",
+    "undecided": "Left out: {} on which one of the judges has no verdict.",
+    "other metrics": "Left out: {} on which the two runs have no metric in common.",
+    "borrowed": "On {}, a person failed the whole case, which has other metrics too. That counts "
+    "as a failure here, though it may have been for another metric's sake.",
+    "screened": "The verdicts on {} were screened, so they rest on fewer votes and cost less.",
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """What one judge made of one output, on the metrics that are compared."""
+
+    output: Record
+    series: tuple[Series, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(each.outcome is Outcome.PASS for each in self.series)
+
+    @property
+    def split(self) -> bool:
+        return any(each.split for each in self.series)
+
+
+@dataclass(frozen=True)
+class SharedOutput:
+    before: Side
+    after: Side
+    person: bool | None
+    """By the majority, if several people labelled it."""
+
+    @property
+    def id(self) -> str:
+        return self.before.output.id
+
+    @property
+    def differs(self) -> bool:
+        return self.before.passed != self.after.passed
+
+
+def outputs_in(records: Iterable[Record]) -> list[Record]:
+    """One record for each distinct output of each case, with each metric's first verdict on it."""
+    copies: defaultdict[Hashable, list[Record]] = defaultdict(list)
+    for output in (output for record in records for output in record.voted_outputs):
+        copies[plain_id(output.id), output.fingerprint].append(output)
+    return [_joined(same) for same in copies.values()]
+
+
+def _joined(copies: Sequence[Record]) -> Record:
+    """An output may come again in another run, or be judged by several assertions."""
+    if len(copies) == 1:
+        return copies[0]
+    first = next((each for each in copies if each.test_case), copies[0])
+    by_metric: dict[Hashable, Series] = {}
+    for copy in copies:
+        for series in copy.series:
+            known = by_metric.setdefault(metric_key(copy, series), series)
+            if not _is_judged(known) and _is_judged(series):
+                by_metric[metric_key(copy, series)] = series
+    names = numbered(series.name for series in by_metric.values())
+    named = zip(by_metric.values(), names, strict=True)
+    return replace(first, series=tuple(replace(series, name=name) for series, name in named))
+
+
+def shared_outputs(
+    before: Sequence[Record], after: Sequence[Record], labels: Labels, metric: str | None
+) -> tuple[list[SharedOutput], list[str]]:
+    """Takes what `outputs_in` gives for each run. Also gives notes on what was left out."""
+    pairs = list(_same_outputs(before, after))
+    if not pairs:
+        raise ConfigError(_NOTHING_SHARED)
+    per_case = Counter(plain_id(output.id) for output in before)
+    shared, odd = [], Counter[str]()
+    for (old, new), metrics in zip(pairs, _same_metrics(pairs, metric), strict=True):
+        judged = [both for both in metrics if all(map(_is_judged, both))]
+        if not judged:
+            settled = any(series.settled for both in metrics for series in both)
+            odd["settled" if settled else "undecided" if metrics else "other metrics"] += 1
+            continue
+        was, now = Side(old, tuple(s for s, _ in judged)), Side(new, tuple(s for _, s in judged))
+        alone = per_case[plain_id(old.id)] == 1
+        person, borrowed = _person(labels, was, alone) or _person(labels, now, alone) or (None, 0)
+        shared.append(SharedOutput(was, now, person))
+        odd["borrowed"] += borrowed
+        odd["screened"] += any(series.screened for both in judged for series in both)
+
+    notes = [note.format(plural(odd[why], "output")) for why, note in _NOTES.items() if odd[why]]
+    if not shared:
+        raise ConfigError(" ".join(["No output has a verdict from both judges.", *notes]))
+    return shared, notes
+
+
+def _is_judged(series: Series) -> bool:
+    return passed(series.outcome) is not None and not series.settled
+
+
+def _same_outputs(
+    before: Sequence[Record], after: Sequence[Record]
+) -> Iterator[tuple[Record, Record]]:
+    """The fingerprint proves that an output is the same. Among equal ones, the id chooses."""
+    waiting: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
+    for output in after:
+        if output.fingerprint:
+            waiting[output.fingerprint][plain_id(output.id)] = output
+    by_id = [waiting[old.fingerprint].pop(plain_id(old.id), None) for old in before]
+    for old, new in zip(before, by_id, strict=True):
+        if new:
+            yield old, new
+        elif under_other_ids := waiting[old.fingerprint]:
+            yield old, under_other_ids.popitem()[1]
+
+
+def _same_metrics(
+    pairs: Sequence[tuple[Record, Record]], metric: str | None
+) -> list[list[MetricPair]]:
+    """For each output, the metrics that have one name in both runs.
+
+    If there are none, but each run has just one metric, that metric was renamed or replaced.
+    """
+
+    def candidates(output: Record) -> dict[Hashable, Series]:
+        named = series_named(output, metric) if metric else None
+        chosen = [named] if named else [each for each in output.series if not each.advisory]
+        return {metric_key(output, series): series for series in chosen}
+
+    sides = [(candidates(old), candidates(new)) for old, new in pairs]
+    names = [sorted({s.label for both in sides for s in both[side].values()}) for side in (0, 1)]
+    if metric:
+        is_named = [any(series_named(output, metric) for output in pair) for pair in pairs]
+        if not any(is_named):
+            raise Given("metric", metric).refused(f"choose one of {some_of(names[0], 20)}")
+        sides = [both if named else ({}, {}) for both, named in zip(sides, is_named, strict=True)]
+    same = [[(old[key], new[key]) for key in old if key in new] for old, new in sides]
+    if any(same):
+        return same
+    if any(len(side) > 1 for both in sides for side in both):
+        raise ConfigError(
+            f"The two runs have no metric in common: one has {some_of(names[0])}, and the other "
+            f"{some_of(names[1])}. Keep the metric's name, or name the old metric with metric=."
+        )
+    return [list(zip(old.values(), new.values(), strict=False)) for old, new in sides]
+
+
+def _person(labels: Labels, side: Side, alone: bool) -> tuple[bool, bool] | None:
+    """People's verdict on these metrics, and whether it is a failure that may be another's.
+
+    It holds whatever has become of the criteria, since it says what people think of the output.
+    """
+    said = deciding(labels_for(labels, side.output, alone=alone), side.output)[0]
+    if (verdict := people_say(side.series, said)) is None:
+        return None
+    compared = {series.name for series in side.series}
+    failures = [label for name, label in said.items() if name in compared and not label.passed]
+    of_others = [label for name, label in said.items() if name not in compared]
+    return verdict, bool(failures) and all(label in of_others for label in failures)
