@@ -167,10 +167,26 @@ def test_a_failure_that_is_left_undecided_after_a_pass_still_stands():
     assert check_regression([result], "base.json")[0][0] == "a::SyncOnlyMetric"
 
 
-def test_a_check_that_sixteen_more_outputs_could_not_name_is_not_watched():
-    run({str(n): "F ok" for n in range(120)} | {"steady": "ok"}, save=True)
-    results, calls = run({"0": "F", "steady": "F"})
-    assert ([each.standing for each in results], calls) == (["KNOWN", "BROKEN"], [1, 9])
+@pytest.mark.parametrize(("samples", "split"), [(5, 120), (3, 50), (2, 3)])
+def test_a_line_that_is_too_shallow_for_its_suite_is_named_after_17_failures(
+    samples, split, capsys
+):
+    shallow = "F ok" if samples == 5 else "ok"
+    others = {str(n): "F F ok" if samples > 2 else "F ok" for n in range(split)}
+    run({"a": shallow, "b": shallow} | others, save=True, samples=samples)
+    results, calls = run({"a": "F", "b": "F F ok"})
+    assert ([each.standing for each in results], calls) == (["BROKEN", "FLAKY"], [17, 3])
+    with pytest.warns(MultiRunWarning) as warned:
+        assert named(results) == ["a"]
+    planned = CliRunner().invoke(app, "plan --baseline base.json").output
+    for said in (capsys.readouterr().err, " ".join(str(each.message) for each in warned), planned):
+        assert "too few outputs of 2 checks for a suite of this size" in said
+    assert "at most 5%" not in planned
+
+
+def test_plan_has_no_table_if_nothing_is_watched():
+    run({"a": "F"}, save=True)
+    assert "To a quarter" not in CliRunner().invoke(app, "plan --baseline base.json").output
 
 
 def test_plan_says_which_falls_a_baseline_can_see():

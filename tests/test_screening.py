@@ -1,6 +1,7 @@
 """One vote at first sight, through evaluate_app. pytest's option is in tests/pytest_plugin."""
 
 import uuid
+from pathlib import Path
 
 import pytest
 from deepeval.dataset import Golden
@@ -11,16 +12,17 @@ from deepeval_multirun import (
     MultiRunEvaluator,
     MultiRunWarning,
     ResultsAnalyzer,
+    calibrate,
     check_regression,
     compare_results,
     save_baseline,
     save_results,
 )
 from tests.support.confirming import command
-from tests.support.judges import NamedJudge, SyncOnlyMetric, geval
+from tests.support.judges import NamedJudge, SyncOnlyMetric, geval, only
 
 
-def run(scripts, strategy="fixed", **options):
+def run(scripts, strategy="fixed", threshold=0.5, **options):
     """Each word of a script is an output, as the votes on it: + passes, - fails and ! is an error.
 
     The last word, and the last vote of a word, repeat.
@@ -40,7 +42,9 @@ def run(scripts, strategy="fixed", **options):
 
     goldens = [Golden(input=name, name=name, additional_metadata={"tags": name}) for name in words]
     evaluator = MultiRunEvaluator(max_concurrency=1, max_retries=0, strategy=strategy)
-    return evaluator.evaluate_app(application, goldens, [SyncOnlyMetric(score)], **options)
+    return evaluator.evaluate_app(
+        application, goldens, [SyncOnlyMetric(score, threshold)], **options
+    )
 
 
 def save(scripts):
@@ -96,7 +100,7 @@ def test_a_panel_is_screened_by_its_first_judge(strategy):
     save_baseline([evaluate(0.9)[0]], "base.json")
     for first_score, calls in [(0.6, [1, 0, 0]), (0.4, [1, 1, 1])]:
         result, made = evaluate(first_score, baseline="base.json", screen=True)
-        assert (result.standing, made) == ("PASSED", calls)
+        assert (result.standing, made, result.confidence_level) == ("PASSED", calls, "low")
 
 
 def test_without_screening_only_the_further_outputs_stop_early():
@@ -129,7 +133,9 @@ def test_a_screened_pass_is_neither_confident_nor_to_be_reviewed():
     assert [each.confidence_level.value for each in results] == ["low", "low"]
     assert ResultsAnalyzer.get_low_confidence_cases(results) == results[1:]
     shown = command("report r.jsonl").output
-    assert "Low confidence, to review (1):\n  b " in shown
+    assert "Low confidence, to review (1):\n  b  SyncOnlyMetric 1 of 1 outputs  PASSED" in shown
+    assert [only(each)["screened"] for each in results] == [True, False]
+    assert any("was screened" in note for note in calibrate(results, {"a": True}).notes)
     assert "Screened: 1 check passed on a single vote" in shown
 
 
@@ -166,6 +172,24 @@ def test_a_screened_run_is_no_sample_for_a_baseline():
     saved = command(f"save-baseline new.json {files}").output
     assert "Added: a::SyncOnlyMetric, 3 of 3" in saved
     assert "left out of: screened0.jsonl, screened1.jsonl" in saved
+
+
+def test_screened_runs_do_not_bring_back_an_earlier_threshold():
+    for number in range(2):
+        save_results(run({"a": "+"}, threshold=0.3), f"old{number}.jsonl")
+    save({"a": "+"})
+    save_results(screened({"a": "+"}), "new.jsonl")
+    before = Path("base.json").read_text("utf-8")
+    command("save-baseline base.json old0.jsonl old1.jsonl new.jsonl")
+    assert Path("base.json").read_text("utf-8") == before
+
+
+def test_plan_prices_a_whole_verdict_from_a_screened_run():
+    save({"a": "+", "b": "+"})
+    screened({"a": "+", "b": "- +"}, results_path="r.jsonl")
+    shown = command("plan --baseline base.json --results r.jsonl").output
+    (row,) = (line.split() for line in shown.splitlines() if "Now 5" in line)
+    assert row[-3:-1] == ["10", "50"]
 
 
 def test_diff_says_that_screening_can_move_a_pass_rate():

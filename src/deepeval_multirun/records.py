@@ -139,7 +139,7 @@ class Series:
         agreeing = self.k if self.outcome is Outcome.PASS else self.n - self.k
         agreed = self.n >= 2 and 5 * agreeing >= 4 * self.n
         if isinstance(self.rule, Cascade):  # Its first judge decided, or all agree.
-            agreed = agreeing == self.n
+            agreed = agreeing == self.n and not self.decided_at_first_sight
         return self.outcome is not None and (agreed or self.settled)
 
     @property

@@ -68,7 +68,7 @@ UNCHANGED = {
 @pytest.mark.parametrize("kind", UNCHANGED)
 def test_an_unchanged_suite(kind, screen):
     rate, wrong, texts = UNCHANGED[kind]
-    assert unchanged(kind, rate, wrong, texts, screen, 12) <= 0.05
+    assert unchanged(kind, rate, wrong, texts, screen, baselines=40, runs=10) <= 0.05
 
 
 @screened_or_not

@@ -128,6 +128,19 @@ def test_the_targets():
     assert figures[20, False][0.5] >= 0.25
 
 
+@pytest.mark.parametrize("samples", [5, 10, 20])
+def test_the_least_favourable_suite(samples):
+    """Every case has the same true rate, and the judge never errs."""
+
+    def false_alarms(rate):
+        suite = [(Case((rate, 1), (1 - rate, 0)), 1)]
+        return CASES * exactly(suite, suite, samples, screen=False)["named"]
+
+    alarms, rate = max((false_alarms(n / 20), n / 20) for n in range(1, 20))
+    print(f"\na baseline of {samples}: at most {alarms:.1%} name a case, at a rate of {rate}")
+    assert alarms <= FOR_SINGLE_CHECKS
+
+
 def named_of(found, cases):
     return sum(key != "<suite>" for key, _ in found) / len(cases)
 

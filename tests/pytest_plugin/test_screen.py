@@ -95,6 +95,33 @@ def test_a_check_with_a_new_threshold_and_a_question_that_is_judged_again_are_ne
     assert (votes_on("a"), votes_on("a", again=True)) == ([[1, 5]], [[5]])
 
 
+def test_a_tag_that_must_pass_on_a_later_assertion_covers_the_whole_case(run, suite):
+    two = (
+        "assert_test(case.model_copy(update={'tags': None}), [RIGHT])\n    assert_test(case, [Tone"
+    )
+    suite.makepyfile(test_it=SUITE.replace("assert_test(case, [RIGHT, Tone", two))
+    run(UPDATE)
+    run(SCREEN, "--multirun-must-pass=a")
+    assert (votes_on("a"), votes_on("b")) == ([[5, 5]], [[1, 1]])
+
+
+def test_evaluate_app_does_not_screen_what_pytest_says_must_pass(run, suite):
+    test = """
+from deepeval.dataset import Golden
+from deepeval_multirun import MultiRunEvaluator
+
+def test_it():
+    MultiRunEvaluator().evaluate_app(
+        lambda _: CASES[0], [Golden(input="a")], [RIGHT, Tone(lambda case: 1)],
+        baseline="base.json", screen=True,
+    )
+"""
+    suite.makepyfile(test_it=SUITE.partition("@pytest")[0] + test)
+    run(UPDATE)
+    run("--multirun-must-pass=Tone")
+    assert votes_on("a") == [[1, 5]]
+
+
 def test_the_votes_inside_a_marked_test_are_not_screened(run, suite):
     suite.makepyfile(test_it=SUITE.replace("def test_it", "@pytest.mark.llm\ndef test_it"))
     run(UPDATE, questions="a")

@@ -224,6 +224,11 @@ def _label_next(rows: Sequence[Judged], kinds: Mapping[Kind, Stratum]) -> list[s
 def _of_outputs(records: Sequence[Record]) -> Iterator[str]:
     if any(len(each.samples) > 1 or each.run for each in records):
         yield "Some cases have several outputs, and each distinct one counts as a case here."
+    if any(each.screened for each in records):
+        yield (
+            "The run was screened, so most verdicts here are single votes, though they are listed "
+            "as unanimous. To check the judge's full verdicts, calibrate a run without screening."
+        )
     if any(unconfirmed(each) != each for each in records if each.standing):
         yield (
             "Some outputs were taken only to confirm a failure, so both pass rates are lower than "

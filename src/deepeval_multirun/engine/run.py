@@ -6,7 +6,7 @@ import itertools
 import os
 import threading
 import uuid
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -27,6 +27,8 @@ class Run:
         """Settings from pytest's command line or ini file."""
         self.saving: str | None = None
         """How pytest is saving its baseline, if it is: a value of `gate.saving.Saving`."""
+        self.must_pass: Sequence[Given] = ()
+        """The names that pytest was given with --multirun-must-pass."""
         self.case_numbers = itertools.count()
         """Wherever votes queue, lower numbers go first, so an interruption leaves whole cases."""
         self._shared: dict[Hashable, Any] = {}

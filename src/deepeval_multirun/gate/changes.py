@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.gate.index import BaselineIndex
-from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note
+from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note, on_shallow_lines
 from deepeval_multirun.gate.saving import Change, Saved
 from deepeval_multirun.storage.entry import Entry
 
@@ -44,6 +44,7 @@ def describe(old: Mapping[str, Entry], saved: Saved, path: object) -> list[str]:
         said.append(f"Confirming can watch {watched:,} of {plural(len(deciding), 'check')}.")
         listed = (f"{saved.of_this_run.get(x.key, x.key)} ({_count(x)})" for x in unwatched)
         said += note("Not watched", listed, MOST_UNWATCHED_SHOWN)
+        said += on_shallow_lines(check for case in after.cases() for check in case)
     return said
 
 

@@ -94,14 +94,15 @@ def _since_its_edit(runs: Runs) -> Runs:
 
 
 def _of_runs(runs: Runs) -> Record:
-    runs = [run for run in runs if not run.screened] or runs[-1:]
+    judging = _how_judged(runs[-1])
+    runs = [run for run in runs if _how_judged(run) == judging and not run.screened] or runs[-1:]
     newest = runs[-1]
     if len(runs) == 1 or newest.kind == "rate":  # One run of a rate has all its samples.
         return newest
     name, outputs = newest.series[0].name, []
     for run in runs:
         first = outputs_of(run)[0]
-        if first.series[0].outcome and _how_judged(run) == _how_judged(newest):
+        if first.series[0].outcome:
             asked = replace(newest, case=run.case, variant=run.variant, samples=())
             votes = replace(first.series[0], name=name)
             outputs.append(replace(asked, fingerprint=first.fingerprint, series=(votes,)))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from deepeval_multirun.core.ids import CaseId, family_of, is_fingerprinted
 from deepeval_multirun.records import Record
-from deepeval_multirun.stats.confirming import is_reliable, is_split, rule_for
+from deepeval_multirun.stats.confirming import LAST_RESORT, is_reliable, is_split, rule_for
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Confirming
 from deepeval_multirun.storage.entry import Entry
@@ -44,8 +44,8 @@ class Check:
     line: Entry
     rule: Confirming | None = None
     """Decides whether a failure is chance. None if the check is not watched."""
-    is_known_to_fail: bool = False
-    """It failed in the baseline too, and too often for any new failures to rule out chance."""
+    is_too_shallow: bool = False
+    """Its line has too few outputs for a suite of this size, so its rule is over its share."""
     change: str | None = None
     """What makes this run's verdicts unlike the line's, such as a new judge."""
 
@@ -53,6 +53,10 @@ class Check:
     def is_comparable(self) -> bool:
         """Whether a failure can be confirmed against the line."""
         return self.line.confirmable and not self.change
+
+    @property
+    def is_known_to_fail(self) -> bool:
+        return self.line.confirmable and not is_reliable(Count(self.line.k, self.line.n))
 
 
 class BaselineIndex:
@@ -90,8 +94,8 @@ class BaselineIndex:
     def check_of(self, line: Entry) -> Check:
         """The line with the rule that keeps to its share of the risk. See `stats/confirming.py`."""
         count = Count(line.k, line.n)
-        if line.advisory or not line.confirmable:
-            return Check(line, is_known_to_fail=line.confirmable and not is_reliable(count))
+        if line.advisory or not (line.confirmable and line.n > 1 and is_reliable(count)):
+            return Check(line)
         case = _case_of(line)
         # The plain gate compares the other cases, and has their part of the error rate.
         for_all_cases = FOR_SINGLE_CHECKS * len(self._confirmable) / self.case_count
@@ -99,8 +103,10 @@ class BaselineIndex:
         share = for_all_cases / (1 + others_in_doubt) / len(self._confirmable[case])
         if line.mended:
             share /= _TRIES_TO_MEND
-        rule = rule_for(count, share)
-        return Check(line, rule, is_known_to_fail=rule is None and line.k < line.n)
+        if rule := rule_for(count, share):
+            return Check(line, rule)
+        # Left unwatched it could break unseen, and red at its first failure it would often be so.
+        return Check(line, LAST_RESORT, is_too_shallow=True)
 
     def find(
         self, case: Record, may_take: MayTake = lambda *_: True, taken: Container[str] = ()
@@ -119,8 +125,8 @@ class BaselineIndex:
         metrics = {series.name: Entry.of(case, series) for series in case.series}
         checks = {}
         for name, line in _pair_metrics(metrics, lines).items():
-            check, change = self.check_of(line), _change_between(line, metrics[name])
-            checks[name] = replace(check, rule=None, change=change) if change else check
+            change = _change_between(line, metrics[name])
+            checks[name] = Check(line, change=change) if change else self.check_of(line)
         return checks
 
     def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:

@@ -47,10 +47,11 @@ class MustPass:
                     f"no metric or tag in the run or the baseline is so named{choice}"
                 )
 
+    def covers(self, check: Entry) -> bool:
+        return any(_is_called(check, str(name.value)) for name in self.names)
+
     def _marked(self, record: Record, series: Series) -> Series:
-        check = Entry.of(record, series)
-        is_named = any(_is_called(check, str(name.value)) for name in self.names)
-        return replace(series, must_pass=True) if is_named else series
+        return replace(series, must_pass=True) if self.covers(Entry.of(record, series)) else series
 
 
 def names_in(given: Given) -> Iterator[Given]:

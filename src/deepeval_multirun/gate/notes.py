@@ -7,11 +7,12 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES, what_else_changed
 from deepeval_multirun.analysis.pairing import Pair
-from deepeval_multirun.core.text import some_of
-from deepeval_multirun.gate.index import Check
+from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.gate.index import ALPHA, Check
 from deepeval_multirun.gate.matching import Matching
 from deepeval_multirun.gate.trials import is_new_output
 from deepeval_multirun.records import Record
+from deepeval_multirun.stats.confirming import MOST_OUTPUTS
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage.entry import Entry
 
@@ -58,6 +59,7 @@ def on_run(
             yield text
     if run.confirmed:
         yield from _on_unwatched(run.unwatched())
+        yield from on_shallow_lines(c for case in run.confirmed for c in case.checks.values())
     else:
         yield from note("New, so not compared", run.new)
     yield from _on_absent(run.absent, run.cases)
@@ -74,7 +76,7 @@ def on_run(
 
 
 def _screened_must_pass(cases: Sequence[Record]) -> Iterator[str]:
-    """Only `gate --must-pass` finds any, where the run itself was not given that name."""
+    """The cases that were named as must-pass only after their votes, as by `gate`."""
     for case in cases:
         must_pass = {series.name for series in case.series if series.must_pass}
         votes = (series for output in case.voted_outputs for series in output.series)
@@ -122,6 +124,17 @@ def _on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
             )
     for reason, keys in sorted(by_reason.items()):
         yield from note(f"Not watched, {reason}", keys, MOST_UNWATCHED_SHOWN)
+
+
+def on_shallow_lines(checks: Iterable[Check]) -> Iterator[str]:
+    """Says so where the baseline is too shallow for the bound on false alarms to hold."""
+    if shallow := [check.line.n for check in checks if check.is_too_shallow]:
+        yield (
+            f"The baseline has too few outputs of {plural(len(shallow), 'check')} for a suite of "
+            f"this size. Each is named only after {MOST_OUTPUTS} failures in a row, and an "
+            f"unchanged run may be red more than {ALPHA:.0%} of the time. Draw more, with "
+            f"--multirun-accept --multirun-samples={max(2 * max(shallow), 10)}."
+        )
 
 
 def _on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str]:

@@ -180,6 +180,8 @@ def _over_outputs(metric: Series, outputs: Sequence[Record], counted: Series) ->
     # Criteria that are made anew for each output say nothing of a change.
     setup = only({each.setup for each in voted}) if voted else metric.setup
     blank = replace(metric, advisory=advisory, settled=False, note=None, judge=judge, setup=setup)
+    # Its trials are outputs, so one of them stands for one vote only if that vote decided.
+    blank = replace(blank, screened=len(voted) == 1 and voted[0].decided_at_first_sight)
     return with_counts(blank, counted)
 
 

@@ -44,6 +44,8 @@ def pytest_configure(config: pytest.Config) -> None:
             collector.outputs()
         if options.any_given(config, options.SETTINGS):
             _hand_down_settings(config)
+        if options.must_pass_names(config):
+            _hand_down_must_pass(config, collector)
         config.stash[_CONFIRMING] = _set_up_confirming(config, collector)
         if options.is_on(config, "multirun"):
             _vote_everywhere(config)
@@ -95,6 +97,15 @@ def _hand_down_settings(config: pytest.Config) -> None:
     config.add_cleanup(partial(setattr, run, "options", run.options))
     run.options = given
     _check_settings()
+
+
+def _hand_down_must_pass(config: pytest.Config, collector: Collector) -> None:
+    """A test that calls `evaluate_app` must not screen the checks that these name."""
+    from deepeval_multirun.engine.run import current_run
+
+    run = current_run()
+    config.add_cleanup(partial(setattr, run, "must_pass", run.must_pass))
+    run.must_pass = collector.must_pass().names
 
 
 def _vote_everywhere(config: pytest.Config) -> None:

@@ -76,7 +76,7 @@ class Collector:
             from deepeval_multirun.pytest_plugin.outputs import Outputs
 
             self._outputs = Outputs(
-                self._config, self._min_pass_rate, self._must_pass(), self.inventory
+                self._config, self._min_pass_rate, self.must_pass(), self.inventory
             )
         return self._outputs
 
@@ -89,7 +89,7 @@ class Collector:
             plugins.register(Deferring(), name)
         return cast(Deferring, plugins.get_plugin(name))
 
-    def _must_pass(self) -> MustPass:
+    def must_pass(self) -> MustPass:
         """Not a property, since pytest 8.0 reads every property of a plugin."""
         from deepeval_multirun.core.checks import Given
         from deepeval_multirun.gate.must_pass import MustPass, names_in
@@ -100,7 +100,7 @@ class Collector:
     def new_records(self, test: TestIdentity) -> TestRecords:
         from deepeval_multirun.pytest_plugin.cases import TestRecords
 
-        return TestRecords(test, self.send, self._must_pass())
+        return TestRecords(test, self.send, self.must_pass())
 
     def records_of(self, item: pytest.Item) -> TestRecords:
         """The records of the test that is running."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
+from deepeval_multirun.analysis.levels import unconfirmed
 from deepeval_multirun.core.text import dollars, plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series, known_total
@@ -30,7 +31,7 @@ class Price:
         paid = (
             [r for r in records if r.kind == "rate"]
             if call == "sample"
-            else [output for record in records for output in record.voted_outputs]
+            else [output for record in records for output in unconfirmed(record).voted_outputs]
         )
         if not (paid := [each for each in paid if each.requests or each.cached]):
             raise ConfigError(f"The results hold no {call} for which a judge was asked.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,7 +13,7 @@ from statistics import fmean
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.gate.index import ALPHA, BaselineIndex, Check
-from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note
+from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note, on_shallow_lines
 from deepeval_multirun.reports.plan import Price, aligned
 from deepeval_multirun.stats.confirming import MOST_OUTPUTS
 from deepeval_multirun.stats.exact import forecast
@@ -53,13 +53,15 @@ class _Judge:
         ]
         return max(judges, key=lambda judge: judge.wrong_verdict, default=cls())
 
-    def names(self, rule: Confirming, good_outputs: float, screened: bool) -> float:
-        """The chance that a check is named once only this share of its outputs is good."""
-        wrong = self.wrong_verdict
-        rate = good_outputs * (1 - wrong) + (1 - good_outputs) * wrong
-        named = forecast(rule, rate).chances[Outcome.FAIL]
-        # Screening also misses the bad first outputs whose first vote is wrong.
-        return named * (1 - self.wrong_vote) if screened else named
+
+@cache
+def _named(judge: _Judge, rule: Confirming, good_outputs: float, screened: bool) -> float:
+    """The chance that a check is named once only this share of its outputs is good."""
+    wrong = judge.wrong_verdict
+    rate = good_outputs * (1 - wrong) + (1 - good_outputs) * wrong
+    named = forecast(rule, rate).chances[Outcome.FAIL]
+    # Screening also misses the bad first outputs whose first vote is wrong.
+    return named * (1 - judge.wrong_vote) if screened else named
 
 
 def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
@@ -68,10 +70,12 @@ def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[s
     deciding = sum(not line.advisory for line in baseline.lines.values())
     yield f"Confirming watches {len(checks) - len(unwatched):,} of {plural(deciding, 'check')}."
     yield from note("Not watched, for too few passing outputs", unwatched, MOST_UNWATCHED_SHOWN)
-    yield f"An unchanged suite ends red at most {ALPHA:.0%} of the time."
+    bound = f"An unchanged suite ends red at most {ALPHA:.0%} of the time."
+    yield next(on_shallow_lines(checks), bound)
     yield ""
-    yield from _what_it_can_see(baseline, price)
-    yield ""
+    if len(unwatched) < len(checks):
+        yield from _what_it_can_see(baseline, price)
+        yield ""
     yield from _what_it_draws(baseline.cases())
     if price:
         verdicts = sum(_mean_runs([check]) for check in checks)
@@ -87,14 +91,14 @@ def _what_it_can_see(baseline: BaselineIndex, price: Price | None) -> Iterator[s
     judge = _Judge.of(baseline.lines.values())
 
     def chances(index: BaselineIndex, screened: bool = False) -> list[str]:
-        rules = Counter(check.rule for check in _checks_of(index) if check.rule)
-        if not rules:
-            return ["-"] * len(_FALLS)
-        named = (
-            sum(checks * judge.names(rule, fall, screened) for rule, checks in rules.items())
+        # A marked test has no votes of its own, to err or to be screened.
+        watched = [
+            (judge if c.line.metric else _Judge(), c.rule) for c in _checks_of(index) if c.rule
+        ]
+        return [
+            f"{fmean(_named(*each, fall, screened) for each in watched):.0%}"
             for fall in _FALLS.values()
-        )
-        return [f"{each / rules.total():.0%}" for each in named]
+        ]
 
     def to_draw(index: BaselineIndex) -> list[str]:
         outputs = sum(max(check.line.n for check in case) for case in index.cases())

@@ -19,10 +19,9 @@ from deepeval_multirun.analysis.panel import (
 )
 from deepeval_multirun.core.text import dollars, one_line, plural, some_of
 from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
+from deepeval_multirun.gate.index import Check
 from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.reports.headings import WORDS, Heading, heading, status
-from deepeval_multirun.stats.confirming import is_reliable
-from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Cascade, Outcome
 from deepeval_multirun.storage import codec
 
@@ -111,9 +110,7 @@ class Summary:
     def series_to_show(self, record: Record) -> list[Series]:
         """Its notable series, or for a mended case those that were known to fail."""
         lines = ((s, self.check.baseline.get(record.key(s))) for s in record.series)
-        known = [
-            series for series, line in lines if line and not is_reliable(Count(line.k, line.n))
-        ]
+        known = [series for series, line in lines if line and Check(line).is_known_to_fail]
         return known if known and self.heading(record) is Heading.MENDED else notable(record)
 
     def sections(self, records: Iterable[Record]) -> dict[Heading, list[Record]]:

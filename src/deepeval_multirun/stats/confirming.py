@@ -27,6 +27,8 @@ from deepeval_multirun.stats.rules import Confirming, Outcome
 
 MOST_OUTPUTS = 17
 """The first output and sixteen more, each of which may take a process."""
+LAST_RESORT = Confirming(limit=MOST_OUTPUTS, failures_needed=(MOST_OUTPUTS,))
+"""Names a check only if every output fails. It is for lines that `rule_for` has no rule for."""
 _DEEP_BASELINE = 10
 _LARGEST_CUT = Fraction(1, 20)
 _MORE_TRIALS = 200
@@ -58,7 +60,8 @@ def drop_pvalue(before: Count, after: Count) -> Fraction:
 def rule_for(before: Count, share: float) -> Confirming | None:
     """The rule that confirms a failure of a check with this count in the baseline.
 
-    There is none if the check is not reliable, or if no failures could rule out chance in time.
+    There is none if the check is not reliable, or if not even `MOST_OUTPUTS` failures in a row
+    would keep to its share.
     """
     if before.n < 2 or not is_reliable(before):
         return None

@@ -143,7 +143,8 @@ class _Outputs:
             if not self._sampling.screen:
                 return {}
             found = baseline.find(replace(blank, series=output.series))
-            return at_first_sight(with_goldens_tags(output), found, saving)
+            must_pass = MustPass([*self._sampling.must_pass.names, *self._voting.run.must_pass])
+            return at_first_sight(with_goldens_tags(output), found, saving, must_pass)
 
         while True:
             output = await self._output(len(outputs) + 1, undecided, votes_needed)

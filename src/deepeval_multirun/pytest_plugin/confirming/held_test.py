@@ -102,19 +102,20 @@ class HeldTest:
 
     def next_order(self) -> Order:
         undecided = self.undecided()
-        wanted: dict[Hashable, VotesNeeded] = {}
+        until_settled: dict[Hashable, VotesNeeded] = {}
+        in_full: dict[Hashable, VotesNeeded] = {}
         decided: dict[Hashable, Series] = {}
         for case in self.findings:
             for name, votes in case.metrics.items():
                 signatures = [signature(case.first, votes, each) for each in (None, _varies(case))]
-                if name in undecided.get(case, ()) or not votes.outcome:
-                    may_stop = only_needs_a_verdict(case.baseline.get(name), self.purpose.saving)
-                    for each in signatures:
-                        wanted[each] = (
-                            "until settled" if may_stop and wanted.get(each) != "all" else "all"
-                        )
-                else:
+                if votes.outcome and name not in undecided.get(case, ()):
                     decided |= dict.fromkeys(signatures, _free_of_charge(votes))
+                elif only_needs_a_verdict(case.baseline.get(name), self.purpose.saving):
+                    until_settled |= dict.fromkeys(signatures, "until settled")
+                else:
+                    in_full |= dict.fromkeys(signatures, "all")
+        # Two checks may share a signature, and then both get all their votes if either needs them.
+        wanted = until_settled | in_full
         return Order(self.identity, len(self.samples) + 1, self.marked, wanted, decided)
 
     def identity_for_the_baseline(self) -> TestIdentity:

@@ -25,4 +25,4 @@ class Screening:
         case = self.records.tied(replace(case, id=str(self.records.id_of(case))))
         checks = self.purpose.find(case, self.used_lines)
         self.used_lines.update(check.line.key for check in checks.values())
-        return at_first_sight(self.records.must_pass.enforce(case), checks, self.purpose.saving)
+        return at_first_sight(case, checks, self.purpose.saving, self.records.must_pass)

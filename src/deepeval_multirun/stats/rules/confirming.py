@@ -26,4 +26,4 @@ class Confirming(Rule):
         return Outcome.FAIL if failures >= self.failures_needed[passes] else None
 
     def describe(self) -> str:
-        return "enough passes to put its failures down to chance"
+        return "more passes than failures, before its failures rule out chance"
