@@ -132,6 +132,44 @@ def test_a_metric_that_was_renamed():
     assert (found.now_pass, found.after_right) == (["a"], 1)
 
 
+def test_a_new_metric_is_not_compared_with_every_old_one():
+    before = [with_metrics("a", Facts=0.9), with_metrics("b", Tone=0.1)]
+    after = [with_metrics("a", Truth=0.9), with_metrics("b", Truth=0.9)]
+    with pytest.raises(ConfigError, match="no metric in common"):
+        compare_judges(before, after)
+    assert compare_judges(before, after, metric="Facts").outputs == 1
+
+
+def test_it_says_which_new_metric_it_could_not_compare():
+    before, after = [with_metrics("a", Facts=0.1, Tone=0.9)], [with_metrics("a", Truth=1, Tone=1)]
+    assert compare_judges(before, after).notes == [
+        "Not compared, as the old run has no metric of that name: Truth."
+    ]
+
+
+def test_it_says_if_only_the_labelled_outputs_were_compared():
+    before, after, labels = runs(FPP=3, PP_=7)
+    assert (
+        "Only 3 labelled outputs of the old run's 10"
+        in compare_judges(before, after[:3], labels).notes[0]
+    )
+
+
+def test_a_run_that_also_judged_its_own_outputs_gives_the_new_judges_verdicts():
+    first = MultiRunEvaluator(1).evaluate(cases(2), [geval(NamedJudge("old", 0.9))])
+    again = MultiRunEvaluator(1).evaluate(load_cases(first), [geval(NamedJudge("new", 0.1))])
+    for both in (first + again, again + first):
+        assert len(compare_judges(both, both).now_fail) == 2
+
+
+def test_a_judge_that_mostly_gives_no_verdict_is_an_error():
+    before = MultiRunEvaluator(1).evaluate(cases(3), [geval(NamedJudge("old"))])
+    evaluator = MultiRunEvaluator(1, max_retries=0, max_concurrency=1)
+    broken = geval(NamedJudge("new", 0.9, KeyError(), KeyError()))
+    with pytest.raises(ConfigError, match="Only 1 of 3 outputs could be compared"):
+        compare_judges(before, evaluator.evaluate(load_cases(before), [broken]))
+
+
 def test_an_output_that_two_assertions_judged_is_one():
     before = [with_metrics("a", Facts=0.9), with_metrics("a", Tone=0.1)]
     found = compare_judges(before, [with_metrics("a", Facts=0.9, Tone=0.9)])
@@ -152,7 +190,7 @@ def test_an_output_with_no_verdict_is_left_out():
     evaluator = MultiRunEvaluator(1, max_retries=0, max_concurrency=1)
     after = evaluator.evaluate(load_cases(before), [geval(NamedJudge("new", 0.1, KeyError()))])
     found = compare_judges(before, after)
-    assert (found.outputs, found.after.cost) == (1, None)
+    assert (found.outputs, found.undecided, found.after.cost) == (1, 1, None)
     assert found.notes == ["Left out: 1 output on which one of the judges has no verdict."]
 
 

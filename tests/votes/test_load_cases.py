@@ -29,7 +29,7 @@ from deepeval_multirun import (
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, from_stored
 from deepeval_multirun.adapter.cases import blank_record
 from deepeval_multirun.storage.results_file import from_line, to_line
-from tests.support.judges import NamedJudge, SyncOnlyMetric, case, geval
+from tests.support.judges import NamedJudge, Params, SyncOnlyMetric, case, geval
 from tests.support.programs import ROOT
 
 METADATA = "metadata" if "metadata" in LLMTestCase.model_fields else "additional_metadata"
@@ -59,6 +59,7 @@ def identities(results):
 def test_a_case_comes_back_equal():
     values = {
         "when": [date(2026, 1, 2), datetime(2026, 1, 2, 3, tzinfo=timezone.utc)],
+        "ordinary": {"key": Path("a/b"), "max_tokens": float("inf"), "page_token": "x"},
         "odd keys": {1: Decimal("1.10"), (2, 3): UUID(int=4), "$type": {"a"}},
     }
     original = case(
@@ -199,10 +200,16 @@ def nested_deeply():
 
 
 KEY = "sk-0123456789abcdefghijklmn"
+LOGIN = ToolCall(name="log in", input_parameters={"password": KEY[3:]}, output=Receipt())
 LOST = {
     "a key in the output": (lambda: case(1, actual_output=KEY), "hidden"),
     "a key in metadata": (lambda: case(1, **{METADATA: {KEY: [KEY]}}), "hidden"),
     "a password": (lambda: case(1, **{METADATA: {"db": {"Password": KEY[3:]}}}), "hidden"),
+    "a token": (lambda: case(1, **{METADATA: {"refresh_token": [KEY[3:]]}}), "hidden"),
+    "a header": (lambda: case(1, **{METADATA: {"sent": [("X-Api-Key", KEY[3:])]}}), "hidden"),
+    "a password beside an object": (lambda: case(1, tools_called=[LOGIN]), "object"),
+    "an enum": (lambda: case(1, **{METADATA: {"a": Params.INPUT}}), "object"),
+    "a huge number": (lambda: case(1, **{METADATA: {"a": 10**5000}}), "object"),
     "a long context": (lambda: case(1, context=["x" * FIELD_LIMIT, "y"]), "cut at 50,000"),
     "long metadata": (lambda: case(1, **{METADATA: {"a": "x" * FIELD_LIMIT}}), "cut at 50,000"),
     "a trace": (traced, "a trace"),

@@ -16,35 +16,43 @@ from decimal import Decimal
 from enum import Enum
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 from deepeval.test_case import ConversationalTestCase, LLMTestCase
 from pydantic import AnyUrl, BaseModel
 
-from deepeval_multirun.adapter import Case, internals, is_deepevals
+from deepeval_multirun.adapter import Case, internals
 from deepeval_multirun.core.stored_case import TYPE, Loss, StoredCase, as_shown
 
 FIELD_LIMIT = 50_000
 """The characters that a record keeps of each field beside the input and the output."""
 IN_THE_RECORD = ("input", "actual_output")
 
-_DEEPEST = 50
-_HIDDEN = "[hidden]"
-_NAME_OF_A_SECRET = re.compile(
-    r"(api.?key|secret|secret.?key|password|authorization|(access|api|auth|bearer).?token)$",
+NAME_OF_A_SECRET = re.compile(
+    r"((api|access|private|secret).?keys?|secrets?|passw(or)?d\w*|credentials?|authorization"
+    r"|cookies?|(^|access|api|auth|bearer|id|refresh|session).?token)$",
     re.IGNORECASE,
 )
-_FROM_TEXT: dict[type, Callable[[str], object]] = {
-    datetime: datetime.fromisoformat,
-    date: date.fromisoformat,
-    Decimal: Decimal,
-    UUID: UUID,
-}
+"""What stands under such a name is hidden. A bare "key" or "page_token" is ordinary data."""
+
+_DEEPEST = 50
+_LONGEST_NUMBER = 10**100
+_HIDDEN = "[hidden]"
 # Each of these is stored as {"$type": its name, "value": its text or its items}.
+_KEPT_AS_TEXT = {
+    datetime: "datetime",
+    date: "date",
+    Decimal: "Decimal",
+    UUID: "UUID",
+    type(Path()): "Path",
+    float: "float",  # Only for infinity and NaN, which JSON lacks.
+}
 _FROM_VALUE: dict[str, Callable[[Any], object]] = {
-    **{kind.__name__: read for kind, read in _FROM_TEXT.items()},
-    **{kind.__name__: kind for kind in (tuple, set, dict)},
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    **{kind.__name__: kind for kind in (Decimal, UUID, Path, float, tuple, set, dict)},
 }
 
 
@@ -119,13 +127,11 @@ class _Encoder:
             return [self.encode(each, depth + 1) for each in values]
 
         kind = type(value)
-        if depth > _DEEPEST:
+        if depth > _DEEPEST or isinstance(value, Enum):
             raise _NotStorableError
-        if isinstance(value, Enum) and (is_deepevals(kind) or isinstance(value, str | int)):
-            return self.encode(value.value)
         if isinstance(value, str):
             return self._text(value)
-        if value is None or kind in (bool, int):
+        if value is None or (kind in (bool, int) and abs(value) < _LONGEST_NUMBER):
             return value
         if isinstance(value, float) and math.isfinite(value):
             return float(value)
@@ -136,10 +142,12 @@ class _Encoder:
             if all(isinstance(name, str) for name in kept) and TYPE not in kept:
                 return dict(zip(items(kept), items(kept.values()), strict=True))
             return {TYPE: "dict", "value": items(map(list, kept.items()))}
+        if kind is tuple and len(value) == 2:  # It may be a header's name and value.
+            value = value[0], self._unless_secret(*value)
         if kind in (tuple, set):
             return {TYPE: kind.__name__, "value": items(value)}
-        if kind in _FROM_TEXT:
-            return {TYPE: kind.__name__, "value": str(value)}
+        if kind in _KEPT_AS_TEXT:
+            return {TYPE: _KEPT_AS_TEXT[kind], "value": self._hidden(str(value))}
         if name := _name_of(kind):
             fields = _fields_of(value)
             return {TYPE: name, **dict(zip(fields, items(fields.values()), strict=True))}
@@ -155,7 +163,8 @@ class _Encoder:
         return hidden
 
     def _unless_secret(self, name: object, value: object) -> object:
-        if value and isinstance(value, str) and _NAME_OF_A_SECRET.search(str(name)):
+        could_be_one = value is not None and not isinstance(value, bool)
+        if could_be_one and isinstance(name, str) and NAME_OF_A_SECRET.search(name):
             self.loss = "hidden"
             return _HIDDEN
         return value
@@ -204,7 +213,10 @@ def _fields_of(part: Any) -> dict[str, Any]:
     fields = {}
     for name, default in defaults.items():
         if (value := getattr(part, name)) is not default:
-            fields[name] = str(value) if isinstance(value, AnyUrl) else value
+            fields[name] = value
+            # The class makes these again from their text.
+            if isinstance(default, Enum) or isinstance(value, AnyUrl):
+                fields[name] = getattr(value, "value", str(value))
     if fields.get("url"):  # Audio reads its file again, which keeps the results small.
         fields.pop("dataBase64", None)
     return fields

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -110,11 +110,11 @@ def output_key(output: Record) -> str:
 def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matched:
     outputs = distinct_outputs(records)
     chosen = _chosen(outputs, metric)
-    per_case = Counter(plain_id(output.id) for output in outputs)
+    labels_for, cases = label_finder(labels, outputs), {plain_id(each.id) for each in outputs}
     rows, found, used, tied = [], set[Label](), set[str](), set[Label]()
     odd, notes = Counter[str](), list[str]()
     for output, series in chosen:
-        given = labels_for(labels, output, alone=per_case[plain_id(output.id)] == 1)
+        given = labels_for(output)
         found.update(label for _, label in given)
         if (verdict := passed(series[0].outcome if metric else output.outcome)) is None:
             odd["undecided"] += 1
@@ -136,7 +136,7 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
     unused = defaultdict(list)
     fingerprints = {None, *(output.fingerprint for output in outputs)}
     for label in labels:
-        if label not in found and plain_id(label.id) not in per_case:
+        if label not in found and plain_id(label.id) not in cases:
             unused[_UNKNOWN].append(label.id)
         elif label.fingerprint not in fingerprints:
             unused["of an output that has since changed"].append(label.id)
@@ -150,12 +150,20 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
     )
 
 
-def labels_for(labels: Labels, output: Record, *, alone: bool) -> list[tuple[int, Label]]:
-    """Each person's of this very output, or else theirs with no fingerprint that fit no other."""
-    found = of_this_output(labels, output)
-    spoken = {label.person for _, label in found}
-    by_id = (x for x in labels.of_case(output.id) if not x.fingerprint and x.person not in spoken)
-    return [*found, *((0, label) for label in by_id if alone or label.id == output.id)]
+def label_finder(labels: Labels, outputs: Iterable[Record]) -> Callable[[Record], Found]:
+    """Gives a function that finds the labels of one of these outputs.
+
+    They are each person's of that output, or else theirs with no fingerprint that fit no other.
+    """
+    per_case = Counter(plain_id(output.id) for output in outputs)
+
+    def labels_for(output: Record) -> Found:
+        found, alone = of_this_output(labels, output), per_case[plain_id(output.id)] == 1
+        spoken = {label.person for _, label in found}
+        by_id = (x for x in labels.of_case(output.id) if not (x.fingerprint or x.person in spoken))
+        return [*found, *((0, label) for label in by_id if alone or label.id == output.id)]
+
+    return labels_for
 
 
 def people_say(series: Sequence[Series], said: Mapping[str, Label]) -> bool | None:

@@ -77,6 +77,8 @@ class JudgeComparison:
     after: JudgeSummary
     metrics: list[str]
     """The metrics that were compared. An output passes if all of them do."""
+    undecided: int = 0
+    """The outputs that are left out because one of the judges has no verdict on them."""
     verdict: Verdict | None = None
     """Whether the judge after errs less against people. None without labels."""
     pvalue: float | None = None
@@ -99,9 +101,9 @@ def compare_judges(
 
     Only the outputs on which they differ can tell them apart, so only those need `labels`.
     """
-    old, new = (outputs_in(read_run(run, may_be_several_runs=True)[0]) for run in (before, after))
+    old, new = _outputs(before, judged_again=False), _outputs(after, judged_again=True)
     given = Labels() if labels is None else as_labels(labels)
-    shared, notes = shared_outputs(old, new, given, metric)
+    shared, undecided, notes = shared_outputs(old, new, given, metric)
     differing = [each for each in shared if each.differs]
     comparison = JudgeComparison(
         outputs=len(shared),
@@ -111,11 +113,18 @@ def compare_judges(
         before=_summary(shared, attrgetter("before")),
         after=_summary(shared, attrgetter("after")),
         metrics=sorted({series.label for each in shared for series in each.before.series}),
+        undecided=undecided,
         notes=notes,
         shared=shared,
         labelled_run=old,
     )
     return comparison if labels is None else _with_verdict(comparison)
+
+
+def _outputs(run: AnyRun, *, judged_again: bool) -> list[Record]:
+    """A pytest run may hold both the application's outputs and some that were judged again."""
+    records = read_run(run, may_be_several_runs=True)[0]
+    return outputs_in([each for each in records if each.judged_again is judged_again] or records)
 
 
 def _with_verdict(comparison: JudgeComparison) -> JudgeComparison:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from deepeval_multirun.analysis.judged import labels_for, people_say
+from deepeval_multirun.analysis.judged import label_finder, people_say
 from deepeval_multirun.analysis.labels import deciding, series_named
 from deepeval_multirun.analysis.levels import metric_key, passed
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import numbered, plural, some_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.storage.labels import Labels, plain_id
+from deepeval_multirun.stats.rules import Early, Outcome
+from deepeval_multirun.storage.labels import Label, Labels, plain_id
 
 __tracebackhide__ = True
 
@@ -32,7 +33,8 @@ _NOTES = {
     "other metrics": "Left out: {} on which the two runs have no metric in common.",
     "borrowed": "On {}, a person failed the whole case, which has other metrics too. That counts "
     "as a failure here, though it may have been for another metric's sake.",
-    "screened": "The verdicts on {} were screened, so they rest on fewer votes and cost less.",
+    "fewer votes": "Screening or confirming took fewer votes than usual on {}, which makes that "
+    "run's judge look cheaper.",
 }
 
 
@@ -51,6 +53,12 @@ class Side:
     def split(self) -> bool:
         return any(each.split for each in self.series)
 
+    @property
+    def took_fewer_votes(self) -> bool:
+        """Whether its votes stopped sooner than its strategy asks."""
+        takes_all = self.output.settings.get("strategy") == "fixed"
+        return any(s.screened or (takes_all and isinstance(s.rule, Early)) for s in self.series)
+
 
 @dataclass(frozen=True)
 class SharedOutput:
@@ -66,6 +74,13 @@ class SharedOutput:
     @property
     def differs(self) -> bool:
         return self.before.passed != self.after.passed
+
+
+class Sharing(NamedTuple):
+    outputs: list[SharedOutput]
+    undecided: int
+    """The outputs of both runs on which one of the judges has no verdict."""
+    notes: list[str]
 
 
 def outputs_in(records: Iterable[Record]) -> list[Record]:
@@ -94,30 +109,49 @@ def _joined(copies: Sequence[Record]) -> Record:
 
 def shared_outputs(
     before: Sequence[Record], after: Sequence[Record], labels: Labels, metric: str | None
-) -> tuple[list[SharedOutput], list[str]]:
-    """Takes what `outputs_in` gives for each run. Also gives notes on what was left out."""
+) -> Sharing:
+    """Takes what `outputs_in` gives for each run."""
     pairs = list(_same_outputs(before, after))
     if not pairs:
         raise ConfigError(_NOTHING_SHARED)
-    per_case = Counter(plain_id(output.id) for output in before)
+    labels_for = label_finder(labels, before)
     shared, odd = [], Counter[str]()
     for (old, new), metrics in zip(pairs, _same_metrics(pairs, metric), strict=True):
-        judged = [both for both in metrics if all(map(_is_judged, both))]
-        if not judged:
+        if not (judged := [both for both in metrics if all(map(_is_judged, both))]):
             settled = any(series.settled for both in metrics for series in both)
             odd["settled" if settled else "undecided" if metrics else "other metrics"] += 1
             continue
         was, now = Side(old, tuple(s for s, _ in judged)), Side(new, tuple(s for _, s in judged))
-        alone = per_case[plain_id(old.id)] == 1
-        person, borrowed = _person(labels, was, alone) or _person(labels, now, alone) or (None, 0)
+        # A label holds whatever has become of the criteria, under either run's name for its metric.
+        said_before, said_after = (deciding(labels_for(each), each)[0] for each in (old, new))
+        person = people_say(was.series, said_before)
+        if person is None:
+            person = people_say(now.series, said_after)
         shared.append(SharedOutput(was, now, person))
-        odd["borrowed"] += borrowed
-        odd["screened"] += any(series.screened for both in judged for series in both)
+        odd["borrowed"] += _may_be_for_another_metric(said_before, was)
+        odd["fewer votes"] += was.took_fewer_votes or now.took_fewer_votes
 
     notes = [note.format(plural(odd[why], "output")) for why, note in _NOTES.items() if odd[why]]
-    if not shared:
-        raise ConfigError(" ".join(["No output has a verdict from both judges.", *notes]))
-    return shared, notes
+    if not shared or odd["undecided"] > len(shared):
+        problem = f"Only {len(shared):,} of {plural(len(pairs), 'output')} could be compared."
+        raise ConfigError(" ".join([problem, *notes]))
+    return Sharing(shared, odd["undecided"], [*_on_coverage(before, after, shared), *notes])
+
+
+def _on_coverage(
+    before: Sequence[Record], after: Sequence[Record], shared: Sequence[SharedOutput]
+) -> Iterator[str]:
+    """Notes on what the comparison does not speak for."""
+    if len(after) < len(before) and all(each.person is not None for each in shared):
+        yield (
+            f"Only {len(shared):,} labelled outputs of the old run's {len(before):,} are here. "
+            "The figures and the verdict hold for the rest only if those were chosen at random."
+        )
+    compared = {series.label for each in shared for series in each.after.series}
+    known = {series.metric_id for output in before for series in output.series}
+    new = {s.label for output in after for s in output.series if s.metric_id not in known}
+    if uncompared := sorted(new - compared):
+        yield f"Not compared, as the old run has no metric of that name: {some_of(uncompared)}."
 
 
 def _is_judged(series: Series) -> bool:
@@ -154,32 +188,28 @@ def _same_metrics(
         return {metric_key(output, series): series for series in chosen}
 
     sides = [(candidates(old), candidates(new)) for old, new in pairs]
-    names = [sorted({s.label for both in sides for s in both[side].values()}) for side in (0, 1)]
     if metric:
         is_named = [any(series_named(output, metric) for output in pair) for pair in pairs]
         if not any(is_named):
-            raise Given("metric", metric).refused(f"choose one of {some_of(names[0], 20)}")
+            known = sorted({series.label for old, _ in pairs for series in old.series})
+            raise Given("metric", metric).refused(f"choose one of {some_of(known, 20)}")
         sides = [both if named else ({}, {}) for both, named in zip(sides, is_named, strict=True)]
     same = [[(old[key], new[key]) for key in old if key in new] for old, new in sides]
     if any(same):
         return same
-    if any(len(side) > 1 for both in sides for side in both):
+    names = [sorted({s.label for both in sides for s in both[side].values()}) for side in (0, 1)]
+    if any(len(of_a_run) > 1 for of_a_run in names):
         raise ConfigError(
             f"The two runs have no metric in common: one has {some_of(names[0])}, and the other "
-            f"{some_of(names[1])}. Keep the metric's name, or name the old metric with metric=."
+            f"{some_of(names[1])}. Keep the metric's name, or else judge again with one metric "
+            "alone, and give the old one's name as the metric to compare."
         )
     return [list(zip(old.values(), new.values(), strict=False)) for old, new in sides]
 
 
-def _person(labels: Labels, side: Side, alone: bool) -> tuple[bool, bool] | None:
-    """People's verdict on these metrics, and whether it is a failure that may be another's.
-
-    It holds whatever has become of the criteria, since it says what people think of the output.
-    """
-    said = deciding(labels_for(labels, side.output, alone=alone), side.output)[0]
-    if (verdict := people_say(side.series, said)) is None:
-        return None
+def _may_be_for_another_metric(said: Mapping[str, Label], side: Side) -> bool:
+    """Whether people failed these metrics only by labels that speak of other metrics too."""
     compared = {series.name for series in side.series}
     failures = [label for name, label in said.items() if name in compared and not label.passed]
     of_others = [label for name, label in said.items() if name not in compared]
-    return verdict, bool(failures) and all(label in of_others for label in failures)
+    return bool(failures) and all(label in of_others for label in failures)

@@ -12,6 +12,7 @@ from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.ids import family_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import compare, policy
+from deepeval_multirun.gate.entries import JUDGED_AGAIN, were_all_judged_again
 from deepeval_multirun.gate.from_runs import pooled
 from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.gate.must_pass import MustPass, names_in
@@ -108,6 +109,8 @@ def save_baseline(baseline: _Baseline, results: _Runs) -> None:
             of_file, notices = read_results(path, may_be_several_runs=True)
             if reason := policy.why_not_to_save(of_file, notices):
                 raise ConfigError(f"The baseline was not saved, as in {path} {reason}.")
+            if were_all_judged_again(of_file):
+                raise ConfigError(f"The baseline was not saved, as in {path} {JUDGED_AGAIN}.")
             files.append(of_file)
             if any(record.screened for record in of_file):
                 screened.append(str(path))

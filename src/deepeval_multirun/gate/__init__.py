@@ -28,9 +28,11 @@ from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import changes, notes
 from deepeval_multirun.gate.confirmed import confirmed_regressions
 from deepeval_multirun.gate.entries import (
+    JUDGED_AGAIN,
     ONE_OUTPUT,
     entries_of,
     took_one_output,
+    were_all_judged_again,
 )
 from deepeval_multirun.gate.index import ALPHA, IsGone
 from deepeval_multirun.gate.matching import Matching
@@ -109,11 +111,8 @@ def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     records = to_records(results)
     if took_one_output(records):
         raise ConfigError(f"These results cannot be saved as a baseline, as {ONE_OUTPUT}.")
-    if records and all(record.judged_again for record in records):
-        raise ConfigError(
-            "These results cannot be saved as a baseline, as their outputs came from load_cases. "
-            "Save the results of a run of the application."
-        )
+    if were_all_judged_again(records):
+        raise ConfigError(f"These results cannot be saved as a baseline, as {JUDGED_AGAIN}.")
     entries_of(records)  # Refuses cases that share an id.
     old: dict[str, Entry] = {}
     with suppress(ConfigError):  # A damaged file is replaced like any other.

@@ -18,6 +18,11 @@ ONE_OUTPUT = (
     "the run confirmed its failures, and so took one output of most cases. Give save-baseline the "
     "results of several such runs that were not screened, or use evaluate_app without baseline="
 )
+JUDGED_AGAIN = "the outputs came from load_cases. Save the results of a run of the application"
+
+
+def were_all_judged_again(records: Sequence[Record]) -> bool:
+    return bool(records) and all(record.judged_again for record in records)
 
 
 def took_one_output(records: Iterable[Record]) -> bool:

@@ -17,6 +17,8 @@ def headline(found: JudgeComparison) -> str:
     """How often the two agree, which is stricter, who is right more often, and what each costs."""
     agreeing = found.outputs - len(found.now_pass) - len(found.now_fail)
     agreement = f"agree on {agreeing:,} of {plural(found.outputs, 'output')}"
+    if found.undecided:
+        agreement += f", and {found.undecided:,} more had no verdict"
     *traits, last = filter(None, (_strictness(found), _rightness(found), _price(found)))
     new_one = f"{', '.join(traits)}{',' * (len(traits) > 1)} and {last}" if traits else last
     opening = f"{found.verdict}: the judges" if found.verdict else "The judges"
@@ -60,7 +62,12 @@ def advice(found: JudgeComparison) -> str:
         )
     if found.verdict != "INCONCLUSIVE":
         judge = "new" if found.verdict == "BETTER" else "old"
-        return f"People side with the {judge} judge too often for chance (p = {found.pvalue:.2g})."
+        said = f"People side with the {judge} judge too often for chance (p = {found.pvalue:.2g})."
+        caveat = (
+            " If the labels come from comparing another pair of judges, they are no fair sample: "
+            f"label the other {plural(unlabelled, 'disagreement')} first."
+        )
+        return said + caveat if unlabelled else said
     more = (
         f"Label more of the {plural(unlabelled, 'disagreement')} without a label"
         if unlabelled

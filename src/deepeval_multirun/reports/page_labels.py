@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from deepeval_multirun.analysis.calibration import Calibration
-from deepeval_multirun.analysis.judged import distinct_outputs, labels_for, output_key
+from deepeval_multirun.analysis.judged import distinct_outputs, label_finder, output_key
 from deepeval_multirun.analysis.labels import deciding, name_in_labels
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.page_cases import case_row
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage import labels as file
-from deepeval_multirun.storage.labels import Label, Labels, plain_id
+from deepeval_multirun.storage.labels import Label, Labels
 
 
 def report_queues(records: Sequence[Record], calibration: Calibration | None) -> dict[str, Any]:
@@ -63,11 +62,11 @@ def label_data(records: Sequence[Record], labels: Labels | None) -> dict[str, An
 
 def _known(outputs: Sequence[Record], labels: Labels) -> list[Label]:
     """Every row, so that an export loses none. Each person's in force take this run's names."""
-    per_case = Counter(plain_id(output.id) for output in outputs)
+    labels_for = label_finder(labels, outputs)
     in_force: list[Label] = []
     renamed = set()
     for output in outputs:
-        given = labels_for(labels, output, alone=per_case[plain_id(output.id)] == 1)
+        given = labels_for(output)
         for person in dict.fromkeys(label.by for _, label in given):
             said = deciding([each for each in given if each[1].by == person], output)[0]
             for series in output.series:

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import warnings
 import weakref
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from deepeval_multirun.adapter import Case, internals
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, from_stored
 from deepeval_multirun.adapter.cases import fingerprint_of
-from deepeval_multirun.analysis.judged import labels_for
+from deepeval_multirun.analysis.judged import label_finder
 from deepeval_multirun.analysis.shared_outputs import outputs_in
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Record
-from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels, plain_id
+from deepeval_multirun.storage.labels import AnyLabels, as_labels
 from deepeval_multirun.storage.results_file import AnyRun, read_run
 
 __tracebackhide__ = True
@@ -28,12 +28,17 @@ _WHY_LEFT_OUT = {
     "trace": "with a trace",
     "object": "with an object that JSON cannot hold, as in metadata or a tool's output",
     "picture": "with a picture that has gone, or was never in a file",
+    "refused": "that DeepEval would not take, as when its audio has gone",
     "changed": "that did not come back with the same fingerprint, as when a file was edited",
 }
 
 # By the id of the case, since DeepEval's cases cannot be hashed, and a mark on one would make it
 # unequal to the case that was judged.
 _loaded: dict[int, Record] = {}
+
+
+class _LeftOutError(Exception):
+    """An output cannot come back exactly. Its text is a key of `_WHY_LEFT_OUT`."""
 
 
 def load_cases(results: AnyRun, labels: AnyLabels | None = None) -> list[Case]:
@@ -49,15 +54,19 @@ def load_cases(results: AnyRun, labels: AnyLabels | None = None) -> list[Case]:
             f"No output was judged {source}. Give the results of multirun_assert_test, "
             "MultiRunEvaluator or pytest --multirun."
         )
-    if labels is not None and not (outputs := _labelled(outputs, as_labels(labels))):
+    if labels is not None:
+        outputs = list(filter(label_finder(as_labels(labels), outputs), outputs))
+    if not outputs:
         raise ConfigError(
             f"No output {source} has one of these labels. Give the results that were labelled, or "
             "leave out labels to load every output."
         )
     cases, left_out = [], defaultdict(list)
     for output in outputs:
-        if isinstance(case := _made_again(output), str):
-            left_out[case].append(output.id)
+        try:
+            case = _made_again(output)
+        except _LeftOutError as reason:
+            left_out[_WHY_LEFT_OUT[str(reason)]].append(output.id)
             continue
         cases.append(case)
         _loaded[id(case)] = output
@@ -75,33 +84,25 @@ def load_cases(results: AnyRun, labels: AnyLabels | None = None) -> list[Case]:
 
 
 def loaded_from(case: Case) -> Record | None:
-    """The record that `load_cases` made this very object from, unless it was edited since."""
+    """The record that `load_cases` made this very object from, unless its output was edited."""
     output = _loaded.get(id(case))
     return output if output and _has_its_fingerprint(case, output) else None
 
 
-def _labelled(outputs: Sequence[Record], labels: Labels) -> list[Record]:
-    per_case = Counter(plain_id(output.id) for output in outputs)
-    return [
-        output
-        for output in outputs
-        if labels_for(labels, output, alone=per_case[plain_id(output.id)] == 1)
-    ]
-
-
-def _made_again(output: Record) -> Case | str:
-    """The case that was judged, or the key of the reason why it cannot be had."""
+def _made_again(output: Record) -> Case:
     if not (stored := output.test_case):
-        return "older"
+        raise _LeftOutError("older")
     if stored.loss:
-        return stored.loss
+        raise _LeftOutError(stored.loss)
     if not all(internals.open_picture(*each) for each in (stored.pictures or {}).items()):
-        return "picture"
+        raise _LeftOutError("picture")
     try:
         case = from_stored(stored, output.input, output.output)
-    except Exception:  # The file was edited, audio has gone, or this DeepEval lacks a class.
-        return "changed"
-    return case if _has_its_fingerprint(case, output) else "changed"
+    except Exception:  # DeepEval raises errors of many kinds for what it will not take.
+        raise _LeftOutError("refused") from None
+    if not _has_its_fingerprint(case, output):
+        raise _LeftOutError("changed")
+    return case
 
 
 def _has_its_fingerprint(case: Case, output: Record) -> bool:
@@ -110,6 +111,4 @@ def _has_its_fingerprint(case: Case, output: Record) -> bool:
 
 
 def _reasons(left_out: Mapping[str, Sequence[str]]) -> str:
-    return "; ".join(
-        f"{len(ids):,} {_WHY_LEFT_OUT[why]} ({some_of(ids, 3)})" for why, ids in left_out.items()
-    )
+    return "; ".join(f"{len(ids):,} {why} ({some_of(ids, 3)})" for why, ids in left_out.items())
