@@ -190,6 +190,8 @@ def test_plan_prices_a_whole_verdict_from_a_screened_run():
     shown = command("plan --baseline base.json --results r.jsonl").output
     (row,) = (line.split() for line in shown.splitlines() if "Now 5" in line)
     assert row[-3:-1] == ["10", "50"]
+    assert "That is 11 judge requests" in shown
+    assert "Screened, it is about 3 requests" in shown
 
 
 def test_diff_says_that_screening_can_move_a_pass_rate():

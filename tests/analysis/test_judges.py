@@ -118,15 +118,15 @@ def test_only_the_metrics_that_both_runs_have_are_compared():
     assert (found.metrics, found.now_pass) == (["Facts"], ["b"])
     assert any("another metric's sake" in note for note in found.notes)
     assert compare_judges(before, before, metric="tone").before.pass_rate == 0
+    with pytest.raises(ConfigError, match="the old has Tone, and the new Facts"):
+        compare_judges(before, after, metric="Tone")
     with pytest.raises(ConfigError, match=r"metric='Style'.*choose one of Facts, Tone"):
         compare_judges(before, after, metric="Style")
 
 
 def test_a_metric_that_was_renamed():
     before, after = [with_metrics("a", Facts=0.1, Tone=0.9)], [with_metrics("a", Truth=0.9)]
-    with pytest.raises(
-        ConfigError, match="no metric in common: one has Facts, Tone, and the other"
-    ):
+    with pytest.raises(ConfigError, match="no metric to compare: the old has Facts, Tone, and"):
         compare_judges(before, after)
     found = compare_judges(before, after, Labels([Label("a", True, "Facts")]), metric="Facts")
     assert (found.now_pass, found.after_right) == (["a"], 1)
@@ -135,7 +135,7 @@ def test_a_metric_that_was_renamed():
 def test_a_new_metric_is_not_compared_with_every_old_one():
     before = [with_metrics("a", Facts=0.9), with_metrics("b", Tone=0.1)]
     after = [with_metrics("a", Truth=0.9), with_metrics("b", Truth=0.9)]
-    with pytest.raises(ConfigError, match="no metric in common"):
+    with pytest.raises(ConfigError, match="no metric to compare"):
         compare_judges(before, after)
     assert compare_judges(before, after, metric="Facts").outputs == 1
 
@@ -158,6 +158,7 @@ def test_it_says_if_only_the_labelled_outputs_were_compared():
 def test_a_run_that_also_judged_its_own_outputs_gives_the_new_judges_verdicts():
     first = MultiRunEvaluator(1).evaluate(cases(2), [geval(NamedJudge("old", 0.9))])
     again = MultiRunEvaluator(1).evaluate(load_cases(first), [geval(NamedJudge("new", 0.1))])
+    assert "Check the order" in compare_judges(again, first).notes[0]
     for both in (first + again, again + first):
         assert len(compare_judges(both, both).now_fail) == 2
 
@@ -214,9 +215,11 @@ def test_the_command_opens_with_one_sentence_and_exits_with_1_if_the_new_judge_i
     assert (worse.exit_code, worse.output.splitlines()[0]) == (
         1,
         "WORSE: the judges agree on 12 of 19 outputs; the new one is more lenient, is right on 0 "
-        "of 7 labelled disagreements, and costs $0.0030 an output against $0.0030.",
+        "of 7 labelled disagreements, and costs $0.0030 an output, like the old one.",
     )
     assert command("compare-judges new.jsonl old.jsonl --labels labels.csv").exit_code == 0
     assert "label the 7 outputs on which" in command("compare-judges old.jsonl new.jsonl").output
+    Path("other.csv").write_text("id,label\nanother,fail\n", "utf-8")
+    assert command("compare-judges old.jsonl new.jsonl --labels other.csv").exit_code == 2
     refused = command("compare-judges old.jsonl new.jsonl -o judges.md")
     assert (refused.exit_code, "end it in .html" in refused.output) == (2, True)

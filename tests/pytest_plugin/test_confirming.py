@@ -462,11 +462,11 @@ def test_plan_counts_the_outputs_that_a_loop_draws_for_its_other_cases(suite, ru
         return command("plan --baseline base.json").output
 
     loop = "def test_it():\n    for each in 'abcd': assert_test(case(each), [METRIC])"
-    # A case of 5 in 5 is taken to fail one time in 12. It then needs one more pass than failures,
-    # which takes 2 / (11/12 - 1/12) further outputs on average.
-    assert f"about {1 + 2.4 / 12:.2f} outputs a case" in planned(PLAIN)
+    # With 20 passes and no failure, a case is taken to fail one time in 40. It then needs one more
+    # pass than failures, which takes 2 / (39/40 - 1/40) further outputs on average.
+    assert f"about {1 + 2 / 38:.2f} outputs a case" in planned(PLAIN)
     # The chance that it is still undecided after 1, 2, 3... outputs.
-    undecided = (0.0833, 0.0833, 0.0133, 0.0133, 0.0025, 0.0025, 0.0005, 0.0005)
+    undecided = (0.025, 0.025, 0.00123, 0.00123, 0.00008, 0.00008)
     runs = 1 + sum(1 - (1 - chance) ** 4 for chance in undecided)
     assert f"about {runs:.2f} outputs a case" in planned(HEAD + loop)
 

@@ -55,7 +55,7 @@ def test_a_label_given_here_leaves_the_other_metrics_their_own(compared):
     before, after = [with_metrics("a", Facts=0.1, Tone=0.9)], [with_metrics("a", Facts=0.9)]
     Path("given.csv").write_text("id,label,note\na,fail,Rude.\ngone,pass,\n", "utf-8")
     page = compared(before, after, "--labels given.csv")
-    page.click("text=Disagreements")
+    page.click("#queues a")
     page.go_back()
     page.click("#differing h2")
     page.locator("#differing .label").scroll_into_view_if_needed()

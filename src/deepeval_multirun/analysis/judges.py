@@ -27,6 +27,8 @@ from deepeval_multirun.storage.results_file import AnyRun, read_run
 __tracebackhide__ = True
 
 ALPHA = 0.05
+FEWEST_TO_TELL = 6
+"""Fewer disagreements than this could all go one way by chance."""
 Verdict = Literal["BETTER", "WORSE", "INCONCLUSIVE"]
 
 _NO_LABEL_FITS = "No label is of an output that both judged. Check that it is the right file."

@@ -141,12 +141,17 @@ def shared_outputs(
 def _on_coverage(
     before: Sequence[Record], after: Sequence[Record], shared: Sequence[SharedOutput]
 ) -> Iterator[str]:
-    """Notes on what the comparison does not speak for."""
+    """Notes on what the comparison speaks for, and what it does not."""
     if len(after) < len(before) and all(each.person is not None for each in shared):
         yield (
             f"Only {len(shared):,} labelled outputs of the old run's {len(before):,} are here. "
             "The figures and the verdict hold for the rest only if those were chosen at random."
         )
+    if all(each.judged_again for each in before) and not any(each.judged_again for each in after):
+        yield "It is the old run whose outputs were judged again. Check the order of the two."
+    metrics = (zip(each.before.series, each.after.series, strict=True) for each in shared)
+    if any((a.setup, a.threshold) != (b.setup, b.threshold) for both in metrics for a, b in both):
+        yield "The new run has other criteria, options or thresholds, which are compared too."
     compared = {series.label for each in shared for series in each.after.series}
     known = {series.metric_id for output in before for series in output.series}
     new = {s.label for output in after for s in output.series if s.metric_id not in known}
@@ -198,9 +203,12 @@ def _same_metrics(
     if any(same):
         return same
     names = [sorted({s.label for both in sides for s in both[side].values()}) for side in (0, 1)]
-    if any(len(of_a_run) > 1 for of_a_run in names):
+    in_both_runs = (
+        {s.metric_id for s in old.series} & {s.metric_id for s in new.series} for old, new in pairs
+    )
+    if any(len(of_a_run) > 1 for of_a_run in names) or any(in_both_runs):
         raise ConfigError(
-            f"The two runs have no metric in common: one has {some_of(names[0])}, and the other "
+            f"The two runs have no metric to compare: the old has {some_of(names[0])}, and the new "
             f"{some_of(names[1])}. Keep the metric's name, or else judge again with one metric "
             "alone, and give the old one's name as the metric to compare."
         )

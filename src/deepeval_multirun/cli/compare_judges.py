@@ -8,6 +8,7 @@ import typer
 from deepeval_multirun.analysis import judges
 from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports.html import render_judges
 from deepeval_multirun.reports.judges import lines
 from deepeval_multirun.storage import files
@@ -39,5 +40,14 @@ def compare_judges(
         comparison = judges.compare_judges(before, after, given, metric)
         if output:
             files.write_report(output, render_judges(comparison, given), "--output")
+        if labels and not comparison.labelled:
+            raise ConfigError(
+                f"No label in {labels} is of an output that both judged. Give the labels of this "
+                "run, or leave out --labels."
+            )
     typer.echo(styled(lines(comparison, terminal())), nl=False)
+    if output:
+        typer.echo(f"Wrote {terminal().safe(str(output))}")
+    elif comparison.agreement < 1:
+        typer.echo("To read the disagreements and label them, add -o judges.html.")
     raise typer.Exit(1 if comparison.verdict == "WORSE" else 0)

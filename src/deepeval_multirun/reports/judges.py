@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from deepeval_multirun.analysis.judges import JudgeComparison, JudgeSummary
+from deepeval_multirun.analysis.judges import FEWEST_TO_TELL, JudgeComparison, JudgeSummary
 from deepeval_multirun.core.text import dollars, plural, some_of
 from deepeval_multirun.reports.calibration import percent
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
@@ -40,8 +40,12 @@ def _rightness(found: JudgeComparison) -> str | None:
 def _price(found: JudgeComparison) -> str:
     before, after = found.before, found.after
     if before.cost is None or after.cost is None:
-        return f"takes {after.requests:.3g} requests an output against {before.requests:.3g}"
-    return f"costs {_dollars(after.cost)} an output against {_dollars(before.cost)}"
+        old, new = f"{before.requests:.3g}", f"{after.requests:.3g}"
+        price = f"takes {new} request{'' if new == '1' else 's'} an output"
+    else:
+        old, new = _dollars(before.cost), _dollars(after.cost)
+        price = f"costs {new} an output"
+    return f"{price}, like the old one" if old == new else f"{price} against {old}"
 
 
 def _dollars(cost: float | None) -> str:
@@ -54,11 +58,16 @@ def advice(found: JudgeComparison) -> str:
     differing = len(found.now_pass) + len(found.now_fail)
     unlabelled = differing - found.before_right - found.after_right
     if not differing:
-        return "No label could tell them apart on these outputs, though both may be wrong."
+        return "On these outputs the new judge is as good as the old, and makes the same mistakes."
+    if differing < FEWEST_TO_TELL:
+        return (
+            f"They differ on only {differing}, and it takes {FEWEST_TO_TELL} labelled "
+            "disagreements to rule out chance. Read those, or compare on more outputs."
+        )
     if found.verdict is None:
         return (
             f"To learn which is right, label the {plural(differing, 'output')} on which they "
-            "differ, on the page that --output writes, and give the labels with --labels."
+            "differ, and give the labels with --labels."
         )
     if found.verdict != "INCONCLUSIVE":
         judge = "new" if found.verdict == "BETTER" else "old"
@@ -73,7 +82,7 @@ def advice(found: JudgeComparison) -> str:
         if unlabelled
         else "Every disagreement has a label, so it would take outputs of more cases"
     )
-    return f"These labels do not show which errs less, nor that the two are as good. {more}."
+    return f"This gap could be chance, which does not show that the two are as good. {more}."
 
 
 def table(found: JudgeComparison) -> list[list[str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
@@ -21,6 +21,8 @@ from deepeval_multirun.stats.rules import Confirming, Early, Outcome
 from deepeval_multirun.storage.entry import Entry
 
 Case = Sequence[Check]
+Rates = Mapping[str, float]
+"""The likely pass rate of each line, by its key."""
 
 _FALLS = {"To none": 0.0, "To a quarter": 0.25, "To a half": 0.5}
 _DEEPER = (10, 20)
@@ -36,6 +38,7 @@ class _Judge:
 
     wrong_vote: float = 0.0
     wrong_verdict: float = 0.0
+    voting: Early | None = None
 
     @classmethod
     def of(cls, lines: Iterable[Entry]) -> _Judge:
@@ -47,7 +50,7 @@ class _Judge:
                 rule = Early(limit=limit, needed=needed)
                 dissents[rule] += [output.first != output.passed for output in line.outputs]
         judges = [
-            cls(fmean(each), forecast(rule, fmean(each)).chances[Outcome.PASS])
+            cls(fmean(each), forecast(rule, fmean(each)).chances[Outcome.PASS], rule)
             for rule, each in dissents.items()
             if each
         ]
@@ -65,7 +68,7 @@ def _named(judge: _Judge, rule: Confirming, good_outputs: float, screened: bool)
 
 
 def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
-    checks = _checks_of(baseline)
+    checks, judge = _checks_of(baseline), _Judge.of(baseline.lines.values())
     unwatched = sorted(check.line.key for check in checks if not check.rule)
     deciding = sum(not line.advisory for line in baseline.lines.values())
     yield f"Confirming watches {len(checks) - len(unwatched):,} of {plural(deciding, 'check')}."
@@ -74,21 +77,24 @@ def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[s
     yield next(on_shallow_lines(checks), bound)
     yield ""
     if len(unwatched) < len(checks):
-        yield from _what_it_can_see(baseline, price)
+        yield from _what_it_can_see(baseline, judge, price)
         yield ""
-    yield from _what_it_draws(baseline.cases())
+    rates = _pass_rates([check.line for check in checks])
+    yield from _what_it_draws(baseline.cases(), rates)
     if price:
-        verdicts = sum(_mean_runs([check]) for check in checks)
+        verdicts = sum(_mean_runs([check], rates) for check in checks)
         yield "That is {} judge requests, cost {}.".format(*price.cells(verdicts))
+        if judge.voting:
+            screened = sum(_screened_verdicts(check, rates, judge) for check in checks)
+            yield "Screened, it is about {} requests, cost {}.".format(*price.cells(screened))
     else:
         yield "For requests and dollars, add --results with a results file of this suite."
     yield ""
     yield from _METHOD
 
 
-def _what_it_can_see(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
+def _what_it_can_see(baseline: BaselineIndex, judge: _Judge, price: Price | None) -> Iterator[str]:
     """A table of this baseline and of deeper ones: the falls that each names, and its price."""
-    judge = _Judge.of(baseline.lines.values())
 
     def chances(index: BaselineIndex, screened: bool = False) -> list[str]:
         # A marked test has no votes of its own, to err or to be screened.
@@ -119,6 +125,7 @@ def _what_it_can_see(baseline: BaselineIndex, price: Price | None) -> Iterator[s
     yield "How often a run names a watched check whose pass rate has fallen, and what it"
     yield "takes to draw the baseline:"
     yield from aligned(rows)
+    yield "The first output must fail, so the limits are 75% for a quarter and 50% for a half."
     if deeper:
         yield "The deeper rows suppose that each check goes on passing as often as it has. Draw"
         yield f"one with --multirun-accept --multirun-samples={deeper[0]}, or at no cost with"
@@ -144,20 +151,20 @@ def _deepened(baseline: BaselineIndex, depth: int) -> BaselineIndex:
     return BaselineIndex({key: deepened(line) for key, line in baseline.lines.items()})
 
 
-def _what_it_draws(cases: Sequence[Case]) -> Iterator[str]:
+def _what_it_draws(cases: Sequence[Case], rates: Rates) -> Iterator[str]:
     """A test that is run again draws an output for each of its cases, undecided or not."""
     by_test: defaultdict[Hashable, list[Case]] = defaultdict(list)
     for number, case in enumerate(cases):
         by_test[_test_of(case[0].line) or number].append(case)
     outputs = sum(
-        len(of_test) * _mean_runs([check for case in of_test for check in case])
+        len(of_test) * _mean_runs([check for case in of_test for check in case], rates)
         for of_test in by_test.values()
     )
     each = outputs / len(cases)
     yield f"An unchanged run takes about {each:.2f} outputs a case, {outputs:,.0f} in all."
     in_new_processes = [case for case in cases if case[0].line.drawn == "new processes"]
     if in_new_processes:
-        rounds = _mean_runs([check for case in in_new_processes for check in case])
+        rounds = _mean_runs([check for case in in_new_processes for check in case], rates)
         yield (
             f"It takes about {rounds:.1f} rounds, each a start of pytest. If outputs are made at "
             f"import or in a shared fixture, it takes up to {rounds * len(cases):,.0f} outputs."
@@ -172,9 +179,9 @@ def _test_of(line: Entry) -> str | None:
     return line.judged_in
 
 
-def _mean_runs(checks: Sequence[Check]) -> float:
+def _mean_runs(checks: Sequence[Check], rates: Rates) -> float:
     """How many runs it takes to decide all these checks: one, and another while any is open."""
-    watched = [(check.rule, _pass_rate(check.line)) for check in checks if check.rule]
+    watched = [(check.rule, rates[check.line.key]) for check in checks if check.rule]
     runs = 1.0
     for outputs in range(1, MOST_OUTPUTS):
         runs += 1 - prod(_chance_to_be_decided(rule, rate, outputs) for rule, rate in watched)
@@ -186,6 +193,32 @@ def _chance_to_be_decided(rule: Confirming, rate: float, outputs: int) -> float:
     return sum(forecast(rule, rate, horizon=outputs + 1).chances.values())
 
 
-def _pass_rate(line: Entry) -> float:
-    """A little nearer to one half than the line's count, since five of five is not always."""
-    return (line.k + 0.5) / (line.n + 1)
+def _pass_rates(lines: Sequence[Entry]) -> Rates:
+    """Each line's likely pass rate, which is a little nearer to one half than its count.
+
+    The lines that never failed will fail, between them, about as often as others failed just once.
+    That is Good and Turing's estimate, and in a steady suite it is far the lower of the two.
+    """
+    failed_once = sum(line.k == line.n - 1 for line in lines)
+    clean_outputs = sum(line.n for line in lines if line.k == line.n)
+
+    def pass_rate(line: Entry) -> float:
+        by_itself = (line.k + 0.5) / (line.n + 1)
+        if not 0 < line.k == line.n:
+            return by_itself
+        return max(by_itself, 1 - (failed_once + 0.5) / clean_outputs)
+
+    return {line.key: pass_rate(line) for line in lines}
+
+
+def _screened_verdicts(check: Check, rates: Rates, judge: _Judge) -> float:
+    """What a screened run spends on a check, in verdicts that have all their votes."""
+    outputs = _mean_runs([check], rates)
+    if not (check.line.metric and judge.voting):
+        return outputs
+    votes, rate, wrong = 1.0, rates[check.line.key], judge.wrong_vote
+    if check.rule:
+        to_settle = forecast(judge.voting, 1 - wrong).mean_trials
+        first_vote_fails = rate * wrong + (1 - rate) * (1 - wrong)
+        votes += (first_vote_fails + outputs - 1) * to_settle
+    return votes / judge.voting.limit

@@ -2,6 +2,8 @@
 
 const OUTPUTS_AT_ONCE = 50;
 
+const comparedOf = (output) => output.series.filter((series) => !series.advisory);
+
 function bothVerdicts(output) {
   const verdict = (judge) =>
     h(
@@ -15,7 +17,7 @@ function bothVerdicts(output) {
 
 /** Where the output has other metrics too, a label must speak of the compared ones alone. */
 function formsForCompared(output) {
-  const compared = output.series.filter((series) => !series.advisory);
+  const compared = comparedOf(output);
   if (compared.length === output.series.length) return labelForm(output);
   return compared.map((series) => labelForm(output, series));
 }
@@ -25,7 +27,7 @@ function judgesCard(output, blind) {
     "article.case.holder",
     { tabindex: -1 },
     h("h2", {}, h("code", {}, nameOf(output)), " ", labelTag(output)),
-    shownToJudge(output),
+    shownToJudge({ ...output, series: comparedOf(output) }),
     blind
       ? [
           askedOf(output),
