@@ -32,16 +32,19 @@ class Judged(BaseMetric):
         return self.success
 
 
-def run(rates, wrong, texts=None, wording="", metric=None, **options):
-    """The results, and the outputs that they took. Each case has `texts` good and bad answers."""
+def run(rates, wrong, texts=None, wordings=None, metric=None, **options):
+    """The results, and the outputs that they took. Each case has `texts` good and bad answers.
+
+    `wordings` has what to add to each case's answer.
+    """
     calls = itertools.count()
 
     async def application(golden):
         word = "good" if RNG.random() < rates[golden.name] else "bad"
         next(calls)
-        return LLMTestCase(
-            input=golden.input, actual_output=f"{word} {RNG.randrange(texts or 2**60)}{wording}"
-        )
+        wording = wordings[golden.name] if wordings else ""
+        answer = f"{word} {RNG.randrange(texts or 2**60)} {wording}"
+        return LLMTestCase(input=golden.input, actual_output=answer)
 
     goldens = [Golden(input=name, name=name) for name in rates]
     evaluator = MultiRunEvaluator(max_concurrency=1)  # So that a seed fixes every draw.

@@ -78,7 +78,8 @@ def test_a_harmless_rewording_of_a_deterministic_application(screen):
     for _ in range(20):
         saved(rates, 0.1, texts=1)
         for _ in range(5):
-            red += bool(gated(rates, 0.1, texts=1, wording=", in other words", screen=screen)[2])
+            reworded = dict.fromkeys(rates, "in other words")
+            red += bool(gated(rates, 0.1, texts=1, wordings=reworded, screen=screen)[2])
     print(f"\na harmless rewording, {screen=}: {red} of 100 runs red")
     assert red <= 5
 

@@ -23,7 +23,7 @@ from tests.support.programs import ROOT
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(3 * 3600)]
 
-CASES, BASELINES, UNCHANGED_RUNS, BROKEN_RUNS, BROKEN_AT_ONCE = 50, 3, 8, 1, 8
+CASES, BASELINES, UNCHANGED_RUNS, BROKEN_RUNS, BROKEN_AT_ONCE = 50, 2, 8, 1, 8
 
 APPLICATION = """
 import json, random, secrets

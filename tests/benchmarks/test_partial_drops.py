@@ -181,13 +181,10 @@ REAL_GOOD, REAL_BAD = [v for v in REAL if v > 0.5], [v for v in REAL if v < 0.5]
 
 
 class AsRealJudges(Judged):
-    """Passes the answer to each question as often as a real judge passed one of MT-Bench's."""
-
-    def __init__(self, chances):
-        self.chances, self.threshold = chances, 0.5
+    """Each answer ends in how often a real judge passed one of MT-Bench's. It does likewise."""
 
     async def a_measure(self, test_case):
-        self.success = RNG.random() < self.chances[test_case.input]
+        self.success = RNG.random() < float(test_case.actual_output.split()[-1])
         self.score = float(self.success)
 
 
@@ -201,17 +198,17 @@ def test_on_real_judges(screen):
         "named": exactly(suite, good, 5, screen, bad)["named"],
         "false alarms": CASES * unchanged["named"],
     }
-    seen, suites = Counter(), 100
+    seen, suites, judge = Counter(), 100, AsRealJudges(wrong=None)
     for number in range(suites):
         RNG.seed(number)
         chances = {f"case {n}": chance for n, chance in enumerate(RNG.sample(REAL, CASES))}
         cases = dict.fromkeys(chances, 1)
-        saved(cases, 0, metric=AsRealJudges(chances))
-        results, _, found = gated(cases, 0, metric=AsRealJudges(chances), screen=screen)
+        saved(cases, 0, metric=judge, wordings=chances)
+        results, _, found = gated(cases, 0, metric=judge, wordings=chances, screen=screen)
         seen.update(red=bool(found), votes=votes_a_case(results))
         chosen = RNG.sample([name for name, chance in chances.items() if chance > 0.5], 9)
-        broken = AsRealJudges({name: RNG.choice(REAL_BAD) for name in chosen})
-        found = gated(dict.fromkeys(chosen, 1), 0, metric=broken, screen=screen)[2]
+        broken = {name: RNG.choice(REAL_BAD) for name in chosen}
+        found = gated(dict.fromkeys(chosen, 1), 0, metric=judge, wordings=broken, screen=screen)[2]
         seen["named"] += named_of(found, chosen)
     mean = {name: total / suites for name, total in seen.items()}
     print(f"\nreal judges, {screen=}: exactly {shown(exact)}, simulated {shown(mean)}")
