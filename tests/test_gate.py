@@ -12,6 +12,7 @@ from deepeval_multirun import (
     save_baseline,
     two_proportion_pvalue,
 )
+from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
 from deepeval_multirun.gate import compare, entries_of
 from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.records import Series
@@ -75,6 +76,7 @@ def test_warnings():
         "The judge model changed: v::GEval (simulated judge to other).",
         "The threshold changed: kept (0.8 to 0.5).",
         "The stopping rule changed, so left out of the suite-wide test: rule.",
+        TO_COMPARE_JUDGES,
     ]
 
 

@@ -12,6 +12,7 @@ from deepeval_multirun import (
     load_results,
     save_results,
 )
+from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
 from deepeval_multirun.records import Notice
 from deepeval_multirun.results import from_record, to_records
 from deepeval_multirun.storage.results_file import ResultsWriter
@@ -137,6 +138,7 @@ def test_what_else_differs_is_said():
     assert [note.split(". ")[0].split(", which")[0] for note in found.notes] == [
         "The judge differs: judge A before, judge B after",
         "The criteria or threshold of GEval differ between the runs.",
+        TO_COMPARE_JUDGES.split(". ")[0],
         "The runs took their outputs or votes by different rules in 1 case (c)",
         "The input differs between the runs in 1 case (c).",
         "Errors left outputs unjudged in the run after, in 1 case (b)",
@@ -156,7 +158,8 @@ def test_scores_inside_rerun_tests_count(suite, monkeypatch):
     suite.makepyfile("""
         import os, pytest
         from deepeval_multirun import multirun_assert_test
-        from tests.support.judges import SimulatedJudge, case, geval
+        from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
+from tests.support.judges import SimulatedJudge, case, geval
 
         @pytest.mark.parametrize("number", range(7))
         @pytest.mark.llm(max_runs=3, min_passes=2)
