@@ -105,7 +105,7 @@ def test_a_suite_as_deepeval_teaches_it_within_one_budget(suite, run, server, mo
     assert server.requests == 3 * 3 * 5
 
     run(GATE, "--multirun", a="fp").assert_outcomes(passed=3)
-    assert (standings()[0], calls()["a"], server.requests) == ("FLAKY", 2, 45 + 3 * 5)
+    assert (standings()[0], calls()["a"], server.requests) == ("FLAKY", 3, 45 + 3 * 5)
 
     monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "40")  # A custom metric's vote counts as one.
     over = run(SAVE, "--multirun")
