@@ -104,7 +104,7 @@ class Judge(DeepEvalBaseLLM):
 def test_outputs_that_repeat_with_the_cache_on(monkeypatch, screen):
     monkeypatch.setenv("MULTIRUN_CACHE", "cache.sqlite")
     label, metric = "outputs that repeat, with the cache", geval(Judge())
-    assert unchanged(label, lambda: 0.45, 0.1, 1, screen, 5, metric=metric) <= 0.05
+    assert unchanged(label, lambda: 0.45, 0.1, 1, screen, 20, runs=10, metric=metric) <= 0.05
 
 
 def unchanged(label, rate, wrong, texts, screen, baselines, runs=5, metric=None):

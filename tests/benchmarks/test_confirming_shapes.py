@@ -1,6 +1,6 @@
 """Confirming in real pytest processes, on suites of each shape: `pytest -m benchmark -s`.
 
-The application and the judge are simulated. It needs pytest-randomly, and takes 30 minutes.
+The application and the judge are simulated. It needs pytest-randomly, and takes up to an hour.
 """
 
 import json
