@@ -158,8 +158,7 @@ def test_scores_inside_rerun_tests_count(suite, monkeypatch):
     suite.makepyfile("""
         import os, pytest
         from deepeval_multirun import multirun_assert_test
-        from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
-from tests.support.judges import SimulatedJudge, case, geval
+        from tests.support.judges import SimulatedJudge, case, geval
 
         @pytest.mark.parametrize("number", range(7))
         @pytest.mark.llm(max_runs=3, min_passes=2)
