@@ -132,8 +132,8 @@ def _outputs(run: AnyRun, *, judged_again: bool) -> list[Record]:
 def _with_verdict(comparison: JudgeComparison) -> JudgeComparison:
     shared = comparison.shared
     differing = [each for each in shared if each.differs]
-    after_right = sum(each.person is each.after.passed for each in differing)
-    before_right = sum(each.person is each.before.passed for each in differing)
+    after_right = sum(each.after_is_right is True for each in differing)
+    before_right = sum(each.after_is_right is False for each in differing)
     pvalue = sign_flip_pvalue(_gains_by_case(differing) or [0])
     verdict: Verdict = "INCONCLUSIVE"
     notes = list(_on_labels(shared))
@@ -168,7 +168,7 @@ def _gains_by_case(differing: Sequence[SharedOutput]) -> list[int]:
         if each.person is not None:
             # An output that two tests judged counts with the first of them.
             case = case_of.setdefault(each.before.output.fingerprint, plain_id(each.id))
-            gains[case] += 1 if each.person is each.after.passed else -1
+            gains[case] += 1 if each.after_is_right else -1
     return list(gains.values())
 
 
@@ -178,10 +178,7 @@ def _share_that_after_wins(differing: Sequence[SharedOutput]) -> Interval:
     The test takes the labelled ones for a fair sample. They are not if people labelled only what
     the old judge failed, or only its split votes.
     """
-    rows = (
-        (_kind(each), None, None if each.person is None else each.person is each.after.passed)
-        for each in differing
-    )
+    rows = ((_kind(each), None, each.after_is_right) for each in differing)
     return stats.pass_rate(list(strata(rows).values()))[1]
 
 

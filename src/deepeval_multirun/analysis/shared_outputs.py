@@ -75,6 +75,11 @@ class SharedOutput:
     def differs(self) -> bool:
         return self.before.passed != self.after.passed
 
+    @property
+    def after_is_right(self) -> bool | None:
+        """Whether people side with the new judge. None if the output has no label."""
+        return None if self.person is None else self.person is self.after.passed
+
 
 class Sharing(NamedTuple):
     outputs: list[SharedOutput]

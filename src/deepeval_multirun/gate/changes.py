@@ -44,7 +44,7 @@ def describe(old: Mapping[str, Entry], saved: Saved, path: object) -> list[str]:
         said.append(f"Confirming can watch {watched:,} of {plural(len(deciding), 'check')}.")
         listed = (f"{saved.of_this_run.get(x.key, x.key)} ({_count(x)})" for x in unwatched)
         said += note("Not watched", listed, MOST_UNWATCHED_SHOWN)
-        said += on_shallow_lines(check for case in after.cases() for check in case)
+        said += on_shallow_lines(after.checks())
     return said
 
 

@@ -91,6 +91,10 @@ class BaselineIndex:
         """The checks of each case whose failures can be confirmed."""
         return [list(map(self.check_of, lines)) for lines in self._confirmable.values()]
 
+    def checks(self) -> list[Check]:
+        """The checks of all those cases."""
+        return [check for case in self.cases() for check in case]
+
     def check_of(self, line: Entry) -> Check:
         """The line with the rule that keeps to its share of the risk. See `stats/confirming.py`."""
         count = Count(line.k, line.n)

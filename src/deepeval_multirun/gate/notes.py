@@ -64,8 +64,8 @@ def on_run(
         yield from note("New, so not compared", run.new)
     yield from _on_absent(run.absent, run.cases)
     yield from left_out(records, "Not compared")
-    yield from _on_changes(run.plain, deterministic)
     changed = what_else_changed(run.plain)
+    yield from _on_changes(run.plain, changed, deterministic)
     if run.changed or changed["judge"] or changed["setup"]:
         yield TO_COMPARE_JUDGES
     yield from note(
@@ -146,9 +146,10 @@ def _on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str
     return note("In the baseline but missing from this run", names)
 
 
-def _on_changes(plain: Sequence[Pair], deterministic: bool) -> Iterator[str]:
+def _on_changes(
+    plain: Sequence[Pair], changed: Mapping[str, list[Pair]], deterministic: bool
+) -> Iterator[str]:
     """Says what else differs in the pairs that the gate without confirming compared."""
-    changed = what_else_changed(plain)
     yield from note("The input changed", (str(new.id) for _, new in changed["case"]))
     yield from note(
         "The context or expected output changed", (str(new.id) for _, new in changed["variant"])

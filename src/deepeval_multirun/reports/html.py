@@ -36,7 +36,8 @@ def render_html(
 ) -> str:
     cases = case_rows(summary)
     figures = {figure for case in cases for figure in case["figures"]}
-    data = {"cases": cases, **report_queues(summary.records, calibration)}
+    queues = report_queues(summary.records, calibration)
+    data = {"cases": cases, **queues, "criteria": criteria(summary.records)}
     return render_page(
         "page.html",
         summary=summary,
@@ -52,7 +53,8 @@ def render_html(
 
 def render_diff(comparison: Comparison, labels: Labels | None = None) -> str:
     outputs = [output for both in comparison.to_label for output in both]
-    script = _scripted(diff_queue(comparison.to_label), outputs, labels)
+    data = {**diff_queue(comparison.to_label), "criteria": criteria(outputs)}
+    script = _scripted(data, outputs, labels)
     return render_page("diff.html", comparison=comparison, says=diff, outputs=_outputs, **script)
 
 
@@ -68,7 +70,7 @@ def _scripted(
     data: dict[str, Any], records: Sequence[Record], labels: Labels | None, *more: str
 ) -> dict[str, str]:
     """What a page needs in order to label these records' outputs."""
-    data = {"criteria": criteria(records), **data, **label_data(records, labels)}
+    data = {**data, **label_data(records, labels)}
     paths = (files(__package__) / "scripts" / f"{name}.js" for name in (*_LABELLING, *more, "main"))
     script = "\n".join(each.read_text(encoding="utf-8") for each in paths)
     return {

@@ -68,7 +68,7 @@ def _named(judge: _Judge, rule: Confirming, good_outputs: float, screened: bool)
 
 
 def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
-    checks, judge = _checks_of(baseline), _Judge.of(baseline.lines.values())
+    checks, judge = baseline.checks(), _Judge.of(baseline.lines.values())
     unwatched = sorted(check.line.key for check in checks if not check.rule)
     deciding = sum(not line.advisory for line in baseline.lines.values())
     yield f"Confirming watches {len(checks) - len(unwatched):,} of {plural(deciding, 'check')}."
@@ -98,9 +98,7 @@ def _what_it_can_see(baseline: BaselineIndex, judge: _Judge, price: Price | None
 
     def chances(index: BaselineIndex, screened: bool = False) -> list[str]:
         # A marked test has no votes of its own, to err or to be screened.
-        watched = [
-            (judge if c.line.metric else _Judge(), c.rule) for c in _checks_of(index) if c.rule
-        ]
+        watched = [(judge if c.line.metric else _Judge(), c.rule) for c in index.checks() if c.rule]
         return [
             f"{fmean(_named(*each, fall, screened) for each in watched):.0%}"
             for fall in _FALLS.values()
@@ -108,10 +106,10 @@ def _what_it_can_see(baseline: BaselineIndex, judge: _Judge, price: Price | None
 
     def to_draw(index: BaselineIndex) -> list[str]:
         outputs = sum(max(check.line.n for check in case) for case in index.cases())
-        verdicts = sum(check.line.n for check in _checks_of(index))
+        verdicts = sum(check.line.n for check in index.checks())
         return [f"{outputs:,}", *(price.cells(verdicts) if price else [])]
 
-    depths = sorted({check.line.n for check in _checks_of(baseline)})
+    depths = sorted({check.line.n for check in baseline.checks()})
     rows = [
         ["Outputs a check", *_FALLS, "Outputs", *(["Requests", "Cost"] if price else [])],
         [f"Now {_span(depths)}", *chances(baseline), *to_draw(baseline)],
@@ -134,10 +132,6 @@ def _what_it_can_see(baseline: BaselineIndex, judge: _Judge, price: Price | None
 
 def _span(numbers: Sequence[int]) -> str:
     return f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else str(numbers[0])
-
-
-def _checks_of(baseline: BaselineIndex) -> list[Check]:
-    return [check for case in baseline.cases() for check in case]
 
 
 def _deepened(baseline: BaselineIndex, depth: int) -> BaselineIndex:
