@@ -100,6 +100,9 @@ PAID, FREE = Trial(requests=1, cost=0.5), Trial(cached=2, saved=0.25)
 @pytest.mark.parametrize(
     ("trials", "spent"),
     [
+        ([Trial(requests=1, cost=0.000084)], "1 judge request, cost $0.000084"),
+        ([Trial(requests=1, cost=1e-9)], "1 judge request, cost under $0.000001"),
+        ([Trial(requests=1, cost=1234.5)], "1 judge request, cost $1,234.50"),
         ([PAID, Trial(requests=1)], "2 judge requests, cost at least $0.5000"),
         ([Trial(requests=1)], "1 judge request, cost unknown"),
         ([Trial(requests=2, error="Timed out")], "2 judge requests, cost unknown"),

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import re
 from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from datetime import date, datetime
@@ -24,22 +23,15 @@ from deepeval.test_case import ConversationalTestCase, LLMTestCase
 from pydantic import AnyUrl, BaseModel
 
 from deepeval_multirun.adapter import Case, internals
+from deepeval_multirun.core.secrets import HIDDEN, SECRET_FIELD
 from deepeval_multirun.core.stored_case import TYPE, Loss, StoredCase, as_shown
 
 FIELD_LIMIT = 50_000
 """The characters that a record keeps of each field beside the input and the output."""
 IN_THE_RECORD = ("input", "actual_output")
 
-NAME_OF_A_SECRET = re.compile(
-    r"((api|access|private|secret).?keys?|secrets?|passw(or)?d\w*|credentials?|authorization"
-    r"|cookies?|(^|access|api|auth|bearer|id|refresh|session).?token)$",
-    re.IGNORECASE,
-)
-"""What stands under such a name is hidden. A bare "key" or "page_token" is ordinary data."""
-
 _DEEPEST = 50
 _LONGEST_NUMBER = 10**100
-_HIDDEN = "[hidden]"
 # Each of these is stored as {"$type": its name, "value": its text or its items}.
 _KEPT_AS_TEXT = {
     datetime: "datetime",
@@ -164,9 +156,9 @@ class _Encoder:
 
     def _unless_secret(self, name: object, value: object) -> object:
         could_be_one = value is not None and not isinstance(value, bool)
-        if could_be_one and isinstance(name, str) and NAME_OF_A_SECRET.search(name):
+        if could_be_one and isinstance(name, str) and SECRET_FIELD.search(name):
             self.loss = "hidden"
-            return _HIDDEN
+            return HIDDEN
         return value
 
 

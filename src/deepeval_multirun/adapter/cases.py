@@ -18,14 +18,14 @@ from deepeval_multirun.adapter import (
     EvaluationDataset,
     Metric,
 )
-from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, NAME_OF_A_SECRET, to_stored
+from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.describe import Description
 from deepeval_multirun.adapter.internals import trace_of, with_media_named, without_media_ids
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.secrets import SECRET_FIELD, redactor
 from deepeval_multirun.core.stored_case import NOT_THE_OUTPUT, as_dialogue
-from deepeval_multirun.core.text import redactor
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
 
@@ -210,7 +210,7 @@ def as_text(value: object, redact: Callable[[str], str]) -> str:
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = "\n\n".join(value)
     if not isinstance(value, str):
-        plain = json.loads(Description(value, hiding=NAME_OF_A_SECRET).text)
+        plain = json.loads(Description(value, hiding=SECRET_FIELD).text)
         value = json.dumps(plain, ensure_ascii=False, indent=1)
     text = redact(value)  # Before the cut, which could leave half a key that no pattern knows.
     more = len(text) - FIELD_LIMIT

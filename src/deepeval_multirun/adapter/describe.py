@@ -32,12 +32,6 @@ from deepeval_multirun.adapter.project import (
 )
 from deepeval_multirun.core.fingerprint import fingerprint
 
-SECRET_NAME = re.compile(
-    r"api.?key|secret|password|credential|authorization|^_?(key|token)$"
-    r"|(access|auth|session|bearer|api|ad).(token|key)",
-    re.IGNORECASE,
-)
-"""Whatever might be a secret."""
 PACKAGE_LEVELS = 3
 _DEEPEST = 60
 _DATA = (str, bytes, int, float, Mapping, list, tuple, set, frozenset, partial, MethodType)

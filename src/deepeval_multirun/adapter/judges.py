@@ -15,11 +15,11 @@ from pydantic import SecretStr
 
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
-from deepeval_multirun.adapter.describe import SECRET_NAME
 from deepeval_multirun.adapter.internals import initialize_model, is_native_model
 from deepeval_multirun.adapter.judge_key import JudgeKey
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.core.secrets import SECRET_OPTION, redactor
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.settings import Settings
 
 __tracebackhide__ = True
@@ -149,7 +149,7 @@ def _secrets(attributes: Mapping[Any, object], depth: int = 2) -> Iterator[str]:
         if isinstance(value, SecretStr):
             yield value.get_secret_value()
         elif isinstance(value, str):
-            yield from [value] if SECRET_NAME.search(str(name)) else []
+            yield from [value] if SECRET_OPTION.search(str(name)) else []
         elif depth and isinstance(value, dict):
             yield from _secrets(value, depth - 1)
         elif depth == 2 and type(value).__dictoffset__ and not callable(value):

@@ -13,11 +13,12 @@ from deepeval.models import DeepEvalBaseLLM
 from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, leftovers, project
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.copies import Copier
-from deepeval_multirun.adapter.describe import SECRET_NAME, Description
+from deepeval_multirun.adapter.describe import Description
 from deepeval_multirun.adapter.internals import NATIVE_FLAGS, RESULTS, is_native_model
 from deepeval_multirun.adapter.judges import Reshaped
 from deepeval_multirun.adapter.sense import family_of
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.secrets import SECRET_OPTION
 from deepeval_multirun.core.stored_case import MEASURES
 
 __tracebackhide__ = True
@@ -64,7 +65,7 @@ class UsersMetric:
 
     @cached_property
     def setup(self) -> str:
-        return Description(self.options, hiding=SECRET_NAME).key(12)
+        return Description(self.options, hiding=SECRET_OPTION).key(12)
 
     @cached_property
     def key(self) -> str | None:

@@ -1,32 +1,14 @@
-"""Makes users' and judges' text safe to show and to store."""
+"""Makes users' and judges' text safe to show, and words counts and prices."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$|BEARER_TOKEN", re.IGNORECASE)
-_SECRET_SHAPES = (
-    r"\b(?:sk-|xai-|gsk_|AIza)[\w*-]{20,}",
-    r"(?<=Bearer )[\w.~+/=-]{16,}",
-    # A URL's user and password, but not its host and port with an address somewhere after them.
-    r"""(?<=://)[^\s/:@"'<>]{0,99}:(?!\d{1,5}[,;?#&)\]}|])[^\s/"'<>]{1,199}(?=@)""",
-)
-# Shorter values are stand-ins such as "none", and hiding them would mangle ordinary words.
-_SHORTEST_SECRET = 8
 # Control characters but tab and newline, direction overrides, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-
-
-def redactor(secrets: Iterable[str] = ()) -> Callable[[str], str]:
-    """A function that hides `secrets`, the environment's keys, and whatever looks like a key."""
-    known = [*secrets, *(os.environ[name] for name in os.environ if _SECRET_NAME.search(name))]
-    literals = [re.escape(secret) for secret in known if len(secret) >= _SHORTEST_SECRET]
-    pattern = re.compile("|".join([*sorted(literals, key=len, reverse=True), *_SECRET_SHAPES]))
-    return lambda text: pattern.sub("[hidden]", text)
 
 
 def printable(text: str, limit: int) -> str:
@@ -51,9 +33,13 @@ def some_of(names: Sequence[str], shown: int = 5) -> str:
 
 
 def dollars(cost: float | None) -> str:
+    """A price, with digits enough to compare what two cheap judges take for one output."""
     if not cost:
         return "unknown" if cost is None else "$0"
-    return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}" if cost >= 0.0001 else "under $0.0001"
+    if cost < 0.000001:
+        return "under $0.000001"
+    decimals = 2 if cost >= 1 else 4 if cost >= 0.001 else 6
+    return f"${cost:,.{decimals}f}"
 
 
 def numbered(names: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pytest
 
-from deepeval_multirun.core.text import redactor
+from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.gate.policy import Commands
 from deepeval_multirun.pytest_plugin import options
 

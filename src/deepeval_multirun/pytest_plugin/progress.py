@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.gate.policy import CUT_SHORT
 from deepeval_multirun.pytest_plugin.ending import Ending, Report, ending_of
 from deepeval_multirun.pytest_plugin.identity import without_group

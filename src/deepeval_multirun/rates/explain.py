@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.rules import Outcome, RateRule, Wilson

@@ -6,7 +6,8 @@ import re
 from collections.abc import Awaitable, Callable
 
 from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import resolved
 from deepeval_multirun.engine.evidence import add_evidence
 from deepeval_multirun.errors import EvaluationError

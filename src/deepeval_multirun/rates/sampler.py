@@ -8,7 +8,8 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import for_each, in_thread, resolved, run_sync
 from deepeval_multirun.engine.evidence import collecting
 from deepeval_multirun.engine.faults import Loss, describe

@@ -43,14 +43,9 @@ def _price(found: JudgeComparison) -> str:
         old, new = f"{before.requests:.3g}", f"{after.requests:.3g}"
         price = f"takes {new} request{'' if new == '1' else 's'} an output"
     else:
-        old, new = _dollars(before.cost), _dollars(after.cost)
+        old, new = dollars(before.cost), dollars(after.cost)
         price = f"costs {new} an output"
     return f"{price}, like the old one" if old == new else f"{price} against {old}"
-
-
-def _dollars(cost: float | None) -> str:
-    """One output can cost less than the hundredth of a cent that other reports round to."""
-    return f"${cost:.6f}" if cost and 1e-6 <= cost < 0.001 else dollars(cost)
 
 
 def advice(found: JudgeComparison) -> str:
@@ -100,7 +95,7 @@ def table(found: JudgeComparison) -> list[list[str]]:
             **(errors if found.labelled else {}),
             "Split votes": percent(judge.split_rate),
             "Requests an output": f"{judge.requests:.3g}",
-            "Cost an output": _dollars(judge.cost),
+            "Cost an output": dollars(judge.cost),
         }
 
     old, new = cells(found.before), cells(found.after)

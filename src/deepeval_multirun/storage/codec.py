@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from deepeval_multirun.core.text import one_line, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import one_line
 from deepeval_multirun.stats.rules import Outcome
 
 T = TypeVar("T")

@@ -12,7 +12,8 @@ from deepeval_multirun.adapter import Case, Metric, MissingTestCaseParamsError, 
 from deepeval_multirun.adapter.cases import checked_case, tags_of
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.runner import note_span_metrics, plain_assert_test
-from deepeval_multirun.core.text import printable, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import printable
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import MultiRunError

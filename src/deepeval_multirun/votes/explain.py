@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from deepeval_multirun.analysis.panel import by_judge
-from deepeval_multirun.core.text import one_line, plural, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.rules import Cascade, Outcome
 

@@ -14,7 +14,8 @@ from deepeval_multirun.adapter.judges import Judge, panel_models
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import numbered, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import numbered
 from deepeval_multirun.engine.budget import Ticket, budgets_of
 from deepeval_multirun.engine.evidence import around
 from deepeval_multirun.engine.permit import pace_of

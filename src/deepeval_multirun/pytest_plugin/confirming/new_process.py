@@ -21,7 +21,8 @@ from typing import Any
 
 import pytest
 
-from deepeval_multirun.core.text import plural, printable, redactor
+from deepeval_multirun.core.secrets import redactor
+from deepeval_multirun.core.text import plural, printable
 from deepeval_multirun.engine.ledger import remove_ledger
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.pytest_plugin.confirming import round_process
