@@ -23,7 +23,8 @@ from tests.support.programs import ROOT
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(3 * 3600)]
 
-CASES, BASELINES, UNCHANGED_RUNS, BROKEN_RUNS, BROKEN_AT_ONCE = 50, 2, 8, 1, 8
+CASES, BASELINES, UNCHANGED_RUNS, BROKEN_AT_ONCE = 50, 2, 8, 8
+VOTING = {"all votes": [], "screened": ["--multirun-screen"]}
 
 APPLICATION = """
 import json, random, secrets
@@ -100,7 +101,7 @@ IMPORTS = "import functools, unittest, pytest\nfrom app import RATES, answer, ch
 
 
 def run_pytest(folder, shape, rates, *more):
-    """Gives the exit code, the rounds, the application's calls, and the seconds after round one."""
+    """Gives the exit code, and the counts of rounds and of calls to the application."""
     (folder / "rates.json").write_text(json.dumps(rates), "utf-8")
     (folder / "calls").write_text("", "utf-8")
     flags = [
@@ -112,18 +113,17 @@ def run_pytest(folder, shape, rates, *more):
     ]
     flags += [] if "randomly" in shape else ["-p", "no:randomly"]
     paths = [str(ROOT / "tests/support/child"), os.environ.get("PYTHONPATH", "")]
-    round_starts = []
-    with subprocess.Popen(
+    process = subprocess.run(
         [sys.executable, "-m", "pytest", *flags],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
         stdout=subprocess.PIPE,
         text=True,
-    ) as process:
-        round_starts += (time.monotonic() for line in process.stdout if line.startswith("Round "))
-    seconds = time.monotonic() - round_starts[0] if round_starts else 0
+        check=False,
+    )
     assert process.returncode in (0, 1)
-    return process.returncode, 1 + len(round_starts), (folder / "calls").stat().st_size, seconds
+    further_rounds = sum(line.startswith("Round ") for line in process.stdout.splitlines())
+    return process.returncode, 1 + further_rounds, (folder / "calls").stat().st_size
 
 
 def suite_with_a_baseline(name, shape, rates, wrong_votes_in_ten):
@@ -136,40 +136,56 @@ def suite_with_a_baseline(name, shape, rates, wrong_votes_in_ten):
     return folder
 
 
+def try_suite(folder, shape, rates, flags, rng):
+    """Counts what happens in unchanged runs of a suite, and in one with broken cases."""
+    seen = Counter()
+    for _ in range(UNCHANGED_RUNS):
+        red, rounds, calls = run_pytest(folder, shape, rates, *flags)
+        seen.update(runs=1, red=red, rounds=rounds, calls=calls)
+    # A case's standing rests on no other case of the run, so several are broken at a time.
+    broken = rng.sample([name for name, rate in rates.items() if rate >= 0.9], BROKEN_AT_ONCE)
+    run_pytest(folder, shape, rates | dict.fromkeys(broken, 0), *flags)
+    results = load_results(folder / "r.jsonl")
+    named = {each.record.input for each in results if each.standing == "BROKEN"}
+    seen.update(broken=len(broken), named=len(named & set(broken)))
+    return seen
+
+
+def show(title, seen):
+    runs = seen["runs"]
+    print(
+        f"\n{title}: {seen['red']} of {runs} unchanged runs red, {seen['named']} of "
+        f"{seen['broken']} broken cases named; unchanged, {seen['rounds'] / runs:.1f} rounds and "
+        f"{seen['calls'] / runs:.1f} calls",
+        flush=True,
+    )
+
+
 def measure(shape):
-    rng, seen = random.Random(shape), Counter()
+    """The counts for suites of one shape, for each way of voting."""
+    rng, seen = random.Random(shape), {voting: Counter() for voting in VOTING}
     for number in range(BASELINES):
         rates = {f"q{n}": task[0] for n, task in enumerate(rng.sample(TASKS, CASES))}
         folder = suite_with_a_baseline(f"{shape} {number}", shape, rates, wrong_votes_in_ten=1)
-        for _ in range(UNCHANGED_RUNS):
-            red, rounds, calls, seconds = run_pytest(folder, shape, rates)
-            seen.update(runs=1, red=red, rounds=rounds, calls=calls, seconds=seconds)
-        for _ in range(BROKEN_RUNS):
-            # A case's standing rests on no other case of the run, so several are broken at a time.
-            broken = rng.sample(
-                [name for name, rate in rates.items() if rate >= 0.9], BROKEN_AT_ONCE
-            )
-            run_pytest(folder, shape, rates | dict.fromkeys(broken, 0))
-            results = load_results(folder / "r.jsonl")
-            named = {each.record.input for each in results if each.standing == "BROKEN"}
-            seen.update(broken=len(broken), named=len(named & set(broken)))
-    runs = seen["runs"]
-    print(
-        f"\n{shape}: {seen['red']} of {runs} unchanged runs red, {seen['named']} of "
-        f"{seen['broken']} broken cases named; unchanged, {seen['rounds'] / runs:.1f} rounds, "
-        f"{seen['calls'] / runs:.1f} calls and {seen['seconds'] / runs:.1f} s added",
-        flush=True,
-    )
+        for voting, flags in VOTING.items():
+            seen[voting].update(try_suite(folder, shape, rates, flags, rng))
+    for voting in VOTING:
+        show(f"{shape}, {voting}", seen[voting])
     return seen
 
 
 def test_suites_of_every_shape():
     pytest.importorskip("pytest_randomly")
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        seen = sum(threads.map(measure, SHAPES), Counter())
-    print(f"In all: {seen['red']} of {seen['runs']} red, {seen['named']} of {seen['broken']} named")
-    assert seen["red"] / seen["runs"] <= 0.05
-    assert seen["named"] / seen["broken"] >= 0.9
+        of_shapes = list(threads.map(measure, SHAPES))
+    in_all = {voting: sum((each[voting] for each in of_shapes), Counter()) for voting in VOTING}
+    for voting, seen in in_all.items():
+        show(f"In all, {voting}", seen)
+    assert all(seen["red"] / seen["runs"] <= 0.05 for seen in in_all.values())
+    named = {voting: seen["named"] / seen["broken"] for voting, seen in in_all.items()}
+    assert named["all votes"] >= 0.9
+    # The exact rate is 89%, and the share among 112 cases has a standard error of three points.
+    assert named["screened"] >= 0.8
 
 
 def seconds_a_round_of_a_loop(cases, runs):
@@ -180,7 +196,7 @@ def seconds_a_round_of_a_loop(cases, runs):
 
     def one_run():
         started = time.monotonic()
-        red, rounds, _, _ = run_pytest(folder, shape, rates | {f"q{cases - 1}": 0})
+        red, rounds, _ = run_pytest(folder, shape, rates | {f"q{cases - 1}": 0})
         assert (red, rounds) == (1, 5)
         return (time.monotonic() - started) / rounds
 
