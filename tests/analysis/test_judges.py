@@ -18,7 +18,7 @@ from deepeval_multirun import (
 from deepeval_multirun.stats.paired import sign_flip_pvalue
 from deepeval_multirun.storage.labels import Label, Labels
 from tests.support.confirming import command
-from tests.support.judges import NamedJudge, cases, geval
+from tests.support.judges import NamedJudge, SyncOnlyMetric, cases, geval
 from tests.support.records import voted
 
 VOTES = {"P": [0.9] * 3, "F": [0.1] * 3, "p": [0.9, 0.9, 0.1], "f": [0.1, 0.1, 0.9]}
@@ -163,6 +163,21 @@ def test_a_run_that_also_judged_its_own_outputs_gives_the_new_judges_verdicts():
         assert len(compare_judges(both, both).now_fail) == 2
 
 
+def test_the_old_run_may_hold_outputs_that_it_judged_again_beside_its_own():
+    evaluator, old_judge = MultiRunEvaluator(1), [geval(NamedJudge("old", 0.9))]
+    own, earlier = (evaluator.evaluate([each], old_judge) for each in cases(2))
+    before = own + evaluator.evaluate(load_cases(earlier), old_judge)
+    after = evaluator.evaluate(load_cases(before), [geval(NamedJudge("new", 0.1))])
+    assert len(compare_judges(before, after).now_fail) == 2
+
+
+def test_a_label_with_no_fingerprint_is_of_the_output_that_the_old_run_has_under_its_id():
+    before = [voted("a", [0.1], text="One."), voted("b", [0.9], text="Two.")]
+    after = [voted("b", [0.9], text="One.", judge="new")]
+    found = compare_judges(before, after, {"b": True})
+    assert (found.now_pass, found.labelled, found.after_right) == (["a"], 0, 0)
+
+
 def test_a_judge_that_mostly_gives_no_verdict_is_an_error():
     before = MultiRunEvaluator(1).evaluate(cases(3), [geval(NamedJudge("old"))])
     evaluator = MultiRunEvaluator(1, max_retries=0, max_concurrency=1)
@@ -193,6 +208,22 @@ def test_an_output_with_no_verdict_is_left_out():
     found = compare_judges(before, after)
     assert (found.outputs, found.undecided, found.after.cost) == (1, 1, None)
     assert found.notes == ["Left out: 1 output on which one of the judges has no verdict."]
+
+
+def test_an_output_is_undecided_if_one_of_its_metrics_is():
+    def judged(outputs, *scores):
+        metrics = [geval(NamedJudge("judge", 0.9, *scores)), SyncOnlyMetric(lambda _: 1)]
+        return MultiRunEvaluator(1, max_retries=0, max_concurrency=1).evaluate(outputs, metrics)
+
+    before = judged(cases(3))
+    after = judged(load_cases(before), KeyError())
+    found = compare_judges(before, after)
+    assert (found.outputs, found.undecided, found.agreement) == (2, 1, 1)
+    save_results(before, "old.jsonl")
+    save_results(after, "new.jsonl")
+    shown = command("compare-judges old.jsonl new.jsonl").output
+    assert "Find out why a judge gave none on 1 output" in shown
+    assert "as good as the old" not in shown
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ from deepeval_multirun.analysis.judged import strata
 from deepeval_multirun.analysis.shared_outputs import (
     SharedOutput,
     Side,
-    outputs_in,
+    outputs_of_new_run,
+    outputs_of_old_run,
     shared_outputs,
 )
 from deepeval_multirun.core.text import some_of
@@ -103,7 +104,8 @@ def compare_judges(
 
     Only the outputs on which they differ can tell them apart, so only those need `labels`.
     """
-    old, new = _outputs(before, judged_again=False), _outputs(after, judged_again=True)
+    old = outputs_of_old_run(read_run(before, may_be_several_runs=True)[0])
+    new = outputs_of_new_run(read_run(after, may_be_several_runs=True)[0])
     given = Labels() if labels is None else as_labels(labels)
     shared, undecided, notes = shared_outputs(old, new, given, metric)
     differing = [each for each in shared if each.differs]
@@ -121,12 +123,6 @@ def compare_judges(
         labelled_run=old,
     )
     return comparison if labels is None else _with_verdict(comparison)
-
-
-def _outputs(run: AnyRun, *, judged_again: bool) -> list[Record]:
-    """A pytest run may hold both the application's outputs and some that were judged again."""
-    records = read_run(run, may_be_several_runs=True)[0]
-    return outputs_in([each for each in records if each.judged_again is judged_again] or records)
 
 
 def _with_verdict(comparison: JudgeComparison) -> JudgeComparison:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from deepeval_multirun.analysis.judged import label_finder, people_say
-from deepeval_multirun.analysis.labels import deciding, series_named
+from deepeval_multirun.analysis.labels import deciding, of_this_output, series_named
 from deepeval_multirun.analysis.levels import metric_key, passed
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import numbered, plural, some_of
@@ -84,16 +84,34 @@ class SharedOutput:
 class Sharing(NamedTuple):
     outputs: list[SharedOutput]
     undecided: int
-    """The outputs of both runs on which one of the judges has no verdict."""
+    """The outputs of both runs on which one of the judges has no verdict for some metric."""
     notes: list[str]
+
+
+def outputs_of_old_run(records: Sequence[Record]) -> list[Record]:
+    """If a pytest run both made an output and judged it again, the first is the old judge's."""
+    own = outputs_in(each for each in records if not each.judged_again)
+    again = outputs_in(each for each in records if each.judged_again)
+    known = set(map(_identity, own))
+    return [*own, *(output for output in again if _identity(output) not in known)]
+
+
+def outputs_of_new_run(records: Sequence[Record]) -> list[Record]:
+    """If a run judged outputs again, its other outputs may not be the new judge's."""
+    again = [each for each in records if each.judged_again]
+    return outputs_in(again or records)
 
 
 def outputs_in(records: Iterable[Record]) -> list[Record]:
     """One record for each distinct output of each case, with each metric's first verdict on it."""
     copies: defaultdict[Hashable, list[Record]] = defaultdict(list)
     for output in (output for record in records for output in record.voted_outputs):
-        copies[plain_id(output.id), output.fingerprint].append(output)
+        copies[_identity(output)].append(output)
     return [_joined(same) for same in copies.values()]
+
+
+def _identity(output: Record) -> Hashable:
+    return plain_id(output.id), output.fingerprint
 
 
 def _joined(copies: Sequence[Record]) -> Record:
@@ -115,22 +133,28 @@ def _joined(copies: Sequence[Record]) -> Record:
 def shared_outputs(
     before: Sequence[Record], after: Sequence[Record], labels: Labels, metric: str | None
 ) -> Sharing:
-    """Takes what `outputs_in` gives for each run."""
+    """Takes what `outputs_of_old_run` and `outputs_of_new_run` give."""
     pairs = list(_same_outputs(before, after))
     if not pairs:
         raise ConfigError(_NOTHING_SHARED)
     labels_for = label_finder(labels, before)
     shared, odd = [], Counter[str]()
     for (old, new), metrics in zip(pairs, _same_metrics(pairs, metric), strict=True):
-        if not (judged := [both for both in metrics if all(map(_is_judged, both))]):
-            settled = any(series.settled for both in metrics for series in both)
-            odd["settled" if settled else "undecided" if metrics else "other metrics"] += 1
+        asked = [both for both in metrics if not any(series.settled for series in both)]
+        if not asked:
+            odd["settled" if metrics else "other metrics"] += 1
             continue
-        was, now = Side(old, tuple(s for s, _ in judged)), Side(new, tuple(s for _, s in judged))
+        if not all(_is_judged(series) for both in asked for series in both):
+            odd["undecided"] += 1
+            continue
+        was, now = Side(old, tuple(s for s, _ in asked)), Side(new, tuple(s for _, s in asked))
         # A label holds whatever has become of the criteria, under either run's name for its metric.
-        said_before, said_after = (deciding(labels_for(each), each)[0] for each in (old, new))
+        # An id alone finds it only in the old run, as the new one may give that id another output.
+        found = labels_for(old)
+        said_before, _ = deciding(found, old)
         person = people_say(was.series, said_before)
         if person is None:
+            said_after, _ = deciding([*found, *of_this_output(labels, new)], new)
             person = people_say(now.series, said_after)
         shared.append(SharedOutput(was, now, person))
         odd["borrowed"] += _may_be_for_another_metric(said_before, was)

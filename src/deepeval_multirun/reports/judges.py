@@ -52,6 +52,11 @@ def advice(found: JudgeComparison) -> str:
     """What the verdict means, or how to get one."""
     differing = len(found.now_pass) + len(found.now_fail)
     unlabelled = differing - found.before_right - found.after_right
+    if not differing and found.undecided:
+        return (
+            "They agree wherever both gave a verdict. Find out why a judge gave none on "
+            f"{plural(found.undecided, 'output')} before you take the two to be as good."
+        )
     if not differing:
         return "On these outputs the new judge is as good as the old, and makes the same mistakes."
     if differing < FEWEST_TO_TELL:
