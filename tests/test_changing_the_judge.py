@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from deepeval import test_case
 
-from deepeval_multirun import load_results
+from deepeval_multirun import MultiRunEvaluator, load_results
 from tests.support.confirming import command
+from tests.support.judges import SyncOnlyMetric, cases
 from tests.support.programs import ROOT
 
 PAGE = (ROOT / "docs/changing-the-judge.md").read_text("utf-8")
@@ -62,6 +63,24 @@ def test_the_steps(suite, server, monkeypatch):
 
     monkeypatch.setenv("JUDGE", "gpt-4.1-mini")
     run("test_bot.py").stdout.fnmatch_lines(["*load_cases*docs/changing-the-judge.md."])
+
+
+def test_the_test_of_the_judge_needs_no_label_on_every_kind_of_agreement():
+    """Ten outputs that both judges pass have labels, and those that both fail have none."""
+    outputs = cases(12)
+    passes = {each.input for each in outputs[:10]}
+    judge = SyncOnlyMetric(lambda case: int(case.input in passes))
+    results = MultiRunEvaluator(1).evaluate(outputs, [judge], results_path="judged.jsonl")
+    rows = [f"{each.record.id},pass" for each in results if each.final_pass]
+    Path("labels.csv").write_text("\n".join(["id,label", *rows]), "utf-8")
+    names = {"reworded": judge}
+    exec("from deepeval_multirun import MultiRunEvaluator, compare_judges, load_cases", names)
+    exec(blocks("py")[-1], names)
+    names["test_the_judge"]()
+
+    passes -= {each.input for each in outputs[:2]}
+    with pytest.raises(AssertionError, match="before_right=2"):
+        names["test_the_judge"]()
 
 
 @pytest.mark.slow

@@ -21,6 +21,8 @@ class MustPass:
 
     def enforce(self, record: Record) -> Record:
         """Marks the checks that must pass. If one failed any output, so has its case."""
+        if record.judged_again:
+            return record  # It tests a judge, and people may well have failed this output.
         if self.names:
             marked = (self._marked(record, series) for series in record.series)
             record = replace(record, series=tuple(marked))
@@ -38,7 +40,11 @@ class MustPass:
         """A name that matches nothing would protect nothing."""
         if not self.names:
             return
-        checks = [*(Entry.of(r, series) for r in records for series in r.series), *baseline]
+        own = (record for record in records if not record.judged_again)
+        checks = [
+            *(Entry.of(record, series) for record in own for series in record.series),
+            *baseline,
+        ]
         for name in self.names:
             if not any(_is_called(check, str(name.value)) for check in checks):
                 known = {each for check in checks for each in (check.metric, *check.tags) if each}
