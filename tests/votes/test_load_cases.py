@@ -29,6 +29,7 @@ from deepeval_multirun import (
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, from_stored
 from deepeval_multirun.adapter.cases import blank_record
 from deepeval_multirun.storage.results_file import from_line, to_line
+from tests.support.confirming import command
 from tests.support.judges import NamedJudge, Params, SyncOnlyMetric, case, geval
 from tests.support.programs import ROOT
 
@@ -201,12 +202,29 @@ def nested_deeply():
 
 KEY = "sk-0123456789abcdefghijklmn"
 LOGIN = ToolCall(name="log in", input_parameters={"password": KEY[3:]}, output=Receipt())
+
+
+def tool_that_sent(headers, output=None):
+    return case(1, tools_called=[ToolCall(name="get", input_parameters=headers, output=output)])
+
+
 LOST = {
     "a key in the output": (lambda: case(1, actual_output=KEY), "hidden"),
     "a key in metadata": (lambda: case(1, **{METADATA: {KEY: [KEY]}}), "hidden"),
     "a password": (lambda: case(1, **{METADATA: {"db": {"Password": KEY[3:]}}}), "hidden"),
     "a token": (lambda: case(1, **{METADATA: {"refresh_token": [KEY[3:]]}}), "hidden"),
     "a header": (lambda: case(1, **{METADATA: {"sent": [("X-Api-Key", KEY[3:])]}}), "hidden"),
+    "a header in a list": (lambda: tool_that_sent({"a": [["Authorization", KEY[3:]]]}), "hidden"),
+    "a header beside an object": (
+        lambda: tool_that_sent({"a": [("Authorization", KEY[3:])]}, Receipt()),
+        "object",
+    ),
+    "headers as bytes": (
+        lambda: tool_that_sent(
+            {"a": {b"cookie": KEY[3:]}, "b": [(b"x-api-key", KEY[3:].encode())]}
+        ),
+        "object",
+    ),
     "a password beside an object": (lambda: case(1, tools_called=[LOGIN]), "object"),
     "an enum": (lambda: case(1, **{METADATA: {"a": Params.INPUT}}), "object"),
     "a huge number": (lambda: case(1, **{METADATA: {"a": 10**5000}}), "object"),
@@ -229,6 +247,17 @@ def test_what_cannot_come_back_exactly_is_left_out(kind):
         assert load_cases("r.jsonl") == [whole]
     assert (len(said), said[0].filename) == (1, __file__)
     assert KEY[3:] not in Path("r.jsonl").read_text("utf-8")
+
+
+def test_two_tags_or_passages_are_not_taken_for_a_secret_and_its_name():
+    passages = ["To reset your password:", "Open the settings."]
+    turn = Turn(role="assistant", content="So.", retrieval_context=passages)
+    for original, metric in (
+        (case(tags=["password", "help"], context=passages), PASSES),
+        (ConversationalTestCase(turns=[turn]), AnyConversation()),
+    ):
+        judged(original, metric=metric)
+        assert load_cases("r.jsonl") == [original]
 
 
 def test_the_fingerprint_finds_a_file_that_was_edited():
@@ -290,3 +319,27 @@ def test_joined_runs_give_each_output_once():
 def test_outputs_that_were_judged_again_make_no_baseline():
     with pytest.raises(ConfigError, match="came from load_cases"):
         save_baseline(judged(*load_cases(judged(case()))), "base.json")
+
+
+def test_a_failed_output_that_is_judged_again_breaks_no_must_pass_rule(suite):
+    judged(case(tags=["refunds"]))
+    suite.makepyfile(
+        """
+        from deepeval_multirun import MultiRunEvaluator, load_cases
+        from tests.support.judges import SyncOnlyMetric, case
+
+        def test_the_application():
+            passes = SyncOnlyMetric(lambda _: 1)
+            MultiRunEvaluator(1).evaluate([case(1, tags=["refunds"])], [passes])
+
+        def test_the_judge():
+            fails = SyncOnlyMetric(lambda _: 0)
+            assert not MultiRunEvaluator(1).evaluate(load_cases("r.jsonl"), [fails])[0].final_pass
+        """
+    )
+    assert suite.runpytest("--multirun-must-pass=refunds", "--multirun-results=all.jsonl").ret == 0
+    save_baseline(load_results("all.jsonl"), "base.json")
+    assert command("gate base.json all.jsonl --must-pass refunds").exit_code == 0
+    protects_nothing = suite.runpytest("--multirun-must-pass=refunds", "-k", "test_the_judge")
+    assert protects_nothing.ret != 0
+    assert "no metric or tag in the run" in protects_nothing.stdout.str()

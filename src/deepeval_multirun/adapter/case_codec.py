@@ -23,7 +23,7 @@ from deepeval.test_case import ConversationalTestCase, LLMTestCase
 from pydantic import AnyUrl, BaseModel
 
 from deepeval_multirun.adapter import Case, internals
-from deepeval_multirun.core.secrets import HIDDEN, SECRET_FIELD
+from deepeval_multirun.core.secrets import with_secret_fields_hidden
 from deepeval_multirun.core.stored_case import TYPE, Loss, StoredCase, as_shown
 
 FIELD_LIMIT = 50_000
@@ -62,7 +62,7 @@ def to_stored(
     encoder, fields = _Encoder(redact), {}
     for name, value in _fields_of(case).items():
         try:
-            stored = encoder.encode(value)
+            stored = encoder.encode_field(value)
         except _NotStorableError:
             encoder.loss = "object"
         else:
@@ -114,10 +114,17 @@ class _Encoder:
         self.pictures: dict[str, str] = {}
         self.loss: Loss | None = None
 
-    def encode(self, value: Any, depth: int = 0) -> Any:
-        def items(values: Any) -> list[Any]:
-            return [self.encode(each, depth + 1) for each in values]
+    def encode_field(self, value: Any, depth: int = 0) -> Any:
+        if isinstance(value, list):  # Two tags, or two passages of context, are no name and value.
+            return [self._encode(each, depth + 1) for each in value]
+        return self._encode(value, depth)
 
+    def _encode(self, value: Any, depth: int) -> Any:
+        def items(values: Any) -> list[Any]:
+            return [self._encode(each, depth + 1) for each in values]
+
+        if (hidden := with_secret_fields_hidden(value)) is not value:
+            value, self.loss = hidden, "hidden"
         kind = type(value)
         if depth > _DEEPEST or isinstance(value, Enum):
             raise _NotStorableError
@@ -130,19 +137,16 @@ class _Encoder:
         if isinstance(value, list):
             return items(value)
         if isinstance(value, dict):
-            kept = {name: self._unless_secret(name, each) for name, each in value.items()}
-            if all(isinstance(name, str) for name in kept) and TYPE not in kept:
-                return dict(zip(items(kept), items(kept.values()), strict=True))
-            return {TYPE: "dict", "value": items(map(list, kept.items()))}
-        if kind is tuple and len(value) == 2:  # It may be a header's name and value.
-            value = value[0], self._unless_secret(*value)
+            if all(isinstance(name, str) for name in value) and TYPE not in value:
+                return dict(zip(items(value), items(value.values()), strict=True))
+            return {TYPE: "dict", "value": items(map(list, value.items()))}
         if kind in (tuple, set):
             return {TYPE: kind.__name__, "value": items(value)}
         if kind in _KEPT_AS_TEXT:
             return {TYPE: _KEPT_AS_TEXT[kind], "value": self._hidden(str(value))}
         if name := _name_of(kind):
-            fields = _fields_of(value)
-            return {TYPE: name, **dict(zip(fields, items(fields.values()), strict=True))}
+            fields = _fields_of(value).items()
+            return {TYPE: name} | {key: self.encode_field(each, depth + 1) for key, each in fields}
         raise _NotStorableError
 
     def _text(self, text: str) -> str:
@@ -153,13 +157,6 @@ class _Encoder:
         if (hidden := self._redact(text)) != text:
             self.loss = "hidden"
         return hidden
-
-    def _unless_secret(self, name: object, value: object) -> object:
-        could_be_one = value is not None and not isinstance(value, bool)
-        if could_be_one and isinstance(name, str) and SECRET_FIELD.search(name):
-            self.loss = "hidden"
-            return HIDDEN
-        return value
 
 
 def _decode(stored: Any) -> Any:

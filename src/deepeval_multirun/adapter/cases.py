@@ -24,7 +24,7 @@ from deepeval_multirun.adapter.describe import Description
 from deepeval_multirun.adapter.internals import trace_of, with_media_named, without_media_ids
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.secrets import SECRET_FIELD, redactor
+from deepeval_multirun.core.secrets import redactor, with_secret_fields_hidden
 from deepeval_multirun.core.stored_case import NOT_THE_OUTPUT, as_dialogue
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
@@ -210,11 +210,20 @@ def as_text(value: object, redact: Callable[[str], str]) -> str:
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = "\n\n".join(value)
     if not isinstance(value, str):
-        plain = json.loads(Description(value, hiding=SECRET_FIELD).text)
+        plain = _with_all_secret_fields_hidden(json.loads(Description(value).text))
         value = json.dumps(plain, ensure_ascii=False, indent=1)
     text = redact(value)  # Before the cut, which could leave half a key that no pattern knows.
     more = len(text) - FIELD_LIMIT
     return f"{text[:FIELD_LIMIT]}... ({more:,} more characters)" if more > 0 else text
+
+
+def _with_all_secret_fields_hidden(plain: object) -> object:
+    plain = with_secret_fields_hidden(plain)
+    if isinstance(plain, dict):
+        return {name: _with_all_secret_fields_hidden(each) for name, each in plain.items()}
+    if isinstance(plain, list):
+        return [_with_all_secret_fields_hidden(each) for each in plain]
+    return plain
 
 
 def _input_and_output(case: Case) -> tuple[str, str | None]:
