@@ -25,7 +25,13 @@ from deepeval_multirun.cli import app
 from deepeval_multirun.gate import compare, entries_of
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.gate.standing import classify
-from deepeval_multirun.stats.confirming import MOST_OUTPUTS, drop_pvalue, is_split, rule_for
+from deepeval_multirun.stats.confirming import (
+    LAST_RESORT,
+    MOST_OUTPUTS,
+    drop_pvalue,
+    is_split,
+    rule_for,
+)
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Cascade, Fixed, Outcome
 from deepeval_multirun.storage.baseline import read_baseline
@@ -112,6 +118,13 @@ def run(scripts, metrics=None, save=False, **more):
 
 def named(results):
     return [key.partition("::")[0] for key, _ in check_regression(results, "base.json")]
+
+
+def test_a_rule_names_both_ways_to_pass():
+    rule = rule_for(Count(10, 10), 0.001)
+    assert f"more passes than failures, or {len(rule.failures_needed)} passes" in rule.describe()
+    assert LAST_RESORT.verdict(passes=1, trials=10) == "PASS"
+    assert LAST_RESORT.describe().startswith("one pass, before")
 
 
 def test_each_standing():

@@ -184,13 +184,20 @@ def test_screened_runs_do_not_bring_back_an_earlier_threshold():
     assert Path("base.json").read_text("utf-8") == before
 
 
-def test_plan_prices_a_whole_verdict_from_a_screened_run():
+@pytest.mark.parametrize("screen", [True, False])
+@pytest.mark.parametrize(
+    ("strategy", "for_the_baseline", "for_a_run"), [("fixed", "50", 11), ("early", "30", 7)]
+)
+def test_plan_gives_the_same_prices_whether_or_not_the_run_was_screened(
+    screen, strategy, for_the_baseline, for_a_run
+):
     save({"a": "+", "b": "+"})
-    screened({"a": "+", "b": "- +"}, results_path="r.jsonl")
+    scripts = {"a": "+", "b": "- +"}
+    run(scripts, strategy, baseline="base.json", screen=screen, results_path="r.jsonl")
     shown = command("plan --baseline base.json --results r.jsonl").output
     (row,) = (line.split() for line in shown.splitlines() if "Now 5" in line)
-    assert row[-3:-1] == ["10", "50"]
-    assert "That is 11 judge requests" in shown
+    assert row[-3:-1] == ["10", for_the_baseline]
+    assert f"That is {for_a_run} judge requests" in shown
     assert "Screened, it is about 3 requests" in shown
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Literal
 
 from deepeval_multirun.analysis.levels import unconfirmed
@@ -25,6 +24,8 @@ class Price:
     requests: float
     dollars: float | None
     cases: int
+    votes: float
+    """How many votes one call takes on one metric."""
 
     @classmethod
     def of(cls, records: Sequence[Record], call: Literal["vote", "verdict", "sample"]) -> Price:
@@ -35,23 +36,30 @@ class Price:
         )
         if not (paid := [each for each in paid if each.requests or each.cached]):
             raise ConfigError(f"The results hold no {call} for which a judge was asked.")
-        if call == "verdict":
-            calls = [[(s, _part_of_a_verdict(s))] for r in paid for s in r.series if s.trials]
-        else:
-            calls = [[(s, float(len(s.trials))) for s in r.series if s.trials] for r in paid]
-        requests = fmean(sum((s.requests + s.cached) / n for s, n in each) for each in calls)
-        cost = fmean(
-            sum((known_total([s.cost, s.saved]) or 0) / n for s, n in each) for each in calls
-        )
-        return cls(requests, cost or None, sum(not record.run for record in records))
+        judged = [(record, series) for record in paid for series in record.series if series.trials]
+        requests = cost = votes = 0.0
+        for record, series in judged:
+            votes_in_a_call = _votes_in_a_verdict(record, series) if call == "verdict" else 1
+            share = votes_in_a_call / len(series.trials)
+            votes += votes_in_a_call
+            requests += (series.requests + series.cached) * share
+            cost += (known_total([series.cost, series.saved]) or 0) * share
+        calls = len(judged) if call == "verdict" else len(paid)
+        cases = sum(not record.run for record in records)
+        return cls(requests / calls, cost / calls or None, cases, votes / len(judged))
 
     def cells(self, calls: float) -> list[str]:
         return [f"{calls * self.requests:,.0f}", dollars(self.dollars and calls * self.dollars)]
 
 
-def _part_of_a_verdict(votes: Series) -> float:
-    """Screening casts only some of the votes that a verdict would otherwise take."""
-    return len(votes.trials) / votes.rule.limit if votes.screened and votes.rule else 1.0
+def _votes_in_a_verdict(output: Record, votes: Series) -> float:
+    """How many votes a verdict took, or would have taken if it had not been screened."""
+    if not (votes.screened and votes.rule):
+        return len(votes.trials)
+    if output.settings.get("strategy") == "fixed":
+        return votes.rule.limit
+    if_all_pass = forecast(votes.rule, 1.0).mean_trials
+    return max(len(votes.trials), if_all_pass)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -85,7 +85,7 @@ def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[s
         verdicts = sum(_mean_runs([check], rates) for check in checks)
         yield "That is {} judge requests, cost {}.".format(*price.cells(verdicts))
         if judge.voting:
-            screened = sum(_screened_verdicts(check, rates, judge) for check in checks)
+            screened = sum(_screened_verdicts(check, rates, judge, price) for check in checks)
             yield "Screened, it is about {} requests, cost {}.".format(*price.cells(screened))
     else:
         yield "For requests and dollars, add --results with a results file of this suite."
@@ -205,8 +205,8 @@ def _pass_rates(lines: Sequence[Entry]) -> Rates:
     return {line.key: pass_rate(line) for line in lines}
 
 
-def _screened_verdicts(check: Check, rates: Rates, judge: _Judge) -> float:
-    """What a screened run spends on a check, in verdicts that have all their votes."""
+def _screened_verdicts(check: Check, rates: Rates, judge: _Judge, price: Price) -> float:
+    """What a screened run spends on a check, counted in verdicts that are not screened."""
     outputs = _mean_runs([check], rates)
     if not (check.line.metric and judge.voting):
         return outputs
@@ -215,4 +215,4 @@ def _screened_verdicts(check: Check, rates: Rates, judge: _Judge) -> float:
         to_settle = forecast(judge.voting, 1 - wrong).mean_trials
         first_vote_fails = rate * wrong + (1 - rate) * (1 - wrong)
         votes += (first_vote_fails + outputs - 1) * to_settle
-    return votes / judge.voting.limit
+    return votes / price.votes

@@ -26,4 +26,6 @@ class Confirming(Rule):
         return Outcome.FAIL if failures >= self.failures_needed[passes] else None
 
     def describe(self) -> str:
-        return "more passes than failures, before its failures rule out chance"
+        enough = len(self.failures_needed)
+        passes = "one pass" if enough == 1 else f"more passes than failures, or {enough} passes"
+        return f"{passes}, before it has too many failures for its baseline"
