@@ -117,11 +117,11 @@ def run_pytest(folder, shape, rates, *more):
         [sys.executable, "-m", "pytest", *flags],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-        stdout=subprocess.PIPE,
+        capture_output=True,
         text=True,
         check=False,
     )
-    assert process.returncode in (0, 1)
+    assert process.returncode in (0, 1), process.stdout + process.stderr
     further_rounds = sum(line.startswith("Round ") for line in process.stdout.splitlines())
     return process.returncode, 1 + further_rounds, (folder / "calls").stat().st_size
 
