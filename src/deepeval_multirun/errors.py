@@ -37,6 +37,10 @@ class MultiRunWarning(UserWarning):
     """Something deserves a look, but the run goes on."""
 
 
+class UnfinishedRunWarning(MultiRunWarning):
+    """A results file is of a run that did not get to its end. Commands that decide refuse it."""
+
+
 def failed_verdict(message: str) -> AssertionError:
     """A plain AssertionError, marked as that of a case that was judged and failed."""
     error = AssertionError(message)

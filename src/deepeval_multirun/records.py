@@ -93,6 +93,9 @@ class Notice:
     """A failed assertion, the run's own verdicts, or what became of a file."""
 
 
+CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Series:
     """The trials of one metric, test or scorer. `n` leaves out those that erred."""
@@ -227,6 +230,8 @@ class Record:
     """That id with a fingerprint in place of each parameter's number, where it has any."""
     numbered: bool = False
     """Even so the id holds a parameter's place in its list, which an edit may shift."""
+    repeat_of: str | None = None
+    """Under pytest-repeat, the lasting id that its test has when it is not repeated."""
     run: int | None = None
     """Set if it comes from one run of a rerun test, whose own record is the one to gate on."""
     named: bool = False

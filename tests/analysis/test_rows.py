@@ -1,11 +1,16 @@
+import codecs
 import csv
 import io
+import json
+from dataclasses import replace
 
 import pytest
+from deepeval.test_case import ToolCall
 
 from deepeval_multirun import (
     ConfidenceLevel,
     ConfigError,
+    MultiRunEvaluator,
     MultiRunResult,
     calibrate,
     load_results,
@@ -15,6 +20,7 @@ from deepeval_multirun.reports.rows import render_csv
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.results import to_records
 from tests.analysis.simulated import sampled
+from tests.support.judges import SimulatedJudge, case, geval
 from tests.support.programs import ROOT
 from tests.support.records import counted, voted
 
@@ -71,14 +77,31 @@ def test_an_unknown_level():
 def test_no_cell_becomes_a_formula(text):
     result = voted(text, [-0.5], text=text, question=text, reason=text)
     table = render_csv(Summary(to_records(result)), "vote")
-    (row,) = csv.DictReader(io.StringIO(table))
+    (row,) = csv.DictReader(io.StringIO(table.removeprefix("\ufeff")))
     assert {row[name] for name in ("id", "input", "output", "reason")} == {f"'{text}"}
     assert row["score"] == "-0.5"
     assert to_rows(result)[0]["output"] == text
 
 
+@pytest.mark.parametrize("level", ["case", "metric", "vote"])
+def test_a_row_has_what_a_person_needs_in_order_to_label_it(level):
+    judged_with = {"expected_output": "Café.", "context": ["A.", "B."]}
+    tools = [ToolCall(name="search", input_parameters={"for": "shoes"})]
+    asked = case(retrieval_context=["C."], tools_called=tools, **judged_with)
+    metrics = [geval(SimulatedJudge(0.9), "Tone"), geval(SimulatedJudge(0.1))]
+    (record,) = to_records(MultiRunEvaluator().evaluate([asked], metrics))
+    table = render_csv(Summary([replace(record, standing="BROKEN")]), level).encode()
+    assert table.startswith(codecs.BOM_UTF8)
+
+    row = list(csv.DictReader(io.StringIO(table.decode("utf-8-sig"))))[-1]
+    assert (row["standing"], row["expected_output"]) == ("BROKEN", "Café.")
+    assert (row["context"], row["retrieval_context"]) == ("A.\n\nB.", "C.")
+    assert json.loads(row["tools_called"])[0]["input_parameters"] == {"for": "shoes"}
+    assert row["reason"] == record.series[1].trials[-1].reason != record.series[0].trials[0].reason
+
+
 def test_an_empty_run_still_has_its_header():
-    assert render_csv(Summary([]), "case").startswith("id,kind,test,outcome,")
+    assert render_csv(Summary([]), "case").startswith("\ufeffid,kind,test,outcome,")
 
 
 @pytest.mark.parametrize("level", ["case", "metric", "vote"])

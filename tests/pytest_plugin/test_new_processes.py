@@ -128,6 +128,21 @@ def test_deepevals_table_shows_each_test_once(suite, run, monkeypatch):
         assert standings()[0] == ("BROKEN" if where else "FLAKY")
 
 
+@pytest.mark.slow
+@needs_deepevals_tracing
+def test_deepevals_cache_answers_a_first_output_under_confirming(suite, run, server, monkeypatch):
+    steady = JUDGED.replace("answer(each)", "answer(each)[0]").replace('"abc"', '"ab"')
+    suite.makepyfile(test_it=re.sub(r"METRICS = .*", "METRICS = [geval()]", steady))
+    run(SAVE, "--multirun").assert_outcomes(passed=2)
+    command = script("deepeval"), "test", "run", "test_it.py", "-c", "--multirun", GATE, *CONFIRM
+    paid = []
+    for _ in range(2):
+        before = server.requests
+        programs.succeed(*command)
+        paid.append(server.requests - before)
+    assert (paid, standings()) == ([10, 0], ["PASSED", "PASSED"])
+
+
 def test_a_parameter_that_its_test_changes_and_a_list_in_any_order(suite, run):
     suite.makepyfile(
         test_it="""
@@ -309,7 +324,32 @@ def test_pytest_randomly_draws_other_numbers_in_each_round(suite, run):
     run(SAVE, "-p", "randomly").assert_outcomes(passed=1)
     assert len(calls()) == 3
     run(SAVE, "-p", "randomly", "--randomly-seed=1").assert_outcomes(passed=1)
-    assert len(calls()) == 1  # As in the next run with that seed.
+    assert len(with_a_seed := calls()) == 3
+    run(SAVE, "-p", "randomly", "--randomly-seed=1").assert_outcomes(passed=1)
+    assert calls() == with_a_seed
+    run(SAVE, "-p", "randomly", "--multirun-same-process").assert_outcomes(passed=1)
+    assert len(calls()) == 3
+
+    at_import = "app.answer(str(random.random()))\n@pytest.mark.llm\ndef test_it(): pass"
+    suite.makepyfile(test_it=f"import pytest, random, app\n{at_import}")
+    run(SAVE, "-p", "randomly", "--randomly-seed=1").assert_outcomes(passed=1)
+    assert len(calls()) == 3
+
+
+def test_pytest_randomly_lets_no_coin_toss_meet_a_threshold(suite):
+    pytest.importorskip("pytest_randomly")
+    suite.makepyfile(
+        """
+        import pytest, random
+
+        @pytest.mark.llm(threshold=0.8)
+        @pytest.mark.parametrize("attempt", range(10))
+        def test_it(attempt):
+            assert random.random() < 0.5
+        """
+    )
+    result = suite.runpytest_subprocess(*LIGHT, "-p", "randomly", "--randomly-seed=1")
+    result.assert_outcomes(failed=10)
 
 
 def test_coverage_is_of_the_first_round(suite, run):

@@ -29,7 +29,8 @@ from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage import baseline, results_file
 from deepeval_multirun.storage.baseline import read_baseline, update_baseline, write_baseline
 from deepeval_multirun.storage.entry import Entry
-from deepeval_multirun.storage.results_file import ResultsWriter, from_line, read_results, to_line
+from deepeval_multirun.storage.results_file import from_line, read_results, to_line
+from deepeval_multirun.storage.results_writer import ResultsWriter
 from tests.support.programs import ROOT
 from tests.support.records import counted, voted
 
@@ -235,6 +236,7 @@ def test_a_results_file_has_one_writer_and_outlives_a_run_that_decided_nothing()
     undecided = Record(id="stopped", kind="votes", error="The key is wrong.", stopped=True)
     with ResultsWriter(FILE, "first") as writer:
         writer.append(counted("old", 1, 2).to_record())
+        writer.finish()
         with pytest.raises(ConfigError, match=r"Another run is writing .* \(second\)"):
             ResultsWriter(FILE, "second")
     with pytest.warns(MultiRunWarning, match="still holds"), ResultsWriter(FILE, "") as writer:
@@ -243,6 +245,7 @@ def test_a_results_file_has_one_writer_and_outlives_a_run_that_decided_nothing()
     with ResultsWriter(FILE, "") as writer:
         writer.append(undecided)
         writer.append(counted("new", 1, 2).to_record())
+        writer.finish()
     assert [each.record.id for each in load_results(FILE)] == ["stopped", "new"]
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib import import_module
 from tempfile import TemporaryDirectory
+from types import ModuleType
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -45,6 +46,8 @@ EXECUTE: Any = import_module("deepeval.evaluate.execute")
 ITERATORS = ("execute_agentic_test_cases_from_loop", "a_execute_agentic_test_cases_from_loop")
 """The generators in `EXECUTE` behind `dataset.evals_iterator`."""
 FROM_ASSERT_TEST = "_is_assert_test"
+MAKES_RESULT = "create_test_result"
+"""The function that the modules of `EXECUTE` call once they have judged a case."""
 
 RESULTS = (
     *("score", "score_breakdown", "reason", "success", "error", "skipped", "verbose_logs"),
@@ -194,6 +197,22 @@ def span_metrics() -> Iterator[object]:
         yield from span.metrics or ()
 
 
+def checks_in(api_test_case: Any, result: Any) -> Iterator[Any]:
+    """What each metric, classifier and metric on a span made of a case that DeepEval has judged."""
+    yield from api_test_case.metrics_data or ()
+    yield from getattr(result, "classifications", None) or ()
+    trace = getattr(api_test_case, "trace", None)
+    for kind in ("base", "agent", "llm", "retriever", "tool"):
+        for span in getattr(trace, f"{kind}_spans", None) or ():
+            yield from span.metrics_data or ()
+
+
+def modules_with(name: str) -> list[ModuleType]:
+    """The modules of DeepEval's runner that have defined or imported this name."""
+    modules = list(sys.modules.items())
+    return [m for path, m in modules if path.startswith(EXECUTE.__name__) and hasattr(m, name)]
+
+
 def cached_logs(case: Any) -> list[str]:
     """The `verbose_logs` of each metric that DeepEval's own cache holds for this case."""
     hyperparameters = getattr(global_test_run_manager.get_test_run(), "hyperparameters", None)
@@ -231,10 +250,8 @@ def runners_deadline_lifted() -> Iterator[None]:
     """Only where the runner reads it. The setting itself, and each request's timeout, stay."""
     readers = [
         (module, name, getattr(module, name))
-        for path, module in list(sys.modules.items())
-        if path.startswith(EXECUTE.__name__)
         for name in ("get_per_task_timeout_seconds", "get_gather_timeout")
-        if hasattr(module, name)
+        for module in modules_with(name)
     ]
     for module, name, _ in readers:
         setattr(module, name, lambda: _A_WEEK)

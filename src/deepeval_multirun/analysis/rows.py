@@ -17,12 +17,37 @@ Row = dict[str, Any]
 
 _FIRST = ("id", "kind", "test")
 _SPENT = ("cost", "requests", "cached")
-_LAST = (*_SPENT, "input", "output", "fingerprint", "run_id", "time", "commit", "tags")
+_JUDGED_WITH = ("expected_output", "context", "retrieval_context", "tools_called", "expected_tools")
+# New columns go last, so that a program that reads them by their place keeps working.
+_LAST = (
+    *(*_SPENT, "input", "output", "fingerprint", "run_id", "time", "commit", "tags"),
+    *("standing", *_JUDGED_WITH),
+)
 COLUMNS = {
-    "case": (*_FIRST, "outcome", "passed", "confident", "skipped", "settled", "error", *_LAST),
+    "case": (
+        *_FIRST,
+        "outcome",
+        "passed",
+        "confident",
+        "skipped",
+        "settled",
+        "error",
+        *_LAST,
+        "reason",
+    ),
     "metric": (
         *(*_FIRST, "run", "metric", "outcome", "passed", "confident", "passes", "trials"),
-        *("pass_rate", "score", "threshold", "advisory", "settled", "judge", "error", *_LAST),
+        *(
+            "pass_rate",
+            "score",
+            "threshold",
+            "advisory",
+            "settled",
+            "judge",
+            "error",
+            *_LAST,
+            "reason",
+        ),
     ),
     "vote": (
         *(*_FIRST, "run", "sample", "repeat", "metric", "vote", "passed", "score", "threshold"),
@@ -51,7 +76,13 @@ def _cases(records: Sequence[Record]) -> Iterator[Row]:
     for record in (record for record in records if not record.run):
         paid = [*record.series, *(inside[record.test] if record.kind == "reruns" else ())]
         spent = Trial.spending(trial for series in paid for trial in series.trials)
-        yield _about(record) | _fields(record, "skipped", "settled") | _fields(spent, *_SPENT)
+        deciding = (s for s in record.series if s.outcome is record.outcome and not s.advisory)
+        yield {
+            **_about(record),
+            **_fields(record, "skipped", "settled"),
+            **_fields(spent, *_SPENT),
+            "reason": next(filter(None, map(_reason, deciding)), None),
+        }
 
 
 def _metrics(records: Sequence[Record]) -> Iterator[Row]:
@@ -70,6 +101,7 @@ def _metrics(records: Sequence[Record]) -> Iterator[Row]:
                 "pass_rate": series.k / series.n if counted and series.n else None,
                 "score": series.mean_score,
                 "error": next(reversed(series.errors), None if series.outcome else record.error),
+                "reason": _reason(series),
             }
 
 
@@ -77,7 +109,7 @@ def _votes(records: Sequence[Record]) -> Iterator[Row]:
     for record in records:
         seen = set()
         for sample, output in enumerate(record.samples or [record], start=1):
-            about = _about(record) | _fields(output, "output", "fingerprint")
+            about = _about(record) | _fields(output, "output", "fingerprint") | _judged_with(output)
             about |= {"sample": sample, "repeat": output.fingerprint in seen}
             seen.add(output.fingerprint)
             for series in output.series:
@@ -92,11 +124,22 @@ def _votes(records: Sequence[Record]) -> Iterator[Row]:
 
 
 def _about(record: Record) -> Row:
-    row = _fields(record, *_FIRST, "run", "error", "input", "output", "fingerprint")
+    row = _fields(record, *_FIRST, "run", "error", "input", "output", "fingerprint", "standing")
+    row |= _judged_with(record)
     row["tags"] = ", ".join(record.tags) or None
     if origin := record.origin:
         row |= {"run_id": origin.id, "time": origin.time, "commit": origin.commit}
     return row | _verdict(record.outcome, record.confident)
+
+
+def _judged_with(output: Record) -> Row:
+    return {name: output.shown.get(name) for name in _JUDGED_WITH}
+
+
+def _reason(series: Series) -> str | None:
+    """What a vote on the side of the verdict said, or the note of the person who settled it."""
+    side = None if series.score_only else series.outcome is Outcome.PASS
+    return next(iter(series.reasons(side)), series.note)
 
 
 def _metric(series: Series) -> Row:

@@ -10,8 +10,13 @@ from typing import Annotated
 
 import typer
 
-from deepeval_multirun.core.text import printable
-from deepeval_multirun.errors import ConfigError, MultiRunError, MultiRunWarning
+from deepeval_multirun.core.text import for_terminal
+from deepeval_multirun.errors import (
+    ConfigError,
+    MultiRunError,
+    MultiRunWarning,
+    UnfinishedRunWarning,
+)
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import files
 
@@ -50,11 +55,25 @@ def plain_errors() -> Iterator[None]:
             yield
         except MultiRunError as error:
             _show(caught)  # One may give the cause.
-            typer.echo(f"Error: {printable(str(error), 2_000)}", err=True)
+            typer.echo(f"Error: {for_terminal(str(error), 2_000)}", err=True)
             raise typer.Exit(2) from None
     _show(caught)
 
 
+@contextmanager
+def only_finished_runs() -> Iterator[None]:
+    """A command that decides must not pass a run whose failures may be the part that is missing."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UnfinishedRunWarning)
+        try:
+            yield
+        except UnfinishedRunWarning as cut_short:
+            raise ConfigError(
+                f"{cut_short} Nothing can be decided from it. Run it again to its end, or see what "
+                "it holds with `deepeval-multirun report`."
+            ) from None
+
+
 def _show(caught: Iterable[warnings.WarningMessage]) -> None:
     for warning in caught:
-        typer.echo(f"Warning: {printable(str(warning.message), 2_000)}", err=True)
+        typer.echo(f"Warning: {for_terminal(str(warning.message), 2_000)}", err=True)

@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis import judges
-from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
+from deepeval_multirun.cli.common import (
+    check_output,
+    only_finished_runs,
+    plain_errors,
+    styled,
+    terminal,
+)
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports.html import render_judges
@@ -32,7 +38,7 @@ def compare_judges(
 
     In Python, load_cases gives the outputs of a results file, for the new judge to judge.
     """
-    with plain_errors():
+    with plain_errors(), only_finished_runs():
         if output and output.suffix.lower() not in (".html", ".htm"):
             raise Given("--output", str(output), "command line").refused("end it in .html")
         check_output(output, before, after, labels)

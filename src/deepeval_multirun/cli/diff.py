@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis.comparison import compare_results
-from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
+from deepeval_multirun.cli.common import (
+    check_output,
+    only_finished_runs,
+    plain_errors,
+    styled,
+    terminal,
+)
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports.diff import render_markdown, terminal_lines
@@ -29,7 +35,7 @@ def diff(
     ] = None,
 ) -> None:
     """Say whether one run is better than another. Exits with 1 if it is WORSE."""
-    with plain_errors():
+    with plain_errors(), only_finished_runs():
         alpha = Given("--alpha", alpha, "command line").fraction()
         if output and output.suffix.lower() not in (".html", ".htm", ".md"):
             raise Given("--output", str(output), "command line").refused("end it in .html or .md")

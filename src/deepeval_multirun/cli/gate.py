@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from deepeval_multirun.cli.common import plain_errors, styled, terminal
+from deepeval_multirun.cli.common import only_finished_runs, plain_errors, styled, terminal
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.ids import family_of
 from deepeval_multirun.errors import ConfigError
@@ -58,7 +58,7 @@ def gate(
     ] = None,
 ) -> None:
     """Did this run break a case of the baseline? Exits with 1 if so, and 2 if it cannot tell."""
-    with plain_errors():
+    with plain_errors(), only_finished_runs():
         records, notices = read_results(*results)
         saved = existing_baseline(baseline)
         never_forgiven = MustPass(
@@ -92,7 +92,8 @@ def gate(
     # A plain comparison is only of the cases that both sides have.
     strict = check.watched is not None or rate
     crashed = strict and (check.unjudged or any(each.failed and each.test for each in notices))
-    saw_too_little = incomplete or check.blind or policy.CUT_SHORT in notices or not check.compared
+    gave_out = any(record.stopped for record in records)
+    saw_too_little = incomplete or check.blind or gave_out or not check.compared
     if saw_too_little or crashed or check.unconfirmed:
         raise typer.Exit(2)
     raise typer.Exit(1 if rate and rate.failed else 0)
@@ -103,7 +104,7 @@ def save_baseline(baseline: _Baseline, results: _Runs) -> None:
 
     Where several runs have a case, each gives one output of it: its first.
     """
-    with plain_errors():
+    with plain_errors(), only_finished_runs():
         files, screened = [], []
         for path in {path.resolve(): path for path in results}.values():
             of_file, notices = read_results(path, may_be_several_runs=True)

@@ -14,6 +14,7 @@ from deepeval_multirun.cli.gate import existing_baseline
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import compare
+from deepeval_multirun.records import CUT_SHORT
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
@@ -75,7 +76,9 @@ def report(
             files.write_report(output, text, "--output")
         else:
             typer.echo(text if form == "terminal" else files.encoded(text), nl=False)
-    raise typer.Exit(1 if summary.regressions else 0)
+    if summary.regressions:
+        raise typer.Exit(1)
+    raise typer.Exit(2 if baseline and CUT_SHORT in notices else 0)
 
 
 def _lines(summary: Summary, found: Calibration | None) -> list[Line]:

@@ -9,6 +9,9 @@ from collections.abc import Iterable, Sequence
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# Matches up to the backslash's place. GitHub obeys "::name" at the start of a line, even after
+# spaces, and "##[name]" anywhere; Azure Pipelines "##vso[", and TeamCity "##teamcity[".
+_CI_COMMAND = re.compile(r"^[^\S\n]*(?=::)|#(?=#(?:vso|teamcity)?\[)", re.MULTILINE)
 
 
 def printable(text: str, limit: int) -> str:
@@ -18,8 +21,13 @@ def printable(text: str, limit: int) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def for_terminal(text: str, limit: int) -> str:
+    """Like `printable`, and with a backslash in whatever a CI service would obey in its log."""
+    return _CI_COMMAND.sub(r"\g<0>\\", printable(text, limit))
+
+
 def one_line(text: str, limit: int = 300) -> str:
-    return printable(" ".join(text.split()), limit)
+    return for_terminal(" ".join(text.split()), limit)
 
 
 def plural(count: int, noun: str) -> str:

@@ -76,7 +76,12 @@ def _first_outputs(cases: Sequence[ConfirmedCase], by_first_vote: bool) -> Itera
     output pass and fail together, so they make one trial between them.
     """
     by_output: defaultdict[Hashable, list[tuple[Entry, Verdict]]] = defaultdict(list)
+    used: set[str] = set()
     for case in cases:
+        lines = {check.line.key for check in case.checks.values()}
+        if lines <= used:  # The repeats of a test share its lines, which can count only once.
+            continue
+        used |= lines
         outputs = outputs_of(case.record)
         same_output = (case.record.case, outputs[0].output) if outputs[0].output else case.record.id
         for name, verdicts in verdicts_by_check(outputs).items():

@@ -133,11 +133,24 @@ class BaselineIndex:
             checks[name] = Check(line, change=change) if change else self.check_of(line)
         return checks
 
+    def find_for_repeat(self, case: Record) -> dict[str, Check]:
+        """The checks that a repeat of a test would have if the test were not repeated.
+
+        Every repeat is confirmed against those, unless the baseline was saved with repeats.
+        """
+        if not case.repeat_of or self.find(case, _only_its_own):
+            return {}
+        id = replace(CaseId.parse(case.id), repeat=0)
+        if id.base == case.test:
+            id = replace(id, base=case.repeat_of)
+        unrepeated = replace(case, id=str(id), test=case.repeat_of, lasting_test=None)
+        return self.find(unrepeated, _only_its_own)
+
     def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:
         """The checks of each case of a run. A line goes to its own case before any other."""
         found: list[dict[str, Check]] = [{} for _ in cases]
         taken: set[str] = set()
-        for may_take_anothers in (lambda *_: False, self.taking_from(is_gone)):
+        for may_take_anothers in (_only_its_own, self.taking_from(is_gone)):
             for case, checks in zip(cases, found, strict=True):
                 if not checks:
                     checks.update(self.find(case, may_take_anothers, taken))
@@ -181,6 +194,10 @@ class BaselineIndex:
     def _lines(self, clues: Sequence[Hashable], taken: Container[str]) -> list[Entry]:
         found = {line.key: line for clue in clues for line in self._by_clue.get(clue, ())}
         return [line for key, line in found.items() if key not in taken]
+
+
+def _only_its_own(case: Record, line: Entry) -> bool:
+    return False
 
 
 def _case_of(line: Entry) -> Hashable:

@@ -30,6 +30,8 @@ class Matching:
 
         found = self.index.find_all(self.cases, is_gone)
         for case, by_name in zip(self.cases, found, strict=True):
+            if was_confirmed(case):
+                by_name = self.index.find_for_repeat(case) or by_name
             checks = {case.key(s): by_name[s.name] for s in case.series if s.name in by_name}
             self.lines |= {key: check.line for key, check in checks.items()}
             if was_confirmed(case):

@@ -13,11 +13,10 @@ from deepeval_multirun.gate.changes import describe
 from deepeval_multirun.gate.entries import ONE_OUTPUT, gated, has_count, took_one_output
 from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.gate.saving import Saving, save_into
-from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.storage.baseline import update_baseline
 from deepeval_multirun.storage.entry import Entry
 
-CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
 _BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
 _NO_OBSTACLE_TO_SAVING = ("check", "pass_rate", "complete", "must_pass")
 

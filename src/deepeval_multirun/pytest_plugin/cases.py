@@ -63,7 +63,13 @@ class TestRecords:
         """The record with all that says which test it is from."""
         test = self.test
         lasting = test.lasting_id if test.lasting_id != test.node_id else None
-        return replace(record, test=test.node_id, lasting_test=lasting, numbered=test.numbered)
+        return replace(
+            record,
+            test=test.node_id,
+            lasting_test=lasting,
+            numbered=test.numbered,
+            repeat_of=test.unrepeated_id,
+        )
 
     def of_marked_test(self, runs: Series, error: str | None = None) -> Record:
         """The record of a test that is itself the case.

@@ -53,6 +53,13 @@ class TestIdentity:
             repeat=repeat_of(item),
         )
 
+    @property
+    def unrepeated_id(self) -> str | None:
+        """The lasting id without the "2-5" that pytest-repeat puts last, if it is a repeat."""
+        if not self.repeat:
+            return None
+        return re.sub(rf"-?{self.repeat}-\d+\]$", "]", self.lasting_id).removesuffix("[]")
+
 
 def give_lasting_ids(items: Sequence[pytest.Item]) -> dict[str, str]:
     """Gives the tests of one file or class their lasting ids, and returns those by node id.

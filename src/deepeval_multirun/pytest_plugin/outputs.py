@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import combinations
@@ -22,13 +22,14 @@ from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.inventory import Inventory
 from deepeval_multirun.pytest_plugin.keeping import Keeping
 from deepeval_multirun.pytest_plugin.progress import Progress
-from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import files
-from deepeval_multirun.storage.results_file import ResultsWriter, from_line, old_file_kept
+from deepeval_multirun.storage.results_file import from_line
+from deepeval_multirun.storage.results_writer import ResultsWriter, old_file_kept
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
@@ -58,6 +59,7 @@ class Outputs:
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
         if self._writer:
             config.add_cleanup(self._writer.release)
+            self._writer.start()
         self._records: list[Record] = []
         self._notices: dict[Notice, None] = {}
 
@@ -98,8 +100,10 @@ class Outputs:
                 self._say(f"Wrote {self._shown(self._paths[name])}")
         if delay := on_delay(self._records, progress.seconds):
             self._say(delay)
-        if any(each.failed and each.about == "file" for each in self._notices):
+        if errors := [each.text for each in self._notices if each.failed and each.about == "file"]:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
+            # The summary says it in the terminal, where no test is to blame.
+            _log_failure(session, "files", "\n".join(errors), unheard_by=["terminalreporter"])
 
     def summarise(self, terminalreporter: TerminalReporter) -> None:
         config, writer = self._config, self._config.get_terminal_writer()
@@ -156,7 +160,8 @@ class Outputs:
         if self._writer and self._writer.keeps_old_file:
             self._say(old_file_kept(self._shown(self._paths[_RESULTS])))
         elif self._writer:
-            self._writer.append()
+            if CUT_SHORT not in self._notices:
+                self._writer.finish()
             self._say(f"Wrote {self._shown(self._paths[_RESULTS])}")
 
     def _add(self, entry: Record | Notice) -> None:
@@ -193,12 +198,15 @@ class Outputs:
         return str(path).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
 
 
-def _log_failure(session: pytest.Session, name: str, text: str) -> None:
+def _log_failure(
+    session: pytest.Session, name: str, text: str, unheard_by: Sequence[str] = ()
+) -> None:
     """As one more test, since pytest's totals and JUnit would otherwise show only xfails."""
     session.testscollected += 1
     plugins = session.config.pluginmanager
     # --last-failed would look for this test for ever.
-    unconcerned = [plugins.get_plugin(each) for each in ("lfplugin", "multirun-collector")]
+    names = ("lfplugin", "multirun-collector", *unheard_by)
+    unconcerned = [plugins.get_plugin(each) for each in names]
     log = plugins.subset_hook_caller("pytest_runtest_logreport", unconcerned)
     node_id, where = f"multirun::{name}", ("multirun", 0, name)
     log(report=pytest.TestReport(node_id, where, {}, "failed", text, "call"))

@@ -9,10 +9,9 @@ import pytest
 
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
-from deepeval_multirun.gate.policy import CUT_SHORT
 from deepeval_multirun.pytest_plugin.ending import Ending, Report, ending_of
 from deepeval_multirun.pytest_plugin.identity import without_group
-from deepeval_multirun.records import Notice
+from deepeval_multirun.records import CUT_SHORT, Notice
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 _LONGEST_MESSAGE = 500

@@ -114,10 +114,9 @@ class Runs:
                 self.teardowns.append(tear_down(self._item, keeping=self._item.parent))
                 renew(self._item, self._user_properties)
             with self._collector.watching(self._item, run=number):
-                self._made.append(run := set_up_and_call(self._item))
-            if (
-                ending_of(run.report) is Ending.VERDICTS
-            ):  # The test's verdict rests on all its runs.
+                self._made.append(run := set_up_and_call(self._item, number))
+            # The test's verdict rests on all its runs.
+            if ending_of(run.report) is Ending.VERDICTS:
                 set_ending(run.report, Ending.ASSERTION)
         return self._made[number - 1]
 

@@ -12,9 +12,10 @@ from typing import Any
 import pytest
 from _pytest.runner import call_and_report
 
-from deepeval_multirun.core.text import printable
+from deepeval_multirun.core.text import for_terminal
 from deepeval_multirun.pytest_plugin.collector import TIMEOUT
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of, set_ending
+from deepeval_multirun.pytest_plugin.repeats import as_run
 from deepeval_multirun.records import Trial
 
 IS_MARKED = pytest.StashKey[bool]()
@@ -33,7 +34,7 @@ class Attempt:
     @property
     def message(self) -> str:
         crash = getattr(self.report.longrepr, "reprcrash", None)
-        return printable(crash.message if crash else self.report.longreprtext, 4_000)
+        return for_terminal(crash.message if crash else self.report.longreprtext, 4_000)
 
     @property
     def trial(self) -> Trial:
@@ -45,8 +46,8 @@ class Attempt:
         return Trial(passed=False, reason=self.message)
 
 
-def set_up_and_call(item: pytest.Item) -> Attempt:
-    with _flaky_marker_hidden(item), _subtest_reports(item) as subtests:
+def set_up_and_call(item: pytest.Item, number: int) -> Attempt:
+    with as_run(item, number), _flaky_marker_hidden(item), _subtest_reports(item) as subtests:
         reports = [call_and_report(item, "setup", log=False)]
         if reports[0].passed:
             reports.append(call_and_report(item, "call", log=False))

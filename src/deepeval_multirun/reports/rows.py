@@ -19,6 +19,7 @@ _GUARDED = ("=", "+", "-", "@", "'")
 def render_csv(summary: Summary, level: str = "metric") -> str:
     level = Given("level", level).choice(list(COLUMNS))
     table = io.StringIO()
+    table.write("\N{BYTE ORDER MARK}")  # Without it, Excel reads UTF-8 as the system's code page.
     writer = csv.writer(table)
     writer.writerow(COLUMNS[level])
     for row in rows_of(summary.records, level):

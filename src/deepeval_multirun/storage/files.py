@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -51,7 +52,7 @@ def refuse_conflict(text: str, path: Path, what: str, fix: str) -> None:
 
 
 def looks_like_results(text: str) -> bool:
-    return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice)":', text))
+    return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice|event)":', text))
 
 
 def looks_like_baseline(text: str) -> bool:
@@ -100,9 +101,10 @@ def writing(path: Path, source: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ConfigError(
-            f"Cannot write {path} ({source}): {error.strerror}. Give a file in a writable folder."
-        ) from None
+        fix = "Give a file in a writable folder."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            fix = "Free some space, or give a file on another disk."
+        raise ConfigError(f"Cannot write {path} ({source}): {error.strerror}. {fix}") from None
 
 
 def write_report(path: Path, text: str, source: str) -> None:

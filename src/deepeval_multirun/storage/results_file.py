@@ -1,4 +1,8 @@
-"""The results file: JSON Lines, one record a line, written as each case finishes."""
+"""The results file: JSON Lines, with a record on each line between a first and a last one.
+
+The first line says that a run started, and the last that it finished. A file, or several that were
+joined, with more starts than finishes is of a run that died. Files before version 4 have neither.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +10,20 @@ import gc
 import json
 import os
 import re
-import sys
 import warnings
-import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from deepeval_multirun.core.checks import MAX_SAMPLES
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.errors import ConfigError, MultiRunWarning
-from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.errors import ConfigError, MultiRunWarning, UnfinishedRunWarning
+from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.results import Result, from_record, to_records
 from deepeval_multirun.storage import codec, files
 
@@ -28,60 +32,16 @@ __tracebackhide__ = True
 AnyRun = Iterable[Result] | files.PathLike
 
 VERSION = 4
+STARTED = json.dumps({"version": VERSION, "event": "started"}) + "\n"
+FINISHED = json.dumps({"version": VERSION, "event": "finished"}) + "\n"
 SIZE_LIMIT = 500 * files.MEGABYTE
 _WHICH_FILE = "Give a file from --multirun-results, results_path or save_results."
 
 
-class ResultsWriter:
-    """The one live writer of a path. An older file there survives until a case is decided."""
-
-    def __init__(self, path: files.PathLike, source: str) -> None:
-        self._path, self._source = Path(path).absolute(), source
-        busy = (
-            f"Another run is writing {self._path} ({source}). Wait for it, or give each run a "
-            "file of its own."
-        )
-        with files.lock(self._path, 0, busy) as lock:
-            files.check_writable(self._path, source)
-            self.release = weakref.finalize(self, lock.pop_all().close)
-        self._mode = "wb"
-        self._held: list[Record | Notice] = []
-        self.keeps_old_file = self._path.is_file() and self._path.stat().st_size > 0
-
-    def __enter__(self) -> ResultsWriter:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def append(self, *entries: Record | Notice) -> None:
-        self._held += entries
-        if any(isinstance(each, Record) and each.outcome for each in entries):
-            self.keeps_old_file = False
-        if self.keeps_old_file:
-            return
-        held, self._held = self._held, []
-        with files.writing(self._path, self._source), self._path.open(self._mode) as file:
-            self._mode = "ab"
-            file.writelines(files.encoded(to_line(each)) for each in held)
-
-    def close(self) -> None:
-        """Lets another run write to the path, and warns if the file is still an older run's."""
-        was_open = self.release.alive
-        self.release()
-        # Under -W error, the warning must not take the place of the error that ended the run.
-        with suppress(*([MultiRunWarning] if sys.exc_info()[0] else [])):
-            if was_open and self.keeps_old_file:
-                warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
-
-
-def old_file_kept(path: object) -> str:
-    return f"No case was decided, so {path} still holds the results of an earlier run."
-
-
 def save_results(results: Iterable[Result], path: files.PathLike) -> None:
     """Write results of any kind to a file that `load_results` and the command can read."""
-    files.write_atomically(Path(path), "".join(map(to_line, to_records(results))))
+    lines = [STARTED, *map(to_line, to_records(results)), FINISHED]
+    files.write_atomically(Path(path), "".join(lines))
 
 
 @contextmanager
@@ -116,8 +76,12 @@ def read_results(
     records: list[Record] = []
     notices: list[Notice] = []
     for path in {path.resolve(): path for path in paths}.values():
-        for entry in _read(path):
-            (records if isinstance(entry, Record) else notices).append(entry)  # type: ignore[arg-type]
+        entries = list(_read(path))
+        records += (each for each in entries if isinstance(each, Record))
+        notices += (of_file := [each for each in entries if isinstance(each, Notice)])
+        if CUT_SHORT in of_file:
+            text = f"The run that wrote {path} was cut short, so cases may be missing."
+            warnings.warn(text, UnfinishedRunWarning, stacklevel=5)
     if not may_be_several_runs and (mixed := several_runs(records)):
         warnings.warn(f"{some_of(list(map(str, paths)))}: {mixed}", MultiRunWarning, stacklevel=5)
     if len({record.origin.id for record in records if record.origin}) > 1:
@@ -131,10 +95,16 @@ def _read(path: Path) -> Iterator[Record | Notice]:
     if files.looks_like_baseline(text):
         raise ConfigError(f"{path} is a baseline, not a results file. {_WHICH_FILE}")
     lines = re.split(r"\r\n?|\n", text)
+    events: Counter[str] = Counter()
     for number, line in enumerate(lines, start=1):
         try:
-            if line.strip():
-                yield from_line(line)
+            if not line.strip():
+                continue
+            plain = _parsed(line)
+            if "event" in plain:
+                events[str(plain["event"])] += 1
+            else:
+                yield _from_plain(plain)
         except codec.NewerVersionError as error:
             raise ConfigError(f"Line {number} of the results file {path} {error}") from None
         except (ValueError, RecursionError) as error:
@@ -142,7 +112,8 @@ def _read(path: Path) -> Iterator[Record | Notice]:
             if not_json and number == len(lines) and line.startswith("{"):
                 torn = f"Skipped line {number} of {path}: it was cut off while being written."
                 warnings.warn(torn, MultiRunWarning, stacklevel=6)
-                break
+                yield CUT_SHORT
+                return
             files.refuse_conflict(text, path, "results file", "Keep one side's file")
             if not any(map(files.looks_like_results, lines)) and not_json:
                 raise ConfigError(
@@ -153,6 +124,8 @@ def _read(path: Path) -> Iterator[Record | Notice]:
                 f"The results file {path} is damaged at line {number}: {problem}. "
                 "Mend or delete that line."
             ) from None
+    if events["started"] > events["finished"]:
+        yield CUT_SHORT
 
 
 def several_runs(records: Iterable[Record]) -> str | None:
@@ -182,8 +155,16 @@ def to_line(entry: Record | Notice) -> str:
 
 
 def from_line(line: str) -> Record | Notice:
-    plain = json.loads(line)
+    return _from_plain(_parsed(line))
+
+
+def _parsed(line: str) -> dict[str, Any]:
+    plain: dict[str, Any] = json.loads(line)
     codec.check_version(plain.get("version") if isinstance(plain, dict) else None, VERSION)
+    return plain
+
+
+def _from_plain(plain: dict[str, Any]) -> Record | Notice:
     if "notice" in plain:
         return codec.from_plain(Notice, plain["notice"])
     record = codec.from_plain(Record, plain)

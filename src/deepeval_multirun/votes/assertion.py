@@ -10,15 +10,17 @@ from typing import Any
 
 from deepeval_multirun.adapter import Case, Metric, MissingTestCaseParamsError, internals
 from deepeval_multirun.adapter.cases import checked_case, tags_of
+from deepeval_multirun.adapter.failed_checks import counting_failed_checks
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.runner import note_span_metrics, plain_assert_test
 from deepeval_multirun.core.secrets import redactor
-from deepeval_multirun.core.text import printable
+from deepeval_multirun.core.text import for_terminal
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import MultiRunError
 from deepeval_multirun.recording import fail
 from deepeval_multirun.results import ConfidenceLevel, MultiRunResult
+from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.ahead import Finished
 from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.expectations import expectations_of
@@ -78,7 +80,9 @@ def _assert(arguments: dict[str, Any], voting: Voting) -> MultiRunResult:
         arguments["test_case"] = case.model_copy(update={"expectations": None})
     numbered = enumerate([*metrics, *expected])
     finished = [as_metric(each, partial(assertion.finished, i)) for i, each in numbered]
-    return assertion.conclude(_failure_of(arguments | {"metrics": finished}))
+    with counting_failed_checks() as failed_checks:
+        failure = _failure_of(arguments | {"metrics": finished})
+    return assertion.conclude(failure, failed_checks.count)
 
 
 @dataclass
@@ -110,8 +114,8 @@ class _Assertion:
         votes, cached = self.vote(case), internals.get_is_running_deepeval()
         return Finished.of(votes, votes.metrics[index], strict=False, cached=cached)
 
-    def conclude(self, failure: str | None) -> MultiRunResult:
-        """`failure` is DeepEval's own message, if it found one."""
+    def conclude(self, failure: str | None, failed_checks: int | None) -> MultiRunResult:
+        """Takes DeepEval's own message, if it found a failure, and its count of failed checks."""
         if self._voted is None:  # The trace had an error, so DeepEval measured nothing.
             if failure:
                 raise AssertionError(failure)
@@ -123,7 +127,12 @@ class _Assertion:
                 raise AssertionError(failure)
             return result
         theirs = f"\nDeepEval reports: {failure}" if failure else ""
-        fail(result, explain_failure(record) + theirs)
+        message = explain_failure(record) + theirs
+        ours = sum(each.outcome is not Outcome.PASS and not each.advisory for each in record.series)
+        if failure and (failed_checks is None or failed_checks > ours):
+            # A classifier or a metric on a span failed too. Only what we voted on can be excused.
+            raise AssertionError(message)
+        fail(result, message)
         return result
 
 
@@ -131,5 +140,5 @@ def _failure_of(arguments: dict[str, Any]) -> str | None:
     try:
         plain_assert_test(**arguments)
     except AssertionError as error:
-        return printable(redactor()(str(error)), _MESSAGE_LIMIT)
+        return for_terminal(redactor()(str(error)), _MESSAGE_LIMIT)
     return None

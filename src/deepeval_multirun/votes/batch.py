@@ -15,7 +15,7 @@ from deepeval_multirun.errors import BudgetExceededError, MultiRunError
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import MultiRunResult, to_records
 from deepeval_multirun.storage.files import PathLike
-from deepeval_multirun.storage.results_file import ResultsWriter
+from deepeval_multirun.storage.results_writer import ResultsWriter
 from deepeval_multirun.votes.case import CaseVotes, hand_in
 from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use
 from deepeval_multirun.votes.progress import progress_bar
@@ -57,7 +57,7 @@ class Batch:
             if self._ended:
                 raise self._ended
             if writer:
-                writer.append()
+                writer.finish()
         log_advice(to_records(self.finished()))
         return self.finished()
 

@@ -97,6 +97,7 @@ class FirstRound:
             with ExitStack() as during:
                 during.enter_context(holding_back_reports(item, self._holds_back))
                 if recorder:
+                    vars(item).setdefault("execution_count", 1)
                     during.enter_context(recorder.listening())
                 result = yield
             if running.held and running.held.drawn == "one process":

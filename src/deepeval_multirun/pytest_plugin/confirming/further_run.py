@@ -22,11 +22,11 @@ def run_again(item: pytest.Item, order: Order, collector: Collector) -> Sample:
     """Sets the test up and calls it, and logs that nowhere. The caller tears it down."""
     with collector.watching(item, run=order.number), deepevals_cache_off():
         if order.marked:
-            return of_marked_test(item, collector, set_up_and_call(item))
+            return of_marked_test(item, collector, set_up_and_call(item, order.number))
         recorder = Recorder(item, collector, order)
         try:
             with recorder.listening():
-                report = set_up_and_call(item).report
+                report = set_up_and_call(item, order.number).report
         except BaseException:
             recorder.record_as_ever()
             raise

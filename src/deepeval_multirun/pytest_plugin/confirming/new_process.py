@@ -22,13 +22,14 @@ from typing import Any
 import pytest
 
 from deepeval_multirun.core.secrets import redactor
-from deepeval_multirun.core.text import plural, printable
+from deepeval_multirun.core.text import for_terminal, plural
 from deepeval_multirun.engine.ledger import remove_ledger
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.pytest_plugin.confirming import round_process
 from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
 from deepeval_multirun.pytest_plugin.confirming.round_process import Request
 from deepeval_multirun.pytest_plugin.confirming.sample import Sample
+from deepeval_multirun.pytest_plugin.repeats import seed_of_run
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage.results_file import from_line
 
@@ -71,7 +72,9 @@ class NewProcesses:
         with ExitStack() as running:
             # A folder of its own, since workers share what they keep beside their temp folders.
             folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="multirun-")))
-            processes = [self._start(group, folder, running) for group in by_worker.values()]
+            processes = [
+                self._start(number, group, folder, running) for group in by_worker.values()
+            ]
             try:
                 for process in processes:
                     process.wait()
@@ -103,17 +106,23 @@ class NewProcesses:
             self._alone = {"workerid": "gw0", "workercount": 1, "testrunuid": run_id}
         return self._alone
 
-    def _start(self, tests: Sequence[HeldTest], folder: Path, running: ExitStack) -> _Process:
+    def _start(
+        self, number: int, tests: Sequence[HeldTest], folder: Path, running: ExitStack
+    ) -> _Process:
         config, worker = self._config, self._worker_of(tests[0])
         worker_input = {name: worker[name] for name in ("workerid", "workercount", "testrunuid")}
         arguments = [str(each) for each in config.invocation_params.args]
         if config.pluginmanager.has_plugin("_cov"):
             # Coverage starts before a process can say that it is a worker.
             arguments.insert(0, "--no-cov")
+        worker_input = self._as_plugins_configure_it(worker_input | {"mainargv": sys.argv})
+        if isinstance(seed := config.getoption("randomly_seed", None), int):
+            # pytest-randomly gives every worker one seed, but outputs made at import must differ.
+            worker_input["randomly_seed"] = seed_of_run(seed, number)
         request = Request(
             arguments=arguments,
             import_path=self._import_path,
-            worker_input=self._as_plugins_configure_it(worker_input | {"mainargv": sys.argv}),
+            worker_input=worker_input,
             temp_folder=folder / f"popen-{worker['workerid']}",
             orders=[test.next_order() for test in tests],
         )
@@ -156,7 +165,8 @@ class NewProcesses:
         ending = "\n".join(process.printed().splitlines()[-_LINES_SHOWN:])
         why = (
             f"The new process ended with the exit code {process.exit_code} before it had run this "
-            f"test.\nThis is the last that it printed:\n\n{printable(redactor()(ending), 10_000)}"
+            "test.\nThis is the last that it printed:\n\n"
+            + for_terminal(redactor()(ending), 10_000)
         )
         for test in not_run.values():
             test.add(Sample.lost(test.identity, why))

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import os
 import pickle
-import secrets
 import shutil
 import signal
 import sys
@@ -136,10 +135,6 @@ class Round:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         worker_input = self._request.worker_input | {CHANNEL: self, IS_ROUND: True}
-        if hasattr(config.option, "randomly_seed"):
-            # pytest-randomly gives workers one seed. A run that is told none draws its own.
-            seed = config.option.randomly_seed
-            worker_input["randomly_seed"] = seed if isinstance(seed, int) else secrets.randbits(32)
         vars(config).update(workerinput=worker_input, workeroutput={})
         vars(config.option).update(_OPTIONS, basetemp=str(self._request.temp_folder))
         # A test that was named by its id may have another here, and is picked out below anyway.

@@ -1,0 +1,85 @@
+"""Writes a results file while its run goes on, so that a kill loses no finished case."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+from deepeval_multirun.errors import MultiRunWarning
+from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.storage import files
+from deepeval_multirun.storage.results_file import FINISHED, STARTED, to_line
+
+__tracebackhide__ = True
+
+
+class ResultsWriter:
+    """The one live writer of a path. An older file there survives until a case is decided."""
+
+    def __init__(self, path: files.PathLike, source: str) -> None:
+        self._path, self._source = Path(path).absolute(), source
+        busy = (
+            f"Another run is writing {self._path} ({source}). Wait for it, or give each run a "
+            "file of its own."
+        )
+        with files.lock(self._path, 0, busy) as lock:
+            files.check_writable(self._path, source)
+            self._unlock = weakref.finalize(self, lock.pop_all().close)
+        self._mode = "wb"
+        self._unwritten = [STARTED]
+        self._size_of_old_file = self._path.stat().st_size if self._path.is_file() else 0
+        self.keeps_old_file = self._size_of_old_file > 0
+        self._has_marked_old_file = False
+
+    def __enter__(self) -> ResultsWriter:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Lets another run write to the path, and warns if the file is still an older run's."""
+        self.release()
+        # Under -W error, the warning must not take the place of the error that ended the run.
+        with suppress(*([MultiRunWarning] if sys.exc_info()[0] else [])):
+            if self.keeps_old_file:
+                warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
+
+    def start(self) -> None:
+        """Notes in the old file that a run has started, so that after a kill it passes no gate."""
+        if self.keeps_old_file:
+            self._has_marked_old_file = True
+            with files.writing(self._path, self._source), self._path.open("ab") as file:
+                file.write(files.encoded("\n" + STARTED))
+
+    def append(self, entry: Record | Notice) -> None:
+        if isinstance(entry, Record) and entry.outcome:
+            self.keeps_old_file = False
+        self._write(to_line(entry))
+
+    def finish(self) -> None:
+        """Says that the run has got to its end, and that none of its cases is missing."""
+        self._write(FINISHED)
+
+    def release(self) -> None:
+        """Leaves an old file that is kept as it was found, and unlocks the path."""
+        if self._has_marked_old_file and self.keeps_old_file:
+            self._has_marked_old_file = False
+            with suppress(OSError):  # The mark then stays, which is the safe side.
+                os.truncate(self._path, self._size_of_old_file)
+        self._unlock()
+
+    def _write(self, line: str) -> None:
+        self._unwritten.append(line)
+        if self.keeps_old_file:
+            return
+        lines, self._unwritten = self._unwritten, []
+        with files.writing(self._path, self._source), self._path.open(self._mode) as file:
+            self._mode = "ab"
+            file.writelines(map(files.encoded, lines))
+
+
+def old_file_kept(path: object) -> str:
+    return f"No case was decided, so {path} still holds the results of an earlier run."
