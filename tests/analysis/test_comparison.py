@@ -15,7 +15,7 @@ from deepeval_multirun import (
 from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
 from deepeval_multirun.records import Notice
 from deepeval_multirun.results import from_record, to_records
-from deepeval_multirun.storage.results_file import ResultsWriter
+from deepeval_multirun.storage.results_writer import ResultsWriter
 from tests.analysis.simulated import (
     application_rates,
     application_runs,
