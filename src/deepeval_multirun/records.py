@@ -16,6 +16,17 @@ Kind = Literal["votes", "reruns", "rate"]
 Standing = Literal["PASSED", "FLAKY", "KNOWN", "BROKEN", "NEW"]
 VotesNeeded = Literal["all", "until settled", "one if it passes", "one"]
 """How many of its votes a check needs on one output. `gate/votes_needed.py` chooses."""
+Topic = Literal[
+    "check",  # An assertion of the test's own failed.
+    "excused",  # A case of the test did not pass, but that did not fail the run.
+    "regression",  # This and the next four are the run's own verdicts.
+    "pass_rate",
+    "baseline",
+    "complete",
+    "must_pass",
+    "accept",  # The text is the command that accepts the run's regressions.
+    "file",  # What became of a file.
+]
 Drawn = Literal["new processes", "one process", "evaluate_app"]
 
 
@@ -89,8 +100,7 @@ class Notice:
     test: str | None = None
     failed: bool = False
     """It failed the run, as a test that crashed does."""
-    about: Literal["check", "pass_rate", "baseline", "complete", "must_pass", "file"] | None = None
-    """A failed assertion, the run's own verdicts, or what became of a file."""
+    about: Topic | None = None
 
 
 CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
@@ -253,6 +263,8 @@ class Record:
     """Against a baseline, where failures are confirmed with new outputs."""
     why: str | None = None
     """The reason for its standing, or for having none though confirming was tried."""
+    standing_checks: tuple[str, ...] | None = None
+    """The names of the series that `why` is about."""
     drawn: Drawn | None = None
     """Where its further outputs came from. Files before version 4 do not say."""
     delayed: float | None = None

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from deepeval_multirun.reports.headings import needs_review
 
 from deepeval_multirun import gate
 from deepeval_multirun.records import Notice, Record, Series, Trial
-from deepeval_multirun.reports.headings import needs_review
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal

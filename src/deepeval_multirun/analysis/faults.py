@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from deepeval_multirun.records import Notice, Record
@@ -16,15 +16,22 @@ class Faults:
                 self._errors[record.test] += _errors_of(record)
         self.of_tests: dict[str, list[str]] = {}
         """The tests that each fault failed. A fault of the whole run has none."""
+        self._by_test = defaultdict[str | None, list[str]](list)
         for notice in notices:
             if notice.failed:
-                tests = self.of_tests.setdefault(self._root(notice.text, notice.test), [])
-                tests += [notice.test] if notice.test else []
+                fault = self._root(notice.text, notice.test)
+                tests = self.of_tests.setdefault(fault, [])
+                if notice.test:
+                    tests.append(notice.test)
+                    self._by_test[notice.test].append(fault)
 
-    def of_cases(self, records: Iterable[Record]) -> Counter[str]:
-        """How many of these cases each fault struck."""
-        roots = ([self._root(error, each.test) for error in _errors_of(each)] for each in records)
-        return Counter(root for own in roots for root in dict.fromkeys(own))
+    def of_test(self, test: str | None) -> list[str]:
+        return self._by_test.get(test, [])
+
+    def cause_of(self, case: Record) -> str:
+        """The fault that left a case without a verdict."""
+        errors = [case.error] if case.stopped and case.error else _errors_of(case)
+        return self._root(errors[-1], case.test) if errors else "No error was recorded."
 
     def _root(self, text: str, test: str | None) -> str:
         """An error that only passes on a vote's, with its own case's name, is that vote's."""

@@ -22,6 +22,8 @@ from deepeval_multirun.storage import files
 
 Results = Annotated[Path, typer.Argument(help="A file from --multirun-results or results_path.")]
 
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Cut no list.")]
+
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     if output is None:

@@ -1,26 +1,28 @@
 """`deepeval-multirun gate`, which is also called `compare`, and `save-baseline`."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from deepeval_multirun.cli.common import only_finished_runs, plain_errors, styled, terminal
+from deepeval_multirun.cli.common import Verbose, only_finished_runs, plain_errors, styled, terminal
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.ids import family_of
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.gate import compare, policy
+from deepeval_multirun.gate import BaselineCheck, compare, policy
 from deepeval_multirun.gate.entries import JUDGED_AGAIN, were_all_judged_again
 from deepeval_multirun.gate.from_runs import pooled
 from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.gate.must_pass import MustPass, names_in
 from deepeval_multirun.gate.notes import note
 from deepeval_multirun.gate.saving import Saving
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Notice, Record
+from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.reports.terminal import Line
+from deepeval_multirun.reports.terminal_account import TerminalAccount
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import read_results
@@ -28,7 +30,10 @@ from deepeval_multirun.storage.results_file import read_results
 _Baseline = Annotated[Path, typer.Argument(help="The baseline file.")]
 _Shards = Annotated[list[Path], typer.Argument(help="One run's results files, a shard each.")]
 _Runs = Annotated[list[Path], typer.Argument(help="The results files of one or more runs.")]
-_DECIDED_ANEW = ("baseline", "pass_rate", "complete", "must_pass")
+_DECIDED_ANEW = ("regression", "baseline", "pass_rate", "complete", "must_pass", "accept")
+_NOTHING_COMPARED = Notice(
+    "The gate cannot pass a run in which nothing was compared.", failed=True, about="baseline"
+)
 
 
 def gate(
@@ -56,6 +61,7 @@ def gate(
         list[str] | None,
         typer.Option(help="Exit with 1 on any failed verdict of this metric or tag; repeatable."),
     ] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Did this run break a case of the baseline? Exits with 1 if so, and 2 if it cannot tell."""
     with plain_errors(), only_finished_runs():
@@ -71,32 +77,61 @@ def gate(
         if min_pass_rate is not None:
             least = Given("--min-pass-rate", min_pass_rate, "command line").fraction(ends=True)
             rate = policy.on_pass_rate(records, least)
-    shown = terminal()
-    summary = Summary(records, check, (n for n in notices if n.about not in _DECIDED_ANEW))
-    lines = shown.alerts(summary) if check.watched is None else [*shown.summary(summary), Line()]
-    lines += shown.gate(check)
-    # A run that could not start leaves the last run's file in place.
-    if times := sorted(record.origin.time for record in records if record.origin):
-        lines.append(Line(f"These results are from {shown.safe(times[0][:16])} UTC."))
     incomplete = policy.on_completeness(check.missing, check.total) if complete else None
-    broke_must_pass = policy.on_must_pass(records)
-    for verdict in filter(None, (rate, incomplete, broke_must_pass)):
-        lines.append(Line(shown.safe(verdict.text, 2_000), "red" if verdict.failed else "green"))
     if incomplete and check.absent:
-        lines.append(Line("Check first that the results file of every shard was given."))
-    advice = policy.advice(check, records, commands_for(baseline))
-    lines += (Line(shown.safe(text, 4_000)) for text in advice)
-    typer.echo(styled(lines), nl=False)
+        text = f"{incomplete.text} Check first that the results file of every shard was given."
+        incomplete = replace(incomplete, text=text)
+    broke_must_pass = policy.on_must_pass(records)
+    verdicts = [
+        *policy.on_baseline(check, baseline),
+        *filter(None, (rate, incomplete, broke_must_pass)),
+        *([] if check.compared else [_NOTHING_COMPARED]),
+        *policy.advice(check, records, commands_for(baseline)),
+    ]
+    # A plain comparison is only of the cases that both sides have.
+    is_strict = check.watched is not None or bool(rate)
+    of_the_run = [each for each in notices if each.about not in _DECIDED_ANEW]
+    of_the_run = [each if is_strict and each.test else _as_a_note(each) for each in of_the_run]
+    is_excused = _excuses(check, is_strict=is_strict, is_rate_missed=bool(rate and rate.failed))
+    summary = Summary(records, check, [*of_the_run, *verdicts], is_excused)
+    # A run that could not start leaves the last run's file in place.
+    times = sorted(record.origin.time for record in records if record.origin)
+    when = [f"These results are from {time[:16]} UTC." for time in times[:1]]
+    typer.echo(styled(TerminalAccount(summary, terminal(), verbose=verbose).lines(when)), nl=False)
+
     if (check.regressions or broke_must_pass) and not incomplete:
         raise typer.Exit(1)
-    # A plain comparison is only of the cases that both sides have.
-    strict = check.watched is not None or rate
-    crashed = strict and (check.unjudged or any(each.failed and each.test for each in notices))
+    crashed = is_strict and (check.unjudged or any(each.failed for each in of_the_run))
     gave_out = any(record.stopped for record in records)
     saw_too_little = incomplete or check.blind or gave_out or not check.compared
     if saw_too_little or crashed or check.unconfirmed:
         raise typer.Exit(2)
     raise typer.Exit(1 if rate and rate.failed else 0)
+
+
+def _excuses(
+    check: BaselineCheck, *, is_strict: bool, is_rate_missed: bool
+) -> Callable[[Record], bool]:
+    """The gate asks whether anything dropped. A case that merely failed is its own run's matter."""
+    unconfirmed = set(check.unconfirmed)
+
+    def is_excused(case: Record) -> bool:
+        if case.stopped or case.id in unconfirmed or (case.broke_must_pass and not case.advisory):
+            return False
+        deciding = (each for each in case.series if not (each.advisory or each.outcome))
+        lacks_a_verdict = any(case.key(each) in check.baseline for each in deciding)
+        if lacks_a_verdict and (is_strict or check.blind):
+            return False
+        return not (is_rate_missed and case.is_gated)
+
+    return is_excused
+
+
+def _as_a_note(notice: Notice) -> Notice:
+    """Words a failure of the run that does not decide the gate."""
+    if not notice.failed:
+        return notice
+    return Notice(phrases.alert(notice.text, [notice.test] if notice.test else []))
 
 
 def save_baseline(baseline: _Baseline, results: _Runs) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis.calibration import Calibration, calibrate_records
-from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
+from deepeval_multirun.cli.common import Verbose, check_output, plain_errors, styled, terminal
 from deepeval_multirun.cli.gate import existing_baseline
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
@@ -17,10 +17,12 @@ from deepeval_multirun.gate import compare
 from deepeval_multirun.records import CUT_SHORT
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports.html import render_html
+from deepeval_multirun.reports.json_report import as_json
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.rows import render_csv
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line
+from deepeval_multirun.reports.terminal_account import TerminalAccount
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.labels import load_labels
 from deepeval_multirun.storage.results_file import read_results
@@ -44,6 +46,7 @@ def report(
     level: Annotated[
         str | None, typer.Option(help="What a row of CSV is: case, metric (the default) or vote.")
     ] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Show results in the terminal, or as HTML, Markdown, JSON or CSV."""
     with plain_errors():
@@ -66,7 +69,7 @@ def report(
         summary = Summary(records, comparison, notices)
         found = None if given is None else calibrate_records(records, given, metric)
         text = {
-            "terminal": lambda: styled(_lines(summary, found), colour=not output),
+            "terminal": lambda: styled(_lines(summary, found, verbose), colour=not output),
             "html": lambda: render_html(summary, given, found),
             "markdown": lambda: _markdown(summary, found),
             "json": lambda: _json(summary, found),
@@ -81,10 +84,10 @@ def report(
     raise typer.Exit(2 if baseline and CUT_SHORT in notices else 0)
 
 
-def _lines(summary: Summary, found: Calibration | None) -> list[Line]:
-    lines = terminal().summary(summary) or [Line("The file holds no results.")]
-    if summary.comparison:
-        lines += [Line(), *terminal().gate(summary.comparison)]
+def _lines(summary: Summary, found: Calibration | None, verbose: bool) -> list[Line]:
+    lines = [Line("The file holds no results.")]
+    if summary.records or summary.notices or summary.comparison:
+        lines = TerminalAccount(summary, terminal(), verbose=verbose).lines()
     return [*lines, Line(), *trust.lines(found, terminal())] if found else lines
 
 
@@ -98,4 +101,4 @@ def _markdown(summary: Summary, found: Calibration | None) -> str:
 
 def _json(summary: Summary, found: Calibration | None) -> str:
     calibration = {"calibration": asdict(found)} if found else {}
-    return json.dumps(summary.as_json() | calibration, indent=2) + "\n"
+    return json.dumps(as_json(summary) | calibration, indent=2) + "\n"

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +36,7 @@ from deepeval_multirun.gate.entries import (
 )
 from deepeval_multirun.gate.index import ALPHA, IsGone
 from deepeval_multirun.gate.matching import Matching
+from deepeval_multirun.gate.notes import Note
 from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.gate.trials import SUITE, Regression, exact_regressions, z_regressions
 from deepeval_multirun.records import Record
@@ -66,7 +67,7 @@ class BaselineCheck:
     """The partner of each key of this run that has one."""
     compared: int
     regressions: list[Regression]
-    notes: list[str]
+    remarks: list[Note]
     """What a reader should know in order to trust it."""
     turned: Mapping[str, bool] = field(default_factory=dict)
     """Whether it passes now, for each key of this run whose verdict is not the baseline's."""
@@ -90,6 +91,10 @@ class BaselineCheck:
     """The ids of those that failed, and were not given enough outputs for a standing."""
     is_out_of_date: bool = False
     """The run has checks that are new, changed or mended, or the baseline some that have gone."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [each.in_brief() for each in self.remarks]
 
     @property
     def missing(self) -> list[str]:
@@ -121,7 +126,7 @@ def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     write_baseline(saved.baseline, Path(path))
     said = "\n".join(changes.describe(old, saved, path))
     print(said, file=sys.stderr)
-    _warn(notes.left_out(records, "Left out of the baseline"))
+    _warn(each.in_brief() for each in notes.left_out(records, "Left out of the baseline"))
 
 
 def check_regression(
@@ -155,19 +160,24 @@ def compare(
     method: str = "exact",
     deterministic: bool = False,
     is_gone: IsGone = lambda _: True,
+    was_selected: Callable[[Entry], bool] = lambda _: True,
 ) -> BaselineCheck:
-    """`is_gone` tells the lines of tests that were left out, which no other case may take."""
+    """`is_gone` tells the lines of tests that were left out, which no other case may take.
+
+    The notes say nothing of a line whose test was not selected.
+    """
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))
     deterministic = Given("deterministic", deterministic).flag()
     run = Matching(records, baseline, is_gone)
     regressions = _regressions(run, alpha, method, deterministic)
+    named = {each.id for each in regressions}
     mended = [case.record.id for case in run.confirmed if case.mended]
     return BaselineCheck(
         baseline=run.lines,
         compared=len(run.compared),
         regressions=regressions,
-        notes=list(notes.on_run(records, run, {each.id for each in regressions}, deterministic)),
+        remarks=list(notes.on_run(records, run, named, deterministic, was_selected)),
         turned=notes.turned(run.compared),
         unjudged=run.unjudged(),
         total=len(baseline),

@@ -42,7 +42,8 @@ def describe(old: Mapping[str, Entry], saved: Saved, path: object) -> list[str]:
         unwatched = [line for line in deciding if not _is_watched(line, after)]
         watched = len(deciding) - len(unwatched)
         said.append(f"Confirming can watch {watched:,} of {plural(len(deciding), 'check')}.")
-        listed = (f"{saved.of_this_run.get(x.key, x.key)} ({_count(x)})" for x in unwatched)
+        names = saved.of_this_run
+        listed = (f"{names[x.key]} ({_count(x)})" for x in unwatched if x.key in names)
         said += note("Not watched", listed, MOST_UNWATCHED_SHOWN)
         said += on_shallow_lines(after.checks())
     return said

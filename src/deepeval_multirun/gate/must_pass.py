@@ -34,7 +34,14 @@ class MustPass:
         )
         failed = some_of([each.label or "The test" for each in series if each.broke_must_pass])
         why = f"{failed} must pass, so one failed verdict is red."
-        return replace(record, series=series, outcome=Outcome.FAIL, standing=None, why=why)
+        return replace(
+            record,
+            series=series,
+            outcome=Outcome.FAIL,
+            standing=None,
+            why=why,
+            standing_checks=None,
+        )
 
     def refuse_unknown(self, records: Iterable[Record], baseline: Iterable[Entry]) -> None:
         """A name that matches nothing would protect nothing."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES, what_else_changed
 from deepeval_multirun.analysis.pairing import Pair
@@ -43,36 +44,72 @@ NOT_CONFIRMED = (
     "No failure was confirmed, as the baseline does not hold several outputs of each case."
 )
 _DRAW_MORE = (
-    "For enough evidence on one case, take more votes, runs or samples on both sides, and fix "
-    "their number in advance. Five can name only a case that falls from all to none."
+    "There are too few trials to tell whether a case that turned has really dropped. To find out, "
+    "take more votes, runs or samples, in the baseline too, and fix their number in advance."
 )
 
 
+@dataclass(frozen=True)
+class Note:
+    """A sentence, or the opening of one that goes on to list cases or checks."""
+
+    text: str
+    names: Mapping[str, str] = field(default_factory=dict)
+    """How each is shown, by its id or key."""
+    most_shown: int = 5
+    restates_status: bool = False
+    """It says no more of a case than its status does, wherever that is shown."""
+
+    def in_brief(self, more: str = "") -> str:
+        """`more` follows a list that was cut."""
+        if not self.names:
+            return self.text
+        listed = some_of(list(self.names.values()), self.most_shown)
+        return f"{self.text}: {listed}{more if len(self.names) > self.most_shown else ''}."
+
+    def in_full(self) -> str:
+        return replace(self, most_shown=len(self.names)).in_brief()
+
+    def without(self, told: Container[str]) -> Note | None:
+        """What is left to say once the status of these cases and checks has been shown."""
+        if not self.restates_status:
+            return self
+        names = {key: name for key, name in self.names.items() if key not in told}
+        return replace(self, names=names) if names else None
+
+
 def on_run(
-    records: Sequence[Record], run: Matching, named: Container[str], deterministic: bool
-) -> Iterator[str]:
+    records: Sequence[Record],
+    run: Matching,
+    named: Container[str],
+    deterministic: bool,
+    was_selected: Callable[[Entry], bool],
+) -> Iterator[Note]:
     """All the notes on a run, some of whose checks were `named` as regressions."""
-    if not (run.compared or run.changed or run.unjudged()):
-        yield _NOTHING if records else _NO_RESULTS
-    for text in _on_comparison(records, run.index.lines, run.plain, named, deterministic):
-        if not (run.confirmed and text == SAMPLE_MORE):
-            yield text
+    missing = list(filter(was_selected, run.absent))
+    is_whole_suite = len(missing) == len(run.absent)
+    if not (run.compared or run.changed or run.unjudged()) and (missing or is_whole_suite):
+        yield Note(_NOTHING if records else _NO_RESULTS)
+    for each in _on_comparison(records, run.index.lines, run.plain, named, deterministic):
+        if not (run.confirmed and each.text == SAMPLE_MORE):
+            yield each
     if run.confirmed:
         yield from _on_unwatched(run.unwatched())
-        yield from on_shallow_lines(c for case in run.confirmed for c in case.checks.values())
+        checks = (check for case in run.confirmed for check in case.checks.values())
+        yield from map(Note, on_shallow_lines(checks))
     else:
-        yield from note("New, so not compared", run.new)
-    yield from _on_absent(run.absent, run.cases)
+        yield from listing("New, so not compared", run.new)
+    yield from _on_absent(missing, run.cases)
     yield from left_out(records, "Not compared")
     changed = what_else_changed(run.plain)
     yield from _on_changes(run.plain, changed, deterministic)
     if run.changed or changed["judge"] or changed["setup"]:
-        yield TO_COMPARE_JUDGES
-    yield from note(
+        yield Note(TO_COMPARE_JUDGES)
+    yield from listing(
         "Screened, so they rest on one vote though they must pass", _screened_must_pass(run.cases)
     )
     if run.confirmed:
-        yield LIMIT
+        yield Note(LIMIT)
 
 
 def _screened_must_pass(cases: Sequence[Record]) -> Iterator[str]:
@@ -90,40 +127,40 @@ def _on_comparison(
     pairs: Sequence[Pair],
     named: Container[str],
     deterministic: bool,
-) -> Iterator[str]:
+) -> Iterator[Note]:
     """Of the `pairs` that were compared, some were `named` as regressions."""
     turns = turned(pairs)
     fell = [(old, new) for old, new in pairs if turns.get(new.key) is False]
-    yield from note("Turned from pass to fail", (new.key for _, new in fell), _MOST_TURNS_SHOWN)
-    yield from note("Turned from fail to pass", filter(turns.get, turns), _MOST_TURNS_SHOWN)
-    yield from sorted(
-        {
-            SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
-            for old, new in fell
-            if new.key not in named
-        }
-    )
+    keys = (new.key for _, new in fell)
+    yield from listing("Turned from pass to fail", keys, _MOST_TURNS_SHOWN, restates_status=True)
+    yield from listing("Turned from fail to pass", filter(turns.get, turns), _MOST_TURNS_SHOWN)
+    advice = {
+        SAMPLE_MORE if new.output and is_new_output(old, new, deterministic) else _DRAW_MORE
+        for old, new in fell
+        if new.key not in named
+    }
+    yield from map(Note, sorted(advice))
     version_1 = baseline and not any(entry.id for entry in baseline.values())
     if any(new.outputs and not old.outputs for old, new in pairs) or (
         version_1 and any(record.kind == "votes" and record.is_gated for record in records)
     ):
-        yield _NO_OUTPUTS
+        yield Note(_NO_OUTPUTS)
 
 
-def _on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[str]:
+def _on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[Note]:
     """Lists the checks that no drop could turn red, with a note for each reason."""
-    by_reason = defaultdict(list)
+    by_reason: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for key, check in checks.items():
         if not check:
-            by_reason["as the baseline has no outputs of it"].append(key)
+            by_reason["as the baseline has no outputs of it"][key] = key
         elif check.change:
-            by_reason[f"as {check.change}"].append(key)
+            by_reason[f"as {check.change}"][key] = key
         else:
-            by_reason["for too few passing outputs"].append(
+            by_reason["for too few passing outputs"][key] = (
                 f"{key} ({check.line.k} of {check.line.n})"
             )
-    for reason, keys in sorted(by_reason.items()):
-        yield from note(f"Not watched, {reason}", keys, MOST_UNWATCHED_SHOWN)
+    for reason, names in sorted(by_reason.items()):
+        yield Note(f"Not watched, {reason}", names, restates_status=True)
 
 
 def on_shallow_lines(checks: Iterable[Check]) -> Iterator[str]:
@@ -137,46 +174,49 @@ def on_shallow_lines(checks: Iterable[Check]) -> Iterator[str]:
         )
 
 
-def _on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[str]:
+def _on_absent(absent: Sequence[Entry], cases: Sequence[Record]) -> Iterator[Note]:
     """A named case that was edited is in the run, but its line is of what it used to ask."""
     ids = {case.id for case in cases}
     names = (
         f"the former {line.key}" if line.named and line.id in ids else line.key for line in absent
     )
-    return note("In the baseline but missing from this run", names)
+    return listing("In the baseline but missing from this run", names)
 
 
 def _on_changes(
     plain: Sequence[Pair], changed: Mapping[str, list[Pair]], deterministic: bool
-) -> Iterator[str]:
+) -> Iterator[Note]:
     """Says what else differs in the pairs that the gate without confirming compared."""
-    yield from note("The input changed", (str(new.id) for _, new in changed["case"]))
-    yield from note(
+    yield from listing("The input changed", (str(new.id) for _, new in changed["case"]))
+    yield from listing(
         "The context or expected output changed", (str(new.id) for _, new in changed["variant"])
     )
-    yield from note(
+    yield from listing(
         "The metric's criteria or options changed", (e.key for _, e in changed["setup"])
     )
-    for field, what in (("judge", "judge model"), ("threshold", "threshold")):
-        values = (
-            (new.key, getattr(old, field), getattr(new, field)) for old, new in changed[field]
+    for name, what in (("judge", "judge model"), ("threshold", "threshold")):
+        values = ((new.key, getattr(old, name), getattr(new, name)) for old, new in changed[name])
+        yield from listing(
+            f"The {what} changed", ("{} ({} to {})".format(*each) for each in values)
         )
-        yield from note(f"The {what} changed", ("{} ({} to {})".format(*each) for each in values))
     unpooled = (
         new.key
         for old, new in plain
         if old.stopped_by != new.stopped_by and not is_new_output(old, new, deterministic)
     )
-    yield from note("The stopping rule changed, so left out of the suite-wide test", unpooled)
+    yield from listing("The stopping rule changed, so left out of the suite's sum", unpooled)
 
 
-def left_out(records: Sequence[Record], lead: str) -> Iterator[str]:
+def left_out(records: Sequence[Record], lead: str) -> Iterator[Note]:
     cases = sorted((record for record in records if record.is_gated), key=lambda each: each.id)
     undecided = (each.id for each in cases if each.outcome is None and not each.skipped)
     settled = (each.key(series) for each in cases for series in each.series if series.settled)
-    yield from note(f"{lead} for having no verdict", undecided)
-    yield from note(f"{lead} for being skipped", (each.id for each in cases if each.skipped))
-    yield from note(f"{lead} for being settled by a person's label", settled)
+    for reason, ids in (
+        ("having no verdict", undecided),
+        ("being skipped", (each.id for each in cases if each.skipped)),
+        ("being settled by a person's label", settled),
+    ):
+        yield from listing(f"{lead} for {reason}", ids, restates_status=True)
 
 
 def turned(pairs: Iterable[Pair]) -> dict[str, bool]:
@@ -193,6 +233,14 @@ def turned(pairs: Iterable[Pair]) -> dict[str, bool]:
     }
 
 
+def listing(
+    what: str, ids: Iterable[str], shown: int = 5, *, restates_status: bool = False
+) -> Iterator[Note]:
+    """A note that lists the ids, if there are any."""
+    if names := {id: id for id in ids}:
+        yield Note(what, names, shown, restates_status)
+
+
 def note(what: str, ids: Iterable[str], shown: int = 5) -> Iterator[str]:
-    if listed := list(dict.fromkeys(ids)):
-        yield f"{what}: {some_of(listed, shown)}."
+    """The same, as text."""
+    return (each.in_brief() for each in listing(what, ids, shown))

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.gate import BaselineCheck
+from deepeval_multirun.gate import SUITE, BaselineCheck
 from deepeval_multirun.gate.changes import describe
 from deepeval_multirun.gate.entries import ONE_OUTPUT, gated, has_count, took_one_output
 from deepeval_multirun.gate.index import IsGone
@@ -31,22 +31,24 @@ class Commands:
 
 
 def on_baseline(check: BaselineCheck, path: object) -> Iterator[Notice]:
-    if ids := some_of([each.id for each in check.regressions]):
-        yield Notice(f"The run regressed against {path}: {ids}.", failed=True, about="baseline")
+    dropped = [
+        "the suite as a whole" if each.id == SUITE else each.id for each in check.regressions
+    ]
+    if dropped:
+        text = f"The run regressed against {path}: {some_of(dropped)}."
+        yield Notice(text, failed=True, about="regression")
     elif check.blind:
         yield Notice(_BLIND, failed=True, about="baseline")
 
 
-def advice(check: BaselineCheck, records: Sequence[Record], commands: Commands) -> Iterator[str]:
+def advice(check: BaselineCheck, records: Sequence[Record], commands: Commands) -> Iterator[Notice]:
     if check.regressions:
         dropped = {each.id for each in check.regressions}
         broken = (r for r in records if r.id in dropped or dropped & set(map(r.key, r.series)))
         tests = sorted({record.test for record in broken if record.test})
-        yield f"If the drop is intended, accept it with: {commands.accept(tests)}"
+        yield Notice(commands.accept(tests), about="accept")
     elif check.is_out_of_date:
-        if any(each.standing == "NEW" and not each.passed for each in records):
-            yield "Mend the new checks that failed first, or an update saves them as known to fail."
-        yield f"To bring the baseline up to date, run: {commands.update}"
+        yield Notice(f"To bring the baseline up to date, run: {commands.update}", about="baseline")
 
 
 def on_must_pass(records: Iterable[Record]) -> Notice | None:

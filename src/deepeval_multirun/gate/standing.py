@@ -25,8 +25,8 @@ MOST_NAMED = 10
 """Once so many cases are broken, the run is plainly red, and confirming more would only cost."""
 
 _UNCHANGED_OUTPUT = (
-    " This very output passed in the baseline, so look at the judge, or at what else the metric "
-    "reads, such as metadata."
+    " This very output passed in the baseline, so look at the metric: at its judge, if it has one, "
+    "or at what else it reads, such as metadata."
 )
 
 
@@ -38,6 +38,8 @@ class Finding:
     """None with a `why` is a failure that is not confirmed. None alone leaves the case as it is."""
     passed: bool = False
     why: str | None = None
+    checks: tuple[str, ...] = ()
+    """The checks that gave a case this standing."""
     undecided: frozenset[str] = frozenset()
     """The checks that another output could settle."""
     rules: Mapping[str, OutputRule] = field(default_factory=dict)
@@ -49,7 +51,8 @@ class Finding:
         """The case's record with this standing, and with the verdict that follows from it."""
         if record.outcome and (self.why or self.standing == "PASSED"):
             record = replace(record, outcome=Outcome.PASS if self.passed else Outcome.FAIL)
-        return replace(record, standing=self.standing, why=self.why)
+        checks = self.checks if self.why and self.checks else None
+        return replace(record, standing=self.standing, why=self.why, standing_checks=checks)
 
 
 def classify(
@@ -75,12 +78,15 @@ def classify(
             finding = _classify_new_check(name, check, drawn, rule_for_new)
         if finding.why and len(verdicts) > 1:
             finding = replace(finding, why=f"{drawn[0].votes.label}: {finding.why}")
-        findings.append(finding)
+        findings.append(replace(finding, checks=(name,)))
 
     worst = max(findings, key=_severity)
     undecided = frozenset(name for each in findings for name in each.undecided)
+    as_bad = [each for each in findings if _severity(each) == _severity(worst)]
     return replace(
         worst,
+        why=" ".join(each.why for each in as_bad if each.why) or None,
+        checks=tuple(name for each in as_bad for name in each.checks),
         # A broken case is red whatever its other checks would show.
         undecided=frozenset() if worst.standing == "BROKEN" else undecided,
         rules={name: rule for each in findings for name, rule in each.rules.items()},

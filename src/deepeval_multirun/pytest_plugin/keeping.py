@@ -11,7 +11,7 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.gate import policy
-from deepeval_multirun.gate.notes import NOT_CONFIRMED, SAMPLE_MORE, note
+from deepeval_multirun.gate.notes import NOT_CONFIRMED, SAMPLE_MORE, listing
 from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.commands import commands_for
@@ -76,19 +76,22 @@ class Keeping:
             return
         fates = self._inventory.fates(self._baseline, records)
         check = self.comparison = gate.compare(
-            records, self._baseline, deterministic=self._deterministic, is_gone=fates.is_gone
+            records,
+            self._baseline,
+            deterministic=self._deterministic,
+            is_gone=fates.is_gone,
+            was_selected=fates.was_selected,
         )
         for line in check.absent:
             self._absent[fates.of(line)].append(line)
         can_confirm = any(line.confirmable for line in self._baseline.values())
         if options.is_confirming(self._config) and not (can_confirm or self._how):
             yield Notice(NOT_CONFIRMED, about="baseline")
-            notes = [each for each in check.notes if each != SAMPLE_MORE]
-            check = self.comparison = replace(check, notes=notes, is_out_of_date=True)
+            notes = [each for each in check.remarks if each.text != SAMPLE_MORE]
+            check = self.comparison = replace(check, remarks=notes, is_out_of_date=True)
         yield from policy.on_baseline(check, shown)
         if check.regressions or not self._how:
-            for text in policy.advice(check, records, commands):
-                yield Notice(text, about="baseline")
+            yield from policy.advice(check, records, commands)
 
     def why_not_to_save(self, records: Sequence[Record], notices: Sequence[Notice]) -> str | None:
         if reason := policy.why_not_to_save(records, notices):
@@ -119,9 +122,9 @@ class Keeping:
             # What was new, changed or gone is so no longer, and `said` tells what is watched now.
             self._absent[Fate.GONE].clear()
             skipped = (line.key for line in self._absent[Fate.SKIPPED])
-            notes = list(note("Kept, as their tests were skipped or judged nothing", skipped))
-            notes = notes if records else self.comparison.notes  # Those say why there are none.
-            self.comparison = replace(self.comparison, notes=notes, changed=[], watched=None)
+            notes = list(listing("Kept, as their tests were skipped or judged nothing", skipped))
+            notes = notes if records else self.comparison.remarks  # Those say why there are none.
+            self.comparison = replace(self.comparison, remarks=notes, changed=[], watched=None)
         return said
 
     def on_completeness(self) -> Notice | None:

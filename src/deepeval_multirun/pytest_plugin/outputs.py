@@ -27,6 +27,7 @@ from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
+from deepeval_multirun.reports.terminal_account import TerminalAccount
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.results_file import from_line
 from deepeval_multirun.storage.results_writer import ResultsWriter, old_file_kept
@@ -62,6 +63,8 @@ class Outputs:
             self._writer.start()
         self._records: list[Record] = []
         self._notices: dict[Notice, None] = {}
+        self._said: list[str] = []
+        self._written: list[str] = []
 
     @property
     def _comparison(self) -> gate.BaselineCheck | None:
@@ -75,7 +78,7 @@ class Outputs:
         nothing_happened = progress.cut_short and not progress.failures
         if not self._records and (nothing_happened or self._config.option.collectonly):
             return  # The last run's files stay.
-        for notice in progress.notices():
+        for notice in progress.notices(self._records):
             self._add(notice)
         log_advice(self._records)
         if self._min_pass_rate is not None:
@@ -91,13 +94,14 @@ class Outputs:
         with self._going_on():
             lines = self._keeping.lines if self._keeping else ()
             self._must_pass.refuse_unknown(self._records, lines)
+        self._note_excused_tests(progress)
         with self._going_on():
             self._close_results()
         for name in filter(self._paths.get, _RENDERERS):
             with self._going_on():
                 text = _RENDERERS[name](self._summary())
                 files.write_report(self._paths[name], text, options.flag(name))
-                self._say(f"Wrote {self._shown(self._paths[name])}")
+                self._written.append(self._shown(self._paths[name]))
         if delay := on_delay(self._records, progress.seconds):
             self._say(delay)
         if errors := [each.text for each in self._notices if each.failed and each.about == "file"]:
@@ -106,25 +110,40 @@ class Outputs:
             _log_failure(session, "files", "\n".join(errors), unheard_by=["terminalreporter"])
 
     def summarise(self, terminalreporter: TerminalReporter) -> None:
-        config, writer = self._config, self._config.get_terminal_writer()
-        terminal = Terminal(writer.fullwidth, sys.stdout.encoding)
-        last = [each for each in self._notices if each.about in ("baseline", "complete", "file")]
-        lines: list[Line] = []
-        if not config.getoption("no_llm_flaky_report"):
-            first = self._notices.keys() - last
-            lines += terminal.summary(Summary(self._records, self._comparison, first))
-            reruns = (each for each in self._records if each.kind == "reruns")
-            if not self._confirming and any(each.series[0].n > 1 for each in reruns):
-                lines.append(Line(_OPT_OUT))
-        ending = list(terminal.gate(self._comparison)) if self._comparison else []
-        if self._comparison and self._comparison.regressions:  # Those lines have said so.
-            last = [each for each in last if not (each.failed and each.about == "baseline")]
-        ending += [Line(terminal.safe(n.text, 8_000), "red" if n.failed else None) for n in last]
-        lines += [Line(), *ending] if lines and ending else ending
+        config, summary = self._config, self._summary()
+        terminal = Terminal(config.get_terminal_writer().fullwidth, sys.stdout.encoding)
+        said = [*self._said, *([f"Wrote {', '.join(self._written)}"] if self._written else [])]
+        if config.getoption("no_llm_flaky_report"):
+            # What pytest's own report does not show is said all the same.
+            has_news = bool(self._comparison or any(not each.test for each in self._notices))
+        else:
+            remarks = self._comparison and self._comparison.remarks
+            has_news = bool(self._records or self._notices or remarks)
+            marked = (each for each in self._records if each.kind == "reruns")
+            if not summary.has_baseline and any(each.series[0].n > 1 for each in marked):
+                said = said if self._confirming else [_OPT_OUT, *said]
+        if has_news:
+            verbose = config.getoption("verbose", 0) > 0
+            lines = TerminalAccount(summary, terminal, verbose=verbose).lines(said)
+        else:
+            lines = [Line(terminal.safe(text, 8_000)) for text in said]
         if lines:
             terminalreporter.section(options.text(config, "llm_flaky_title", "LLM TESTS SUMMARY"))
         for text, colour in lines:
             terminalreporter.line(text, **({colour: True} if colour else {}))
+
+    def _note_excused_tests(self, progress: Progress) -> None:
+        """A case may fail and leave the run green: its test may expect that, or not assert it."""
+        failing = progress.failed_tests
+        missed = {each.about for each in self._notices if each.failed}
+        if "pass_rate" in missed:
+            failing |= {str(each.test) for each in policy.counted(self._records)}
+        if self._must_pass.names:
+            failing |= {str(each.test) for each in self._records if each.broke_must_pass}
+        for record in self._records:
+            is_excused = record.passed or record.run or record.standing == "KNOWN"
+            if not is_excused and record.test not in failing:
+                self._add(Notice("Its cases did not fail the run.", record.test, about="excused"))
 
     def _keep_baseline(self, session: pytest.Session, keeping: Keeping) -> None:
         for verdict in keeping.compare(self._records):
@@ -162,7 +181,7 @@ class Outputs:
         elif self._writer:
             if CUT_SHORT not in self._notices:
                 self._writer.finish()
-            self._say(f"Wrote {self._shown(self._paths[_RESULTS])}")
+            self._written.append(self._shown(self._paths[_RESULTS]))
 
     def _add(self, entry: Record | Notice) -> None:
         """A notice that is made twice is kept once."""
@@ -180,11 +199,10 @@ class Outputs:
 
     def _say(self, text: str) -> None:
         """For the terminal alone, as what became of a file is."""
-        self._notices[Notice(text, about="file")] = None
+        self._said.append(text)
 
     def _summary(self) -> Summary:
-        stored = (each for each in self._notices if each.failed or each.about != "file")
-        return Summary(self._records, self._comparison, stored)
+        return Summary(self._records, self._comparison, self._notices)
 
     @contextmanager
     def _going_on(self) -> Iterator[None]:

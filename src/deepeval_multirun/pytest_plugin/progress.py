@@ -11,7 +11,7 @@ from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.pytest_plugin.ending import Ending, Report, ending_of
 from deepeval_multirun.pytest_plugin.identity import without_group
-from deepeval_multirun.records import CUT_SHORT, Notice
+from deepeval_multirun.records import CUT_SHORT, Notice, Record
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 _LONGEST_MESSAGE = 500
@@ -30,15 +30,20 @@ class Progress:
         stopped = session.shouldfail or session.shouldstop or session.exitstatus not in _COMPLETE
         return bool(stopped or self.lost_worker)
 
-    def notices(self) -> Iterator[Notice]:
+    @property
+    def failed_tests(self) -> set[str]:
+        return {without_group(report.nodeid) for report in self.failures}
+
+    def notices(self, records: Sequence[Record]) -> Iterator[Notice]:
         if self.cut_short:
             yield CUT_SHORT
         redact = redactor()
+        with_a_failed_case = {each.test for each in records if not (each.passed or each.run)}
         for report in self.failures:
-            if (ending := ending_of(report)) is not Ending.VERDICTS:
+            ending, test = ending_of(report), without_group(report.nodeid)
+            if not (ending is Ending.VERDICTS and test in with_a_failed_case):
                 message = one_line(redact(_message(report)), _LONGEST_MESSAGE)
-                test, is_check = without_group(report.nodeid), ending is Ending.ASSERTION
-                yield Notice(message, test, True, "check" if is_check else None)
+                yield Notice(message, test, True, None if ending is Ending.CRASH else "check")
 
 
 def _message(report: Report) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from deepeval_multirun.analysis.history import Cause, Course, History, RunFile, Track
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.reports.html import render_page
-from deepeval_multirun.reports.summary import alert, cost, within
+from deepeval_multirun.reports.phrases import alert, cost, within
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
 _MOST_IN_TERMINAL = 10

@@ -20,9 +20,10 @@ from deepeval_multirun.analysis.judges import JudgeComparison
 from deepeval_multirun.core.text import dollars, printable
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import calibration as trust
-from deepeval_multirun.reports import diff, judges
-from deepeval_multirun.reports import summary as says
+from deepeval_multirun.reports import diff, judges, phrases
+from deepeval_multirun.reports.account import Account
 from deepeval_multirun.reports.page_cases import case_rows, criteria
+from deepeval_multirun.reports.page_filters import VIEWS, figures_of
 from deepeval_multirun.reports.page_judges import judges_data, outputs_to_show
 from deepeval_multirun.reports.page_labels import diff_queue, label_data, report_queues
 from deepeval_multirun.reports.summary import Summary
@@ -35,17 +36,19 @@ def render_html(
     summary: Summary, labels: Labels | None = None, calibration: Calibration | None = None
 ) -> str:
     cases = case_rows(summary)
-    figures = {figure for case in cases for figure in case["figures"]}
+    filters = {name for case in cases for name in case["figures"]}
     queues = report_queues(summary.records, calibration)
     data = {"cases": cases, **queues, "criteria": criteria(summary.records)}
     return render_page(
         "page.html",
         summary=summary,
-        says=says,
+        account=Account.of(summary),
+        phrases=phrases,
         calibration=calibration,
         trust=trust,
-        figures=figures,
-        metrics=sorted(each.removeprefix("all:") for each in figures if each.startswith("all:")),
+        figures=figures_of(summary),
+        views={name: words for name, words in VIEWS.items() if name in filters},
+        metrics=sorted(each.removeprefix("all:") for each in filters if each.startswith("all:")),
         tags=sorted({tag for case in cases for tag in case.get("tags", ())}),
         **_scripted(data, summary.records, labels, "list"),
     )

@@ -1,4 +1,4 @@
-"""A short summary for a pull request or a job's page."""
+"""The account of a run as Markdown, for a pull request or a job's page."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from deepeval_multirun.core.text import one_line
-from deepeval_multirun.records import Record
-from deepeval_multirun.reports import summary as says
-from deepeval_multirun.reports.headings import Heading, status
+from deepeval_multirun.reports import phrases
+from deepeval_multirun.reports.account import Account
+from deepeval_multirun.reports.account.problems import Problems
 from deepeval_multirun.reports.summary import Summary
 
 _COMMENT_LIMIT = 65_536
 _MOST_ROWS = 15
+_MOST_ASIDES = 5
+_LONGEST_COMMAND = 4_000
 _LONGEST_CELL = 140
 _LONGEST_PROSE = 240
 _LONGEST_NOTE = 1_000
@@ -21,64 +23,50 @@ _LINK_STARTS = re.compile(r"[@#](?=\w)|:(?=//)|www(?=\.)|GH(?=-\d)", re.IGNORECA
 
 
 def render_markdown(summary: Summary) -> str:
-    """With fewer rows, if that is what it takes to fit in a GitHub comment."""
-    texts = ("\n".join(_lines(summary, most)) + "\n" for most in range(_MOST_ROWS, 0, -1))
+    """With shorter lists, if that is what it takes to fit in a GitHub comment."""
+    account = Account.of(summary)
+    texts = ("\n".join(_lines(summary, account, most)) + "\n" for most in range(_MOST_ROWS, -1, -1))
     return next(text for text in texts if len(text.encode()) < _COMMENT_LIMIT)
 
 
-def _lines(summary: Summary, most: int) -> Iterator[str]:
-    yield f"## LLM tests: {summary.headline}\n"
-    yield from _list(summary.alerts, most)
-    sections = summary.sections(summary.records)
-    yield from _broken(summary, sections.pop(Heading.BROKEN, []), most)
-    if summary.standings:
-        yield f"{says.headline(summary.totals)}.\n"
-    if summary.spent:
-        yield f"Spent: {summary.spent}.\n"
-    if comparison := summary.comparison:
-        yield f"**{says.gate_headline(comparison)}.**\n"
-        cases = {record.key(series): record for record in summary.cases for series in record.series}
-        drops = [
-            [_case(summary, cases.get(each.id), each.id), says.drop(each)]
-            for each in comparison.regressions
-            if each.id not in cases or status(cases[each.id]) != "BROKEN"
-        ]
-        yield from table("Regressions", ["Case", "Passes, before and after"], drops, most)
-        yield from _list(comparison.notes, most)
-    for title, records in sections.items():
-        rows = [_row(summary, record) for record in records]
-        yield from table(title.value, ["Case", "Result", "Passes", "Why"], rows, most)
-        yield from _list(summary.causes(records) if title is Heading.ERROR else [], most)
-    if panel := summary.panel:
-        head, *judges = says.judge_table(panel)
-        yield from table("Judges", head, [[code(name), *rest] for name, *rest in judges], most)
-        yield f"{says.panel_headline(panel)}.\n"
-    if summary.remarks:
+def _lines(summary: Summary, account: Account, most: int) -> Iterator[str]:
+    yield f"## LLM tests {account.headline}\n"
+    for problems in account.problems:
+        yield from _problems(problems, most)
+    for listing in account.listings:
+        rows = [[code(c.id), prose(c.input or ""), prose(c.detail)] for c in listing.cases]
+        yield from table(listing.title, ["Case", "Input", "Result"], rows, min(most, _MOST_ASIDES))
+    notes = [note.in_brief() for note in account.notes]
+    if not summary.has_baseline:
+        notes += account.tips
+        if panel := summary.panel:
+            head, *judges = phrases.judge_table(panel)
+            yield from table("Judges", head, [[code(name), *rest] for name, *rest in judges], most)
+            yield f"{phrases.panel_headline(panel)}.\n"
+    if notes:
         yield "### Notes\n"
-        yield from _list(summary.remarks, most)
+        yield from (f"- {code(text, _LONGEST_NOTE)}" for text in notes[:most])
+        yield _rest(len(notes) - most)
+    if account.cost:
+        yield account.cost
 
 
-def _broken(summary: Summary, records: Sequence[Record], most: int) -> Iterator[str]:
-    if records:
-        yield f"### {Heading.BROKEN.value} ({len(records):,})\n"
-        for record in records[:most]:
-            yield f"{code(record.id)} {prose(record.why or '')}\n"
-            told = summary.story(record).items()
-            yield "".join(f"- **{name}:** {prose(text, _LONGEST_NOTE)}\n" for name, text in told)
-        yield _rest(len(records) - most)
-
-
-def _case(summary: Summary, record: Record | None, id: str) -> str:
-    asked = summary.story(record).get("Input") if record else None
-    return f"{prose(asked)}<br>{code(id)}" if asked else code(id)
-
-
-def _row(summary: Summary, record: Record) -> list[str]:
-    """Errors are listed below the table, once each."""
-    why = summary.story(record).get("Reason", "") if record.outcome else ""
-    case = _case(summary, record, record.id)
-    counts = says.counts(record, summary.series_to_show(record))
-    return [case, status(record), code(counts), prose(why)]
+def _problems(problems: Problems, most: int) -> Iterator[str]:
+    for problem in problems.each[:most]:
+        if problems.title:
+            names = ", ".join(map(code, problem.names[:_MOST_ASIDES]))
+            more = len(problem.names) - _MOST_ASIDES
+            yield f"### {problems.title}: {names}{f' and {more:,} more' if more > 0 else ''}\n"
+        # In a list, no text that starts like a heading or a list can become one.
+        told = [("Why", problem.why), *problem.evidence]
+        yield "".join(
+            f"- **{prose(title)}:** {prose(text, _LONGEST_NOTE)}\n" for title, text in told if text
+        )
+    if len(problems.each) > most:
+        yield _rest(len(problems.each) - most)
+    if problems.advice:
+        command = f" {code(problems.command, _LONGEST_COMMAND)}" if problems.command else ""
+        yield f"**What to do:** {prose(problems.advice, _LONGEST_NOTE)}{command}\n"
 
 
 def table(
@@ -89,12 +77,6 @@ def table(
         for cells in (columns, ["---"] * len(columns), *rows[:most]):
             yield f"| {' | '.join(map(_pipes_escaped, cells))} |"
         yield _rest(len(rows) - most)
-
-
-def _list(texts: Sequence[str], most: int) -> Iterator[str]:
-    if texts:
-        yield from (f"- {code(text, _LONGEST_NOTE)}" for text in texts[:most])
-        yield _rest(len(texts) - most)
 
 
 def _rest(more: int) -> str:

@@ -14,31 +14,40 @@ from deepeval_multirun.analysis.totals import spending
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import printable
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.reports import summary as says
-from deepeval_multirun.reports.headings import WORDS, Heading, needs_review, status
-from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.stats.rules import Cascade, Outcome
+from deepeval_multirun.reports import phrases
+from deepeval_multirun.reports.account.evidence import failed_output
+from deepeval_multirun.reports.page_filters import figures_of, filters_with
+from deepeval_multirun.reports.status import Status
+from deepeval_multirun.reports.summary import Summary, notable
+from deepeval_multirun.stats.rules import Cascade
 from deepeval_multirun.storage.entry import Entry
 
 _LONGEST_TEXT = 200_000
 _LONGEST_NAME = 300
 _OF_A_VOTE = ("passed", "score", "judge", "reason", "error")
 _UNITS = {"votes": "Outputs", "reruns": "Runs", "rate": "Samples"}
-_MILDEST_FIRST = (Outcome.INCONCLUSIVE, Outcome.PASS, None, Outcome.FAIL)
-
 
 Baseline = Mapping[str, Entry]
 
 
 def case_rows(summary: Summary) -> list[dict[str, Any]]:
     """A rerun test holds the cases of its runs, and a sampled case its outputs."""
-    baseline = summary.check.baseline
+    baseline, figures = summary.check.baseline, figures_of(summary)
     held = {id(run) for record in summary.cases for run in summary.runs_of(record)}
     return [
-        case_row(record, baseline, summary.runs_of(record)) | {"figures": _figures(record, summary)}
+        case_row(record, baseline, summary.runs_of(record))
+        | {"figures": filters_with(record, summary, figures)}
+        | ({} if record.run else _standing(record, summary))
         for record in summary.records
         if id(record) not in held
     ]
+
+
+def _standing(case: Record, summary: Summary) -> dict[str, Any]:
+    """Its status, and the id of the output to open first: one that shows why it has that."""
+    output = failed_output(summary, case)[0]
+    opens = {} if output is case else {"opens": output.id}
+    return {"status": summary.status(case).name.lower(), **opens}
 
 
 def criteria(records: Iterable[Record]) -> dict[str, object]:
@@ -51,45 +60,12 @@ def _key(told: dict[str, str]) -> str:
     return fingerprint(repr(told))
 
 
-def _figures(record: Record, summary: Summary) -> list[str]:
-    """Those that count this case. Each is also a filter, so the two cannot disagree."""
-    if record.run:  # Its test never ended, so it is no case.
-        return ["unfinished"]
-    parts = summary.runs_of(record)
-    within = [record, *parts, *(output for each in (record, *parts) for output in each.samples)]
-    turns = {summary.check.turned.get(record.key(series)) for series in record.series}
-    holds = {
-        "all": True,
-        status(record).lower(): True,
-        "passed": record.passed,
-        "failed": record.outcome is Outcome.FAIL,
-        "new": record.standing == "NEW",
-        "unconfirmed": summary.heading(record) is Heading.UNCONFIRMED,
-        "mended": summary.heading(record) is Heading.MENDED,
-        "unpassed": record.outcome and not record.passed,
-        "split": any(each.split for each in within),
-        "review": any(map(needs_review, (record, *parts))),
-        "settled" if record.settled else "within": any(each.settled for each in within),
-        "regressed": summary.regressed(record),
-        "fell": False in turns,
-        "rose": True in turns,
-    }
-    voted = [series for each in (record, *parts) if each.kind == "votes" for series in each.series]
-    worst = {}  # Over several runs, a metric counts once, under its worst outcome.
-    for series in sorted(voted, key=lambda each: _MILDEST_FIRST.index(each.outcome)):
-        name = printable(series.metric or series.label, _LONGEST_NAME)
-        worst[name] = f"{WORDS[series.outcome].lower()}:{name}"
-        holds[f"all:{name}"] = True
-        holds[f"split:{name}"] = holds.get(f"split:{name}") or series.split
-    return [*(figure for figure, held in holds.items() if held), *worst.values()]
-
-
 def case_row(record: Record, baseline: Baseline, runs: Sequence[Record] = ()) -> dict[str, Any]:
     texts = {"input": record.input, "actual_output": record.output} | record.shown
     return _present(
         name=printable(record.id, _LONGEST_NAME),
-        status=status(record).lower(),
-        counts=says.counts(record, says.notable(record)),
+        status=Status.of(record).name.lower(),
+        counts=phrases.counts(record, notable(record)),
         error=record.error,
         why=record.why,
         tags=record.tags,
@@ -111,7 +87,7 @@ def _series(record: Record, series: Series, baseline: Baseline) -> dict[str, Any
     return _present(
         name=printable(series.label, _LONGEST_NAME) or _UNITS[record.kind],
         setup=series.setup,
-        status=None if series.score_only else WORDS[series.outcome].lower(),
+        status=None if series.score_only else _status_of(record, series).name.lower(),
         advisory=series.advisory,
         settled=series.settled,
         note=series.note,
@@ -126,11 +102,19 @@ def _series(record: Record, series: Series, baseline: Baseline) -> dict[str, Any
     ) | {"id": record.key(series), "metric": name_in_labels(record, series)}
 
 
+def _status_of(record: Record, series: Series) -> Status:
+    """The check that gave a case its standing has that standing, and not just its outcome."""
+    gave_standing = series.name in (record.standing_checks or ()) or len(record.series) == 1
+    if gave_standing and record.standing in ("BROKEN", "FLAKY", "KNOWN"):
+        return Status.of(record)
+    return Status.of_outcome(series.outcome)
+
+
 def _facts(record: Record, series: Series, baseline: Baseline) -> Iterator[str]:
     needs = f"; it takes {series.rule.describe()}" if series.rule else ""
     if series.decided_at_first_sight:
         yield "Screened: this verdict rests on the first vote, and no other was cast."
-    elif says.by_cascade(series):
+    elif phrases.by_cascade(series):
         score = "One judge's score" if series.n == 1 else f"The mean of {series.n} judges"
         yield f"A cascade. {score}, {series.mean_score:.3g}, decided{needs}."
     elif not (series.score_only or series.settled):
@@ -140,11 +124,11 @@ def _facts(record: Record, series: Series, baseline: Baseline) -> Iterator[str]:
         points = 100 * (series.k / series.n - before.k / before.n)
         yield f"Baseline: {before.k:,} of {before.n:,} ({points:+.0f} points)."
     if series.interval:
-        yield f"The true pass rate is likely {says.interval(series)}."
+        yield f"The true pass rate is likely {phrases.interval(series)}."
     if series.judge and not any(trial.judge for trial in series.trials):
         yield f"Judge: {series.judge}."
     if series.requests or series.cached:
-        yield f"Spent: {says.spending(spending([replace(record, series=(series,))]))}."
+        yield f"Spent: {phrases.spending(spending([replace(record, series=(series,))]))}."
 
 
 def _present(**fields: object) -> dict[str, Any]:

@@ -166,7 +166,10 @@ def _parsed(line: str) -> dict[str, Any]:
 
 def _from_plain(plain: dict[str, Any]) -> Record | Notice:
     if "notice" in plain:
-        return codec.from_plain(Notice, plain["notice"])
+        notice = codec.from_plain(Notice, plain["notice"])
+        if plain["version"] < 4 and notice.text.startswith("The run regressed against "):
+            return replace(notice, about="regression")  # Its topic was "baseline" then.
+        return notice
     record = codec.from_plain(Record, plain)
     if any(series.n > MAX_SAMPLES for each in (record, *record.samples) for series in each.series):
         raise ValueError(f"n is over the limit of {MAX_SAMPLES:,} trials")

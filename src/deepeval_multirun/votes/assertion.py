@@ -34,6 +34,7 @@ __tracebackhide__ = True
 
 _SIGNATURE = inspect.signature(plain_assert_test)
 _MESSAGE_LIMIT = 5_000
+_NOT_ONLY_VOTES = "A check with no votes failed too, such as a classifier or a metric on a span."
 
 
 def multirun_assert_test(
@@ -126,13 +127,12 @@ class _Assertion:
             if failure:
                 raise AssertionError(failure)
             return result
-        theirs = f"\nDeepEval reports: {failure}" if failure else ""
-        message = explain_failure(record) + theirs
+        explained = explain_failure(record)
         ours = sum(each.outcome is not Outcome.PASS and not each.advisory for each in record.series)
         if failure and (failed_checks is None or failed_checks > ours):
-            # A classifier or a metric on a span failed too. Only what we voted on can be excused.
-            raise AssertionError(message)
-        fail(result, message)
+            # Only what we voted on can be excused.
+            raise AssertionError(f"{_NOT_ONLY_VOTES} DeepEval reports: {failure}\n{explained}")
+        fail(result, f"{explained}\nDeepEval reports: {failure}" if failure else explained)
         return result
 
 

@@ -6,16 +6,14 @@ const BADGES = {
   inconclusive: "? Inconclusive",
   error: "! No verdict",
   skipped: "– Skipped",
-  advisory: "✕ Advisory",
+  allowed: "✕ Allowed to fail",
   broken: "✕ Broken",
   flaky: "~ Flaky",
   known: "✕ Known to fail",
 };
 const FLAGS = {
-  regressed: ["failed", "▼ regressed"],
   fell: ["failed", "turned to fail"],
   rose: ["passed", "turned to pass"],
-  unconfirmed: ["failed", "not confirmed"],
   mended: ["passed", "was known to fail"],
   new: ["doubtful", "new"],
   review: ["doubtful", "low confidence"],
@@ -68,10 +66,11 @@ function caseRow(item, selector, open) {
 }
 
 function caseBody(item) {
-  const first = item.status === "broken" && item.parts?.find((part) => part.status === "failed");
-  const parts = (item.parts ?? []).map((part) =>
-    caseRow(part, "details.part", isWanted(part) || part === first),
-  );
+  // The output that a link names is opened, or else the one that shows why the case failed.
+  const opens = item.parts?.some(isWanted)
+    ? isWanted
+    : (part) => within(part).some((each) => each.id === item.opens);
+  const parts = (item.parts ?? []).map((part) => caseRow(part, "details.part", opens(part)));
   const advice = ADVICE[item.status]?.(item);
   return [
     (advice || item.why) &&

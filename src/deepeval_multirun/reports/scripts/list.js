@@ -12,6 +12,19 @@ function fold(text) {
   return bare.normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
 }
 
+const QUOTE = /["“”„«»]/g;
+const withOneSpace = (text) => text.replace(/\s+/g, " ");
+
+/** A query's words, and its phrases in quotes. A quote that is still open runs to the end. */
+function termsOf(query) {
+  const parts = withOneSpace(fold(query)).split(QUOTE);
+  const isQuoted = (at) => at % 2 === 1;
+  return parts.flatMap((part, at) => (isQuoted(at) ? part.trim() : part.split(" "))).filter(Boolean);
+}
+
+/** The query as one id, which may stand in quotes. */
+const unquoted = (query) => fold(query).trim().replace(/^["“„«](.*)["”“»]$/s, "$1");
+
 /** Its own, and those that a baseline knows its metrics by. */
 const idsOf = (item) => [
   item.id ?? "",
@@ -20,7 +33,7 @@ const idsOf = (item) => [
 ];
 /** It is, or holds, the case whose whole id is in the address or the search. */
 function isWanted(item) {
-  const id = fold(view.get("case") ?? view.get("q") ?? "").trim();
+  const id = view.has("case") ? fold(view.get("case")).trim() : unquoted(view.get("q") ?? "");
   return Boolean(id) && searchable(item).ids.includes(id);
 }
 
@@ -41,7 +54,7 @@ function searchable(item) {
     const ids = within(item).flatMap(idsOf).map(fold);
     item.search = {
       ids,
-      text: `${ids.join("\n")}\n${fold(within(item).map(words).flat(Infinity).join("\n"))}`,
+      text: withOneSpace([...ids, fold(within(item).map(words).flat(Infinity).join("\0"))].join("\0")),
     };
   }
   return item.search;
@@ -49,13 +62,12 @@ function searchable(item) {
 
 /** An exact id comes first, then ids that hold the query, then the rest. */
 function search(query) {
-  const whole = fold(query).trim();
-  if (!whole) return data.cases;
-  const words = whole.split(/\s+/);
+  const [whole, terms] = [unquoted(query), termsOf(query)];
+  if (!terms.length) return data.cases;
   const ranks = [[], [], [], []];
   for (const item of data.cases) {
     const { ids, text } = searchable(item);
-    if (!words.every((word) => text.includes(word))) continue;
+    if (!terms.every((term) => text.includes(term))) continue;
     const tests = [
       item.id === query.trim(),
       ids.includes(whole),
@@ -102,12 +114,12 @@ function drawList() {
   drawFigures(among);
   if ($("search").value !== (view.get("q") ?? "")) $("search").value = view.get("q") ?? "";
   $("tag").value = view.get("tag") ?? "";
-  for (const radio of document.getElementsByName("show")) radio.checked = radio.value === show;
+  for (const figure of $("figures").children) figure.ariaPressed = figure.value === show;
+  $("views").value = show;
+  if (!$("views").value) $("views").value = "all";
   const cases = data.cases.filter((item) => item.figures.includes("all")).length;
   $("shown").value = `${listed.length} of ${cases} shown`;
-  const narrowed = listed.length ? scopeOf(show) : "No case matches.";
-  fill($("narrowed"), narrowed, " ", h("a", { href: "#show=all" }, "Show every case"));
-  $("narrowed").hidden = !narrowed;
+  drawScope(show);
 
   const left = history.state; // How this view was left, if it has been here before.
   const notable = (item) => !item.figures.includes("passed") || item.figures.includes("split");
@@ -116,15 +128,32 @@ function drawList() {
     : (item, at) => at < OPEN_AT_FIRST && notable(item);
   drawMore(left?.rows || ROWS_AT_ONCE, left ? (_, at) => left.open.includes(at) : atFirst);
   const top = $("browse").offsetTop;
-  scrollTo(0, left ? left.scroll : view.has("case") ? top : Math.min(scrollY, top));
+  if (left) scrollTo(0, left.scroll);
+  else if (view.has("case")) showList();
+  else scrollTo(0, Math.min(scrollY, top));
+}
+
+/** Says what narrows the list, and offers the search's matches that a filter hides. */
+function drawScope(show) {
+  const hidden = view.get("q") ? search(view.get("q")).length - listed.length : 0;
+  const scope = [scopeOf(show), view.get("tag") && `Tagged ${view.get("tag")}.`].filter(Boolean);
+  const link = (to, words) => h("a", { href: linkTo(to) }, words);
+  if (show && hidden > 0) {
+    const matches = `${plural(hidden, listed.length ? "more case" : "case")} outside this filter`;
+    fill($("narrowed"), `${scope.join(" ")} `, link({ q: view.get("q") }, `Show ${matches}`));
+  } else {
+    const words = listed.length ? scope.join(" ") : "No case matches.";
+    fill($("narrowed"), words && [`${words} `, link({ show: "all" }, "Show every case")]);
+  }
+  $("narrowed").hidden = !$("narrowed").hasChildNodes();
 }
 
 function scopeOf(show) {
   if (!show) return "One case.";
   const metric = show.match(/^(\w+):(.*)$/s);
   if (metric) return `${metric[2]}: ${metric[1].replace("error", "no verdict")}.`;
-  const figure = show !== "all" && document.querySelector("[name=show]:checked + span");
-  return figure && `${figure.textContent}.`;
+  const chosen = $("figures").querySelector("[aria-pressed=true] span") ?? $("views").selectedOptions[0];
+  return show !== "all" && `${chosen.textContent}.`;
 }
 
 function drawMore(count = ROWS_AT_ONCE, isOpen = () => false) {
@@ -137,8 +166,10 @@ function drawMore(count = ROWS_AT_ONCE, isOpen = () => false) {
 
 /** Whatever leads to some cases also brings them into sight. */
 function showList() {
-  scrollTo(0, $("browse").offsetTop);
-  $("list").querySelector("summary")?.focus({ preventScroll: true });
+  const output = [...$("list").querySelectorAll(".part")].findLast((row) => isWanted(row.item));
+  if (output) output.scrollIntoView();
+  else scrollTo(0, $("browse").offsetTop);
+  (output ?? $("list")).querySelector("summary")?.focus({ preventScroll: true });
 }
 
 function remember() {
@@ -184,8 +215,11 @@ $("search").addEventListener("keydown", (event) => {
   showList();
 });
 $("tag").addEventListener("input", () => go(filters({ tag: $("tag").value })));
-$("figures").addEventListener("input", (event) => {
-  go(filters({ show: event.target.value }));
+$("views").addEventListener("input", () => go(filters({ show: $("views").value })));
+$("figures").addEventListener("click", (event) => {
+  const figure = event.target.closest("button");
+  if (!figure) return;
+  go(filters({ show: figure.value === view.get("show") ? null : figure.value }));
   $("figures").scrollIntoView();
 });
 $("more").addEventListener("click", () => drawMore());
