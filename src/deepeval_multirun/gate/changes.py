@@ -79,7 +79,8 @@ def _kind(change: Change, before: BaselineIndex, after: BaselineIndex) -> str:
         and (not new.confirmable or new.n < min(old.n, _ENOUGH_OUTPUTS))
     ):
         return "Weakened"
-    return "Moved" if (old, old.outputs) == (new, new.outputs) and not change.why else "Drawn again"
+    is_as_before = (old, old.outputs, old.drawn) == (new, new.outputs, new.drawn)
+    return "Moved" if is_as_before and not change.why else "Drawn again"
 
 
 def _details(kind: str, change: Change) -> str:

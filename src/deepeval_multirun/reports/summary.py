@@ -62,7 +62,9 @@ class Summary:
 
     @cached_property
     def has_baseline(self) -> bool:
-        return bool(self.comparison) or any(case.standing for case in self.cases)
+        """Whether the run was compared with a baseline, or drew its outputs for one."""
+        drawn_by_pytest = (case.drawn in ("new processes", "one process") for case in self.cases)
+        return bool(self.comparison) or any(drawn_by_pytest) or any(c.standing for c in self.cases)
 
     def regressions_of(self, case: Record) -> list[Regression]:
         keys = dict.fromkeys([case.id, *map(case.key, case.series)])

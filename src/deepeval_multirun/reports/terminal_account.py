@@ -50,6 +50,7 @@ class TerminalAccount:
             yield from self._problem(problems.title, problem)
         yield from self._rest(problems.each, _MOST_PROBLEMS, indent="")
         if problems.advice:
+            yield from [Line()] if len(problems.each) > 1 else []  # It is for them all.
             yield Line(f"What to do: {problems.advice}")
         if problems.command:
             yield self._line(problems.command, "  ", limit=_LONGEST_NOTE)
