@@ -13,7 +13,7 @@ def test_text_stays_text():
     hostile = "a|b\\|c `d` <img src=x> [link](x) @everyone\n# title **bold** \x1b[31m\\"
     markdown = render_markdown(Summary(to_records([voted(hostile, [0] * 5, reason=hostile)])))
     html = MarkdownIt().enable("table").render(markdown)
-    assert html.count("<td>") == 4
+    assert (html.count("<h3>"), html.count("<li>")) == (1, 4)
     assert html.count("**bold**") == 2
     assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<strong", "\x1b"))
 
@@ -27,8 +27,9 @@ def test_it_stays_within_the_size_of_a_github_comment():
     markdown = render_markdown(
         Summary(records, gate.compare(records, gate.entries_of(suite([1] * 20, [1] * 20))))
     )
-    assert "### Regressions (150)" in markdown
-    assert "And 135 more." in markdown
+    assert markdown.startswith("## LLM tests RED: 150 broken.")
+    told = markdown.count("### Broken")
+    assert (told > 0, f"And {150 - told} more." in markdown) == (True, True)
     assert len(markdown.encode()) < 65_536
 
 

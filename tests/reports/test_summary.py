@@ -1,18 +1,19 @@
-"""The terminal and Markdown say the same of each kind of case."""
+"""The terminal and the Markdown give one account of a run."""
 
 from dataclasses import replace
 
 import pytest
-from deepeval_multirun.reports.headings import needs_review
 
 from deepeval_multirun import gate
-from deepeval_multirun.records import Notice, Record, Series, Trial
+from deepeval_multirun.records import CUT_SHORT, Notice, Record, Series, Trial
 from deepeval_multirun.reports.markdown import render_markdown
+from deepeval_multirun.reports.status import needs_review
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal
+from deepeval_multirun.reports.terminal_account import TerminalAccount
 from deepeval_multirun.stats.rules import Adaptive, Outcome
 from tests.support.mixed_run import cascaded, confirmed_run
-from tests.support.records import voted
+from tests.support.records import counted, voted
 
 
 def case(case_id, scores, **fields):
@@ -23,17 +24,71 @@ def votes(metric, scores, **fields):
     return replace(case("", scores, metric=metric).series[0], **fields)
 
 
-def shown(*records, comparison=None, notices=()):
-    summary, terminal = Summary(records, comparison, notices), Terminal(120, "utf-8")
-    lines = [*terminal.summary(summary), *(terminal.gate(comparison) if comparison else [])]
+def shown(*records, comparison=None, notices=(), verbose=False):
+    summary = Summary(records, comparison, notices)
+    lines = TerminalAccount(summary, Terminal(120, "utf-8"), verbose=verbose).lines()
     return [" ".join(line.text.split()) for line in lines], render_markdown(summary)
 
 
-def test_a_verdict_stands_beside_the_metric_that_gave_it():
-    series = votes("Relevancy", [1, 1, 1, 0, 0]), votes("Tone", [0] * 5), votes("Bias", [0] * 5)
-    lines, markdown = shown(case("a", [0] * 5, series=series, confident=False))
-    assert lines[2:5] == ["a Tone 0 of 5 FAILED", "Bias 0 of 5 FAILED", "Relevancy 3 of 5"]
-    assert "FAILED | `Tone 0 of 5, Bias 0 of 5, Relevancy 3 of 5 (passed)`" in markdown
+def test_a_confirmed_run_tells_each_case_once():
+    records, check = confirmed_run()
+    lines, markdown = shown(*records, comparison=check)
+    headline = "RED: 1 broken, 1 failed. Also 2 passed, 1 flaky, 1 known to fail."
+    assert lines == [
+        headline,
+        "",
+        "Broken: broken",
+        "Failed on 2 outputs in a row.",
+        "Input: Can I return these?",
+        "Output: Never, take 1.",
+        "Reason: simulated reason for 0.1",
+        "What to do: Undo or mend the change that caused it. If the drop is intended, accept it "
+        "with:",
+        "pytest --multirun-accept",
+        "",
+        "Failed: unconfirmed",
+        "It takes 5 failures to rule out chance.",
+        "Input: A question?",
+        "Output: An answer.",
+        "Reason: simulated reason for 0",
+        "What to do: Mend anything else that is red here, and run again. Until a failure is shown "
+        "to be chance, it is red.",
+        "",
+        "Flaky (1):",
+        'flaky ("A question?"): GEval 2 of 3 outputs',
+        "Known to fail (1):",
+        'known ("A question?"): GEval 0 of 3 votes',
+        "Known to fail, but passed this time (1):",
+        'mended ("A question?"): GEval 3 of 3 votes',
+        "Watching 4 of 6 checks.",
+        "Spent: 17 judge requests, cost $0.0170.",
+    ]
+    assert [line for line in markdown.splitlines() if line.startswith("#")] == [
+        f"## LLM tests {headline}",
+        "### Broken: `broken`",
+        "### Failed: `unconfirmed`",
+        "### Flaky (1)",
+        "### Known to fail (1)",
+        "### Known to fail, but passed this time (1)",
+        "### Notes",
+    ]
+    assert "- **Input:** Can I return these?\n- **Output:** Never, take 1." in markdown
+    assert markdown.endswith(f"{lines[-1]}\n")
+    assert shown(*records)[0][0] == headline  # As `report` gives it, with no baseline.
+
+
+def test_a_failure_gives_the_reason_of_each_metric_that_failed_and_of_no_other():
+    series = votes("Relevancy", [0.9, 0.9, 0.9, 0.3, 0.3]), votes("Tone", [0.1] * 5)
+    lines, _ = shown(case("a", [0] * 5, series=(*series, votes("Bias", [0.2] * 5))))
+    assert lines[2:8] == [
+        "Failed: a",
+        "Tone: 0 of 5 votes passed, and it takes 3 of 5. Bias: 0 of 5 votes passed, and it takes 3 "
+        "of 5.",
+        "Input: A question?",
+        "Output: An answer.",
+        "Reason from Tone: simulated reason for 0.1",
+        "Reason from Bias: simulated reason for 0.2",
+    ]
 
 
 def test_each_kind_of_case_is_called_what_it_is():
@@ -41,36 +96,70 @@ def test_each_kind_of_case_is_called_what_it_is():
     aside = votes("GEval", [1] * 5), votes("Tone", [0] * 5, advisory=True)
     lines, markdown = shown(
         case("flaky case", [0] * 5, advisory=True),
+        case("expected", [0] * 5, test="t.py::xfail"),
         case("flaky metric", [1] * 5, series=aside),
         case("labelled", [1] * 5, series=(label,)),
+        counted("unsure", 17, 20).to_record(),
         Record(id="skipped", kind="votes", skipped=True),
         Record(id="stopped", kind="votes", stopped=True, error="The budget is used up."),
+        notices=[Notice("It failed no test.", "t.py::xfail", about="excused")],
     )
-    headline = (
-        "2 of 5 cases passed, 1 did not (1 advisory), 1 had no verdict, 1 skipped, "
-        "1 settled by a person"
-    )
-    assert lines[:-1] == [
-        f"Votes: {headline}; 15 votes",
-        "No verdict (1):",
-        "stopped ERROR",
-        "Cause: The budget is used up.",
-        "Settled by a person (1):",
-        "labelled GEval by a person's label PASSED",
-        "Advisory, so no test fails (2):",
-        "flaky case GEval 0 of 5 ADVISORY",
-        "flaky metric Tone 0 of 5 (advisory) PASSED",
+    headline = "RED: 1 inconclusive, 1 no verdict. Also 2 passed, 2 allowed to fail, 1 skipped."
+    assert [line for line in lines[:-1] if line and not line.startswith("What to do")] == [
+        headline,
+        "Inconclusive: unsure",
+        "17 of 20 samples passed. The true rate is likely 64% to 95%, on either side of the "
+        "threshold of 80%.",
+        "No verdict: stopped",
+        "The budget is used up.",
+        "Allowed to fail (2):",
+        'expected ("A question?"): GEval 0 of 5',
+        'flaky case ("A question?"): GEval 0 of 5',
         "Skipped (1):",
-        "skipped SKIPPED",
+        "skipped",
+        "Passed, but failed an advisory metric (1):",
+        'flaky metric ("A question?"): Tone 0 of 5 (advisory)',
+        "Settled by a person (1):",
+        'labelled ("A question?"): GEval by a person\'s label',
     ]
-    assert [line for line in markdown.splitlines() if line.startswith("#")] == [
-        f"## LLM tests: {headline}",
-        "### No verdict (1)",
-        "### Settled by a person (1)",
-        "### Advisory, so no test fails (2)",
-        "### Skipped (1)",
+    assert markdown.startswith(f"## LLM tests {headline}")
+
+
+def test_a_green_run_with_nothing_to_say():
+    records = [case(name, [1] * 5, question=name) for name in "abcdef"]
+    lines, _ = shown(*records, comparison=gate.compare(records, gate.entries_of(records)))
+    assert lines == [
+        "GREEN: 6 passed. No regression against the baseline.",
+        "Spent: 30 judge requests, cost $0.0300.",
     ]
-    assert "| It is fine. |" in markdown
+
+
+def test_long_lists_are_cut_unless_verbose():
+    known = [case(f"known {n}", [0] * 5, standing="KNOWN") for n in range(8)]
+    failed = [case(f"failed {n}", [0] * 5) for n in range(12)]
+    gone = gate.entries_of(case(f"gone {n}", [1] * 5, question=str(n)) for n in range(9))
+    run = {"comparison": gate.compare([], gone)}
+    brief, whole = ("\n".join(shown(*known, *failed, **run, verbose=v)[0]) for v in (False, True))
+    for name, cut, total in (("known ", 5, 8), ("Failed: ", 10, 12), ("gone ", 5, 9)):
+        assert (brief.count(f"\n{name}") or brief.count(name)) == cut
+        assert (whole.count(f"\n{name}") or whole.count(name)) == total
+    assert (brief.count("-v lists them all"), whole.count("-v lists them all")) == (3, 0)
+    assert brief.count("What to do") == 1
+
+
+def test_a_regression_without_confirming_is_one_broken_case():
+    now = [case("a", [0.1] * 21)]
+    check = gate.compare(now, gate.entries_of([case("a", [0.9] * 21)]))
+    notices = [Notice("The run regressed against b.json: a.", None, True, "regression")]
+    lines, markdown = shown(*now, comparison=check, notices=notices)
+    assert lines[:4] == [
+        "RED: 1 broken.",
+        "",
+        "Broken: a",
+        "GEval: 0 of 21 passed, against 21 of 21 in the baseline. That is too much for chance.",
+    ]
+    assert not any(word in markdown for word in ("regressed", "Turned", "p = "))
+    assert "The run regressed against b.json: a." in shown(*now, notices=notices)[0]
 
 
 def test_a_split_is_reviewed_whatever_num_runs_says():
@@ -79,19 +168,31 @@ def test_a_split_is_reviewed_whatever_num_runs_says():
     assert not needs_review(case("a", [1]))
 
 
-def test_sampled_outputs_are_not_called_votes():
+def test_sampled_outputs_are_not_called_votes_and_a_failed_one_is_shown():
     outputs = tuple(case("a", [passed] * 3, text=str(passed)) for passed in (1, 0, 0))
     lines, _ = shown(case("a", [1, 0, 0], samples=outputs))
-    assert (lines[0].endswith("; 6 votes"), lines[2]) == (True, "a GEval 1 of 3 outputs FAILED")
+    assert lines[3] == "GEval: 1 of 3 outputs passed, and it takes 2 of 3."
+    assert "Output: 0" in lines
 
 
-def test_a_failure_of_pytest_comes_first():
-    notices = [Notice("KeyError: 'x'", "test_a.py::test_b", failed=True), Notice("A | note.")]
-    lines, markdown = shown(case("a", [1] * 5), notices=notices)
-    alert = "pytest failed in test_a.py::test_b: KeyError: 'x'"
-    assert (lines[0], lines[-1]) == (alert, "A | note.")
-    assert markdown.startswith(f"## LLM tests: pytest failed; 1 of 1 case passed\n\n- `{alert}`")
+def test_what_no_case_explains_is_red_too():
+    crash = Notice("KeyError: 'x'", "test_a.py::test_b", failed=True)
+    lines, markdown = shown(case("a", [1] * 5), notices=[crash, CUT_SHORT, Notice("A | note.")])
+    assert lines[:6] == [
+        "RED: the run was cut short, 1 other failure. Also 1 passed.",
+        "",
+        CUT_SHORT.text,
+        "",
+        "Other failure: test_a.py::test_b",
+        "KeyError: 'x'",
+    ]
+    assert lines[-2] == "A | note."
     assert "- `A | note.`" in markdown
+
+
+def test_a_crash_after_a_failed_case_is_told_with_that_case():
+    lines, _ = shown(case("a", [0] * 5, test="t"), notices=[Notice("KeyError", "t", failed=True)])
+    assert (lines[0], lines[7]) == ("RED: 1 failed.", "Its test also failed: KeyError")
 
 
 PAID, FREE = Trial(requests=1, cost=0.5), Trial(cached=2, saved=0.25)
@@ -112,7 +213,7 @@ PAID, FREE = Trial(requests=1, cost=0.5), Trial(cached=2, saved=0.25)
 )
 def test_spending(trials, spent):
     lines, markdown = shown(case("a", [1], series=(votes("GEval", [1], trials=tuple(trials)),)))
-    assert lines[-1] == f"Spent: {spent}"
+    assert lines[-1] == f"Spent: {spent}."
     assert f"Spent: {spent}.\n" in markdown
 
 
@@ -131,59 +232,21 @@ def test_a_panel_and_a_judge_that_was_down():
 
 def test_repeats_that_bought_nothing():
     lines, markdown = shown(*(case(str(n), [1] * 5) for n in range(5)))
-    assert lines[-1].startswith("Repeating the judge bought nothing")
-    assert lines[-1] in markdown
+    assert lines[-2].startswith("Repeating the judge bought nothing")
+    assert lines[-2] in markdown
 
 
 def test_advice_on_where_the_noise_comes_from():
     outputs = tuple(case("", [passed] * 3, text=str(n)) for n, passed in enumerate([1, 0, 1, 0]))
     lines, markdown = shown(*(case(name, [1, 0, 1, 0], samples=outputs) for name in "abc"))
-    assert "application 100%, judge 0%. Sample more outputs" in lines[-1]
-    assert lines[-1] in markdown
+    assert "application 100%, judge 0%. Sample more outputs" in lines[-2]
+    assert lines[-2] in markdown
 
 
-def test_a_gate_that_compared_nothing_is_not_green():
-    comparison = gate.compare([case("a", [1] * 5)], gate.entries_of([case("b", [1] * 5)]))
-    warning = "Warning: nothing was compared with the baseline"
-    assert next(Terminal(80, "utf-8").gate(comparison)) == (warning, "yellow")
-    assert f"**{warning}.**" in shown(comparison=comparison)[1]
-
-
-def test_a_confirmed_run_opens_with_its_standings_and_lists_each_case_once():
-    records, check = confirmed_run()
-    lines, markdown = shown(*records, comparison=check)
-    opening = (
-        "1 broken, 1 failed but not confirmed, 1 flaky, 1 known to fail; watching 4 of 6 checks"
-    )
-    assert lines[: lines.index("")] == [
-        opening,
-        "Broken (1):",
-        "broken",
-        "Failed on 2 outputs in a row.",
-        "Input: Can I return these?",
-        "Output: Never, take 1.",
-        "Reason: simulated reason for 0.1",
-        "Failed, but not confirmed (1):",
-        "unconfirmed GEval 0 of 3 FAILED",
-        "Flaky (1):",
-        "flaky GEval 1 of 2 votes FLAKY",
-        "Known to fail (1):",
-        "known GEval 0 of 3 votes KNOWN",
-        "Known to fail, but passed this time (1):",
-        "mended GEval 3 of 3 votes PASSED",
-    ]
-    assert not any("Failed clearly" in line for line in lines)
-    assert markdown.startswith(f"## LLM tests: {opening}\n\n### Broken (1)")
-    assert "- **Input:** Can I return these?\n- **Output:** Never, take 1." in markdown
-    assert "| A question?<br>`known` | KNOWN |" in markdown
-
-
-def test_without_its_baseline_a_confirmed_run_still_counts_every_failure():
-    down = Record(id="down", kind="votes", error="No key.")
-    lines, _ = shown(*confirmed_run()[0], down)
-    assert lines[0] == (
-        "1 broken, 1 failed but not confirmed, 1 flaky, 1 known to fail, 1 with no verdict"
-    )
+def test_a_gate_that_compared_nothing_says_so():
+    now = case("a", [1] * 5)
+    lines, _ = shown(now, comparison=gate.compare([now], gate.entries_of([case("b", [1] * 5)])))
+    assert lines[0] == "GREEN: 1 passed. Nothing was compared with the baseline."
 
 
 def test_one_error_of_many_cases_or_tests_is_told_once():
@@ -193,8 +256,8 @@ def test_one_error_of_many_cases_or_tests_is_told_once():
     lines, markdown = shown(*erred, notices=notices)
     for text in ("\n".join(lines), markdown):
         assert text.count("gtp-4") == text.count("No such setting") == 1
-        assert f"{error} (10 cases)" in text
-        assert "pytest failed in 10 tests (test_0, test_1 and 8 more): No such" in text
+        assert text.count(" and 5 more") == 2
+    assert lines[0] == "RED: 10 no verdict, 10 other failures."
 
 
 def test_an_error_that_each_test_passes_on_under_its_own_name_is_told_once():
@@ -202,7 +265,7 @@ def test_an_error_that_each_test_passes_on_under_its_own_name_is_told_once():
     records = [Record(id=test, test=test, kind="votes", series=(down,)) for test in "abc"]
     notices = [Notice(f"No verdict on {test}: Wrong key.", test, failed=True) for test in "abc"]
     lines, markdown = shown(*records, notices=notices)
-    assert lines[0] == "pytest failed in 3 tests (a, b and 1 more): Wrong key."
+    assert lines[:4] == ["RED: 3 no verdict.", "", "No verdict: a, b, c", "Wrong key."]
     assert "".join(lines).count("Wrong key") == markdown.count("Wrong key") == 1
 
 
@@ -213,16 +276,17 @@ def test_what_has_no_verdict_stands_beside_each_rate():
     lines, _ = shown(*tests, Record.of_one("rate", "rate", some))
     total = lines.index("Total 1 / 2 50.0%")
     assert lines[total + 1] == "1 test had no verdict, and did not count as passed."
-    assert "rate 9 / 9 (2 errors) PASSED" in lines
+    assert "rate: 9 of 9 (2 errors)" in lines
 
 
 def test_a_cascade_shows_the_score_that_decided():
     lines, _ = shown(cascaded("clear", [0.1]).record, cascaded("near", [0.45, 0.45, 0.9]).record)
-    assert {"clear GEval 0.1 from 1 judge FAILED", "near GEval 0.6 from 3 judges PASSED"} < {*lines}
+    assert "GEval 0.1 from 1 judge, where the threshold is 0.5." in lines
+    assert 'near ("A question?"): GEval 0.6 from 3 judges' in lines
     assert any("one judge decided 1 of the cascade's 2 verdicts" in line for line in lines)
 
 
 def test_no_advice_on_a_judge_that_was_never_asked():
     free = votes("Tools", [1] * 5, trials=(Trial(True, 1.0, judge="gpt-4.1"),) * 5)
     lines, _ = shown(*(case(str(n), [1] * 5, series=(free,)) for n in range(5)))
-    assert lines == ["Votes: 5 of 5 cases passed; 25 votes"]
+    assert lines == ["GREEN: 5 passed."]

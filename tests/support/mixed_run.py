@@ -47,11 +47,15 @@ def confirmed_run():
         voted(f"broken (output {n})", [0.1] * 3, text=f"Never, take {n}.", **asked).record
         for n in (1, 2)
     )
+    mostly_good = tuple(
+        voted(f"flaky (output {n})", [score] * 3, text=f"Maybe, take {n}.").record
+        for n, score in enumerate([0.1, 0.9, 0.9], start=1)
+    )
     why = "Failed on 2 outputs in a row."
     results = [
         voted("broken", [0, 0], samples=outputs, standing="BROKEN", why=why, **asked),
-        voted("unconfirmed", [0] * 3),
-        voted("flaky", [0, 1], outcome=Outcome.PASS, standing="FLAKY"),
+        voted("unconfirmed", [0] * 3, why="It takes 5 failures to rule out chance."),
+        voted("flaky", [0, 1, 1], samples=mostly_good, standing="FLAKY"),
         voted("known", [0] * 3, standing="KNOWN"),
         voted("mended", [1] * 3, standing="PASSED"),
         voted("passed", [1] * 3, standing="PASSED"),

@@ -32,7 +32,7 @@ def counts(record: Record, shown: Iterable[Series]) -> str:
         count_of(record, series)
         + (
             ""
-            if series.outcome in (None, record.outcome)
+            if series.outcome in (None, record.outcome) or series.advisory
             else f" ({Status.of_outcome(series.outcome).value.lower()})"
         )
         for series in shown
