@@ -101,6 +101,33 @@ def test_scores_that_waver_are_no_move():
     assert "This is the judge's view" in said
 
 
+def test_a_new_output_that_fails_is_listed_and_counted_as_a_tie():
+    before = [voted(id, [0.4]) for id in ("same", "reworded", "worse", "erred")]
+    before += [voted("passes", [0.9])]
+    after = [
+        voted("same", [0.2]),
+        voted("reworded", [0.4], text="Another."),
+        voted("worse", [0.1], text="Another."),
+        voted("erred", [0.1], text="Another.", outcome=None, error="down"),
+        voted("passes", [0.9], text="Another."),
+    ]
+    found = compare_results(before, after)
+    assert [case.after.id for case in found.changed] == ["worse", "reworded"]
+    assert (found.moved, found.losses, found.change, found.p_value) == ([], 0, 0, 1)
+    done = diff(before, after, "-o", "diff.md")
+    assert done.exit_code == 0
+    for report in (done.output, Path("diff.md").read_text("utf-8")):
+        assert "Changed, though the pass rate counts a tie (2)" in report
+        assert "failed in both runs, GEval 0.40 -> 0.10 (a new output failed)" in report
+
+
+def test_a_new_output_that_fails_is_listed_whichever_test_of_its_question_gave_it():
+    def run(text):
+        return [voted("t1", [1], named=False), voted("t2", [0], text=text, named=False)]
+
+    assert [case.after.id for case in compare_results(run("A"), run("B")).changed] == ["t2"]
+
+
 def test_rates_beside_votes_have_a_name():
     said = diff(*([counted("a", k, 10), voted("b", [1])] for k in (9, 2))).output
     assert "Scorers' pass rate" in said

@@ -17,6 +17,71 @@ def flips(*runs):
     return {track.last.identity.id: dict(track.flips) for track in history.flipping}
 
 
+def course(story):
+    """A word for each run: its output's name, and + to pass, - to fail or ~ to fail narrowly."""
+    votes = {"+": [1] * 5, "-": [0] * 5, "~": [1, 1, 0, 0, 0]}
+    runs = ([voted("a", votes[word[-1]], text=word[:-1])] for word in story.split())
+    (track,) = read_history(saved_runs(*runs)).tracks
+    named = track.course in ("broke", "mended")
+    return (track.course, track.spell.runs[0].run + 1) if named else track.course
+
+
+@pytest.mark.parametrize(
+    ("story", "expected"),
+    [
+        # The judge wavers on one output, unless its new verdict lasts.
+        ("A+ A+ A-", "flaky"),
+        ("A+ A- A+ A+", "flaky"),
+        ("A- A+ A+", "flaky"),
+        ("A+ B+ A-", "flaky"),
+        ("A+ A+ B- B+", "flaky"),
+        ("A+ A- A- A-", ("broke", 2)),
+        ("A- A- A- A+", ("mended", 1)),
+        # Its wavering is not held against a new output.
+        ("A+ A- A+ A- A+ B-", ("broke", 6)),
+        ("A+ A- B-", ("broke", 3)),
+        ("A+ A- A+ B- A+", ("mended", 4)),
+        ("A+ B~ C+ D-", ("broke", 4)),
+        ("A+ B~ C-", ("broke", 3)),
+        # A new output that fails is a break, even on close votes.
+        ("A+ B~", ("broke", 2)),
+        ("A+ B~ B-", ("broke", 2)),
+        ("A+ B- C-", ("broke", 2)),
+        ("A+ B- A+", ("mended", 2)),
+        ("A+ B- C- D+", ("mended", 2)),
+        ("A+ B- A+ A+ C-", ("broke", 5)),
+        # An application that slips now and then must fail for longer.
+        ("A+ B- A+ A+ B-", "flaky"),
+        ("A+ B- C+ D-", "flaky"),
+        ("A+ B- C+ D- E+", "flaky"),
+        ("A+ B- C+ D- E- F-", ("broke", 4)),
+        ("A+ B- C+ D- E- F- G+", ("mended", 4)),
+        # The latest failures decide.
+        ("A+ A+ B- A+ A- A+", "flaky"),
+        ("A- B-", "failing"),
+    ],
+)
+def test_the_course_of_a_check_and_the_run_that_is_blamed(story, expected):
+    assert course(story) == expected
+
+
+def test_another_judge_that_fails_the_same_output_is_no_wavering():
+    runs = [voted("a", [1])], [voted("a", [0], judge="another")]
+    (track,) = read_history(saved_runs(*runs)).tracks
+    assert (track.course, track.spell.cause) == ("broke", "setup")
+
+
+def test_a_confirmed_break_stays_one_after_the_baseline_accepts_it():
+    runs = [("PASSED", 1), ("BROKEN", 0), ("KNOWN", 0)]
+    paths = saved_runs(*([voted("a", [score], standing=word)] for word, score in runs))
+    assert [track.course for track in read_history(paths).tracks] == ["broke"]
+
+
+def test_an_output_that_is_drawn_again_is_no_new_output():
+    passed, failed = to_records(voted("a", [score]) for score in (1, 0))
+    assert flips([sampled("a", [passed])], [sampled("a", [failed] * 5)]) == {"a": {"judge": 1}}
+
+
 def test_runs_come_in_order_of_time_with_their_totals():
     paths = saved_runs([voted("a", [1] * 5)], [voted("a", [0]), voted("b", [1])], [])
     first, second = read_history([paths[1], paths[0], paths[1].resolve()]).runs

@@ -57,6 +57,32 @@ def test_people_overrule_the_judge_in_the_headline_and_the_exit_code():
     assert "the judge's view, which is BETTER on 40 paired cases" in worse.output
 
 
+def test_an_estimate_for_all_cases_is_not_given_as_a_count_of_labels():
+    # People see the one fall that the judge saw, and most unlabelled cases rose in its eyes.
+    before = run("old", 0.6)
+    after = run("new", 0.1)[:1] + run("new", 0.6)[1:8] + run("new", 0.9)[8:]
+    labels = said(before[:8], True) + said(after[:1], False) + said(after[1:8], True)
+    people = compare_results(before, after, labels=Labels(labels)).people
+    assert (people.wins, people.losses, people.cases, people.predicted) == (0, 1, 40, 32)
+    assert people.change > 0
+    printed = diff(before, after, labels, "-o", "diff.md").output
+    for report in (printed, Path("diff.md").read_text("utf-8")):
+        headline = report.splitlines()[0]
+        assert f"an estimated {people.change:+.1%}" in headline
+        assert headline.endswith("over all 40 cases")
+        assert "Of the 8 labelled cases, people found 0 better, 1 worse and 7 the same." in report
+        assert "an estimate for all 40 cases" in report
+        (row,) = (line for line in report.splitlines() if "People's estimate" in line)
+        assert "0/1" not in row
+
+
+def test_with_every_changed_case_labelled_nothing_is_an_estimate():
+    after = GOOD[:10] + BAD[10:]
+    printed = diff(BAD, after, said(BAD[:10], True) + said(GOOD[:10], False)).output
+    assert "labelled in both runs: -25.0% (" in printed
+    assert "estimate" not in printed
+
+
 def test_the_page_gets_the_labels_so_that_its_export_loses_none():
     diff(BAD, GOOD, [Label("of an older run", True, fingerprint="aa")], "-o", "diff.html")
     assert "of an older run" in Path("diff.html").read_text("utf-8")

@@ -1,5 +1,6 @@
 """`diff` and `history`: what the commands print, and their pages in a real browser."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,9 @@ from typer.testing import CliRunner
 
 from deepeval_multirun.cli import app
 from deepeval_multirun.records import Notice
+from deepeval_multirun.results import from_record
 from deepeval_multirun.storage.results_file import to_line
-from tests.analysis.simulated import saved_runs, scored
+from tests.analysis.simulated import sampled, saved_runs, scored
 from tests.support.records import counted, voted
 
 HOSTILE = "</pre><img src=x onerror=\"document.title='hacked'\">{{ 7*7 }}|@team\x1b[31m"
@@ -62,8 +64,12 @@ def test_diff_says_when_metrics_move_both_ways():
 def test_history_leads_with_what_broke_and_in_which_run():
     courses = {"always": "000000", "broke": "111000", "fine": "111111", "flaky": "101101"}
     courses |= {"mended": "001111", "seldom": "010100"}
+
+    def case(id, score):
+        return voted(id, [score], text=f"Take {score}." if id == "mended" else "An answer.")
+
     paths = saved_runs(
-        *([voted(id, [int(each[n])]) for id, each in courses.items()] for n in range(6))
+        *([case(id, int(each[n])) for id, each in courses.items()] for n in range(6))
     )
     for path in paths[1:]:
         with path.open("a", encoding="utf-8") as file:
@@ -81,13 +87,15 @@ def test_history_leads_with_what_broke_and_in_which_run():
         "flaky: GEval",
         "Passed 4 of 6 runs. Flipped 4 times on the same output.",
         "seldom: GEval",
-        "Passed 2 of 6 runs. Flipped 4 times on the same output.",
+        "Passed 2 of 6 runs. Flipped 4 times on the same output. Failing now: failed in run 5 "
+        "(run4.jsonl, commit c0ffee4) on the same output, and 1 run since.",
         "Always failed (1):",
         "always: GEval",
         "Passed 0 of 6 runs.",
         "Mended (1):",
         "mended: GEval",
-        "Passed in run 3 (run2.jsonl, commit c0ffee2) on the same output, and 3 runs since.",
+        "Failed in its first 2 runs. Passed in run 3 (run2.jsonl, commit c0ffee2) on a new output, "
+        "and 3 runs since.",
     ]
     assert "1. run0.jsonl 2025-01-01 00:00 c0ffee0 3 of 6 50.0% $0.0060" in lines
     assert lines[-1] == (
@@ -151,7 +159,7 @@ def test_the_history_page_plots_each_run(page_of):
 def test_the_diff_page_names_its_runs_and_marks_an_unchanged_output(page_of):
     page = page_of("diff run1.jsonl run2.jsonl")
     expect(page.locator(".run")).to_contain_text(["run1.jsonl", "run2.jsonl"])
-    expect(page.locator(".moved summary").first).to_contain_text("same output")
+    expect(page.locator(".moved summary").first).to_contain_text("the output is unchanged")
     expect(page.locator(".moved").first.locator("pre")).to_have_text(["A question?", "No."])
 
 
@@ -169,6 +177,33 @@ def test_pages_of_rates_and_of_an_empty_run(page_of):
     saved_runs([counted("a", 20, 20)], [counted("a", 2, 20)], [])
     expect(page_of("diff run0.jsonl run1.jsonl").locator("details")).to_contain_text("2 of 20")
     expect(page_of("history run2.jsonl").locator("#runs")).to_contain_text("0 of 0")
+
+
+def test_an_inconclusive_rate_is_called_so_and_only_an_error_has_no_verdict(page_of):
+    judged = [voted("b", [1]).record, voted("b", [0], text="No.").record]
+    erred = voted("b", [1], text="Lost.", outcome=None, error="down").record
+    saved_runs(
+        [counted("a", 40, 40), sampled("b", judged[:1])],
+        [
+            counted("a", 17, 20),
+            from_record(replace(sampled("b", judged).record, samples=(*judged, erred))),
+        ],
+    )
+    said = command("diff run0.jsonl run1.jsonl -o diff.md").output
+    for report in (said, Path("diff.md").read_text("utf-8")):
+        assert "0 of 2 cases passed, 1 inconclusive" in report
+        assert "passed -> inconclusive, passed 100% -> 85%" in report
+    page = page_of("diff run0.jsonl run1.jsonl")
+    words = page.locator(".output > .tone").all_inner_texts()
+    assert words == ["✓ Passed", "✕ Failed", "No verdict", "✓ Passed", "✓ Passed", "Inconclusive"]
+
+
+def test_the_diff_page_shows_a_new_output_that_fails_where_the_old_one_had_failed(page_of):
+    saved_runs([voted("a", [0.9, 0.4, 0.4], text="Yes.")], [voted("a", [0.1] * 3, text="No.")])
+    page = page_of("diff run0.jsonl run1.jsonl")
+    expect(page.locator("h2.group")).to_have_text("Changed, though the pass rate counts a tie (1)")
+    expect(page.locator(".moved .tag")).to_have_text(["failed in both runs", "a new output failed"])
+    expect(page.locator(".output pre")).to_have_text(["Yes.", "No."])
 
 
 def test_text_stays_text(page_of):

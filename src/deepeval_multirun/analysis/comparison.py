@@ -27,6 +27,7 @@ from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.stats import paired
+from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.storage.labels import AnyLabels, as_labels
 from deepeval_multirun.storage.results_file import AnyRun, read_run
 
@@ -75,7 +76,7 @@ class Comparison(_Counted):
     effects: list[Effect] = field(repr=False)
     """The pass rate of whole cases, and then each metric's figures."""
     moved: list[CaseMove] = field(repr=False)
-    """The cases that changed, from the one that moved most."""
+    """The cases whose figures changed, from the one that moved most."""
     metrics: list[Metric] = field(repr=False)
     people: People | None = None
     """None without labels. Every other figure is the judge's."""
@@ -86,6 +87,9 @@ class Comparison(_Counted):
     """The cases with no verdict in one run or both: for each tag, and under None in all."""
     to_label: list[tuple[Record, Record]] = field(default_factory=list, repr=False)
     """An output from each run, for every case whose outputs changed."""
+
+    changed: list[CaseMove] = field(default_factory=list, repr=False)
+    """The other cases that have another verdict, or that fail on a new output."""
 
     @property
     def final_verdict(self) -> Word:
@@ -123,6 +127,7 @@ def compare_results(
     if labels is not None:
         people, unused = in_peoples_eyes(moves, effects, as_labels(labels), alpha)
         notes += unused
+    moved = figures.beyond_noise(moves, effects)
     lost = {unit(r): r.tags for r in (*old_cases, *new_cases) if not (r.outcome or r.skipped)}
     return Comparison(
         verdict=verdict,
@@ -141,7 +146,8 @@ def compare_results(
         notes=[*notes, *caveats(old_cases, new_cases, pairs)],
         alpha=alpha,
         effects=effects,
-        moved=figures.beyond_noise(moves, effects),
+        moved=moved,
+        changed=figures.changed_in_place(pairs, moved, effects),
         metrics=metrics,
         people=people,
         by_tag=figures.effects_by_tag(moves, alpha),
@@ -161,8 +167,11 @@ def _named(side: str, run: AnyRun, cases: Sequence[Record]) -> str:
         facts += [origin.time[:16].replace("T", " ") + " UTC"]
         facts += [f"commit {origin.commit[:7]}"] if origin.commit else []
     totals = counts(cases)
-    lost = f", {totals['error_cases']:,} had no verdict" if totals["error_cases"] else ""
-    passed = f"{totals['passed_cases']:,} of {plural(len(cases), 'case')} passed{lost}"
+    passed = f"{totals['passed_cases']:,} of {plural(len(cases), 'case')} passed"
+    if inconclusive := sum(record.outcome is Outcome.INCONCLUSIVE for record in cases):
+        passed += f", {inconclusive:,} inconclusive"
+    if totals["error_cases"]:
+        passed += f", {totals['error_cases']:,} had no verdict"
     return f"{side}: {', '.join(facts)}; {passed}" if facts else f"{side}: {passed}"
 
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Literal
 
 from deepeval_multirun.analysis.levels import MetricKey, metric_key, metric_names, voted_series
-from deepeval_multirun.analysis.moves import OVERALL, CaseMove, Figure, Move
+from deepeval_multirun.analysis.moves import OVERALL, CaseMove, Figure, Move, case_moves, unit
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.stats import paired
 
@@ -132,6 +132,32 @@ def beyond_noise(cases: Sequence[CaseMove], effects: Sequence[Effect]) -> list[C
         if real:
             moved.append(case._replace(moves=real))
     return sorted(moved, key=lambda case: case.size, reverse=True)
+
+
+def changed_in_place(
+    pairs: Sequence[PairedCase], moved: Sequence[CaseMove], effects: Sequence[Effect]
+) -> list[CaseMove]:
+    """The cases that have another verdict or a new output that fails, though no pass rate moved.
+
+    Listing them changes no figure. Those that newly fail come first, and then those whose scores
+    fell most.
+    """
+    signs = {effect.figure: effect.sign for effect in effects}
+    listed = {unit(case.after) for case in moved}
+    changed = []
+    judged = (pair for pair in pairs if pair.before.outcome and pair.after.outcome)
+    # Each pair is taken alone, as any one of the tests that share a question may have changed.
+    for case in (case for pair in judged for case in case_moves([pair])):
+        if unit(case.after) not in listed and (case.verdict_changed or case.fails_on_a_new_output):
+            listed.add(unit(case.after))
+            moves = {f: move for f, move in case.moves.items() if f in signs and move.change}
+            changed.append(case._replace(moves=moves))
+
+    def worst_first(case: CaseMove) -> tuple[bool, bool, float]:
+        gain = sum(signs[figure] * move.change for figure, move in case.moves.items())
+        return case.after.passed, not case.verdict_changed, gain
+
+    return sorted(changed, key=worst_first)
 
 
 def decided(gain: float, clear: bool) -> Word:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timezone
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import AwareDatetime, TypeAdapter
 
@@ -16,31 +15,14 @@ from deepeval_multirun.analysis import totals
 from deepeval_multirun.analysis.faults import Faults
 from deepeval_multirun.analysis.levels import cases_of, passed
 from deepeval_multirun.analysis.pairing import pair
+from deepeval_multirun.analysis.tracks import Seen, Track
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.records import Origin, Record, Standing
-from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.records import Origin, Record
 from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import read_results
 
-Cause = Literal["judge", "output", "setup", "unknown"]
-Course = Literal["broke", "flaky", "failing", "mended"]
-
 _TIME = TypeAdapter[datetime](AwareDatetime)
-_SETUP = attrgetter("judge", "setup", "threshold", "votes")
-
-
-class Seen(NamedTuple):
-    """One metric's verdict on a case. No evidence is kept, so that many runs fit in memory."""
-
-    identity: Entry
-    metric: str
-    question: str
-    standing: Standing | None
-
-    @property
-    def passed(self) -> bool:
-        return self.identity.verdict is Outcome.PASS
 
 
 @dataclass(frozen=True)
@@ -57,46 +39,6 @@ class RunFile:
     @property
     def commit(self) -> str | None:
         return self.origin.commit if self.origin else None
-
-
-@dataclass
-class Track:
-    """One metric on one case, across the runs."""
-
-    last: Seen
-    verdicts: dict[int, bool] = field(default_factory=dict)
-    """By the run's index."""
-    flips: Counter[Cause] = field(default_factory=Counter)
-    turned: tuple[int, Cause] = (0, "unknown")
-    """The run of its last flip, and what had changed."""
-    retried: int = 0
-    """The runs in which it was confirmed as flaky, and so passed."""
-
-    def add(self, run: int, seen: Seen) -> None:
-        if seen.passed != self.last.passed:
-            self.turned = run, _cause(self.last.identity, seen.identity)
-            self.flips[self.turned[1]] += 1
-        self.retried += seen.standing == "FLAKY"
-        self.last, self.verdicts[run] = seen, seen.passed
-
-    @property
-    def streak(self) -> int:
-        return sum(run >= self.turned[0] for run in self.verdicts)
-
-    @property
-    def weight(self) -> int:
-        return self.flips.total() + self.retried if self.course == "flaky" else self.streak
-
-    @property
-    def course(self) -> Course:
-        if not self.flips and not self.last.passed:
-            return "failing"
-        if self.last.passed:
-            return "mended" if self.flips.total() == 1 and not self.retried else "flaky"
-        earlier = self.retried + list(self.verdicts.values()).count(False) - self.streak
-        # One that failed now and then needs a longer streak before that means anything.
-        unlike_it = self.streak > 2 * earlier and self.last.standing != "KNOWN"
-        return "broke" if unlike_it or self.last.standing == "BROKEN" else "flaky"
 
 
 class History(NamedTuple):
@@ -121,7 +63,7 @@ def read_history(paths: Iterable[Path]) -> History:
         if distinct.setdefault(same, run) is not run:
             copies.append(run)
     runs = list(distinct.values())
-    tracks = [each for each in _follow(runs) if each.retried or not all(each.verdicts.values())]
+    tracks = [Track(own) for own in _follow(runs) if any(s.retried or not s.passed for s in own)]
     tracks.sort(key=lambda each: (-each.weight, each.last.identity.key))
     odd = {
         "Left out as copies of another run": copies,
@@ -151,24 +93,17 @@ def _time(origin: Origin, path: Path) -> datetime:
 
 def _verdicts(cases: Sequence[Record]) -> Iterator[Seen]:
     for record in cases:
-        question = (record.input or "")[:200]
         for series in record.series:
             if passed(series.outcome) is not None:
-                yield Seen(Entry.of(record, series), series.label, question, record.standing)
+                yield Seen.of(record, series)
 
 
-def _cause(before: Entry, after: Entry) -> Cause:
-    if not (before.outputs and after.outputs):
-        return "unknown"
-    if _SETUP(before) != _SETUP(after):
-        return "setup"
-    old, new = (sorted(each.fingerprint for each in entry.outputs) for entry in (before, after))
-    return "judge" if old == new else "output"
+def _follow(runs: Sequence[RunFile]) -> list[list[Seen]]:
+    """Each check's verdicts, in order of time.
 
-
-def _follow(runs: Sequence[RunFile]) -> list[Track]:
-    """A run is paired with the one before, and with whatever returns from an earlier one."""
-    tracks: list[Track] = []
+    A run is paired with the one before, and with whatever returns from an earlier one.
+    """
+    tracks: list[list[Seen]] = []
     previous: list[int] = []
     last_seen: dict[Hashable, list[int]] = {}
     for at, run in enumerate(runs):
@@ -176,13 +111,13 @@ def _follow(runs: Sequence[RunFile]) -> list[Track]:
         signs = {sign for identity in now for sign in _signs(identity)}
         returning = sorted(number for sign in signs for number in last_seen.get(sign, ()))
         known = list(dict.fromkeys([*previous, *returning]))
-        partners = pair([tracks[number].last.identity for number in known], now)
+        partners = pair([tracks[number][-1].identity for number in known], now)
         previous, seen_now = [], defaultdict(list)
         for index, seen in enumerate(run.verdicts):
             if index not in partners:
-                tracks.append(Track(seen))
+                tracks.append([])
             number = known[partners[index]] if index in partners else len(tracks) - 1
-            tracks[number].add(at, seen)
+            tracks[number].append(seen._replace(run=at))
             previous.append(number)
             for sign in _signs(seen.identity):
                 seen_now[sign].append(number)

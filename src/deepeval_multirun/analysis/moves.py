@@ -12,6 +12,7 @@ from deepeval_multirun.analysis.caveats import sampled_alike
 from deepeval_multirun.analysis.levels import MetricKey, metric_key, passed
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.records import Record, Series
+from deepeval_multirun.stats.rules import Outcome
 
 Figure = tuple[MetricKey | None, Literal["pass rate", "score"]]
 OVERALL: Figure = None, "pass rate"
@@ -54,6 +55,24 @@ class CaseMove(NamedTuple):
             for run in (self.before, self.after)
         )
         return bool(before) and all(before) and before == after
+
+    @property
+    def verdict_changed(self) -> bool:
+        """The case as a whole ended otherwise, as when one that was flaky is now broken."""
+        before, after = self.before, self.after
+        if after.run:  # A case within a rerun test has no verdict of its own.
+            return False
+        newly_broken = after.standing == "BROKEN" and before.standing != "BROKEN"
+        return before.outcome is not after.outcome or newly_broken
+
+    @property
+    def fails_on_a_new_output(self) -> bool:
+        """It fails, and the run before never gave one of the outputs that failed."""
+        given_before = {each.fingerprint for each in self.before.voted_outputs}
+        outputs = self.after.voted_outputs
+        failed = [each.fingerprint for each in outputs if each.outcome is Outcome.FAIL]
+        fails = len(failed) == len(outputs) if self.after.run else not self.after.passed
+        return fails and any(given_before) and any(set(failed) - given_before)
 
 
 def unit(record: Record) -> Hashable:

@@ -24,6 +24,10 @@ class People(Effect):
     """The cases that are labelled in both runs."""
     informed: bool
     """False if outputs changed, and no label says what became of any."""
+    cases: int
+    """All the cases that `change` is for, with labels or without."""
+    predicted: int
+    """Those whose output changed and that lack labels. With any, `change` is an estimate."""
 
 
 def labellable(cases: Sequence[CaseMove]) -> list[CaseMove]:
@@ -56,6 +60,8 @@ def in_peoples_eyes(
         p_value=p_value,
         gains=tuple(gains),
         labelled=len(gains),
+        cases=len(cases),
+        predicted=known.count(None),
         informed=any(each is not None for each in known) if known else bool(cases),
         verdict=decided(change, p_value <= alpha),
     )

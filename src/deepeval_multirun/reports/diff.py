@@ -9,13 +9,23 @@ from deepeval_multirun.analysis.effects import Effect
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove
 from deepeval_multirun.analysis.people import People
 from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
+from deepeval_multirun.stats.rules import Outcome
 
 _MOST_IN_TERMINAL = 5
 _MOST_IN_MARKDOWN = 20
 _COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": None}
 _UNNAMED = {"rate": "Scorers'", "reruns": "Rerun tests'", "votes": "Other cases'"}
+_VERDICTS = {
+    Outcome.PASS: "Passed",
+    Outcome.FAIL: "Failed",
+    Outcome.INCONCLUSIVE: "Inconclusive",
+    None: "No verdict",
+}
+_STANDINGS = {"BROKEN": "Broken", "FLAKY": "Flaky", "KNOWN": "Known to fail"}
+_CHANGED = "Changed, though the pass rate counts a tie"
 _CHECK_THE_JUDGE = (
     "This is the judge's view. To check it, label some cases on the page (-o diff.html), and give "
     "the file to --labels."
@@ -36,10 +46,10 @@ def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]
     # The sentences above give the verdicts, and 80 columns have no room for them again.
     rows = [Row([name(e), *cells(e)[:-1]], _COLOURS[e.verdict]) for e in shown(comparison)]
     yield from terminal.table([Row(columns(comparison)[:-1]), None, *rows])
-    if moved := comparison.moved[:_MOST_IN_TERMINAL]:
+    for title, cases in sections(comparison, _MOST_IN_TERMINAL).items():
         yield Line()
-        yield Line(f"{moved_title(comparison, len(moved))}:")
-        for case in moved:
+        yield Line(f"{title}:")
+        for case in cases:
             question = terminal.safe(case.after.input or "", 80)
             yield Line(f"  {terminal.safe(case.after.id)}  {question}".rstrip())
             yield Line(f"    {terminal.safe(_summary(comparison, case))}")
@@ -53,13 +63,14 @@ def render_markdown(comparison: Comparison) -> str:
     lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
     figures = [[code(name(effect)), *cells(effect)] for effect in shown(comparison)]
     lines += markdown.table("Figures", columns(comparison), figures, _MOST_IN_MARKDOWN)
-    cases = [
-        [code(case.after.id), code(case.after.input or ""), code(_summary(comparison, case))]
-        for case in comparison.moved
-    ]
-    lines += markdown.table(
-        "Cases that moved", ["Case", "Input", "Before and after"], cases, _MOST_IN_MARKDOWN
-    )
+    for title, cases in (("Cases that moved", comparison.moved), (_CHANGED, comparison.changed)):
+        rows = [
+            [code(case.after.id), code(case.after.input or ""), code(_summary(comparison, case))]
+            for case in cases
+        ]
+        lines += markdown.table(
+            title, ["Case", "Input", "Before and after"], rows, _MOST_IN_MARKDOWN
+        )
     return "\n".join(lines) + "\n"
 
 
@@ -70,23 +81,26 @@ def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
     if (people := comparison.people) is None:
         return _judges_view(comparison) + lost + topics
     low, high = people.interval
+    estimated = "an estimated " if people.predicted else ""
     return (
         f"{people.verdict} in people's eyes, from {plural(people.labelled, 'case')} labelled in "
-        f"both runs: {people.change:+.1%} ({low:+.1%} to {high:+.1%}){lost}{topics}"
+        f"both runs: {estimated}{people.change:+.1%} ({low:+.1%} to {high:+.1%}) over all "
+        f"{plural(people.cases, 'case')}{lost}{topics}"
     )
 
 
 def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterator[str]:
     whole = [effect for effect in _of_the_suite(comparison) if not effect.advisory]
     if comparison.people:
+        yield from _peoples_view(comparison.people)
         yield f"The rest is the judge's view, which is {_judges_view(comparison)}."
     elif comparison.to_label:
         yield _CHECK_THE_JUDGE
     if comparison.mixed:
         yield "The metrics moved both ways. A gain does not excuse a loss, so the verdict is WORSE."
-    for verdict in ("WORSE", "BETTER"):
-        if found := [name(effect) for effect in whole if effect.verdict == verdict]:
-            yield f"Clearly {verdict.lower()}: {quoted(some_of(found))}."
+    for word in ("WORSE", "BETTER"):
+        if found := [name(effect) for effect in whole if effect.verdict == word]:
+            yield f"Clearly {word.lower()}: {quoted(some_of(found))}."
     if advisory := [name(e) for e in comparison.effects if e.verdict == "WORSE" and e.advisory]:
         yield f"Worse, but deciding nothing: {quoted(some_of(advisory))}."
     if comparison.verdict == "INCONCLUSIVE":
@@ -98,6 +112,21 @@ def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> I
         yield "The tags share one chance of a false alarm, and none of them decides the verdict."
     if lost := [f"{tag} {n:,}" for tag, n in comparison.unjudged.items() if tag]:
         yield f"Cases with no verdict, by tag: {quoted(some_of(lost, 20))}."
+
+
+def _peoples_view(people: People) -> Iterator[str]:
+    ties = people.labelled - people.wins - people.losses
+    yield (
+        f"Of the {plural(people.labelled, 'labelled case')}, people found {people.wins:,} better, "
+        f"{people.losses:,} worse and {ties:,} the same."
+    )
+    if people.predicted:
+        yield (
+            f"People's figure is an estimate for all {plural(people.cases, 'case')}, and not a "
+            f"count of those labels. For the {plural(people.predicted, 'changed case')} without "
+            "labels, it predicts what people would say from how the judge's scores moved, so it "
+            "can point the other way."
+        )
 
 
 def _judges_view(comparison: Comparison) -> str:
@@ -154,7 +183,7 @@ def columns(comparison: Comparison) -> list[str]:
 
 def name(effect: Effect) -> str:
     if isinstance(effect, People):
-        return "People's pass rate"
+        return "People's estimate" if effect.predicted else "People's pass rate"
     if (metric := effect.metric) is None:
         return "Pass rate" if effect.tag is None else f"Tag: {effect.tag}"
     lower = " (lower is better)" if metric.lower_is_better and _is_score(effect) else ""
@@ -165,18 +194,59 @@ def name(effect: Effect) -> str:
 def cells(effect: Effect) -> list[str]:
     level, change = (".3f", "+.3f") if _is_score(effect) else (".1%", "+.1%")
     low, high = effect.interval
+    # People's wins are of the labelled cases alone, and the rest of the row is of all cases.
+    won_and_lost = "" if isinstance(effect, People) else f"{effect.wins:,}/{effect.losses:,}"
     return [
         *("" if each is None else format(each, level) for each in (effect.before, effect.after)),
         format(effect.change, change),
         f"{low:{change}} to {high:{change}}",
-        f"{effect.wins:,}/{effect.losses:,}",
+        won_and_lost,
         "unclear" if effect.verdict == "INCONCLUSIVE" else effect.verdict.lower(),
     ]
 
 
-def moved_title(comparison: Comparison, listed: int) -> str:
-    moved = len(comparison.moved)
-    return f"Moved most ({listed} of {moved:,})" if listed < moved else f"Moved ({moved})"
+def sections(comparison: Comparison, most: int) -> dict[str, list[CaseMove]]:
+    """The lists of cases by their titles, each cut to its first `most`."""
+    found = {}
+    for title, cut_title, cases in (
+        ("Moved", "Moved most", comparison.moved),
+        (_CHANGED, _CHANGED, comparison.changed),
+    ):
+        if len(cases) > most:
+            found[f"{cut_title} ({most} of {len(cases):,})"] = cases[:most]
+        elif cases:
+            found[f"{title} ({len(cases)})"] = cases
+    return found
+
+
+def verdict(record: Record) -> str:
+    """That of a case or of one output, as the run's own report calls it."""
+    if record.skipped and not record.outcome:
+        return "Skipped"
+    return _VERDICTS[record.outcome]
+
+
+def verdicts(case: CaseMove) -> str:
+    """What became of the whole case. Empty where its pass rate says as much."""
+    before, after = (
+        _STANDINGS.get(run.standing or "", verdict(run)).lower()
+        for run in (case.before, case.after)
+    )
+    rate_says_it = OVERALL in case.moves and {before, after} <= {"passed", "failed"}
+    if case.after.run or rate_says_it or before == after == "passed":
+        return ""
+    return f"{after} in both runs" if before == after else f"{before} -> {after}"
+
+
+def outputs(case: CaseMove) -> str:
+    """Whether the application or only the judging changed. Empty if that goes without saying."""
+    if case.same_output:
+        # Outputs that were drawn only to confirm a failure are not compared, and may differ.
+        was_confirmed = any(run.standing and run.samples for run in (case.before, case.after))
+        return f"the {'first ' if was_confirmed else ''}output is unchanged"
+    if case.fails_on_a_new_output and OVERALL not in case.moves:
+        return "a new output failed"
+    return ""
 
 
 def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]]:
@@ -194,5 +264,6 @@ def changes(comparison: Comparison, case: CaseMove) -> Iterator[tuple[str, bool]
 
 
 def _summary(comparison: Comparison, case: CaseMove) -> str:
-    same = " (the output is unchanged)" if case.same_output else ""
-    return ", ".join(text for text, _ in changes(comparison, case)) + same
+    figures = (text for text, _ in changes(comparison, case))
+    summary, remark = ", ".join(filter(None, [verdicts(case), *figures])), outputs(case)
+    return f"{summary} ({remark})" if summary and remark else summary or remark

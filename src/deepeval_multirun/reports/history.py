@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from deepeval_multirun.analysis.history import Cause, Course, History, RunFile, Track
+from deepeval_multirun.analysis.history import History, RunFile
+from deepeval_multirun.analysis.tracks import Cause, Course, Seen, Spell, Track, cause
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.reports.html import render_page
 from deepeval_multirun.reports.phrases import alert, cost, within
@@ -38,7 +39,7 @@ def terminal_lines(history: History, terminal: Terminal) -> Iterator[Line]:
             name = ": ".join(filter(None, [track.last.identity.id, track.last.metric]))
             asked = f'  "{terminal.safe(track.last.question, 80)}"' if track.last.question else ""
             yield Line(f"  {terminal.safe(name)}{asked}", "red" if title == "Broke" else None)
-            yield Line(f"    {terminal.safe(_story(history, track), 500)}")
+            yield Line(f"    {terminal.safe(_story(history, track), 1_000)}")
         if (more := len(tracks) - _MOST_IN_TERMINAL) > 0:
             yield Line(f"  and {more:,} more; -o history.html lists more")
     yield Line()
@@ -75,20 +76,56 @@ def _headline(history: History, groups: dict[str, list[Track]]) -> str:
 
 
 def _story(history: History, track: Track) -> str:
-    (at, cause), last = track.turned, max(track.verdicts)
-    run, runs = history.runs[at], plural(len(track.verdicts), "run")
-    story = f"Passed {sum(track.verdicts.values()):,} of {runs}."
-    if track.course in ("broke", "mended"):
-        where = f"run {at + 1} ({run.path}{f', commit {run.commit[:7]}' if run.commit else ''})"
-        since = f", and {plural(track.streak - 1, 'run')} since" if track.streak > 1 else ""
-        story = f"{'Passed' if track.last.passed else 'Failed'} in {where} {_CAUSES[cause]}{since}."
-    elif track.flips:
-        flips = (f"{plural(n, 'time')} {_CAUSES[each]}" for each, n in track.flips.most_common())
-        story += f" Flipped {', '.join(flips)}."
+    spell = track.spell
+    if spell and track.course in ("broke", "mended"):
+        sentences = list(_of_a_break(history, track, spell))
+    else:
+        sentences = list(_of_all_runs(history, track))
     if track.retried:
-        story += f" In {plural(track.retried, 'run')} it passed only when tried again."
-    story += " Confirmed as broken." if track.last.standing == "BROKEN" else ""
-    return story + (f" Last judged in run {last + 1}." if last + 1 < len(history.runs) else "")
+        sentences.append(f"In {plural(track.retried, 'run')} it passed only when tried again.")
+    if track.last.run + 1 < len(history.runs):
+        sentences.append(f"Last judged in run {track.last.run + 1}.")
+    return " ".join(sentences)
+
+
+def _of_a_break(history: History, track: Track, spell: Spell) -> Iterator[str]:
+    if spell.runs[0] is track.seen[0]:
+        yield f"Failed in its first {plural(len(spell.runs), 'run')}."
+    else:
+        more = "after it" if track.passes_since else "since"
+        yield _turn("Failed", history, spell.runs, spell.cause, more)
+    if spell.confirmed:
+        yield "Confirmed as broken."
+    if track.passes_since:
+        mended_by = cause(spell.runs[-1], track.passes_since[0])
+        yield _turn("Passed", history, track.passes_since, mended_by, "since")
+    if spell.may_be_chance:
+        yield "One failure that was not confirmed may be chance."
+    if spell.doubtful:
+        yield f"It had failed from run {spell.doubtful[0].run + 1}, but the judge wavered on that."
+    failures = sum(not each.passed for each in track.seen)
+    if earlier := failures - len(spell.runs) - len(spell.doubtful):
+        yield f"It also failed in {plural(earlier, 'earlier run')}."
+
+
+def _of_all_runs(history: History, track: Track) -> Iterator[str]:
+    yield f"Passed {sum(track.verdicts.values()):,} of {plural(len(track.verdicts), 'run')}."
+    if track.flips:
+        flips = (f"{plural(n, 'time')} {_CAUSES[each]}" for each, n in track.flips.most_common())
+        yield f"Flipped {', '.join(flips)}."
+    if track.flips and track.spell and not track.last.passed:
+        yield _turn("Failing now: failed", history, track.spell.runs, track.spell.cause, "since")
+    if confirmed := [each for each in track.seen if each.confirmed]:
+        yield f"Confirmed as broken in run {confirmed[-1].run + 1}."
+
+
+def _turn(verb: str, history: History, in_a_row: Sequence[Seen], why: Cause, more: str) -> str:
+    """Names the run in which a verdict turned, what had changed, and how long it lasted."""
+    first, *rest = in_a_row
+    run = history.runs[first.run]
+    commit = f", commit {run.commit[:7]}" if run.commit else ""
+    lasted = f", and {plural(len(rest), 'run')} {more}" if rest else ""
+    return f"{verb} in run {first.run + 1} ({run.path}{commit}) {_CAUSES[why]}{lasted}."
 
 
 def _notes(history: History) -> list[str]:
