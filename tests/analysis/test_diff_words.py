@@ -128,6 +128,14 @@ def test_a_new_output_that_fails_is_listed_whichever_test_of_its_question_gave_i
     assert [case.after.id for case in compare_results(run("A"), run("B")).changed] == ["t2"]
 
 
+def test_a_new_output_that_fails_is_not_buried_under_scores_that_fell():
+    before = [*(voted(str(n), [1]) for n in range(20)), voted("wavered", [0.4])]
+    after = [*(voted(str(n), [0.6]) for n in range(20)), voted("wavered", [0.1], text="Wrong.")]
+    said = diff(before, after).output
+    assert "Moved most (5 of 20)" in said
+    assert "counts a tie (1):\n  wavered" in said
+
+
 def test_rates_beside_votes_have_a_name():
     said = diff(*([counted("a", k, 10), voted("b", [1])] for k in (9, 2))).output
     assert "Scorers' pass rate" in said

@@ -156,6 +156,15 @@ def test_the_history_page_plots_each_run(page_of):
     expect(page.locator("#flaky code")).to_have_count(8)
 
 
+def test_the_history_page_marks_a_pass_that_was_tried_again(page_of):
+    runs = [("PASSED", 1), ("FLAKY", 1), ("BROKEN", 0)]
+    saved_runs(*([voted("a", [score], standing=word)] for word, score in runs))
+    marks = page_of("history run0.jsonl run1.jsonl run2.jsonl").locator("#broke rect")
+    expect(marks).to_have_text(["Run 1: passed", "Run 2: flaky", "Run 3: failed"])
+    first, second, third = (mark.bounding_box()["y"] for mark in marks.all())
+    assert first < second < third
+
+
 def test_the_diff_page_names_its_runs_and_marks_an_unchanged_output(page_of):
     page = page_of("diff run1.jsonl run2.jsonl")
     expect(page.locator(".run")).to_contain_text(["run1.jsonl", "run2.jsonl"])

@@ -38,7 +38,8 @@ def test_wavering_is_told_from_a_break(suite, server, confirm, varies):
     for name in ("wavered_earlier", "wavered_last", "broke_again"):
         assert "failed in run 6 (run6.jsonl) on a new output." in stories[name].lower()
     assert stories["mended"].startswith("Failed in run 3 (run3.jsonl) on a new output")
-    assert "Passed in run 5 (run5.jsonl)" in stories["mended"]
+    output = "a new output" if varies else "an earlier output"
+    assert f"Passed in run 5 (run5.jsonl) on {output}" in stories["mended"]
     assert ("may be chance" in stories["mended_at_once"]) == (varies and not confirm)
 
     found = compare_results("run5.jsonl", "run6.jsonl")

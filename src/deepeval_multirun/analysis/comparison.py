@@ -89,7 +89,7 @@ class Comparison(_Counted):
     """An output from each run, for every case whose outputs changed."""
 
     changed: list[CaseMove] = field(default_factory=list, repr=False)
-    """The other cases that have another verdict, or that fail on a new output."""
+    """The cases that have another verdict or fail on a new output, with the same pass rates."""
 
     @property
     def final_verdict(self) -> Word:

@@ -143,7 +143,7 @@ def changed_in_place(
     fell most.
     """
     signs = {effect.figure: effect.sign for effect in effects}
-    listed = {unit(case.after) for case in moved}
+    listed = {unit(case.after) for case in moved if case.a_pass_rate_moved}
     changed = []
     judged = (pair for pair in pairs if pair.before.outcome and pair.after.outcome)
     # Each pair is taken alone, as any one of the tests that share a question may have changed.

@@ -57,6 +57,10 @@ class CaseMove(NamedTuple):
         return bool(before) and all(before) and before == after
 
     @property
+    def a_pass_rate_moved(self) -> bool:
+        return any(move.change for (_, what), move in self.moves.items() if what == "pass rate")
+
+    @property
     def verdict_changed(self) -> bool:
         """The case as a whole ended otherwise, as when one that was flaky is now broken."""
         before, after = self.before, self.after

@@ -118,7 +118,7 @@ class Track:
 
     def __init__(self, seen: Sequence[Seen]) -> None:
         self.seen, self.last = seen, seen[-1]
-        self.verdicts = {each.run: each.passed for each in seen}
+        self.passes = sum(each.passed for each in seen)
         self.retried = sum(each.retried for each in seen)
         self.flips = Counter[Cause](
             cause(before, after)
@@ -132,7 +132,7 @@ class Track:
 
     @property
     def course(self) -> Course:
-        if not any(self.verdicts.values()):
+        if not self.passes:
             return "failing"
         if not (self.spell and self.spell.is_break):
             return "flaky"

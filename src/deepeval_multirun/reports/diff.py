@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.effects import Effect
-from deepeval_multirun.analysis.moves import OVERALL, CaseMove
+from deepeval_multirun.analysis.moves import OVERALL, CaseMove, unit
 from deepeval_multirun.analysis.people import People
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
@@ -63,7 +63,7 @@ def render_markdown(comparison: Comparison) -> str:
     lines += [f"- {code(note, 400)}\n" for note in comparison.notes]
     figures = [[code(name(effect)), *cells(effect)] for effect in shown(comparison)]
     lines += markdown.table("Figures", columns(comparison), figures, _MOST_IN_MARKDOWN)
-    for title, cases in (("Cases that moved", comparison.moved), (_CHANGED, comparison.changed)):
+    for title, cases in (("Cases that moved", _moved(comparison)), (_CHANGED, comparison.changed)):
         rows = [
             [code(case.after.id), code(case.after.input or ""), code(_summary(comparison, case))]
             for case in cases
@@ -209,7 +209,7 @@ def sections(comparison: Comparison, most: int) -> dict[str, list[CaseMove]]:
     """The lists of cases by their titles, each cut to its first `most`."""
     found = {}
     for title, cut_title, cases in (
-        ("Moved", "Moved most", comparison.moved),
+        ("Moved", "Moved most", _moved(comparison)),
         (_CHANGED, _CHANGED, comparison.changed),
     ):
         if len(cases) > most:
@@ -217,6 +217,12 @@ def sections(comparison: Comparison, most: int) -> dict[str, list[CaseMove]]:
         elif cases:
             found[f"{title} ({len(cases)})"] = cases
     return found
+
+
+def _moved(comparison: Comparison) -> list[CaseMove]:
+    """Leaves a case that changed to its own list, where mere moves in score cannot bury it."""
+    changed = {unit(case.after) for case in comparison.changed}
+    return [case for case in comparison.moved if unit(case.after) not in changed]
 
 
 def verdict(record: Record) -> str:

@@ -93,39 +93,46 @@ def _of_a_break(history: History, track: Track, spell: Spell) -> Iterator[str]:
         yield f"Failed in its first {plural(len(spell.runs), 'run')}."
     else:
         more = "after it" if track.passes_since else "since"
-        yield _turn("Failed", history, spell.runs, spell.cause, more)
+        yield _turn("Failed", history, track, spell.runs, spell.cause, more)
     if spell.confirmed:
         yield "Confirmed as broken."
     if track.passes_since:
         mended_by = cause(spell.runs[-1], track.passes_since[0])
-        yield _turn("Passed", history, track.passes_since, mended_by, "since")
+        yield _turn("Passed", history, track, track.passes_since, mended_by, "since")
     if spell.may_be_chance:
         yield "One failure that was not confirmed may be chance."
     if spell.doubtful:
         yield f"It had failed from run {spell.doubtful[0].run + 1}, but the judge wavered on that."
-    failures = sum(not each.passed for each in track.seen)
+    failures = len(track.seen) - track.passes
     if earlier := failures - len(spell.runs) - len(spell.doubtful):
         yield f"It also failed in {plural(earlier, 'earlier run')}."
 
 
 def _of_all_runs(history: History, track: Track) -> Iterator[str]:
-    yield f"Passed {sum(track.verdicts.values()):,} of {plural(len(track.verdicts), 'run')}."
+    yield f"Passed {track.passes:,} of {plural(len(track.seen), 'run')}."
     if track.flips:
         flips = (f"{plural(n, 'time')} {_CAUSES[each]}" for each, n in track.flips.most_common())
         yield f"Flipped {', '.join(flips)}."
-    if track.flips and track.spell and not track.last.passed:
-        yield _turn("Failing now: failed", history, track.spell.runs, track.spell.cause, "since")
+    if track.flips and (spell := track.spell) and not track.last.passed:
+        yield _turn("Failing now: failed", history, track, spell.runs, spell.cause, "since")
     if confirmed := [each for each in track.seen if each.confirmed]:
         yield f"Confirmed as broken in run {confirmed[-1].run + 1}."
 
 
-def _turn(verb: str, history: History, in_a_row: Sequence[Seen], why: Cause, more: str) -> str:
+def _turn(
+    verb: str, history: History, track: Track, in_a_row: Sequence[Seen], why: Cause, more: str
+) -> str:
     """Names the run in which a verdict turned, what had changed, and how long it lasted."""
     first, *rest = in_a_row
     run = history.runs[first.run]
     commit = f", commit {run.commit[:7]}" if run.commit else ""
     lasted = f", and {plural(len(rest), 'run')} {more}" if rest else ""
-    return f"{verb} in run {first.run + 1} ({run.path}{commit}) {_CAUSES[why]}{lasted}."
+    given_before = {
+        output for each in track.seen if each.run < first.run for output in each.outputs
+    }
+    went_back = why == "output" and first.outputs <= given_before
+    on_what = "on an earlier output" if went_back else _CAUSES[why]
+    return f"{verb} in run {first.run + 1} ({run.path}{commit}) {on_what}{lasted}."
 
 
 def _notes(history: History) -> list[str]:
