@@ -148,7 +148,9 @@ def test_what_else_differs_is_said():
 def test_files_of_any_version_and_a_crash_in_one(tmp_path):
     old = ROOT / "tests/samples/results-v1.jsonl"
     with ResultsWriter("new.jsonl", "test") as writer:
-        writer.append(*to_records(load_results(old)), Notice("KeyError", "test_crash", True))
+        for line in (*to_records(load_results(old)), Notice("KeyError", "test_crash", True)):
+            writer.append(line)
+        writer.finish()
     found = compare_results(str(old), tmp_path / "new.jsonl")
     assert (found.cases, found.ties, found.unpaired) == (5, 5, 1)
     assert "test_crash" in found.notes[0]
