@@ -25,32 +25,36 @@ def _files():
 
 
 def test_report_in_every_form():
-    assert "vote  GEval 3 of 5  PASSED" in command("report good.jsonl").output
-    assert command("report good.jsonl -f Markdown").output.startswith("## LLM tests: 2 of 2")
+    assert 'vote ("A question?"): GEval 3 of 5' in command("report good.jsonl").output
+    assert command("report good.jsonl -f Markdown").output.startswith(
+        "## LLM tests GREEN: 2 passed"
+    )
     assert (
         json.loads(command("report good.jsonl --format json").output)["totals"]["passed_cases"] == 2
     )
     assert command("report bad.jsonl -o out/page.html --baseline base.json").exit_code == 1
-    assert "1 regression against" in Path("out/page.html").read_text("utf-8")
+    assert "RED: 1 broken" in Path("out/page.html").read_text("utf-8")
 
 
 def test_compare():
     assert command("compare base.json good.jsonl").exit_code == 0
     regressed = command("compare base.json bad.jsonl")
-    assert (regressed.exit_code, "rate: 20/20 -> 3/20" in regressed.output) == (1, True)
+    assert regressed.exit_code == 1
+    assert "Broken: rate\n  3 of 20 passed, against 20 of 20 in the baseline." in regressed.output
 
 
 def test_compare_is_not_green_when_nothing_was_compared():
     save_results([counted("another", 20, 20)], "other.jsonl")
     shown = command("compare base.json other.jsonl")
-    assert (shown.exit_code, shown.output.startswith("Warning: nothing was compared")) == (2, True)
+    assert (shown.exit_code, shown.output.startswith("RED")) == (2, True)
+    assert "nothing was compared" in shown.output
 
 
 def test_compare_takes_the_users_word_for_a_deterministic_application():
     save_baseline([voted("vote", [1] * 5)], "base.json")
     save_results([voted("vote", [0] * 5, text="Another answer.")], "new.jsonl")
     unlucky = command("compare base.json new.jsonl")
-    assert (unlucky.exit_code, "Turned from pass to fail: vote" in unlucky.output) == (0, True)
+    assert (unlucky.exit_code, "though it passed in the baseline" in unlucky.output) == (0, True)
     assert command("compare base.json new.jsonl --deterministic").exit_code == 1
 
 
@@ -58,7 +62,7 @@ def test_a_torn_line_is_one_plain_warning():
     with Path("good.jsonl").open("a", encoding="utf-8") as file:
         file.write('{"version": 1, "id"')
     shown = command("report good.jsonl")
-    assert (shown.exit_code, "Warning: Skipped line 3" in shown.output) == (0, True)
+    assert (shown.exit_code, "Warning: Skipped line 5" in shown.output) == (0, True)
 
 
 def test_plan_is_exact():

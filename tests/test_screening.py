@@ -133,10 +133,10 @@ def test_a_screened_pass_is_neither_confident_nor_to_be_reviewed():
     assert [each.confidence_level.value for each in results] == ["low", "low"]
     assert ResultsAnalyzer.get_low_confidence_cases(results) == results[1:]
     shown = command("report r.jsonl").output
-    assert "Low confidence, to review (1):\n  b  SyncOnlyMetric 1 of 1 outputs  PASSED" in shown
+    assert 'Low confidence, to review (1):\n  b ("b"): SyncOnlyMetric 1 of 1 outputs' in shown
     assert [only(each)["screened"] for each in results] == [True, False]
     assert any("was screened" in note for note in calibrate(results, {"a": True}).notes)
-    assert "Screened: 1 check passed on a single vote" in shown
+    assert "screening passed 1 check on a single vote" in shown
 
 
 def test_the_suite_compares_first_votes_with_first_votes():

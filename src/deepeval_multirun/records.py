@@ -26,6 +26,7 @@ Topic = Literal[
     "must_pass",
     "accept",  # The text is the command that accepts the run's regressions.
     "file",  # What became of a file.
+    "progress",  # The run started, or finished.
 ]
 Drawn = Literal["new processes", "one process", "evaluate_app"]
 

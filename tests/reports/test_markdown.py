@@ -15,7 +15,7 @@ def test_text_stays_text():
     html = MarkdownIt().enable("table").render(markdown)
     assert (html.count("<h3>"), html.count("<li>")) == (1, 4)
     assert html.count("**bold**") == 2
-    assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<strong", "\x1b"))
+    assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<strong>bold", "\x1b"))
 
 
 def test_it_stays_within_the_size_of_a_github_comment():

@@ -38,7 +38,7 @@ def test_a_new_output_is_a_regression_only_if_the_application_is_deterministic()
 
 def test_shards_make_one_report():
     save_results([voted("b", [1] * 3)], "second.jsonl")
-    assert "1 of 2 cases passed" in report("second.jsonl ./r.jsonl").output
+    assert "RED: 1 failed. Also 1 passed." in report("second.jsonl ./r.jsonl").output
     assert report("second.jsonl -f html -o second.jsonl").exit_code == 2
 
 

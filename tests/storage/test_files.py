@@ -79,8 +79,8 @@ def test_the_samples_of_version_1_open_whole():
     assert ResultsAnalyzer.calculate_overall_stats(results)["total_cases"] == len(results)
     save_results(results, FILE)
     assert [each.record for each in load_results(FILE)] == [each.record for each in results]
-    lines = (path.read_text("utf-8").splitlines() for path in (RESULTS_V1, FILE))
-    for old, new in zip(*lines, strict=True):
+    _started, *saved, _finished = FILE.read_text("utf-8").splitlines()
+    for old, new in zip(RESULTS_V1.read_text("utf-8").splitlines(), saved, strict=True):
         assert holds(json.loads(new), json.loads(old) | {"version": 4})
     with pytest.warns(MultiRunWarning) as warned:
         assert check_regression(results, BASELINE_V1) == []
@@ -297,9 +297,9 @@ def test_another_kind_of_file_is_not_called_damaged_results(text):
 def test_a_torn_last_line_is_skipped_and_other_damage_gives_its_line():
     first, second = RESULTS_V1.read_text("utf-8").splitlines()[:2]
     FILE.write_text(f"{first}\n{second[:50]}", "utf-8")
-    with pytest.warns(MultiRunWarning, match="line 2") as warned:
+    with pytest.warns(MultiRunWarning, match="line 2|cut short") as warned:
         assert len(load_results(FILE)) == 1
-    assert warned[0].filename == __file__
+    assert [each.filename for each in warned] == [__file__] * 2
     for damaged in (second[:50], '{"version": 1}', '{"version": 4}', "7"):
         FILE.write_text(f"{first}\n{damaged}\n{second}\n", "utf-8")
         with pytest.raises(ConfigError, match=r"[Ll]ine 2"):

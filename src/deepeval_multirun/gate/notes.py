@@ -204,7 +204,7 @@ def _on_changes(
         for old, new in plain
         if old.stopped_by != new.stopped_by and not is_new_output(old, new, deterministic)
     )
-    yield from listing("The stopping rule changed, so left out of the suite's sum", unpooled)
+    yield from listing("The stopping rule changed, so left out of the suite-wide test", unpooled)
 
 
 def left_out(records: Sequence[Record], lead: str) -> Iterator[Note]:

@@ -52,7 +52,7 @@ def refuse_conflict(text: str, path: Path, what: str, fix: str) -> None:
 
 
 def looks_like_results(text: str) -> bool:
-    return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice|event)":', text))
+    return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice)":', text))
 
 
 def looks_like_baseline(text: str) -> bool:

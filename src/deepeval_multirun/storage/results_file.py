@@ -16,7 +16,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from deepeval_multirun.core.checks import MAX_SAMPLES
 from deepeval_multirun.core.fingerprint import fingerprint
@@ -32,16 +31,16 @@ __tracebackhide__ = True
 AnyRun = Iterable[Result] | files.PathLike
 
 VERSION = 4
-STARTED = json.dumps({"version": VERSION, "event": "started"}) + "\n"
-FINISHED = json.dumps({"version": VERSION, "event": "finished"}) + "\n"
+STARTED = Notice("The run started.", about="progress")
+FINISHED = Notice("The run finished.", about="progress")
 SIZE_LIMIT = 500 * files.MEGABYTE
 _WHICH_FILE = "Give a file from --multirun-results, results_path or save_results."
 
 
 def save_results(results: Iterable[Result], path: files.PathLike) -> None:
     """Write results of any kind to a file that `load_results` and the command can read."""
-    lines = [STARTED, *map(to_line, to_records(results)), FINISHED]
-    files.write_atomically(Path(path), "".join(lines))
+    entries: list[Record | Notice] = [STARTED, *to_records(results), FINISHED]
+    files.write_atomically(Path(path), "".join(map(to_line, entries)))
 
 
 @contextmanager
@@ -95,16 +94,15 @@ def _read(path: Path) -> Iterator[Record | Notice]:
     if files.looks_like_baseline(text):
         raise ConfigError(f"{path} is a baseline, not a results file. {_WHICH_FILE}")
     lines = re.split(r"\r\n?|\n", text)
-    events: Counter[str] = Counter()
+    progress: Counter[Notice] = Counter()
     for number, line in enumerate(lines, start=1):
         try:
             if not line.strip():
                 continue
-            plain = _parsed(line)
-            if "event" in plain:
-                events[str(plain["event"])] += 1
+            if isinstance(entry := from_line(line), Notice) and entry.about == "progress":
+                progress[entry] += 1
             else:
-                yield _from_plain(plain)
+                yield entry
         except codec.NewerVersionError as error:
             raise ConfigError(f"Line {number} of the results file {path} {error}") from None
         except (ValueError, RecursionError) as error:
@@ -124,7 +122,7 @@ def _read(path: Path) -> Iterator[Record | Notice]:
                 f"The results file {path} is damaged at line {number}: {problem}. "
                 "Mend or delete that line."
             ) from None
-    if events["started"] > events["finished"]:
+    if progress[STARTED] > progress[FINISHED]:
         yield CUT_SHORT
 
 
@@ -155,21 +153,10 @@ def to_line(entry: Record | Notice) -> str:
 
 
 def from_line(line: str) -> Record | Notice:
-    return _from_plain(_parsed(line))
-
-
-def _parsed(line: str) -> dict[str, Any]:
-    plain: dict[str, Any] = json.loads(line)
+    plain = json.loads(line)
     codec.check_version(plain.get("version") if isinstance(plain, dict) else None, VERSION)
-    return plain
-
-
-def _from_plain(plain: dict[str, Any]) -> Record | Notice:
     if "notice" in plain:
-        notice = codec.from_plain(Notice, plain["notice"])
-        if plain["version"] < 4 and notice.text.startswith("The run regressed against "):
-            return replace(notice, about="regression")  # Its topic was "baseline" then.
-        return notice
+        return codec.from_plain(Notice, plain["notice"])
     record = codec.from_plain(Record, plain)
     if any(series.n > MAX_SAMPLES for each in (record, *record.samples) for series in each.series):
         raise ValueError(f"n is over the limit of {MAX_SAMPLES:,} trials")

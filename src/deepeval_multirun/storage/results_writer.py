@@ -30,7 +30,7 @@ class ResultsWriter:
             files.check_writable(self._path, source)
             self._unlock = weakref.finalize(self, lock.pop_all().close)
         self._mode = "wb"
-        self._unwritten = [STARTED]
+        self._unwritten: list[Record | Notice] = [STARTED]
         self._size_of_old_file = self._path.stat().st_size if self._path.is_file() else 0
         self.keeps_old_file = self._size_of_old_file > 0
         self._has_marked_old_file = False
@@ -52,16 +52,22 @@ class ResultsWriter:
         if self.keeps_old_file:
             self._has_marked_old_file = True
             with files.writing(self._path, self._source), self._path.open("ab") as file:
-                file.write(files.encoded("\n" + STARTED))
+                file.write(files.encoded("\n" + to_line(STARTED)))
 
-    def append(self, entry: Record | Notice) -> None:
-        if isinstance(entry, Record) and entry.outcome:
+    def append(self, *entries: Record | Notice) -> None:
+        self._unwritten += entries
+        if any(isinstance(each, Record) and each.outcome for each in entries):
             self.keeps_old_file = False
-        self._write(to_line(entry))
+        if self.keeps_old_file:
+            return
+        lines, self._unwritten = map(to_line, self._unwritten), []
+        with files.writing(self._path, self._source), self._path.open(self._mode) as file:
+            self._mode = "ab"
+            file.writelines(map(files.encoded, lines))
 
     def finish(self) -> None:
         """Says that the run has got to its end, and that none of its cases is missing."""
-        self._write(FINISHED)
+        self.append(FINISHED)
 
     def release(self) -> None:
         """Leaves an old file that is kept as it was found, and unlocks the path."""
@@ -70,15 +76,6 @@ class ResultsWriter:
             with suppress(OSError):  # The mark then stays, which is the safe side.
                 os.truncate(self._path, self._size_of_old_file)
         self._unlock()
-
-    def _write(self, line: str) -> None:
-        self._unwritten.append(line)
-        if self.keeps_old_file:
-            return
-        lines, self._unwritten = self._unwritten, []
-        with files.writing(self._path, self._source), self._path.open(self._mode) as file:
-            self._mode = "ab"
-            file.writelines(map(files.encoded, lines))
 
 
 def old_file_kept(path: object) -> str:

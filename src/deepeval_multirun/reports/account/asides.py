@@ -99,6 +99,9 @@ def _mention(summary: Summary, record: Record) -> Mention:
         detail = f"{phrases.count_of(record, checks[0])}, likely {phrases.interval(checks[0])}"
     else:
         detail = phrases.counts(record, checks)
+    turned_to_fail = any(summary.check.turned.get(record.key(each)) is False for each in checks)
+    if turned_to_fail and not record.standing:
+        detail += ", though it passed in the baseline"
     return Mention(record.id, input_of(summary, record), detail)
 
 
