@@ -54,7 +54,7 @@ def test_pytest_integration(voting, pytester, monkeypatch):
     monkeypatch.setenv("ENABLE_MULTIRUN", str(voting))
     result = pytester.runpytest(EXAMPLES / "pytest_integration.py", "-p", "no:cacheprovider")
     result.assert_outcomes(passed=2)
-    assert ("Votes: 2 of 2 cases passed; 15 votes" in result.outlines) == voting
+    assert ("Spent: 15 judge requests, cost unknown." in result.outlines) == voting
 
 
 @pytest.mark.slow
@@ -67,7 +67,7 @@ def test_confirming(pytester, monkeypatch):
     monkeypatch.setenv("PROMPT", "edited")
     result = run("--multirun-baseline")
     result.assert_outcomes(passed=2, xfailed=1, failed=1)
-    result.stdout.fnmatch_lines(["1 broken, 1 flaky, 1 known to fail; watching 3 of 4 checks*"])
+    result.stdout.fnmatch_lines(["RED: 1 broken. Also 1 passed, 1 flaky, 1 known to fail.*"])
 
 
 def test_reruns_and_votes(pytester):

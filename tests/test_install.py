@@ -38,4 +38,4 @@ def test_the_main_job_the_plugin_the_command_and_the_page(source, venv):
     assert printed.count("LLM TESTS SUMMARY") == 1
     assert printed.count("4 / 4") == 2
     succeed(scripts / "deepeval-multirun", "report", "r.jsonl", "-o", "page.html")
-    assert "3 of 3 cases passed" in Path("page.html").read_text("utf-8")
+    assert "GREEN: 3 passed." in Path("page.html").read_text("utf-8")

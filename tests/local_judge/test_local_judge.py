@@ -115,7 +115,7 @@ def test_a_batch_and_its_report(judge, replies):
     print(succeed(script("deepeval-multirun"), "report", "r.jsonl"))
     succeed(script("deepeval-multirun"), "report", "r.jsonl", "-o", "r.html")
     page = Path("r.html").read_text("utf-8")
-    assert f"{sum(each.final_pass for each in results)} of 4 cases passed" in page
+    assert f"{sum(each.final_pass for each in results)} passed." in page
     assert all(text in page for text in ANSWERS.values())
 
 

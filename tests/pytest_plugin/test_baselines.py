@@ -44,10 +44,12 @@ def saved(suite):
 def test_a_crash_is_in_every_report_and_nothing_is_saved(suite, test, why):
     suite.makepyfile(test_it=GOOD + test)
     result = suite.runpytest(SAVE, *REPORTS)
-    alert = "pytest failed in test_it.py::test_bad: "
-    result.stdout.fnmatch_lines([f"{alert}*", f"The baseline was not saved, as {why}."])
-    assert alert in read(suite, "r.md")
-    assert alert in read(suite, "r.html")
+    result.stdout.fnmatch_lines(
+        ["Other failure: test_it.py::test_bad", f"The baseline was not saved, as {why}."]
+    )
+    for report in (read(suite, "r.md"), read(suite, "r.html")):
+        assert "RED: 1 other failure. Also 1 passed." in report
+        assert "test_it.py::test_bad" in report
     (notice,) = read_results(suite.path / "r.jsonl")[1]
     assert (notice.test, notice.failed) == ("test_it.py::test_bad", True)
     assert not (suite.path / "base.json").exists()
@@ -62,9 +64,9 @@ def test_a_budget_that_ends_most_tests(suite, server, monkeypatch):
     )
     suite.runpytest(SAVE).stdout.fnmatch_lines(
         [
-            "Votes: 6 of 20 cases passed, 14 had no verdict*",
-            f"Spent: {server.requests} judge requests*",
+            "RED: 14 no verdict. Also 6 passed.",
             "The baseline was not saved, as the budget or the judge gave out on 14 cases.",
+            f"Spent: {server.requests} judge requests*",
         ]
     )
     assert not (suite.path / "base.json").exists()
@@ -76,8 +78,8 @@ def test_a_failed_verdict_is_no_alert_and_no_failed_check_stops_the_saving(suite
         + "def test_verdict(): multirun_assert_test(case(), [geval(SimulatedJudge(0.1))])\n"
         + "def test_check(): assert 1 == 2"
     )
-    alerts = [line for line in suite.runpytest(SAVE).outlines if line.startswith("pytest failed")]
-    assert alerts == ["pytest failed in test_it.py::test_check: assert 1 == 2"]
+    alerts = [line for line in suite.runpytest(SAVE).outlines if line.startswith("Other")]
+    assert alerts == ["Other failure: test_it.py::test_check"]
     assert len(saved(suite)) == 2
 
 
@@ -92,7 +94,7 @@ def test_nothing_is_saved_after_a_worker_was_killed(suite):
     )
     flags = "-p", "no:deepeval", "-n1", "--max-worker-restart=0", SAVE, REPORTS[0]
     suite.runpytest_subprocess(*flags).stdout.fnmatch_lines(["*not saved*cut short."])
-    assert "pytest failed in test_it.py::test_killed: worker" in read(suite, "r.md")
+    assert "Other failure: `test_it.py::test_killed`\n\n- **Why:** worker" in read(suite, "r.md")
     assert not (suite.path / "base.json").exists()
 
 
@@ -102,7 +104,7 @@ def test_a_run_that_decided_nothing_keeps_the_results_but_no_green_report(suite)
     suite.makepyfile(test_it="import no_such_module")
     suite.runpytest(*REPORTS).stdout.fnmatch_lines(["*r.jsonl still holds the results of an*"])
     assert len(load_results("r.jsonl")) == 1
-    assert "pytest failed in test_it.py: ModuleNotFoundError" in read(suite, "r.md")
+    assert "`test_it.py`\n\n- **Why:** ModuleNotFoundError" in read(suite, "r.md")
 
 
 def test_every_output_warns_that_nothing_was_compared(suite):
@@ -117,7 +119,7 @@ def test_every_output_warns_that_nothing_was_compared(suite):
 
 def test_the_markdown_is_written_though_the_page_cannot_be(suite):
     suite.makepyfile(test_it=GOOD + "def test_spoil(): os.mkdir('r.html')")
-    suite.runpytest(*REPORTS).stdout.fnmatch_lines(["ERROR: Cannot write *r.html*", "Wrote r.md"])
+    suite.runpytest(*REPORTS).stdout.fnmatch_lines(["ERROR: Cannot write *r.html*", "Wrote *r.md"])
 
 
 def test_a_baseline_that_another_run_saved_meanwhile_keeps_its_cases(suite):
@@ -147,9 +149,9 @@ def test_a_golden_put_at_the_top_shifts_nothing(suite, test):
     run(["easy", "hard"], SAVE)
     result = run(["new", "easy", "hard"], GATE, SAVE)
     result.stdout.fnmatch_lines(
-        ["No regression*(2 compared)", "New, so not*golden0*", "Saved 1 change*It has 3 checks."]
+        ["GREEN*No regression*", "New, so not*golden0*", "Saved 1 change*It has 3 checks."]
     )
-    result.stdout.no_fnmatch_line("Turned*")
+    result.stdout.no_fnmatch_line("*passed in the baseline*")
     assert sorted(map(bool, saved(suite).values())) == [False, True, True]
 
 
@@ -158,7 +160,9 @@ def test_a_renamed_test_takes_its_entry_along_and_one_left_out_keeps_its_own(sui
     suite.runpytest(SAVE, "-k", "test_a")
     suite.runpytest(GATE, SAVE, "-k", "test_b").stdout.fnmatch_lines(["*nothing was compared*"])
     suite.makepyfile(test_it=HEAD + "def test_c(): judge('q')\ndef test_b(): judge('q', False)")
-    suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(["*(1 of 2 compared)"])
+    suite.runpytest(GATE, SAVE, "-k", "test_c").stdout.fnmatch_lines(
+        ["GREEN: 1 passed. No regression*"]
+    )
     passes = {key.partition("#")[0]: k for key, k in saved(suite).items()}
     assert passes == {"test_it.py::test_b": 0, "test_it.py::test_c": 5}
 
@@ -171,7 +175,9 @@ def test_a_second_geval_does_not_hide_the_fall_of_the_first(suite):
 
     run("geval(SimulatedJudge(0.9))", SAVE)
     result = run("geval(SimulatedJudge(), name='Tone'), geval(SimulatedJudge(0.1))", GATE)
-    result.stdout.fnmatch_lines(["*REGRESSION *::Correctness ?GEval?: 5/5 -> 0/5*", "New*Tone*"])
+    result.stdout.fnmatch_lines(
+        ["Broken: *", "  Correctness ?GEval?: 0 of 5 passed, against 5 of 5*", "New*Tone*"]
+    )
 
 
 def test_evaluate_app_names_the_one_case_that_broke(suite, monkeypatch):
@@ -193,7 +199,7 @@ def test_it():
     assert suite.runpytest(GATE).ret == 0
     monkeypatch.setenv("BROKEN", "b")
     suite.runpytest(GATE).stdout.fnmatch_lines(
-        ["  b *0 of 5 outputs*FAILED", "1 regression*", "  REGRESSION b::*: 5/5 -> 0/5*"]
+        ["RED: 1 broken. Also 2 passed.", "Broken: b", "*: 0 of 5 passed, against 5 of 5*"]
     )
 
 
@@ -227,7 +233,7 @@ def test_a_test_that_moves_into_a_class_or_gets_ids_is_still_gated(suite, worker
         + "def test_ship(golden): judge(golden.input, False)"
     )
     result = suite.runpytest(GATE, workers, "-o", f"pythonpath={ROOT}")
-    result.stdout.fnmatch_lines(["2 regressions against the baseline (2 compared)"])
+    result.stdout.fnmatch_lines(["RED: 2 broken."])
 
 
 def test_the_gate_does_not_pass_an_application_that_mostly_crashes(suite, monkeypatch):
@@ -247,7 +253,7 @@ def test_it():
     monkeypatch.delenv("ANSWER")
     result = suite.runpytest(GATE, *REPORTS)
     result.stdout.fnmatch_lines(
-        ["  Cause: the app raised KeyError*", "*(1 of 3 compared, but 2 had no verdict)"]
+        ["RED: 2 no verdict*", "  the app raised KeyError*", "Most of the baseline's cases had no*"]
     )
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert CliRunner().invoke(app, ["compare", "base.json", "r.jsonl"]).exit_code == 2

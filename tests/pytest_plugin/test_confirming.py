@@ -271,7 +271,7 @@ def test_a_persons_label_is_no_streak_and_no_report_overwrites_it(run):
     Path("labels.csv").write_text(f"id,label,fingerprint\n{row}\n", "utf-8")
     result = run(GATE, "--multirun-labels=labels.csv", "-k", "[a]", a="P")
     result.stdout.fnmatch_lines(
-        ["0 broken, 1 failed but not confirmed*", "*by a person's label  FAILED"]
+        ["RED: 1 failed.", "  A person's label fails this output, which had passed."]
     )
     assert (result.ret, calls()) == (1, {"a": 1})
     assert "would overwrite the labels" in command("report r.jsonl -o labels.csv").output
@@ -316,7 +316,7 @@ def test_it(question):
 def test_a_loop_over_metrics_is_one_case_and_only_its_undecided_check_is_paid_for(suite, run):
     suite.makepyfile(test_it=f"{HEAD}from tests.support.judges import SimulatedJudge{EACH_METRIC}")
     run(SAVE).stdout.fnmatch_lines(["*It has 12 checks."])
-    run(GATE, a="f", b="ffp").stdout.fnmatch_lines(["1 broken, 1 flaky; watching 12 of 12 checks"])
+    run(GATE, a="f", b="ffp").stdout.fnmatch_lines(["RED: 1 broken. Also 2 passed, 1 flaky."])
     assert (calls()["a"], calls()["judge"]) == (5, 4 * 2 * 5)
     broken = next(each.record for each in load_results("r.jsonl") if each.standing == "BROKEN")
     assert [(each.label, each.n) for each in broken.series] == [
@@ -331,7 +331,7 @@ def test_a_loop_over_cases_pays_only_for_the_undecided_one(suite, run):
     loop = "def test_it():\n    for each in 'abc': assert_test(case(each), [METRIC])"
     suite.makepyfile(test_it=HEAD + loop)
     run(SAVE, a="f")
-    run(GATE, a="f", b="ffp").stdout.fnmatch_lines([f"Votes: *; {3 * 5 + 4 * 3} votes"])
+    run(GATE, a="f", b="ffp").stdout.fnmatch_lines([f"Spent: {3 * 5 + 4 * 3} judge requests*"])
     assert calls() == dict.fromkeys("abc", 5)
 
 
@@ -372,7 +372,9 @@ def test_it():
 """
     suite.makepyfile(test_it=HEAD + test)
     run(SAVE)
-    run(GATE, a="fp").stdout.fnmatch_lines([f"Votes: 3 of 3*; {3 * 5 + 2 * 3} votes"])
+    run(GATE, a="fp").stdout.fnmatch_lines(
+        ["GREEN: 2 passed, 1 flaky*", f"Spent: {3 * 5 + 2 * 3} judge requests*"]
+    )
     run(GATE, b="f", c="ffp").assert_outcomes(failed=1)
     assert standings() == ["PASSED", "BROKEN", "FLAKY"]
 

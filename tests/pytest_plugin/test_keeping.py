@@ -122,7 +122,9 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
     unchanged = run(UPDATE, hours="fp", sizes="f")
     unchanged.stdout.fnmatch_lines(["*base.json needed no change.", "*can watch 5 of 6 checks."])
     assert (calls(), commit()) == ({"hours": 3, "refund": 1, "sizes": 1}, (0, 0))
-    run(sizes="f").stdout.fnmatch_lines(["Not watched, for too few*golden2?::Tool (0 of 5)."])
+    run(sizes="f").stdout.fnmatch_lines(
+        ["Known to fail (1):", "*golden2*Right tool 0 of 1*", "Watching 5 of 6 checks."]
+    )
 
     # A golden that is put first is not red for one unlucky output, and takes no other's line.
     add("address")
@@ -159,7 +161,7 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
 
     # Names change no count.
     monkeypatch.setenv("NAMED", "1")
-    run(refund="fp").stdout.fnmatch_lines(["0 broken, 1 flaky; watching 10 of 10 checks"])
+    run(refund="fp").stdout.fnmatch_lines(["GREEN: * passed, 1 flaky. No regression*"])
     assert (changes(run(UPDATE)), calls().total(), commit()) == (["Moved"] * 10, 5, (10, 10))
 
     # A drop is never written by an update. Accepting it says what is no longer watched.
@@ -175,9 +177,7 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
 
     # A lenient new judge is not taken for the old one, and a harsh one breaks nothing.
     monkeypatch.setenv("JUDGE", "lenient 1")
-    run().stdout.fnmatch_lines(
-        ["*watching 4 of 10*", "Not watched, as its judge changed from sim*"]
-    )
+    run().stdout.fnmatch_lines(["Watching 4 of 10*", "Not watched, as its judge changed from sim*"])
     assert run(COMPLETE).ret == 1
     monkeypatch.setenv("JUDGE", "harsh 0")
     assert (run().ret, set(standings().values())) == (1, {"NEW"})
@@ -223,9 +223,11 @@ def test_goldens_that_share_their_input_keep_their_own_lines(suite, run):
     run(UPDATE, hours="f")
     add("address")
     result = run(hours="f", sizes="f")
-    result.stdout.fnmatch_lines(["1 broken, 1 known to fail; watching 5 of 8 checks"])
+    result.stdout.fnmatch_lines(
+        ["RED: 1 broken. Also 2 passed, 1 known to fail.", "Watching 5 of 8 checks."]
+    )
     assert changes(run("--multirun-accept", "-k", "golden3", sizes="f")) == ["No longer watched"]
-    run(hours="f", sizes="f").stdout.fnmatch_lines(["0 broken, 2 known to fail*"])
+    run(hours="f", sizes="f").stdout.fnmatch_lines(["GREEN: 2 passed, 2 known to fail*"])
 
 
 def test_a_new_setting_does_not_take_the_line_of_its_sibling(suite, run):
@@ -244,7 +246,7 @@ def test_a_new_setting_does_not_take_the_line_of_its_sibling(suite, run):
 def test_an_update_that_judges_nothing_drops_nothing(run):
     run(UPDATE)
     result = run(UPDATE, COMPLETE, "-o", "multirun=false")
-    result.stdout.fnmatch_lines(["*votes only under --multirun.", "Incomplete: 6 of*"])
+    result.stdout.fnmatch_lines(["Incomplete: 6 of*", "*votes only under --multirun."])
     assert (result.ret, changes(result)) == (1, [])
 
 
@@ -273,7 +275,9 @@ def test_a_context_that_is_added_is_an_edit_and_one_that_varies_is_none(suite, r
 
     run(UPDATE)
     with_context("['A policy.']")
-    run(refund="f").stdout.fnmatch_lines(["0 broken, 1 new and failing*", "Mend the new checks*"])
+    run(refund="f").stdout.fnmatch_lines(
+        ["RED: 1 failed*", "What to do: Mend the application or the new*"]
+    )
     with_context("[['sun', 'rain'][len(list(Path().glob('?.jsonl'))) % 2]]")
     for number in range(4):
         run(f"--multirun-results={number}.jsonl")
@@ -335,7 +339,7 @@ def test_a_list_shows_the_check_that_put_its_case_there(suite, run):
     suite.makepyfile(test_it=SUITE.replace("(case, METRICS)", "(case, METRICS[::-1])"))
     run(UPDATE, sizes="f")
     shown = run(hours="fp").stdout
-    shown.fnmatch_lines(["Flaky (1):", "*Right tool 2 of 3 outputs*FLAKY"], consecutive=True)
+    shown.fnmatch_lines(["Flaky (1):", "*Right tool 2 of 3 outputs"], consecutive=True)
     shown.fnmatch_lines(["*but passed this time (1):", "*Right tool 1 of 1*"], consecutive=True)
 
 
@@ -356,7 +360,7 @@ def test_a_new_metric_is_drawn_and_the_others_are_judged_once(suite, run):
     )
     result = run(UPDATE)
     assert changes(result) == ["Added"] * 3
-    result.stdout.fnmatch_lines([f"Votes: *; {3 * (5 + 1 + 1)} votes"])
+    result.stdout.fnmatch_lines([f"Spent: {3 * (5 + 1 + 1)} judge requests*"])
 
 
 def test_reliable_is_four_in_five_at_any_size(run):
@@ -400,7 +404,7 @@ def test_one_failed_verdict_of_a_check_that_must_pass_is_red(run, name):
     result = run(f"--multirun-must-pass={name}", "--multirun-min-pass-rate=0", refund="fp")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(
-        ["0 broken, 1 failed that must pass;*", "Failed, and must pass (1):"]
+        ["RED: 1 failed. Also 2 passed.", "  Right tool must pass, so one failed verdict is red."]
     )
     assert (standings()["refund"], calls()["refund"]) == (None, 1)
     assert command("gate base.json r.jsonl").exit_code == 1
@@ -456,11 +460,13 @@ def test_a_marked_test_is_not_blamed_for_a_new_judge(suite, run, monkeypatch):
     )
     run(UPDATE)
     monkeypatch.setenv("JUDGE", "harsh 0")
-    run().stdout.fnmatch_lines(["0 broken, 3 new and failing; watching 0 of 3 checks"])
+    run().stdout.fnmatch_lines(
+        ["RED: 3 failed.", "  New, as its judge changed*", "Watching 0 of 3 checks."]
+    )
     monkeypatch.delenv("JUDGE")
     stricter = "CORRECTNESS.threshold = 0.95\n"
     suite.makepyfile(test_it=Path("test_it.py").read_text("utf-8") + "\n" + stricter)
-    run().stdout.fnmatch_lines(["0 broken, 3 new and failing*"])
+    run().stdout.fnmatch_lines(["RED: 3 failed.", "  New, as*"])
 
 
 def test_the_advice_without_confirming_works_too(suite, run, monkeypatch):
@@ -469,7 +475,7 @@ def test_the_advice_without_confirming_works_too(suite, run, monkeypatch):
     run(*advised(run(), "Make one with"))
     accept = advised(run(refund="f"), "accept it with")
     assert changes(run(*accept, refund="f"))[0] == "No longer watched"
-    run(refund="f").stdout.fnmatch_lines(["No regression*"])
+    run(refund="f").stdout.fnmatch_lines(["RED: 1 failed. Also 2 passed."])
 
 
 @pytest.mark.parametrize(

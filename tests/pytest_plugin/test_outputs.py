@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from deepeval_multirun import load_results
+from deepeval_multirun import MultiRunWarning, load_results
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.pytest_plugin.outputs import on_delay
 from deepeval_multirun.records import Notice, Origin, Record
@@ -95,21 +95,21 @@ def test_one_summary_and_the_same_files_with_and_without_xdist(suite):
     assert files_alone == files_spread
     alone.stdout.fnmatch_lines(
         [
+            "RED: 1 failed. Also 7 passed, 1 allowed to fail.",
             "Test *Passed*Result",
             "test_it.py::test_rerun *4 / 4*PASSED",
             "FAILED TESTS",
             "test_it.py::test_rerun_fails *0 / 4*FAILED",
             "Total *1 / 2*50.0%",
             "A test's passes are shown over the passes that it needed, not its runs.",
-            "Rates: 2 of 3 cases passed, 1 did not",
-            "recorded *0 / 20*0% to 16%*> 80%*FAILED",
-            "asserted *20 / 20*PASSED",
-            "asserted (2) *20 / 20*PASSED",
-            "Votes: 8 of 8 cases passed; 40 votes",
-            "  4 of them within runs of rerun tests, where only the test counts",
+            "Allowed to fail (1):",
+            "  recorded*: 0 of 20, likely 0% to 16%",
             "Low confidence, to review (2):",
-            "  voted-2 *GEval 3 of 5*PASSED",
-            "Spent: 40 judge requests, cost $0.0400",
+            "  voted-2 *GEval 3 of 5",
+            "Rates that passed (2):",
+            "  asserted *20 of 20*",
+            "  asserted (2) *20 of 20*",
+            "Spent: 40 judge requests, cost $0.0400.",
         ]
     )
     assert "inner" not in files_alone[1][2]
@@ -143,14 +143,20 @@ def test_the_life_of_a_baseline(suite, monkeypatch):
 
     monkeypatch.setenv("PASSES_a", "19")
     partial = suite.runpytest(*GATE, "-k", "[a]")
-    partial.stdout.fnmatch_lines(["No regression*", "*missing from this run: b, c."])
+    partial.stdout.fnmatch_lines(["GREEN*No regression*"])
+    partial.stdout.no_fnmatch_line("*missing from this run*")
     assert passes_in_baseline(suite) == {"a": 19, "b": 20, "c": 20}
 
     monkeypatch.setenv("PASSES_b", "5")
     regressed = suite.runpytest(*GATE)
     assert regressed.ret == pytest.ExitCode.TESTS_FAILED
     regressed.stdout.fnmatch_lines(
-        ["*REGRESSION b: 20/20 -> 5/20 (p = *", "*accept it with: pytest*", "*not saved*"]
+        [
+            "Broken: b",
+            "  5 of 20 passed, against 20 of 20*",
+            "*accept it with: pytest*",
+            "*not saved*",
+        ]
     )
 
     monkeypatch.setenv("PASSES_a", "1")
@@ -217,7 +223,8 @@ def test_finished_cases_survive_a_kill_in_the_middle_of_a_test(suite, workers):
     )
     flags = "-p", "no:deepeval", "--multirun-results=r.jsonl", workers
     assert suite.runpytest_subprocess(*flags).ret != 0
-    assert [result.case_id for result in load_results("r.jsonl")] == ["a", "b"]
+    with pytest.warns(MultiRunWarning, match="was cut short"):
+        assert [result.case_id for result in load_results("r.jsonl")] == ["a", "b"]
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
@@ -240,7 +247,7 @@ def test_a_results_file_that_breaks_midway_fails_the_run_but_no_test(suite, work
     result.stdout.fnmatch_lines(
         ["ERROR: Cannot write *r.jsonl (--multirun-results)*", "Wrote r.md"]
     )
-    assert "2 of 2 cases passed" in (suite.path / "r.md").read_text("utf-8")
+    assert "RED: an error. Also 2 passed." in (suite.path / "r.md").read_text("utf-8")
 
 
 def test_hostile_text_and_keys_on_a_narrow_ascii_terminal_and_in_every_file(suite):
@@ -266,9 +273,9 @@ def test_hostile_text_and_keys_on_a_narrow_ascii_terminal_and_in_every_file(suit
     ]
     result = suite.runpytest_subprocess("-p", "no:deepeval", "--junitxml=junit.out", *flags)
     result.assert_outcomes(passed=2)
-    rows = [line for line in result.outlines if line.endswith("PASSED")]
-    assert [len(row) <= 50 for row in rows] == [True, True]
-    assert "END]" in rows[0]
+    (row,) = [line for line in result.outlines if line.endswith("PASSED")]
+    assert (len(row) <= 50, "END]" in row) == (True, True)
+    result.stdout.fnmatch_lines(["  *more characters)*: GEval 3 of 5"])
     written = [path.read_text("utf-8") for path in suite.path.glob("*.out")]
     assert len(written) == 5
     for text in (result.stdout.str(), *written):
@@ -349,7 +356,8 @@ def test_one_wrong_setting_is_printed_once_with_a_count(suite):
     result = suite.runpytest("-rN")
     result.assert_outcomes(failed=10)
     first_failure, summary = (line for line in result.outlines if "choose one of" in line)
-    assert (first_failure.startswith("E "), "10 tests" in summary) == (True, True)
+    assert (first_failure.startswith("E "), summary.startswith("  ")) == (True, True)
+    result.stdout.fnmatch_lines(["RED: 10 other failures."])
 
 
 @pytest.mark.parametrize(("waits", "said"), [(0.9, True), (0.3, False)])

@@ -38,9 +38,13 @@ def test_the_exit_code_the_summary_and_junit_agree(suite, monkeypatch, workers):
     monkeypatch.setenv("FAILING", "2")
     red = suite.runpytest(*flags)
     red.assert_outcomes(passed=8, xfailed=2, failed=1)
-    red.stdout.fnmatch_lines(["pytest failed: 8 of 10 judged cases passed, which is below*"])
+    red.stdout.fnmatch_lines(["Failed: *golden?0?", "8 of 10 judged cases passed, which is below*"])
     assert (red.ret, junit(suite)) == (1, {"tests": 11, "failures": 1, "errors": 0, "skipped": 2})
-    assert (suite.path / "r.md").read_text("utf-8").startswith("## LLM tests: pytest failed; 8 of")
+    assert (
+        (suite.path / "r.md")
+        .read_text("utf-8")
+        .startswith("## LLM tests RED: 2 failed, the minimum pass rate was not met.")
+    )
     last_failed = suite.path / ".pytest_cache/v/cache/lastfailed"
     assert not (last_failed.exists() and json.loads(last_failed.read_text("utf-8")))
 
@@ -86,7 +90,7 @@ def test_a_missing_verdict_is_not_forgiven_even_if_its_test_passes(suite):
     )
     result = suite.runpytest(f"{RATE}=0.5")
     result.assert_outcomes(passed=10, xfailed=1, failed=1)
-    result.stdout.fnmatch_lines(["pytest failed: 1 case had no verdict*: x."])
+    result.stdout.fnmatch_lines(["No verdict: x", "1 case had no verdict*: x."])
     result.stdout.no_fnmatch_line("*[[]109%]*")
 
 

@@ -63,7 +63,7 @@ def test_only_the_checks_of_the_baseline_are_screened(run, workers):
     result = run(SCREEN, workers, "--multirun-must-pass=c", questions="new a b c")
     result.assert_outcomes(passed=4)
     assert [votes_on(each) for each in ("new", "a", "c")] == [[[5, 5]], [[1, 1]], [[5, 5]]]
-    result.stdout.fnmatch_lines(["Screened: 4 checks passed on a single vote*"])
+    result.stdout.fnmatch_lines(["Spent: *; screening passed 4 checks on a single vote."])
     result.stdout.no_fnmatch_line("*to review*")
 
 
@@ -72,7 +72,7 @@ def test_a_failure_is_confirmed_in_new_processes_with_votes_that_stop_early(run,
     run(UPDATE, "--multirun-samples=3", pytest=suite.runpytest_subprocess)
     result = run(SCREEN, bad="b", pytest=suite.runpytest_subprocess)
     result.assert_outcomes(passed=2, failed=1)
-    result.stdout.fnmatch_lines(["Round 5: 1 test in a new process*", "1 broken;*"])
+    result.stdout.fnmatch_lines(["Round 5: 1 test in a new process*", "RED: 1 broken*"])
     assert votes_on("b") == [[3, 1], [3], [3], [3], [3]]
 
 
@@ -125,7 +125,7 @@ def test_it():
 def test_the_votes_inside_a_marked_test_are_not_screened(run, suite):
     suite.makepyfile(test_it=SUITE.replace("def test_it", "@pytest.mark.llm\ndef test_it"))
     run(UPDATE, questions="a")
-    run(SCREEN, questions="a").stdout.fnmatch_lines(["Votes: 1 of 1 case passed; 10 votes"])
+    run(SCREEN, questions="a").stdout.fnmatch_lines(["Spent: 10 judge requests, cost unknown."])
 
 
 def test_it_is_refused_without_confirming(suite):

@@ -38,9 +38,7 @@ def _suite(suite):
 def test_plain_assert_test_votes_however_it_was_imported_and_only_for_that_run(suite, switch):
     result = suite.runpytest(*switch)
     result.assert_outcomes(passed=5)
-    result.stdout.fnmatch_lines(
-        ["Votes: 5 of 5 cases passed; 23 votes", "Spent: 23 judge requests*"]
-    )
+    result.stdout.fnmatch_lines(["GREEN: 5 passed.", "Spent: 23 judge requests*"])
     judge = SimulatedJudge()
     deepeval.assert_test(case(), [geval(judge)])
     assert judge.calls == 1

@@ -17,7 +17,7 @@ def ids(page):
 
 def test_totals_then_failures_and_splits_with_verdicts_in_words(show):
     page = show(RESULTS)
-    expect(page.locator("h1")).to_have_text("3 of 4 cases passed, 1 did not")
+    expect(page.locator("h1")).to_have_text("RED: 1 failed. Also 3 passed.")
     assert ids(page) == ["c failure", "b split", "a clear pass", "d rate"]
     expect(page.locator("summary .badge")).to_have_text(["✕ Failed", *["✓ Passed"] * 3])
 

@@ -1,5 +1,7 @@
 """The page's figures, links and search, in a real browser."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -36,18 +38,27 @@ def opened(page, id):
 
 def test_each_figure_is_a_filter_that_gives_that_many_rows(show):
     page, found = show(mixed_run(), before()), {}
+    page.click("#metrics summary")
     for figure in page.locator("[data-count]").all():
         figure.click()
         found[figure.get_attribute("data-count")] = sorted(ids(page))
         assert figure.text_content() == str(len(ids(page)))
-    expect(page.locator("h1")).to_contain_text("7 of 15 cases passed, 6 did not")
-    assert [len(found[tag]) for tag in ("all", "passed", "unpassed", "failed")] == [15, 7, 6, 5]
+    for view in page.locator("#views option").all():
+        page.select_option("#views", view.get_attribute("value"))
+        found[view.get_attribute("value")] = sorted(ids(page))
+    expect(page.locator("h1")).to_have_text(
+        "RED: 1 broken, 3 failed, 1 inconclusive, 1 no verdict. "
+        "Also 7 passed, 1 allowed to fail, 1 skipped."
+    )
+    figures = [each.get_attribute("value") for each in page.locator("#figures button").all()]
+    assert figures == ["broken", "failed", "inconclusive", "error", "others", "passed"]
+    assert sorted(id for name in figures for id in found[name]) == found["all"]
+    assert (len(found["all"]), len(found["red"]), found["others"]) == (15, 6, ["flaky", "skipped"])
     assert found["split"] == ["nearly", "panel", "t.py::rerun"]
     for tag, only in {
         "inconclusive": "unsure",
         "error": "erred",
-        "skipped": "skipped",
-        "advisory": "flaky",
+        "broken": "rate",
         "settled": "settled",
         "review": "panel",
         "rose": "rose",
@@ -58,20 +69,58 @@ def test_each_figure_is_a_filter_that_gives_that_many_rows(show):
     assert "fell" in found["fell"]
 
     page.fill("#search", "new answer")
-    page.click("[data-count=unpassed]")
-    assert (page.text_content("[data-count=unpassed]"), ids(page)) == ("1", ["fell"])
+    page.click("[data-count=failed]")
+    assert (page.text_content("[data-count=failed]"), ids(page)) == ("1", ["fell"])
+    page.click("[data-count=failed]")  # A second click lifts the filter.
+    assert ids(page) == ["fell", "rose"]
+
+
+def test_a_search_offers_the_matches_that_a_filter_hides(show):
+    page = show(mixed_run())
+    page.click("[data-count=passed]")
+    page.fill("#search", "rude")
+    expect(page.locator("#narrowed")).to_have_text("Passed. Show 1 case outside this filter")
+    page.click("#narrowed a")
+    assert (ids(page), page.input_value("#search")) == (["rude"], "rude")
+    page.fill("#search", "no such words")
+    expect(page.locator("#narrowed")).to_contain_text("No case matches.")
+
+
+def test_quoted_words_are_a_phrase(show):
+    texts = {"phrase": "Within 30\ndays.", "apart": "30 long days.", "quoting": 'He said "hello".'}
+    page = show([voted(id, [0.9], text=text) for id, text in texts.items()])
+    for query, found in {
+        "30 days": ["apart", "phrase"],
+        '"30 days"': ["phrase"],
+        "“30 days” within": ["phrase"],
+        '"30 da': ["phrase"],
+        'said "hello"': ["quoting"],
+    }.items():
+        page.fill("#search", query)
+        assert ids(page) == found
+
+
+@pytest.mark.parametrize("device", ["desktop", "phone"])
+def test_a_link_to_one_output_shows_that_output(show):
+    outputs = (voted(f"a (output {n})", [0.1] * 3, text=f"Take {n}.") for n in range(1, 13))
+    samples = tuple(each.record for each in outputs)
+    page = show([voted("a", [0] * 12, samples=samples, standing="BROKEN")])
+    page.goto(f"{page.url}#case=a+(output+9)")
+    for _ in ("followed", "reloaded"):
+        expect(page.locator(".part[open] > summary code")).to_have_text("a (output 9)")
+        expect(page.locator(".part[open] > summary")).to_be_in_viewport(ratio=1)
+        page.reload()
 
 
 def test_what_is_said_of_the_whole_run(show):
     notices = [Notice("KeyError: 'x'", "t.py::crash", failed=True), Notice("The cache was full.")]
     page = show(mixed_run(), [counted("another suite", 5, 5)], notices)
     for selector, words in (
-        ("h1", "pytest failed"),
-        (".alerts", "t.py::crash"),
-        (".gate.inconclusive", "nothing was compared"),
-        (".remarks", "The cache was full."),
+        ("h1", "1 other failure"),
+        ("#problems", "t.py::crash"),
+        ("#asides", "Nothing was compared"),
+        ("#asides", "The cache was full."),
         ("#panel", "simulated C"),
-        ("#rate", "53.8%: 7 of the 13 with a verdict"),
         ("#rate", "cost at least $"),
         ("#rate", "the cache answered 1 request, which saved $0.0020"),
     ):
@@ -80,6 +129,7 @@ def test_what_is_said_of_the_whole_run(show):
 
 def test_what_is_said_of_each_kind_of_case(show):
     page = show(mixed_run())
+    expect(page.locator("#rate")).to_contain_text("Of the cases with a verdict, 53.8% passed.")
     panel = opened(page, "panel")
     expect(panel).to_contain_text("Retrieval context30 days.")
     expect(panel.locator(".failed .vote")).to_have_text("0.2 simulated C simulated reason for 0.2")
@@ -95,7 +145,7 @@ def test_what_is_said_of_each_kind_of_case(show):
 def test_the_runs_of_a_test_that_never_ended_are_no_cases(show):
     page = show([voted("case", [1]), voted("stray (run 1)", [0], test="stray", run=1)])
     assert ids(page) == ["case"]
-    page.click("[data-count=unfinished]")
+    page.select_option("#views", "unfinished")
     assert ids(page) == ["stray (run 1)"]
 
 
@@ -107,11 +157,11 @@ def test_a_case_says_so_if_a_person_decided_one_of_its_outputs(show):
 def test_a_regression_is_a_link_and_its_id_is_found(show):
     id = "a.py::test[50% + more & #1]"
     page = show([voted(id, [0.1] * 21), *MANY], [voted(id, [0.9] * 21)])
-    page.click(".gate a")
+    page.click("#problems a")
     page.reload()
     assert ids(page) == [id]
     expect(page.locator(".case[open]")).to_contain_text("Baseline: 21 of 21")
-    page.fill("#search", page.text_content(".gate a"))
+    page.fill("#search", page.text_content("#problems a"))
     assert ids(page) == [id]
 
 
@@ -132,7 +182,7 @@ def test_reload_and_back_give_the_same_view(show):
     page.go_back()
     page.go_back()
     expect(page.locator("#shown")).to_have_text("265 of 265 shown")
-    expect(page.locator("[value=all]")).to_be_checked()
+    expect(page.locator("#figures [aria-pressed=true]")).to_have_count(0)
 
 
 def test_search(show):
@@ -202,11 +252,12 @@ def test_a_suites_figure_is_the_sum_of_its_cases_and_links_bring_them_into_sight
         ]
 
     page = show(run([1, 1, 0, 0, 0], "Same.", "New."), run([1, 1, 1, 1, 0], "Same.", "Old."))
-    expect(page.locator(".gate")).to_contain_text("540/600 -> 420/600 votes passed, summed over")
-    for link in ("text=The whole suite", "[data-count='failed:Facts']"):
-        page.click(link)
-        expect(page.locator(".case > summary").first).to_be_in_viewport(ratio=1)
-        assert len(ids(page)) == 60
+    expect(page.locator("#problems")).to_contain_text("420 of 600 votes passed, against 540 of 600")
+    assert "<suite>" not in page.inner_text("body")
+    page.click("#metrics summary")
+    page.click("[data-count='failed:Facts']")
+    expect(page.locator(".case > summary").first).to_be_in_viewport(ratio=1)
+    assert len(ids(page)) == 60
     expect(page.locator(".case > summary .question").nth(59)).to_be_visible()
 
 
@@ -222,19 +273,40 @@ def test_a_tag_narrows_the_list_and_the_figures(show):
     page.select_option("#tag", "billing")
     page.click("[data-count=passed]")
     page.reload()
-    assert (ids(page), page.text_content("[data-count=all]")) == (["a"], "2")
+    assert (ids(page), page.text_content("[data-count=failed]")) == (["a"], "1")
 
 
-def test_standings_lead_the_page(visit):
+@pytest.mark.parametrize("device", ["desktop", "phone"])
+@pytest.mark.parametrize("question", ["Can I return these?", "A very long question. " * 500])
+def test_the_first_screen_has_the_first_broken_case_and_its_output(visit, question):
+    (broken, *others), check = confirmed_run()
+    outputs = tuple(replace(each, input=question) for each in broken.samples)
+    records = [replace(broken, input=question, samples=outputs), *others, *to_records(MANY)]
+    Path("page.html").write_text(render_html(Summary(records, check)), encoding="utf-8")
+    page = visit("page.html")
+    output = page.locator("#problems [data-title=Output]").first
+    expect(output).to_have_text("Never, take 1.")
+    expect(output).to_be_in_viewport(ratio=1)
+    box = output.bounding_box()
+    assert box["y"] + box["height"] <= page.locator("#dock").bounding_box()["y"]
+
+
+def test_the_headline_the_figures_and_the_list_use_the_same_words(visit):
     Path("page.html").write_text(render_html(Summary(*confirmed_run())), encoding="utf-8")
     page = visit("page.html")
-    expect(page.locator("h1")).to_contain_text("1 broken, 1 failed but not confirmed, 1 flaky")
-    first = page.locator(".case").first
-    expect(first).to_contain_text("✕ BrokenFailed on 2 outputs in a row.")
-    expect(first.locator(".part[open]")).to_contain_text("Never, take 1.")
-    for standing in ("broken", "unconfirmed", "flaky", "known", "mended"):
-        page.click(f"[data-count={standing}]")
-        assert ids(page) == [standing]
+    counted = re.findall(r"(\d+) ([a-z ]+)", page.text_content("h1"))
+    assert len(counted) == page.locator("#figures button").count() == 5
+    for count, words in counted:
+        page.locator("#figures span").get_by_text(words.capitalize(), exact=True).click()
+        badges = page.locator(".case > summary .badge").all_text_contents()
+        assert [badge[2:].lower() for badge in badges] == [words] * int(count)
+
+
+def test_a_flaky_case_is_called_flaky_and_shows_the_output_that_failed(visit):
+    Path("page.html").write_text(render_html(Summary(*confirmed_run())), encoding="utf-8")
+    flaky = opened(visit("page.html"), "flaky")
+    expect(flaky.locator("> div > section > h3 .badge")).to_have_text("~ Flaky")
+    expect(flaky.locator(".part[open]")).to_contain_text("Maybe, take 1.")
 
 
 def test_a_cascade_says_which_score_decided(show):
@@ -254,10 +326,11 @@ def test_the_queue_that_needs_labels_says_so(show):
 @pytest.mark.parametrize("device", ["phone"])
 def test_on_a_phone_a_queue_is_mostly_its_case_and_no_count_is_cut_off(show):
     page = show([two_metrics(f"case {n}", [1] * 3, [1, 0, 0]) for n in range(252)])
+    page.click("#metrics summary")
     for count in page.locator("[data-count]").all():
         box = count.bounding_box()
         assert box["x"] + box["width"] <= 360 - 16
-    page.tap("text=Failures")
+    page.tap("#queues >> text=Failures")
     page.tap(".whole .failed")
     for part in ("#queue h2 .badge", ".whole .failed", "#next"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)

@@ -15,6 +15,8 @@ from deepeval_multirun.stats.rules import Adaptive, Outcome
 from tests.support.mixed_run import cascaded, confirmed_run
 from tests.support.records import counted, voted
 
+NO_TEST_FAILED = Notice("These cases were not asserted.", about="excused")
+
 
 def case(case_id, scores, **fields):
     return voted(case_id, scores, **fields).to_record()
@@ -43,16 +45,15 @@ def test_a_confirmed_run_tells_each_case_once():
         "Output: Never, take 1.",
         "Reason: simulated reason for 0.1",
         "What to do: Undo or mend the change that caused it. If the drop is intended, accept it "
-        "with:",
-        "pytest --multirun-accept",
+        "with: pytest --multirun-accept",
         "",
         "Failed: unconfirmed",
         "It takes 5 failures to rule out chance.",
         "Input: A question?",
         "Output: An answer.",
         "Reason: simulated reason for 0",
-        "What to do: Mend anything else that is red here, and run again. Until a failure is shown "
-        "to be chance, it is red.",
+        "What to do: A failure is red until it is shown to be chance. Mend whatever kept it from "
+        "being confirmed, and run again.",
         "",
         "Flaky (1):",
         'flaky ("A question?"): GEval 2 of 3 outputs',
@@ -222,7 +223,8 @@ def test_a_panel_and_a_judge_that_was_down():
     records = [case(str(n), scores, judges="abc") for n, scores in enumerate(patterns)]
     (two,) = case("", [1, 1], judges="ab").series
     down = replace(two, trials=(*two.trials, Trial(error="Wrong key.", judge="c")))
-    lines, markdown = shown(*records, case("3", [1, 1], series=(down,)))
+    records.append(case("3", [1, 1], series=(down,)))
+    lines, markdown = shown(*records, notices=[NO_TEST_FAILED])
     assert "c 1 of 3 (33%) 1 1 $0.0030" in lines
     assert "| `c` | 1 of 3 (33%) | 1 | 1 | $0.0030 |" in markdown
     for said in ("Panel of 3 judges: agreement 0.64", "c missed 1 of 4 votes", "error: Wrong key."):
@@ -238,7 +240,9 @@ def test_repeats_that_bought_nothing():
 
 def test_advice_on_where_the_noise_comes_from():
     outputs = tuple(case("", [passed] * 3, text=str(n)) for n, passed in enumerate([1, 0, 1, 0]))
-    lines, markdown = shown(*(case(name, [1, 0, 1, 0], samples=outputs) for name in "abc"))
+    lines, markdown = shown(
+        *(case(name, [1, 0, 1, 0], samples=outputs) for name in "abc"), notices=[NO_TEST_FAILED]
+    )
     assert "application 100%, judge 0%. Sample more outputs" in lines[-2]
     assert lines[-2] in markdown
 
@@ -246,7 +250,7 @@ def test_advice_on_where_the_noise_comes_from():
 def test_a_gate_that_compared_nothing_says_so():
     now = case("a", [1] * 5)
     lines, _ = shown(now, comparison=gate.compare([now], gate.entries_of([case("b", [1] * 5)])))
-    assert lines[0] == "GREEN: 1 passed. Nothing was compared with the baseline."
+    assert lines[0] == "GREEN: 1 passed, but nothing was compared with the baseline."
 
 
 def test_one_error_of_many_cases_or_tests_is_told_once():

@@ -63,7 +63,7 @@ def test_tests_that_a_budget_or_a_key_ends_have_no_verdict_and_nothing_is_saved(
         server.fault = lambda number: refusal(401) if number > 30 else None
     suite.makepyfile(TWENTY_TESTS)
     result = suite.runpytest("--multirun-results=r.jsonl", "--multirun-save-baseline=b.json")
-    result.stdout.fnmatch_lines(["*6 of 20 cases passed, 14 had no verdict*"])
+    result.stdout.fnmatch_lines(["*14 no verdict*6 passed*"])
     result.stdout.fnmatch_lines([f"Spent: {server.requests} judge requests*"])
     assert not (suite.path / "b.json").exists()
 
@@ -122,7 +122,7 @@ def test_under_deepevals_command_skips_are_skips_and_its_cache_is_never_stale(su
         patch.setenv("CHANGED", "1")
         again = deepeval_test_run(suite, "test_it.py", "-s", "-c")
     assert server.requests == 20 + 15
-    again.stdout.fnmatch_lines(["*4 of 5 cases passed, 1 skipped*", "*cache answered 5 requests*"])
+    again.stdout.fnmatch_lines(["GREEN: 4 passed, 1 skipped.", "*cache answered 5 requests*"])
 
 
 class ReturnsItsScore(BaseMetric):

@@ -120,7 +120,7 @@ def _excuses(
             return False
         deciding = (each for each in case.series if not (each.advisory or each.outcome))
         lacks_a_verdict = any(case.key(each) in check.baseline for each in deciding)
-        if lacks_a_verdict and (is_strict or check.blind):
+        if lacks_a_verdict and is_strict:
             return False
         return not (is_rate_missed and case.is_gated)
 

@@ -37,7 +37,7 @@ def _lines(summary: Summary, account: Account, most: int) -> Iterator[str]:
         rows = [[code(c.id), prose(c.input or ""), prose(c.detail)] for c in listing.cases]
         yield from table(listing.title, ["Case", "Input", "Result"], rows, min(most, _MOST_ASIDES))
     notes = [note.in_brief() for note in account.notes]
-    if not summary.has_baseline:
+    if not (summary.has_baseline or account.is_red):
         notes += account.tips
         if panel := summary.panel:
             head, *judges = phrases.judge_table(panel)

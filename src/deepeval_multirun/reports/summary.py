@@ -52,7 +52,8 @@ class Summary:
         """Whether this case by itself makes the run red."""
         if case.run or self.status(case) not in _CAN_BE_RED:
             return False
-        return bool(self.regressions_of(case)) or not self._is_excused(case)
+        blinds_the_gate = self.check.blind and case.outcome is None
+        return bool(self.regressions_of(case)) or blinds_the_gate or not self._is_excused(case)
 
     @cached_property
     def counts(self) -> dict[Status, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import one_line, plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.account import Account
@@ -51,9 +51,8 @@ class TerminalAccount:
         yield from self._rest(problems.each, _MOST_PROBLEMS, indent="")
         if problems.advice:
             yield from [Line()] if len(problems.each) > 1 else []  # It is for them all.
-            yield Line(f"What to do: {problems.advice}")
-        if problems.command:
-            yield self._line(problems.command, "  ", limit=_LONGEST_NOTE)
+            advice = f"What to do: {problems.advice} {problems.command or ''}"
+            yield self._line(advice, limit=_LONGEST_NOTE)
 
     def _problem(self, title: str | None, problem: Problem) -> Iterator[Line]:
         if not title:
@@ -76,8 +75,8 @@ class TerminalAccount:
             text = note.in_full() if self._verbose else note.in_brief(more="; -v lists them all")
             yield self._line(text, colour="yellow", limit=_LONGEST_NOTE if note.names else 4_000)
         yield from self._rest(account.notes, _MOST_NOTES, indent="")
-        # A run with a baseline is CI's, where the same advice in every run would be noise.
-        if self._verbose or not summary.has_baseline:
+        # In CI the same advice in every run would be noise, and so it would beside a failure.
+        if self._verbose or not (summary.has_baseline or account.is_red):
             if panel := summary.panel:
                 yield Line(phrases.panel_headline(panel))
                 yield from self._terminal.table(map(Row, phrases.judge_table(panel)), indent="  ")
@@ -89,8 +88,8 @@ class TerminalAccount:
             asked = " ".join((case.input or "").split())
             if len(asked) > _LONGEST_INPUT and not self._verbose:
                 asked = asked[:_LONGEST_INPUT].rstrip() + "..."
-            name = f'{case.id} ("{asked}")' if asked else case.id
-            yield self._line(f"{name}: {case.detail}" if case.detail else name, "  ")
+            name = one_line(case.id) + (f' ("{asked}")' if asked else "")
+            yield self._line(f"{name}: {case.detail}" if case.detail else name, "  ", limit=1_000)
         yield from self._rest(listing.cases, _MOST_LISTED, indent="  ")
 
     def _table_of(self, marked: Sequence[Record]) -> Iterator[Line]:

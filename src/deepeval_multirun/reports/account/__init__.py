@@ -63,7 +63,9 @@ def _headline(summary: Summary, problems: Sequence[Problems]) -> str:
     if not summary.comparison or Status.BROKEN in others:
         return f"GREEN: {counted}."
     if not summary.comparison.compared:
-        return f"GREEN: {counted}. Nothing was compared with the baseline."
+        return f"GREEN: {counted}, but nothing was compared with the baseline."
+    if summary.comparison.unjudged:
+        return f"GREEN: {counted}. No regression among those with a verdict."
     return f"GREEN: {counted}. No regression against the baseline."
 
 

@@ -26,8 +26,8 @@ _ADVICE = {
     "must pass": "Mend the application. A check that must pass is never excused.",
     "new": "Mend the application or the new check, or update the baseline to keep it as failing.",
     "unconfirmed": (
-        "Mend anything else that is red here, and run again. Until a failure is shown to be "
-        "chance, it is red."
+        "A failure is red until it is shown to be chance. Mend whatever kept it from being "
+        "confirmed, and run again."
     ),
     "inconclusive": (
         "Allow more samples with max_samples, or runs with max_runs; or lower the threshold, or "
@@ -105,7 +105,7 @@ def _advice_for(case: Record, status: Status) -> str:
         return _ADVICE["must pass"]
     if case.standing == "NEW":
         return _ADVICE["new"]
-    return _ADVICE["unconfirmed" if case.why else "failed"]
+    return _ADVICE["unconfirmed" if case.why and not case.settled else "failed"]
 
 
 def _accept_command(summary: Summary) -> str:
