@@ -52,7 +52,7 @@ def run(suite, monkeypatch):
 def account_in(result):
     start = next(at for at, line in enumerate(result.outlines) if "LLM TESTS SUMMARY" in line)
     end = next(at for at, line in enumerate(result.outlines) if at > start and line[:3] == "===")
-    return result.outlines[start + 1 : end]
+    return "\n".join(result.outlines[start + 1 : end]).rstrip().splitlines()
 
 
 def test_a_green_run_with_nothing_to_say_takes_three_lines_even_with_k(run):

@@ -149,9 +149,9 @@ def test_a_golden_put_at_the_top_shifts_nothing(suite, test):
     run(["easy", "hard"], SAVE)
     result = run(["new", "easy", "hard"], GATE, SAVE)
     result.stdout.fnmatch_lines(
-        ["GREEN*No regression*", "New, so not*golden0*", "Saved 1 change*It has 3 checks."]
+        ["*2 passed*", "New, so not*golden0*", "Saved 1 change*It has 3 checks."]
     )
-    result.stdout.no_fnmatch_line("*passed in the baseline*")
+    result.stdout.no_fnmatch_line("*in the baseline*")
     assert sorted(map(bool, saved(suite).values())) == [False, True, True]
 
 

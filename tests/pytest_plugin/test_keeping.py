@@ -144,7 +144,7 @@ def test_a_baseline_stays_true_through_a_teams_edits(run, monkeypatch):
     both_sides = [line for line in lines() if not line.startswith(("<<<<", "====", ">>>>"))]
     Path("base.json").write_text("\n".join([*both_sides, ""]), "utf-8")
     commit()
-    run(COMPLETE, sizes="f").stdout.fnmatch_lines(["*watching 11 of 12 checks", "*5 passed*"])
+    run(COMPLETE, sizes="f").stdout.fnmatch_lines(["Watching 11 of 12 checks.", "*5 passed*"])
 
     # Deleting a golden costs one run, and two lines of the diff.
     Path("goldens/hours").unlink()

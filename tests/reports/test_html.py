@@ -39,7 +39,7 @@ def test_votes_are_plotted_against_the_threshold_and_reasons_stand_side_by_side(
 
 def test_intervals_and_the_change_from_a_baseline(show):
     page = show([counted("rate", 10, 40)], before=[counted("rate", 40, 40)])
-    expect(page.locator(".gate")).to_contain_text("40/40 -> 10/40")
+    expect(page.locator("#problems")).to_contain_text("10 of 40 passed, against 40 of 40")
     expect(page.locator(".case")).to_contain_text("Baseline: 40 of 40 (-75 points)")
     expect(page.locator(".case")).to_contain_text("likely 14% to 40%")
 
@@ -69,8 +69,8 @@ def test_text_stays_text(show):
 def test_filter_and_search_among_5000_cases(show):
     page = show([*RESULTS, *(voted(f"filler {n}", [0.9] * 5) for n in range(4996))])
     expect(page.locator("#shown")).to_have_text("5000 of 5000 shown")
-    page.locator("label", has_text="Did not pass").click()
+    page.click("[data-count=failed]")
     assert ids(page) == ["c failure"]
-    page.locator("label", has_text="All").click()
+    page.click("text=Show every case")
     page.fill("#search", "NEEDLE split")
     assert ids(page) == ["b split"]
