@@ -24,6 +24,10 @@ def gemini(code, message=""):
     return shaped("APIError", "ClientError", message=message, code=code, status="SOME_STATUS")
 
 
+def anthropic(message):
+    return shaped("APIStatusError", "BadRequestError", message=message, status_code=400)
+
+
 def bedrock(status, message="", **headers):
     metadata = {"HTTPStatusCode": status, "HTTPHeaders": headers}
     return shaped("ClientError", message=message, response={"ResponseMetadata": metadata})
@@ -48,6 +52,8 @@ def http(status, **headers):
         (gemini(400, "API key not valid. Please pass a valid API key."), Fault.FATAL),
         (gemini(400, "The input exceeds the maximum number of tokens"), Fault.PERMANENT),
         (gemini(503), Fault.TRANSIENT),
+        (anthropic("You have reached your specified API usage limits."), Fault.FATAL),
+        (anthropic("You have reached your specified workspace API usage limits."), Fault.FATAL),
         (bedrock(429), Fault.TRANSIENT),
         (bedrock(403), Fault.FATAL),
         (bedrock(400, "The provided model identifier is invalid."), Fault.FATAL),

@@ -46,6 +46,16 @@ def test_a_used_up_quota_is_not_retried(kind, async_mode, provider):
     assert provider.requests == 1
 
 
+@pytest.mark.parametrize("kind", ["anthropic", "litellm-anthropic"])
+@pytest.mark.parametrize("limits", ["API usage limits", "workspace API usage limits"])
+def test_anthropics_usage_limit_ends_the_batch(kind, limits, provider):
+    message = f"You have reached your specified {limits}. You will regain access on 2027-01-01."
+    provider.fault = lambda number: Error(400, message, {"type": "invalid_request_error"})
+    with pytest.raises(JudgeUnavailableError, match="trying again would not help"):
+        MultiRunEvaluator(max_concurrency=1).evaluate(cases(5), [geval(judge(kind, provider))])
+    assert provider.requests == 1
+
+
 def test_a_lasting_fault_that_we_do_not_know_trips_the_breaker(provider):
     provider.fault = lambda number: Error(429, "Too many tokens per day")
     with pytest.raises(JudgeUnavailableError, match="Too many tokens per day"):

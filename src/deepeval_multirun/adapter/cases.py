@@ -10,10 +10,12 @@ from typing import Any
 
 from deepeval.dataset import Golden
 from deepeval.test_case import ConversationalTestCase, LLMTestCase
+from pydantic import TypeAdapter
 
 from deepeval_multirun.adapter import (
     AnyGolden,
     BaseConversationalMetric,
+    BaseMetric,
     Case,
     EvaluationDataset,
     Metric,
@@ -21,7 +23,7 @@ from deepeval_multirun.adapter import (
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.internals import trace_of, with_media_named, without_media_ids
+from deepeval_multirun.adapter.internals import spans_of, trace_of, with_media_named, without_media_ids
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import redactor, with_secret_fields_hidden
@@ -32,6 +34,7 @@ from deepeval_multirun.records import Record
 __tracebackhide__ = True
 
 _FINGERPRINT_DIGITS = 16
+_ANY_VALUE: TypeAdapter[Any] = TypeAdapter(Any)
 _FROM_THE_DATASET = {
     "context",
     "expected_output",
@@ -53,7 +56,7 @@ def question(case: Case | AnyGolden) -> str:
 
 def everything(case: Case) -> str:
     """A fingerprint of all that a metric's code could read, such as timings."""
-    content = Content([_fields(case), trace_of(case)])
+    content = Content([_fields(case), trace_of(case), spans_of(case)])
     return uuid.uuid4().hex if content.doubt else content.key()
 
 
@@ -87,7 +90,8 @@ def fingerprint_of(case: Case, read: Set[str]) -> str:
 
 
 def _in_fingerprint(case: Case, read: Set[str]) -> dict[str, Any]:
-    return _shown(_fields(case) | {"trace": trace_of(case)}, NOT_THE_OUTPUT - read)
+    traced = {"trace": trace_of(case), "spans": spans_of(case)}
+    return _shown(_fields(case) | traced, NOT_THE_OUTPUT - read)
 
 
 def golden_record(id: str, golden: AnyGolden) -> Record:
@@ -131,7 +135,8 @@ def case_from(golden: AnyGolden, output: object) -> Case:
 
 
 def fits(metric: Metric, case: Case | AnyGolden) -> bool:
-    return isinstance(metric, BaseConversationalMetric) == is_conversation(case)
+    """A metric with both base classes, such as AgentJudge, fits both kinds of case."""
+    return isinstance(metric, BaseConversationalMetric if is_conversation(case) else BaseMetric)
 
 
 def is_conversation(case: Case | AnyGolden) -> bool:
@@ -190,10 +195,18 @@ def _variant(case: Case | AnyGolden) -> str | None:
 
 def _fields(case: Case | AnyGolden, only: set[str] | None = None) -> dict[str, Any]:
     """Without defaults, so that a field which a later DeepEval adds changes no fingerprint."""
-    fields: dict[str, Any] = without_media_ids(
-        case.model_dump(include=only, exclude_defaults=True, warnings=False)
-    )
+    dumped = case.model_dump(include=only, exclude_defaults=True, warnings=False)
+    fields: dict[str, Any] = without_media_ids(dumped if only else dumped | _never_dumped(case))
     return fields
+
+
+def _never_dumped(case: Case | AnyGolden) -> dict[str, Any]:
+    """The fields that `model_dump` leaves out though metrics read them, such as a call's audio."""
+    return {
+        name: _ANY_VALUE.dump_python(getattr(case, name), warnings=False)
+        for name, field in type(case).model_fields.items()
+        if field.exclude and getattr(case, name) != field.default
+    }
 
 
 def _shown(fields: Mapping[str, Any], left_out: Set[str]) -> dict[str, Any]:

@@ -76,6 +76,10 @@ NO_LOG_PROBS = "LogProbsUnsupportedError"
 HOMES = {"Expectations": "deepeval.dataset.expectations"}
 """The parts of a test case that `deepeval.test_case` does not export, and their modules."""
 
+_SPAN_CONTENT = (
+    *("name", "description", "input", "output", "error", "tools_called"),
+    *("context", "retrieval_context", "expected_output", "expected_tools"),
+)
 _MEDIA = re.compile(r"(?<=\[DEEPEVAL:)(IMAGE|PDF):(\w+)")
 _native: WeakKeyDictionary[type, bool] = WeakKeyDictionary()
 _A_WEEK = 7 * 24 * 3600.0
@@ -117,6 +121,24 @@ def private_settings(model: Any) -> dict[str, Any]:
 
 def trace_of(case: Case) -> object:
     return getattr(case, "_trace_dict", None)
+
+
+def spans_of(case: Case) -> list[object] | None:
+    """What the spans of its trace hold, without the ids and times that differ in every run."""
+    judged = getattr(case, "_trace_span", None)
+
+    def in_order(spans: list[Any]) -> list[object]:
+        return [content(span) for span in sorted(spans, key=lambda span: span.start_time)]
+
+    def content(span: Any) -> object:
+        fields = {name: getattr(span, name, None) for name in _SPAN_CONTENT}
+        return {name: value for name, value in fields.items() if value is not None} | {
+            "kind": type(span).__name__,
+            "is_judged": judged is not None and span.uuid == judged.uuid,
+            "children": in_order(span.children),
+        }
+
+    return in_order(getattr(case, "_trace_root_spans", None) or []) or None
 
 
 def with_media_named(text: str, name: Callable[[str], str]) -> str:

@@ -48,6 +48,7 @@ _TRANSIENT_CLASSES = {
 }
 _FATAL_WORDS = re.compile(
     "insufficient_quota|billing_error|spend_limit_reached|credit balance is too low"
+    "|reached your specified (workspace )?API usage limits"
     "|model_not_found|model identifier is invalid"
     "|API key not valid|Incorrect API key|key is (not configured|empty)"
     "|Unable to locate credentials|PerDayPerProject"

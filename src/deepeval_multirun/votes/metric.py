@@ -121,6 +121,10 @@ class ConversationalVotingMetric(_VotingWrapper, BaseConversationalMetric):
     pass
 
 
+class TwoKindVotingMetric(_VotingWrapper, BaseMetric, BaseConversationalMetric):
+    """DeepEval gives a metric with both base classes both kinds of case."""
+
+
 def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
     """`metric` as a voting metric, for `deepeval.evaluate` or anywhere else that takes a metric."""
     voting = Voting(Settings.read(settings))
@@ -131,9 +135,12 @@ def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
 
 
 def as_metric(prepared: PreparedMetric, finished: HandOver | None = None) -> Metric:
-    conversational = isinstance(prepared.original, BaseConversationalMetric)
-    cls = ConversationalVotingMetric if conversational else VotingMetric
-    return cls(prepared.original, prepared.voting, prepared.judge_names, finished)
+    arguments = prepared.original, prepared.voting, prepared.judge_names, finished
+    if not isinstance(prepared.original, BaseConversationalMetric):
+        return VotingMetric(*arguments)
+    if not isinstance(prepared.original, BaseMetric):
+        return ConversationalVotingMetric(*arguments)
+    return TwoKindVotingMetric(*arguments)
 
 
 def prepare(metrics: object, voting: Voting, calling: Calling) -> list[PreparedMetric]:
