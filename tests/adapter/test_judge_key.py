@@ -85,7 +85,6 @@ class Mine(DeepEvalBaseLLM):
         self.client.chat.completions
         self.note(prompt)
         self.meter.record(1)
-        self.kwargs["prompt"] = prompt
         request = Options()
         request.system = self.system
         SEEN.append(prompt)
@@ -101,7 +100,6 @@ class Mine(DeepEvalBaseLLM):
         self.calls += 1
         self.log.append(prompt)
         self.usage["tokens"] += len(prompt)
-        self.last = prompt
 
     def set_effort(self, effort):
         self.effort = effort
@@ -189,6 +187,31 @@ def test_so_does_a_change_of_its_settings(change, used, build, monkeypatch):
     assert Judge(judge).key != before
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda judge: setattr(judge, "system", "The fallback."),
+        lambda judge: setattr(judge, "fallen_back", True),
+        lambda judge: setattr(judge, "calls", -1),
+        lambda judge: delattr(judge, "stop_token"),
+        lambda judge: judge.messages.pop(),
+        lambda judge: judge.messages.insert(0, "Be kind."),
+        lambda judge: judge.kwargs.update(model="cheap"),
+        lambda judge: judge.kwargs.update(n=True),
+        lambda _: setattr(sys.modules["users_judge"], "MODEL", "cheap"),
+    ],
+)
+def test_during_our_calls_only_a_growing_count_or_list_leaves_it_the_same(change, build):
+    judge = build()
+    before = Judge(judge)
+    with before.known_by.in_use():
+        judge.generate("A prompt.")
+        assert before.known_by.change() is None
+        change(judge)
+        assert before.known_by.change()
+    assert Judge(judge).key != before.key
+
+
 def test_a_part_that_cannot_be_read_leaves_it_with_no_key(build):
     class Unbound:
         __slots__ = ("target",)
@@ -239,6 +262,15 @@ def with_system(system):
     return ask
 
 
+class Prefixing:
+    def __init__(self, system):
+        functools.update_wrapper(self, case)
+        self.system = system
+
+    def __call__(self, prompt):
+        return self.system + prompt
+
+
 def in_context(rubric):
     variable = contextvars.ContextVar("rubric")
     variable.set(rubric)
@@ -249,6 +281,9 @@ def in_context(rubric):
     "hold",
     [
         lambda word: {"ask": with_system(word)},
+        lambda word: {"ask": functools.update_wrapper(functools.partial(case, name=word), case)},
+        lambda word: {"ask": Prefixing(word)},
+        lambda word: {"ask": functools.cache(Prefixing(word))},
         lambda word: {"rubric": in_context(word)},
         lambda word: {"ask": word.format},
         lambda word: {"prompt": string.Template(word), "session": requests.Session()},

@@ -35,7 +35,7 @@ class Provider(JudgeServer):
     def __init__(self):
         super().__init__()
         self.RequestHandlerClass = _AnyApi
-        self.bodies, self.usage = [], {}
+        self.usage = {}
 
 
 class _AnyApi(server._Handler):

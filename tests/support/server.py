@@ -35,7 +35,7 @@ class JudgeServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.arrivals = []
+        self.arrivals, self.bodies = [], []
         self.lock = threading.Lock()
         self.stopping = threading.Event()
         self.score = lambda prompt: 0.9
@@ -71,6 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
         with server.lock:
             server.arrivals.append(time.monotonic())
+            server.bodies.append(request)
             fault = server.fault(server.requests)
             score = server.score(prompt) if scoring and not fault else 1.0
         if fault == HANG:

@@ -1,10 +1,12 @@
 """What DeepEval 4.3.7 added: a metric for both kinds of case, a call's audio, and root spans."""
 
 import uuid
+from importlib import import_module
+from importlib.util import find_spec
 
 import deepeval
 import pytest
-from deepeval import metrics, test_case
+from deepeval import test_case
 from deepeval.metrics import BaseConversationalMetric
 from deepeval.test_case import ConversationalTestCase, LLMTestCase, Turn
 from deepeval.tracing.types import LlmSpan, ToolSpan, TraceSpanStatus
@@ -14,7 +16,7 @@ from deepeval_multirun.adapter.cases import blank_record, everything
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, only
 
 needs_agent_judge = pytest.mark.skipif(
-    not hasattr(metrics, "AgentJudge"), reason="this DeepEval has no AgentJudge"
+    not find_spec("deepeval.metrics.agent_judge"), reason="this DeepEval has no AgentJudge"
 )
 needs_call_audio = pytest.mark.skipif(
     "audio" not in ConversationalTestCase.model_fields, reason="this DeepEval has no call audio"
@@ -51,7 +53,8 @@ class Agent(SimulatedJudge):
 
 
 def agent_judge(*scores):
-    return metrics.AgentJudge("Helpful", "Is it helpful?", model=Agent(*scores))
+    module = import_module("deepeval.metrics.agent_judge")
+    return module.AgentJudge("Helpful", "Is it helpful?", model=Agent(*scores))
 
 
 @pytest.mark.parametrize("make", [case, conversation])

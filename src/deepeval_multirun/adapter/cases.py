@@ -23,7 +23,12 @@ from deepeval_multirun.adapter import (
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.internals import spans_of, trace_of, with_media_named, without_media_ids
+from deepeval_multirun.adapter.internals import (
+    spans_of,
+    trace_of,
+    with_media_named,
+    without_media_ids,
+)
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import redactor, with_secret_fields_hidden

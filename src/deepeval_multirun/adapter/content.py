@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import linecache
 import os
 import pickle
@@ -11,10 +12,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from types import BuiltinMethodType, CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
@@ -34,22 +37,40 @@ _MACHINERY |= {"socket", "ssl", "urllib3", "httpcore", "logging", "random"}
 # What OpenAI's and Anthropic's clients add to each request.
 _SENT_BY_A_CLIENT = ("_custom_headers", "_custom_query")
 _MOST_BYTES, _BYTES_AN_OBJECT = 50_000_000, 1_000
+_CACHED_FUNCTION = type(cache(print))
+
+Lengths = dict[int, tuple[list[object], int]]
+"""Each list with its length, by its id. Holding the list keeps that id its own."""
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     place: tuple[int, str]
     """Where the value lives in this process."""
     digest: str
     doubt: str | None = None
+    described: object = None
+    """The JSON behind the digest."""
+    lengths: Lengths = field(default_factory=dict)
 
 
 class Content(Description):
     """The project's code brings `parts`: each variable that it uses, and each of its files."""
 
     def __init__(
-        self, value: object, *, judge: object = None, held: Mapping[str, Any] = {}
+        self,
+        value: object,
+        *,
+        judge: object = None,
+        held: Mapping[str, Any] = {},
+        only_up_to: Lengths | None = None,
     ) -> None:
-        """`held` are a judge's attributes. Only in a judge is anything left out."""
+        """`held` are a judge's attributes. Only in a judge is anything left out.
+
+        The lists in `only_up_to` are read as far as they went then, however long they are now.
+        """
+        self._only_up_to = only_up_to or {}
+        self._lengths: Lengths = {}
         self.parts: dict[str, Part] = {}
         self._judge, self._size = judge, 0
         self._unread: list[tuple[str, object, Mapping[str, object]]] = [("self", judge, held)]
@@ -85,11 +106,20 @@ class Content(Description):
 
     def _add(self, label: str, holder: object, name: str, value: object) -> None:
         if label not in self.parts and not self._hides(name):
-            self.doubt, self._seen, self._size = None, {}, 0
-            digest = fingerprint(self._text(None if value is os.environ else value), 32)
+            self.doubt, self._seen, self._size, self._lengths = None, {}, 0, {}
+            described = self._plain(None if value is os.environ else value, 0, PACKAGE_LEVELS)
+            digest = fingerprint(json.dumps(described, sort_keys=True), 32)
             self._names.update([value] if isinstance(value, str) else [])  # A variable's name?
             immutable = isinstance(value, str | bytes | int | float | tuple | None)
-            self.parts[label] = Part((id(holder if immutable else value), name), digest, self.doubt)
+            place = id(holder if immutable else value), name
+            self.parts[label] = Part(place, digest, self.doubt, described, self._lengths)
+
+    def _items(self, sequence: Any) -> list[object]:
+        if not isinstance(sequence, list):
+            return list(sequence)
+        _, length = self._only_up_to.get(id(sequence), (sequence, len(sequence)))
+        self._lengths[id(sequence)] = sequence, length
+        return sequence[:length]
 
     def _is_own(self, thing: Any) -> bool:
         """An installed judge's package counts as the project's."""
@@ -111,13 +141,17 @@ class Content(Description):
         self._grow(_BYTES_AN_OBJECT)
         if isinstance(value, FunctionType) and self._is_own(value):
             return plain(self._function(value))
-        if not isinstance(value, type) and "__wrapped__" in project.attributes_of(value):
+        if isinstance(value, FunctionType | _CACHED_FUNCTION) and hasattr(value, "__wrapped__"):
             return plain(value.__wrapped__)
         if isinstance(value, BuiltinMethodType):
             return plain([value.__name__, value.__self__])
         if isinstance(value, ContextVar):
             return plain(value.get(None))
         return super()._object(value, plain, levels)
+
+    def _function_in(self, value: object) -> FunctionType | None:
+        """An object that wraps a function may hold settings of its own, and so is read whole."""
+        return value if isinstance(value, FunctionType) else None
 
     def _own(self, value: object, classes: list[type], attributes: dict[str, Any]) -> list[object]:
         for cls in classes:

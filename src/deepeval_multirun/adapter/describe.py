@@ -80,7 +80,7 @@ class Description:
             if isinstance(value, Mapping):
                 described = self._parts({_name(k, plain): v for k, v in list(value.items())}, plain)
             elif isinstance(value, list | tuple | deque):
-                described = [plain(item) for item in list(value)]
+                described = [plain(item) for item in self._items(value)]
             elif isinstance(value, set | frozenset):
                 described = sorted(_name(item, plain) for item in list(value))
             else:
@@ -89,6 +89,9 @@ class Description:
             return self._unreadable(value)
         del self._seen[id(value)]  # Two equal lists are alike, whether or not they are one.
         return described
+
+    def _items(self, sequence: Any) -> list[object]:
+        return list(sequence)
 
     def _parts(self, named: Mapping[str, object], plain: Plain) -> dict[str, object]:
         return {name: plain(named[name]) for name in sorted(named) if not self._hides(name)}
@@ -111,7 +114,7 @@ class Description:
             return plain([value.func, value.args, value.keywords])
         if isinstance(value, MethodType):
             return plain([value.__func__, value.__self__])
-        if function := function_in(value):
+        if function := self._function_in(value):
             own = self._is_own(function)
             return plain(self._function(function)) if own else function.__qualname__
         cls = value if isinstance(value, type) else type(value)
@@ -122,6 +125,9 @@ class Description:
         if classes := list(filter(self._is_own, reversed(cls.__mro__))):
             return plain([cls.__qualname__, *self._own(value, classes, attributes)])
         return self._installed(value, attributes, plain, levels)
+
+    def _function_in(self, value: object) -> FunctionType | None:
+        return function_in(value)
 
     def _is_own(self, thing: type | FunctionType) -> bool:
         return is_projects(thing.__module__)

@@ -14,7 +14,6 @@ from deepeval.models import DeepEvalBaseLLM
 from pydantic import SecretStr
 
 from deepeval_multirun.adapter import is_deepevals
-from deepeval_multirun.adapter.copies import shallow_copy
 from deepeval_multirun.adapter.internals import initialize_model, is_native_model
 from deepeval_multirun.adapter.judge_key import JudgeKey
 from deepeval_multirun.core.fingerprint import fingerprint
@@ -24,13 +23,15 @@ from deepeval_multirun.engine.settings import Settings
 
 __tracebackhide__ = True
 
+STAND_IN = "_multirun_stand_in"
+"""The attribute in which the model that a vote's metric holds keeps its `StandIn`."""
+
 _METHODS = (
     *("generate", "generate_with_schema", "generate_raw_response"),
     *("a_generate", "a_generate_with_schema", "a_generate_raw_response"),
     *("batch_generate", "generate_samples"),
 )
 _PLACES = ("base_url", "deployment_name", "region", "location", "project")
-_STANDS_FOR = "_multirun_stands_for"
 # The SDKs read these by themselves, each time that a client is made.
 _ENDPOINT_VARIABLE = re.compile(
     r"(OPENAI|ANTHROPIC|AZURE|GOOGLE|GEMINI|AWS|OLLAMA|LITELLM|OPENROUTER|DEEPSEEK|XAI)_"
@@ -41,7 +42,8 @@ _ENDPOINT_VARIABLE = re.compile(
 class Judge:
     def __init__(self, model: DeepEvalBaseLLM) -> None:
         """A metric inside a vote may be given that vote's stand-in; this is the model behind it."""
-        self.model: DeepEvalBaseLLM = vars(model).get(_STANDS_FOR, model)
+        stand_in = vars(model).get(STAND_IN)
+        self.model: DeepEvalBaseLLM = stand_in.behind() if stand_in else model
         self.native = is_native_model(self.model)
         """Its replies come with their cost."""
         self.secrets = sorted(set(_secrets(vars(self.model))))
@@ -51,6 +53,9 @@ class Judge:
 
     @cached_property
     def name(self) -> str:
+        return self._name_now()
+
+    def _name_now(self) -> str:
         given = self.model.get_model_name() or type(self.model).__name__
         return redactor(self.secrets)(str(given))
 
@@ -62,18 +67,22 @@ class Judge:
 
     @cached_property
     def known_by(self) -> JudgeKey:
-        return JudgeKey(self.model, self.name, _endpoints())
+        return JudgeKey(self.model, self._name_now, _endpoints())
 
     @property
     def key(self) -> str | None:
         """A fingerprint of all that may change its replies. None in any doubt."""
         return self.known_by.value
 
-    def stand_in(self, methods: Mapping[str, object]) -> DeepEvalBaseLLM:
-        """A copy with those methods. They call on the model itself, which keeps its own state."""
-        stand_in = shallow_copy(self.model)
-        vars(stand_in).update({**methods, _STANDS_FOR: self.model})
-        return stand_in
+
+@dataclass(frozen=True)
+class SetUp:
+    """What a metric has made of a judge."""
+
+    given: Judge
+    """As its user gave it."""
+    written: dict[str, object]
+    deleted: list[str]
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,8 @@ class Request:
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    set_up: SetUp | None = None
+    """If the metric has changed its judge. `judge` is then a copy that has the changes."""
 
     @property
     def is_async(self) -> bool:
@@ -96,8 +107,14 @@ class Reshaped(DeepEvalBaseLLM):
     """A panel's judge, for a custom metric that unpacks replies as its own judge gave them."""
 
     def __init__(self, stand_in: DeepEvalBaseLLM, *, with_cost: bool) -> None:
-        self._stand_in, self._with_cost = stand_in, with_cost
-        vars(self)[_STANDS_FOR] = vars(stand_in)[_STANDS_FOR]
+        vars(self).update(_stand_in=stand_in, _with_cost=with_cost)
+        vars(self)[STAND_IN] = vars(stand_in)[STAND_IN]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._stand_in, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._stand_in, name)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stand_in, name)

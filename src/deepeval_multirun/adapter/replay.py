@@ -56,22 +56,32 @@ class Replay:
     def start(self) -> None:
         """A new run of the metric."""
         self._whole = True
+        self._change: str | None = None
         self._times_asked: Counter[str] = Counter()
         self._used: dict[str, Entry] = {}
         self._fresh: dict[str, Entry] = {}
 
     def key_of(self, request: Request) -> str | None:
         """The same request twice within one vote has two keys."""
-        judge, method = request.judge, request.method.removeprefix("a_")
-        shortened = self._built_in and "raw" in method
-        asked = Content([self._vote, judge.key, method, shortened, request.args, request.kwargs])
-        if doubt := judge.known_by.doubt or asked.doubt:
-            fix = ". Give it a cache_key" if judge.known_by.doubt else " in a request"
-            self._cannot_store(request, doubt + fix)
+        set_up, method = request.set_up, request.method.removeprefix("a_")
+        judge = set_up.given if set_up else request.judge
+        if judge.known_by.doubt:
+            self._cannot_store(request, f"{judge.known_by.doubt}. Give it a cache_key")
             return None
+        # A user's metric may have changed a part of its judge that all votes share.
+        if not self._built_in and self._has_changed(request):
+            return None
+        shortened = self._built_in and "raw" in method
+        asked = [Content([self._vote, judge.key, method, shortened, request.args, request.kwargs])]
+        if set_up:
+            asked.append(Content([set_up.written, set_up.deleted], judge=request.judge.model))
+        if doubt := next((each.doubt for each in asked if each.doubt), None):
+            self._cannot_store(request, f"{doubt} in a request")
+            return None
+        text = " ".join(each.text for each in asked)
         with self._lock:
-            self._times_asked[asked.text] += 1
-            return fingerprint(f"{asked.text} {self._times_asked[asked.text]}", 64)
+            self._times_asked[text] += 1
+            return fingerprint(f"{text} {self._times_asked[text]}", 64)
 
     async def look_up(self, key: str, request: Request) -> Hit | None:
         if not self.trusted:
@@ -88,6 +98,8 @@ class Replay:
 
     def note(self, key: str, request: Request, reply: object, cost: float | None) -> None:
         """Hold a reply until its vote has been read."""
+        if self._has_changed(request):
+            return
         try:
             stored = replies.encode(reply, request.arguments, scores_only=self._built_in)
         except (ValueError, TypeError, LookupError):
@@ -99,8 +111,10 @@ class Replay:
         else:
             self._fresh[key] = self._used[key] = Entry(time.time(), text)
 
-    def note_refusal(self, key: str, error: Exception) -> None:
-        """Of a schema or of log-probabilities. It means nothing outside this vote."""
+    def note_failure(self, key: str, request: Request, error: Exception) -> None:
+        """A refusal of a schema or of log-probabilities is held, for this vote alone."""
+        if self._has_changed(request):
+            return
         for name, kind in replies.PROBES.items():
             if isinstance(error, kind):
                 text = json.dumps({"reply": {"raises": name}, "cost": None})
@@ -118,6 +132,16 @@ class Replay:
                 return False
         self._cache.put(self._fresh)
         return True
+
+    def _has_changed(self, request: Request) -> bool:
+        """Whether the judge is no longer the one in the key, as after it has fallen back."""
+        judges = [request.set_up.given, request.judge] if request.set_up else [request.judge]
+        for judge in judges:
+            self._change = self._change or judge.known_by.change()
+        if self._change:
+            why = f"it changed while it was in use ({self._change})"
+            self._cannot_store(request, f"{why}. A cache_key would say when it really has")
+        return bool(self._change)
 
     def _cannot_store(self, request: Request, why: str) -> None:
         self._whole = False

@@ -16,7 +16,8 @@ from deepeval_multirun.adapter.judges import Judge, Request
 from deepeval_multirun.adapter.providers import single_try, was_not_sent
 from deepeval_multirun.adapter.replay import Replay
 from deepeval_multirun.adapter.sense import Sense
-from deepeval_multirun.engine.concurrency import cancel_and_drain, without_a_loop
+from deepeval_multirun.adapter.stand_in import ChangeableStandIn, StandIn
+from deepeval_multirun.engine.concurrency import cancel_and_drain
 from deepeval_multirun.engine.faults import UnusableReplyError
 from deepeval_multirun.engine.permit import Permit
 from deepeval_multirun.engine.retries import retried
@@ -62,11 +63,8 @@ class Requests:
         return len(self.costs) + len(self.savings)
 
     def stand_in(self, judge: Judge) -> DeepEvalBaseLLM:
-        def method(name: str) -> object:
-            ask = partial(self._ask, judge, name)
-            return ask if name.startswith("a_") else lambda *a, **k: without_a_loop(ask(*a, **k))
-
-        return judge.stand_in({name: method(name) for name in judge.methods})
+        kind = ChangeableStandIn if self.permit.runs_users_code else StandIn
+        return kind(judge, self._ask).model
 
     async def count_one(self) -> None:
         """For a metric whose requests may pass no stand-in."""
@@ -90,10 +88,10 @@ class Requests:
             with self._lock:
                 self.waiting -= 1
 
-    async def _ask(self, judge: Judge, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    async def _ask(self, request: Request) -> Any:
+        self._sense.note(request)
         # DeepEval probes for a `schema` parameter by calling; that TypeError is not a request.
-        self._sense.note(request := Request(judge, method, args, kwargs))
-        judge.signature(method).bind(*args, **kwargs)
+        request.judge.signature(request.method).bind(*request.args, **request.kwargs)
         if request.is_async:
             self._tasks.update(filter(None, [asyncio.current_task()]))
         replay, key = self._replay, self._replay and self._replay.key_of(request)
@@ -111,7 +109,7 @@ class Requests:
         except Exception as error:
             self.failure, self.unused = error, self.unused or was_not_sent(error)
             if replay and key:
-                replay.note_refusal(key, error)
+                replay.note_failure(key, request, error)
             raise
         if replay and key:
             replay.note(key, request, reply, cost)

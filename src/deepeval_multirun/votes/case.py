@@ -131,7 +131,8 @@ class CaseVotes:
     def key_in_deepevals_cache(self, votes: MetricVotes) -> str | None:
         """None where the votes must not be served again."""
         metric = votes.metric
-        parts = [metric.key, *(j.key for each in metric.in_turn for j in each.judges.values())]
+        judges = (judge for seat in metric.in_turn for judge in seat.judges.values())
+        parts = [metric.key, *(None if each.known_by.change() else each.key for each in judges)]
         is_whole = votes.needed == "all" and not votes.series.settled
         if None in parts or not (is_whole and self.open.is_first_draw):
             return None

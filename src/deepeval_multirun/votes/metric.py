@@ -121,7 +121,7 @@ class ConversationalVotingMetric(_VotingWrapper, BaseConversationalMetric):
     pass
 
 
-class TwoKindVotingMetric(_VotingWrapper, BaseMetric, BaseConversationalMetric):
+class TwoKindVotingMetric(_VotingWrapper, BaseMetric, BaseConversationalMetric):  # type: ignore[misc]
     """DeepEval gives a metric with both base classes both kinds of case."""
 
 

@@ -162,7 +162,7 @@ def ticket_for(metrics: Sequence[PreparedMetric], outputs: int = 1) -> Ticket:
 
 @contextmanager
 def judges_in_use(metrics: Iterable[PreparedMetric]) -> Iterator[None]:
-    """What changes in a judge meanwhile does not make it another judge to a cache."""
+    """A count or a list that grows in a judge meanwhile leaves it the same judge to a cache."""
     cached = (m for m in metrics if m.voting.cache or internals.get_is_running_deepeval())
     with ExitStack() as held:
         for judge in {j for m in cached for seat in m.in_turn for j in seat.judges.values()}:
