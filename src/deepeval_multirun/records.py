@@ -43,6 +43,13 @@ def total_cost(spenders: Sequence[Trial | Series | Record]) -> float | None:
     return total if total or not any(s.cost is None and s.requests for s in spenders) else None
 
 
+def cost_without_the_cache(trials: Sequence[Trial]) -> float | None:
+    """None if any part has no price, since the sum of the others would look cheap."""
+    if any(trial.unpriced_requests or (trial.cached and trial.saved is None) for trial in trials):
+        return None
+    return sum((trial.cost or 0.0) + (trial.saved or 0.0) for trial in trials)
+
+
 def metric_id(name: str) -> str:
     """One spelling of "Answer Relevancy", "AnswerRelevancyMetric" and "Answer Relevancy #2"."""
     return re.sub(r"(?<=.)(metric)?(#\d+)?$", "", "".join(name.split()).casefold())
@@ -69,6 +76,16 @@ class Trial:
     """Requests that the cache answered. `requests` and `cost` are only what this run spent."""
     saved: float | None = None
     """What those had cost."""
+    unpriced: int | None = None
+    """Of its requests, how many have a cost that is not known, if any have."""
+
+    @property
+    def unpriced_requests(self) -> int:
+        """Where there are any, `cost` is None or only a lower bound."""
+        if self.unpriced is not None:
+            return min(self.unpriced, self.requests)
+        # Files from before `unpriced` do not say whether a lost vote was paid for.
+        return self.requests if self.cost is None and not self.error else 0
 
     @classmethod
     def spending(cls, trials: Iterable[Trial]) -> Trial:
@@ -79,6 +96,7 @@ class Trial:
             requests=sum(trial.requests for trial in listed),
             cached=sum(trial.cached for trial in listed),
             saved=known_total(trial.saved for trial in listed),
+            unpriced=sum(trial.unpriced_requests for trial in listed) or None,
         )
 
 

@@ -13,7 +13,7 @@ from tests.support import server
 from tests.support.server import BAD_JSON, DROP, JudgeServer, reply_with
 
 KEY = "simulated-key-of-a-provider"
-REFUSE = "refuse"
+REFUSE, NO_TOKENS = "refuse", "no tokens"
 PRICES = {"cost_per_input_token": 1e-6, "cost_per_output_token": 5e-6}
 COST = 100 * 1e-6 + 20 * 5e-6
 
@@ -54,7 +54,8 @@ class _AnyApi(server._Handler):
                 "Sure! Here is {my answer" if fault == BAD_JSON else json.dumps(reply_with(score))
             )
             reply = api(None if fault == REFUSE else text)
-            reply.get("usage", {}).update(provider.usage)
+            usage = reply.get("usage") or reply.get("usageMetadata", {})
+            usage.update(dict.fromkeys(usage, 0) if fault == NO_TOKENS else provider.usage)
             self._send(200, reply, {})
 
 
@@ -78,7 +79,8 @@ def _anthropic(text):
 
 def _gemini(text):
     if text is None:
-        return {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
+        blocked = {"blockReason": "PROHIBITED_CONTENT"}
+        return {"promptFeedback": blocked, "usageMetadata": {"promptTokenCount": 100}}
     content = {"role": "model", "parts": [{"text": text}]}
     return {
         "candidates": [{"content": content, "finishReason": "STOP"}],

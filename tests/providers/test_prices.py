@@ -1,10 +1,10 @@
 import pytest
 
 from deepeval_multirun import ConfigError, MultiRunEvaluator
-from tests.providers.simulated import COST, KINDS, PRICES, judge, priced
-from tests.providers.votes import newer_than, votes_of
+from tests.providers.simulated import COST, KINDS, NO_TOKENS, PRICES, REFUSE, judge, priced
+from tests.providers.votes import newer_than, two_step, votes_of
 from tests.support.judges import SimulatedJudge, case, geval
-from tests.support.server import REQUEST_COST
+from tests.support.server import BAD_JSON, REQUEST_COST
 
 pytestmark = pytest.mark.providers
 
@@ -22,6 +22,27 @@ def test_an_unknown_price_is_refused_with_a_remedy_that_works(kind, provider):
 
 @pytest.mark.parametrize("kind", PAID)
 def test_a_price_of_0_is_a_price(kind, provider):
+    free = priced(kind, provider, dict.fromkeys(PRICES, 0))
+    assert votes_of(geval(free), max_cost=1)["cost"] == 0
+
+
+@pytest.mark.parametrize("kind", PAID)
+@pytest.mark.parametrize("fault", [REFUSE, BAD_JSON])
+def test_a_reply_that_cannot_be_used_is_paid_for(kind, fault, async_mode, provider):
+    provider.fault = lambda number: fault
+    metric = two_step(priced(kind, provider), async_mode)
+    (lost,) = MultiRunEvaluator(1, max_retries=1).evaluate([case()], [metric])
+    (vote,) = lost.record.series[0].trials
+    each = 100 * 1e-6 if (kind, fault) == ("gemini", REFUSE) else COST
+    assert (vote.cost, vote.unpriced_requests) == (pytest.approx(provider.requests * each), 0)
+
+
+@pytest.mark.parametrize("kind", PAID)
+def test_a_reply_with_no_tokens_has_no_known_cost_unless_the_model_is_free(kind, provider):
+    provider.fault = lambda number: NO_TOKENS
+    assert votes_of(geval(priced(kind, provider)))["cost"] is None
+    with pytest.raises(ConfigError, match="reported no tokens"):
+        votes_of(geval(priced(kind, provider)), max_cost=1)
     free = priced(kind, provider, dict.fromkeys(PRICES, 0))
     assert votes_of(geval(free), max_cost=1)["cost"] == 0
 

@@ -16,6 +16,19 @@ def refusal(status, code=None, message="simulated fault", **headers):
     return status, body, {name.replace("_", "-"): value for name, value in headers.items()}
 
 
+def ended(finish_reason, **usage):
+    """An OpenAI reply with no content, such as one that was cut off."""
+    reply = _openai("")
+    reply["choices"][0]["finish_reason"] = finish_reason
+    reply["usage"] |= usage
+    return 200, reply, {}
+
+
+def with_usage(usage):
+    """A good OpenAI reply, with that in place of its count of tokens."""
+    return 200, _openai(json.dumps(reply_with(0.9))) | {"usage": usage}, {}
+
+
 def reply_with(score):
     """One reply that fits every step of GEval, AnswerRelevancy and Faithfulness."""
     yes = round(10 * score) if score == score else 0

@@ -60,6 +60,8 @@ NATIVE_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_au
 """Where a metric keeps a judge, and the flag that says whether its replies come with a cost."""
 PRICES = "model_data"
 """Where a model keeps its prices and abilities, from a table that all share."""
+COST_OF_TOKENS = "calculate_cost"
+"""The method by which most of DeepEval's models price the tokens in and out."""
 NODE_OPTIONS = "_verdict_options"
 """Where a DAG's non-binary node keeps its options, in the order of a set."""
 GATEWAY_RETRY = "_retry"

@@ -5,13 +5,15 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from deepeval import models
 
 from deepeval_multirun.adapter import Metric, is_deepevals
-from deepeval_multirun.adapter.internals import PRICES
+from deepeval_multirun.adapter.internals import COST_OF_TOKENS, PRICES
 from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.metrics import UsersMetric
+from deepeval_multirun.adapter.providers.bodies import tokens_of
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
 
@@ -21,14 +23,34 @@ _INPUT, _OUTPUT = "cost_per_input_token", "cost_per_output_token"
 
 
 def of_reply(judge: Judge, reply: object) -> float | None:
-    """DeepEval reports no cost for a price of 0, and a bare 0 for some that it does not know."""
-    if _listed_prices(judge) == (0, 0):
+    """Of what a judge's method returned."""
+    if is_free(judge):
         return 0.0
-    if not (isinstance(reply, tuple) and len(reply) == 2):
+    return _stated(judge, reply[1]) if isinstance(reply, tuple) and len(reply) == 2 else None
+
+
+def of_sdks_reply(judge: Judge, reply: object) -> float | None:
+    """Of one that DeepEval did not price, as it was cut off, refused or unreadable."""
+    if is_free(judge):
+        return 0.0
+    calculate = getattr(judge.model, COST_OF_TOKENS, None) if judge.native else None
+    if not calculate or not (tokens := tokens_of(reply)):
         return None
-    cost = _number(getattr(reply[1], "value", reply[1]))
-    stated = hasattr(reply[1], "value") or not judge.native
-    return cost if cost or stated else None
+    is_gateway = "response" in inspect.signature(calculate).parameters
+    return _stated(judge, calculate(*tokens, response=reply) if is_gateway else calculate(*tokens))
+
+
+def is_free(judge: Judge) -> bool:
+    """DeepEval reports no cost at all for most models whose price is 0."""
+    at_a_gateway = vars(judge.model).get(_INPUT), vars(judge.model).get(_OUTPUT)
+    return (_listed_prices(judge) or (judge.native and at_a_gateway)) == (0, 0)
+
+
+def _stated(judge: Judge, cost: Any) -> float | None:
+    """DeepEval also gives 0 for a price that it does not know, and for a reply with no tokens."""
+    if not hasattr(cost, "value"):
+        return _number(cost) if cost or not judge.native else None
+    return _number(cost.value) if cost.value or cost.input_tokens else None
 
 
 def of_metric(metric: Metric) -> float | None:
@@ -55,6 +77,13 @@ def unknown_price(metric: UsersMetric, judge: Judge | None, settings: Settings) 
     return settings.source("max_cost").refused(
         f"the price of {metric.name}{judged} is unknown, so the limit could never fire. "
         f"{fix} max_requests"
+    )
+
+
+def unseen_cost(metric: UsersMetric, why: str, settings: Settings) -> ConfigError:
+    return settings.source("max_cost").refused(
+        f"the cost of a reply to {metric.name} is unknown, so the limit could never fire: {why}. "
+        "Use max_requests"
     )
 
 

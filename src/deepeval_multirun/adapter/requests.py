@@ -11,14 +11,15 @@ from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
-from deepeval_multirun.adapter import prices
+from deepeval_multirun.adapter import is_deepevals
+from deepeval_multirun.adapter.bill import Bill
 from deepeval_multirun.adapter.judges import Judge, Request
 from deepeval_multirun.adapter.providers import single_try, was_not_sent
 from deepeval_multirun.adapter.replay import Replay
 from deepeval_multirun.adapter.sense import Sense
 from deepeval_multirun.adapter.stand_in import ChangeableStandIn, StandIn
 from deepeval_multirun.engine.concurrency import cancel_and_drain
-from deepeval_multirun.engine.faults import UnusableReplyError
+from deepeval_multirun.engine.faults import UnusableReplyError, is_from_provider
 from deepeval_multirun.engine.permit import Permit
 from deepeval_multirun.engine.retries import retried
 from deepeval_multirun.errors import MultiRunError
@@ -50,8 +51,7 @@ class Requests:
         self.sent = self.waiting = 0
         self.unused = False
         """One of those counted as sent has not been seen to go out. The next goes in its place."""
-        self.costs: list[float | None] = []
-        """One for each reply of the judge's."""
+        self.bill, self._answers = Bill(), 0
         self.savings: list[float | None] = []
         """One for each reply of the cache's."""
         self.failure: Exception | None = None
@@ -60,7 +60,7 @@ class Requests:
 
     @property
     def replies(self) -> int:
-        return len(self.costs) + len(self.savings)
+        return self._answers + len(self.savings)
 
     def stand_in(self, judge: Judge) -> DeepEvalBaseLLM:
         kind = ChangeableStandIn if self.permit.runs_users_code else StandIn
@@ -117,9 +117,18 @@ class Requests:
 
     async def _send(self, request: Request) -> tuple[Any, float | None]:
         await self._admit(request)
-        reply = await single_try(request, partial(self._admit, request))
-        self.costs.append(cost := prices.of_reply(request.judge, reply))
-        if fault := self._sense.fault_in(request, reply):
+        outcomes: list[object] = []
+        try:
+            reply = await single_try(request, partial(self._admit, request), outcomes)
+        except BaseException as error:
+            if not outcomes and _may_have_been_sent(request, error):
+                outcomes.append(error)
+            self.bill.add_failures(request.judge, outcomes)
+            raise
+        self._answers += 1
+        fault = self._sense.fault_in(request, reply)
+        cost = self.bill.add_reply(request.judge, reply, outcomes, usable=not fault)
+        if fault:
             raise UnusableReplyError(fault)
         return reply, cost
 
@@ -156,3 +165,9 @@ class Requests:
     def _stop_if_closed(self) -> None:
         if self._closed.is_set():
             raise asyncio.CancelledError
+
+
+def _may_have_been_sent(request: Request, error: BaseException) -> bool:
+    """Of a call in which we saw no request. A user's own method may have sent one regardless."""
+    is_users = not is_deepevals(getattr(request.judge.model, request.method))
+    return is_users or is_from_provider(error) or isinstance(error, asyncio.CancelledError)

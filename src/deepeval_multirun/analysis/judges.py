@@ -18,7 +18,7 @@ from deepeval_multirun.analysis.shared_outputs import (
     shared_outputs,
 )
 from deepeval_multirun.core.text import some_of
-from deepeval_multirun.records import Record, Trial
+from deepeval_multirun.records import Record, cost_without_the_cache
 from deepeval_multirun.stats import strata as stats
 from deepeval_multirun.stats.paired import sign_flip_pvalue
 from deepeval_multirun.stats.strata import Confusion, Interval
@@ -189,7 +189,7 @@ def _summary(
     sides = list(map(side_of, shared))
     series = [series for side in sides for series in side.series]
     trials = [trial for each in series for trial in each.trials]
-    cost = _cost_without_the_cache(trials)
+    cost = cost_without_the_cache(trials)
     summary = JudgeSummary(
         name=some_of(sorted({each.judge for each in series if each.judge})) or None,
         pass_rate=fmean(side.passed for side in sides),
@@ -212,14 +212,6 @@ def _summary(
         false_fail_rate=false_fail[0],
         false_fail_interval=false_fail[1],
     )
-
-
-def _cost_without_the_cache(trials: Sequence[Trial]) -> float | None:
-    """None if any vote has no price, since the sum of the others would make a judge look cheap."""
-    votes = [trial for trial in trials if not trial.error]
-    if any((t.requests and t.cost is None) or (t.cached and t.saved is None) for t in votes):
-        return None
-    return sum((trial.cost or 0.0) + (trial.saved or 0.0) for trial in trials)
 
 
 def _agreements_with_no_label(shared: Sequence[SharedOutput]) -> set[bool]:

@@ -31,6 +31,7 @@ class JudgeFigures:
     requests: int
     cost: float | None
     last_error: str | None
+    unpriced_requests: int = 0
 
 
 @dataclass(frozen=True)
@@ -120,4 +121,5 @@ def _figures(name: str, trials: list[Trial], alone: int) -> JudgeFigures:
         requests=sum(trial.requests for trial in trials),
         cost=total_cost(trials),
         last_error=errors[-1] if errors else None,
+        unpriced_requests=sum(trial.unpriced_requests for trial in trials),
     )

@@ -35,7 +35,7 @@ def spending(records: Sequence[Record]) -> dict[str, Any]:
         "total_requests": sum(trial.requests for trial in trials),
         "total_cost": total_cost(trials),
         # Where there are any, the cost is only a lower bound.
-        "unpriced_requests": sum(t.requests for t in trials if t.cost is None and not t.error),
+        "unpriced_requests": sum(trial.unpriced_requests for trial in trials),
         "total_cached": sum(trial.cached for trial in trials),
         "total_saved": sum(trial.saved or 0.0 for trial in trials),
     }

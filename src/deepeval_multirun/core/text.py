@@ -50,6 +50,13 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.{decimals}f}"
 
 
+def dollars_spent(known: float | None, unpriced_requests: int) -> str:
+    """The sum of the costs that are known, which is not all if some requests have no price."""
+    if unpriced_requests:
+        return f"at least {dollars(known)}" if known else dollars(None)
+    return dollars(known)
+
+
 def numbered(names: Iterable[str]) -> list[str]:
     """Makes the names distinct, as in "A" and "A #2"."""
     distinct: dict[str, None] = {}

@@ -11,12 +11,13 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from traceback import walk_stack
+from typing import Any
 
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.engine.ledger import Ledger
 from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.errors import BudgetExceededError
+from deepeval_multirun.errors import BudgetExceededError, ConfigError
 from deepeval_multirun.recording import is_shared_setup
 
 __tracebackhide__ = True
@@ -42,13 +43,18 @@ class Budget:
     """Tells apart the budgets of one size that are kept in one ledger."""
 
     @contextmanager
-    def open(self) -> Iterator[dict[str, float]]:
-        parts = ("spent", "held", "holders", "per_vote")
+    def open(self) -> Iterator[dict[str, Any]]:
+        parts = ("spent", "held", "holders", "per_vote", "lost_count")
         names = {part: f"{self.name}={self.limit} {self.owner} {part}" for part in parts}
         with self.ledger.open() as values:
             account = {part: values[name] for part, name in names.items()}
             yield account
             values.update({name: account[part] for part, name in names.items()})
+
+    def lose_count(self, error: ConfigError) -> None:
+        """Something of unknown cost was bought, so every further vote is refused with `error`."""
+        with self.open() as account:
+            account["lost_count"] = account["lost_count"] or str(error)
 
 
 def budgets_of(settings: Settings, run: Run) -> list[Budget]:
@@ -111,6 +117,8 @@ class Ticket:
 
     def spend(self, budget: Budget, amount: float, *, refusable: bool = True) -> None:
         with budget.open() as account:
+            if refusable and account["lost_count"]:
+                raise ConfigError(account["lost_count"])
             if refusable and account["spent"] >= budget.limit:
                 raise BudgetExceededError(
                     f"The budget {budget.settings.source(budget.name)} is used up: "

@@ -40,12 +40,16 @@ _GRPC_STATUS = {
     "INTERNAL": 500,
     "UNAVAILABLE": 503,
 }
-_TRANSIENT_CLASSES = {
+_NO_ANSWER_CLASSES = {
     *("TimeoutError", "Timeout", "ConnectionError", "APIConnectionError", "TransportError"),
     *("HTTPClientError", "ClientConnectionError", "ClientPayloadError", "ChunkedEncodingError"),
+}
+_TRANSIENT_CLASSES = {
+    *_NO_ANSWER_CLASSES,
     *("JSONDecodeError", "ValidationError", "APIResponseValidationError"),
     *("LengthFinishReasonError", "UnusableReplyError"),
 }
+_REFUSAL_CLASSES = {"RefusalError", "ContentFilterFinishReasonError"}
 _FATAL_WORDS = re.compile(
     "insufficient_quota|billing_error|spend_limit_reached|credit balance is too low"
     "|reached your specified (workspace )?API usage limits"
@@ -82,8 +86,8 @@ class Fault(Enum):
 def classify(error: BaseException) -> Fault:
     for link in causes(error):
         status, message = _status(link), str(link)
-        names = {cls.__name__ for cls in type(link).__mro__}
-        if isinstance(link, RefusalError) or (status in (403, 429) and is_about_the_input(link)):
+        names = _class_names(link)
+        if names & _REFUSAL_CLASSES or (status in (403, 429) and is_about_the_input(link)):
             return Fault.PERMANENT
         if status in (401, 402, 403, 404) or (retry_after(link) or 0) > LONGEST_PAUSE_SECONDS:
             return Fault.FATAL
@@ -137,6 +141,17 @@ def may_be_about_a_parameter(error: BaseException) -> bool:
 def is_from_provider(error: BaseException) -> bool:
     answered = _is_refusal(error) or any(map(_status, causes(error)))
     return answered or classify(error) is not Fault.PERMANENT
+
+
+def got_no_answer(error: BaseException) -> bool:
+    """It timed out, lost its connection or was cancelled, so nothing says if it was billed."""
+    names = {name for link in causes(error) for name in _class_names(link)}
+    return bool(names & {*_NO_ANSWER_CLASSES, "CancelledError"})
+
+
+def was_turned_away(error: BaseException) -> bool:
+    """With an error status, or for want of a key. Providers bill neither."""
+    return any(map(_status, causes(error))) or classify(error) is Fault.FATAL
 
 
 def describe(error: BaseException, redact: Callable[[str], str]) -> str:
@@ -204,7 +219,11 @@ def cause_of(error: BaseException) -> BaseException | None:
 
 
 def _is_refusal(error: BaseException) -> bool:
-    return any(isinstance(link, RefusalError) for link in causes(error))
+    return any(_class_names(link) & _REFUSAL_CLASSES for link in causes(error))
+
+
+def _class_names(error: BaseException) -> set[str]:
+    return {cls.__name__ for cls in type(error).__mro__}
 
 
 def _words(error: BaseException) -> str:
@@ -219,7 +238,7 @@ def _code(error: BaseException) -> str:
 
 def _status(error: BaseException) -> int | None:
     code = getattr(error, "code", None)
-    if callable(code) and "RpcError" in {cls.__name__ for cls in type(error).__mro__}:
+    if callable(code) and "RpcError" in _class_names(error):
         return _GRPC_STATUS.get(code().name, 400)
     candidates = (
         getattr(error, "status_code", None),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from deepeval_multirun.analysis.panel import PanelFigures
-from deepeval_multirun.core.text import dollars, plural, some_of
+from deepeval_multirun.core.text import dollars, dollars_spent, plural, some_of
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.reports.status import Status
 from deepeval_multirun.stats.rules import Cascade
@@ -62,8 +62,7 @@ def interval(series: Series) -> str:
 def cost(totals: dict[str, Any]) -> str:
     if not totals["total_requests"]:
         return dollars(0.0)
-    known, unpriced = totals["total_cost"], totals["unpriced_requests"]
-    return f"at least {dollars(known)}" if known and unpriced else dollars(known)
+    return dollars_spent(totals["total_cost"], totals["unpriced_requests"])
 
 
 def spending(totals: dict[str, Any]) -> str:
@@ -86,5 +85,5 @@ def judge_table(panel: PanelFigures) -> Iterator[list[str]]:
     for judge in panel.judges:
         rate = f" ({judge.passes / judge.votes:.0%})" if judge.votes else ""
         passed = f"{judge.passes:,} of {judge.votes:,}{rate}"
-        spent = dollars(judge.cost if judge.requests else 0.0)
+        spent = dollars_spent(judge.cost if judge.requests else 0.0, judge.unpriced_requests)
         yield [judge.name, passed, f"{judge.alone:,}", f"{judge.missing:,}", spent]

@@ -9,7 +9,7 @@ from typing import Literal
 from deepeval_multirun.analysis.levels import unconfirmed
 from deepeval_multirun.core.text import dollars, plural
 from deepeval_multirun.errors import ConfigError
-from deepeval_multirun.records import Record, Series, known_total
+from deepeval_multirun.records import Record, Series, cost_without_the_cache
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.rules import Outcome, Rule
 
@@ -38,15 +38,19 @@ class Price:
             raise ConfigError(f"The results hold no {call} for which a judge was asked.")
         judged = [(record, series) for record in paid for series in record.series if series.trials]
         requests = cost = votes = 0.0
+        is_priced = True
         for record, series in judged:
             votes_in_a_call = _votes_in_a_verdict(record, series) if call == "verdict" else 1
             share = votes_in_a_call / len(series.trials)
             votes += votes_in_a_call
             requests += (series.requests + series.cached) * share
-            cost += (known_total([series.cost, series.saved]) or 0) * share
+            whole = cost_without_the_cache(series.trials)
+            cost, is_priced = cost + (whole or 0) * share, is_priced and whole is not None
         calls = len(judged) if call == "verdict" else len(paid)
         cases = sum(not record.run for record in records)
-        return cls(requests / calls, cost / calls or None, cases, votes / len(judged))
+        return cls(
+            requests / calls, cost / calls if is_priced else None, cases, votes / len(judged)
+        )
 
     def cells(self, calls: float) -> list[str]:
         return [f"{calls * self.requests:,.0f}", dollars(self.dollars and calls * self.dollars)]

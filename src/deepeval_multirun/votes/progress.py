@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from deepeval_multirun.core.text import dollars
-from deepeval_multirun.records import Record, known_total
+from deepeval_multirun.core.text import dollars_spent
+from deepeval_multirun.records import Record, Trial
 
 _REFRESH_SECONDS = 0.1
 
@@ -31,16 +31,18 @@ def progress_bar(total: int) -> Iterator[Callable[[Record], None]]:
         "{task.description}",
         TimeRemainingColumn(),
     )
-    split, cost, drawn = 0, None, 0.0
+    split, spent, drawn = 0, Trial(), 0.0
     # Drawn by hand, since rich's own refresh is a thread. Its redirect would move stdout to stderr.
     console = Console(stderr=True)
     with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False) as bar:
         task = bar.add_task("cases", total=total)
 
         def advance(record: Record) -> None:
-            nonlocal split, cost, drawn
-            split, cost = split + record.split, known_total([cost, record.cost])
-            bar.update(task, advance=1, description=f"cases, {split} split, cost {dollars(cost)}")
+            nonlocal split, spent, drawn
+            trials = (trial for series in record.series for trial in series.trials)
+            split, spent = split + record.split, Trial.spending([spent, *trials])
+            cost = dollars_spent(spent.cost, spent.unpriced_requests)
+            bar.update(task, advance=1, description=f"cases, {split} split, cost {cost}")
             if time.monotonic() - drawn > _REFRESH_SECONDS:
                 drawn = time.monotonic()
                 bar.refresh()

@@ -14,11 +14,13 @@ from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.breaker import CERTAIN
 from deepeval_multirun.engine.evidence import Evidence, around, collecting, must_be_fresh
 from deepeval_multirun.engine.retries import retried
-from deepeval_multirun.errors import JudgeUnavailableError
-from deepeval_multirun.records import Trial, known_total
+from deepeval_multirun.engine.settings import Settings
+from deepeval_multirun.errors import BudgetExceededError, ConfigError, JudgeUnavailableError
+from deepeval_multirun.records import Trial
 from deepeval_multirun.votes.open_case import OpenCase
 from deepeval_multirun.votes.paid_again import why_paid_again
 from deepeval_multirun.votes.prepared import PreparedMetric
+from deepeval_multirun.votes.spent import spent_by
 
 __tracebackhide__ = True
 
@@ -128,37 +130,46 @@ class Vote:
             try:
                 measurement = Measurement(copy, case, requests, metric.calling)
                 said = await measurement.take(metric.deadline)
-            finally:
-                priced = self._count(copy, requests, inner)
+            except BaseException as error:
+                self._count(copy, requests, inner, error)
+                raise
+            self._count(copy, requests, inner, None)
         unanswered = metric.may_ask_unseen and not (requests.replies or inner.judgements)
         if unanswered and (requests.failure or metric.has_panel or metric.voting.cache):
             unseen = _NO_PANEL if metric.has_panel else _UNSEEN
             self._note((_SWALLOWED if requests.failure else unseen).format(metric.name))
-        for capped in (b for b in permit.budgets if b.name == "max_cost" and not priced):
-            judge = next(iter(self.seat.judges.values()), None)
-            raise prices.unknown_price(metric, judge, capped.settings)
         self.left = {name: v for name, v in vars(copy).items() if before.get(name, self) is not v}
         return said
 
-    def _count(self, copy: Metric, requests: Requests, inner: Evidence) -> bool:
-        """Note what a run spent. False if it asked a judge at a price that is not known."""
-        sent = requests.sent - (requests.unused and bool(inner.judgements or requests.savings))
-        cost = known_total(requests.costs)
-        if not self._metric.built_in and not inner.judgements:
-            stated = prices.of_metric(copy)
-            # 0 beside a reply is what DeepEval's sums give for a price that it does not know.
-            cost = stated if stated or not requests.costs else cost
-        if not sent and (requests.savings or not inner.judgements):
-            cost = 0.0 if requests.savings or cost is None else cost
-        cached, saved = len(requests.savings), known_total(requests.savings)
+    def _count(
+        self, copy: Metric, requests: Requests, inner: Evidence, error: BaseException | None
+    ) -> None:
+        """Note what a run spent. Under `max_cost`, raise if that is not known."""
+        spent = spent_by(self._metric, copy, requests, inner.judgements, error)
         self._spent = [replace(each, cached=0, saved=None) for each in self._spent]  # Not used.
-        self._spent += [
-            Trial(requests=sent, cost=cost, cached=cached, saved=saved),
-            *inner.judgements,
-        ]
-        if sent:
-            self._permit.charge(cost)
-        return cost is not None or not sent
+        self._spent += [spent.own, *spent.inside]
+        if spent.own.requests or spent.own.cost:
+            self._permit.charge(spent.own.cost)
+        capped = [each for each in self._permit.budgets if each.name == "max_cost"]
+        was_stopped = isinstance(error, BudgetExceededError) or not isinstance(
+            error, Exception | None
+        )
+        if capped and not (spent.is_known or was_stopped):
+            # A custom metric that fails may not have come to state its cost.
+            why = requests.bill.unseen or (None if self._metric.built_in else error)
+            for budget in capped:
+                budget.lose_count(self._unknown_cost(why, budget.settings))
+            raise self._unknown_cost(why, capped[0].settings) from None
+
+    def _unknown_cost(self, why: BaseException | str | None, settings: Settings) -> ConfigError:
+        metric, judge = self._metric, next(iter(self.seat.judges.values()), None)
+        if why is None:
+            return prices.unknown_price(metric, judge, settings)
+        if isinstance(why, BaseException):
+            why = (
+                f"it ended in an error that holds no usage ({faults.describe(why, metric.redact)})"
+            )
+        return prices.unseen_cost(metric, why, settings)
 
     def _lost(self, error: Exception) -> Trial:
         metric, breaker = self._metric, self._permit.breaker

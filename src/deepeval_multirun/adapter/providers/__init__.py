@@ -18,9 +18,14 @@ from deepeval_multirun.engine.faults import cause_of
 __tracebackhide__ = True
 
 
-async def single_try(request: Request, admit: Callable[[], Coroutine[Any, Any, None]]) -> Any:
-    """`admit` is asked before a fallback, such as the same prompt without its schema."""
-    watch = Watch(admit if request.is_async else lambda: without_a_loop(admit()))
+async def single_try(
+    request: Request, admit: Callable[[], Coroutine[Any, Any, None]], outcomes: list[object]
+) -> Any:
+    """`admit` is asked before a fallback, such as the same prompt without its schema.
+
+    `outcomes` gets the SDK's reply or error for each request that is seen to go out.
+    """
+    watch = Watch(admit if request.is_async else lambda: without_a_loop(admit()), outcomes)
     with _method(request, watch) as method:
         reply = method(*request.args, **request.kwargs)
         return await reply if request.is_async else reply

@@ -1,4 +1,4 @@
-"""Finds a refusal or an error in a reply with status 200, which DeepEval would call bad JSON."""
+"""Reads an SDK's reply: its tokens, and any refusal or error that came with status 200."""
 
 from __future__ import annotations
 
@@ -17,6 +17,12 @@ _REFUSED = {
     *("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII"),  # Gemini
     *("content_filtered", "guardrail_intervened"),  # Bedrock
 }
+_TOKENS = (
+    ("usage", "prompt_tokens", ["completion_tokens"]),  # OpenAI, and the gateways
+    ("usage", "input_tokens", ["output_tokens"]),  # Anthropic
+    ("usage_metadata", "prompt_token_count", ["candidates_token_count", "thoughts_token_count"]),
+    ("usage", "inputTokens", ["outputTokens"]),  # Bedrock
+)
 
 
 class UpstreamError(Exception):
@@ -29,7 +35,7 @@ class UpstreamError(Exception):
 
 
 def raise_for_body(reply: T) -> T:
-    if error := _at(reply, "error") or _at(reply, "choices", 0, "error"):
+    if error := error_in(reply):
         raise UpstreamError(error)
     stop = (
         _at(reply, "choices", 0, "finish_reason")
@@ -45,6 +51,18 @@ def raise_for_body(reply: T) -> T:
     ):
         raise RefusalError(f"the judge refused to answer ({why})")
     return reply
+
+
+def error_in(reply: object) -> object:
+    return _at(reply, "error") or _at(reply, "choices", 0, "error")
+
+
+def tokens_of(reply: object) -> tuple[int, int] | None:
+    """In and out. None if it reports none, as some endpoints do with zeros."""
+    for usage, sent, received in _TOKENS:
+        if tokens_in := _at(reply, usage, sent):
+            return tokens_in, sum(_at(reply, usage, name) or 0 for name in received)
+    return None
 
 
 def _at(value: Any, *path: str | int) -> Any:

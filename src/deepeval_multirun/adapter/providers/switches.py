@@ -12,7 +12,6 @@ from deepeval.models import AmazonBedrockModel, GeminiModel, LiteLLMModel
 from tenacity import retry_never
 
 from deepeval_multirun.adapter import internals, is_deepevals
-from deepeval_multirun.adapter.providers.bodies import raise_for_body
 from deepeval_multirun.adapter.providers.watch import Watch, Watched
 
 __tracebackhide__ = True
@@ -83,5 +82,5 @@ def _litellm(model: Any, watch: Watch) -> dict[str, object]:
     if module := getattr(model, internals.LITELLM_MODULE, None):
         changes[internals.LITELLM_MODULE] = lambda: Watched(module(), watch)
     elif cost_of := getattr(model, internals.LITELLM_COST, None):
-        changes[internals.LITELLM_COST] = lambda reply: cost_of(raise_for_body(reply))
+        changes[internals.LITELLM_COST] = lambda reply: cost_of(watch.received(reply))
     return changes

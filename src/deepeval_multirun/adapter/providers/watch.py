@@ -30,9 +30,12 @@ class Escape(BaseException):
 
 
 class Watch:
-    def __init__(self, admit: Callable[[], Any]) -> None:
-        """The first request has been admitted already; any other waits for `admit`."""
-        self._admit, self._has_sent = admit, False
+    def __init__(self, admit: Callable[[], Any], outcomes: list[object]) -> None:
+        """The first request has been admitted already; any other waits for `admit`.
+
+        What comes of each request, the SDK's reply or its error, is added to `outcomes`.
+        """
+        self._admit, self._outcomes, self._has_sent = admit, outcomes, False
 
     def send(self, sender: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Returns an awaitable where `sender` does."""
@@ -41,12 +44,32 @@ class Watch:
             return self._send_once(admitted, send)
         self._has_sent = True
         with _escaping():
-            reply = send()
-            return _awaited(reply) if inspect.isawaitable(reply) else raise_for_body(reply)
+            with self._noting_an_error():
+                reply = send()
+            return self._awaited(reply) if inspect.isawaitable(reply) else self.received(reply)
+
+    def received(self, reply: Any) -> Any:
+        """Notes a reply, and raises if it is a refusal or holds an error."""
+        self._outcomes.append(reply)
+        return raise_for_body(reply)
 
     async def _send_once(self, admitted: Awaitable[None], send: Callable[[], Any]) -> Any:
         await admitted
-        return await _awaited(send())
+        return await self._awaited(send())
+
+    async def _awaited(self, coming: Awaitable[object]) -> Any:
+        with _escaping():
+            with self._noting_an_error():
+                reply = await coming
+            return self.received(reply)
+
+    @contextmanager
+    def _noting_an_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._outcomes.append(error)
+            raise
 
 
 class Watched:
@@ -62,11 +85,6 @@ class Watched:
         if not callable(part) and any(sender.startswith(f"{path}.") for sender in _SENDERS):
             return Watched(part, self._watch, f"{path}.")
         return part
-
-
-async def _awaited(reply: Awaitable[object]) -> Any:
-    with _escaping():
-        return raise_for_body(await reply)
 
 
 @contextmanager
