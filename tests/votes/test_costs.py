@@ -13,6 +13,7 @@ from deepeval_multirun import (
     multirun_assert_test,
     run_case,
 )
+from deepeval_multirun.analysis.panel import panel_figures
 from deepeval_multirun.analysis.totals import spending
 from deepeval_multirun.reports import summary
 from deepeval_multirun.reports.plan import Price
@@ -184,3 +185,10 @@ def test_a_users_own_client_stops_max_cost_if_cut_off_but_not_if_turned_away(met
     server.fault = lambda number: CUT_OFF
     with pytest.raises(ConfigError, match="cut off or refused, and no price is known"):
         record_of(metric, max_cost=1)
+
+
+def test_a_panels_table_gives_a_lower_bound_too(server):
+    server.fault = only_at(1, NO_TOKENS)
+    record = record_of(geval(), 4, judges=["gpt-4.1", SimulatedJudge()])
+    _, *rows = summary.judge_table(panel_figures([record]))
+    assert [row[-1] for row in rows] == ["at least $0.000360", "unknown"]

@@ -11,6 +11,8 @@ from deepeval.metrics import BaseMetric
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun import MultiRunEvaluator, multirun
+from deepeval_multirun.adapter.measure import Calling
+from deepeval_multirun.votes.case import CaseVotes
 from tests.support.judges import SimulatedJudge, case, geval, only, openai_model
 
 
@@ -247,7 +249,8 @@ class FallingBack(SimulatedJudge):
     cheap = False
 
     async def a_generate(self, prompt, schema=None):
-        self.cheap = self.cheap or "outage" in prompt
+        if "outage" in prompt:
+            self.cheap = True
         return schema(score=9 if self.cheap else 1, reason="Simulated.")
 
 
@@ -267,3 +270,13 @@ def test_nor_is_a_votes_own_copy_that_fell_back():
 
     assert vote(Interrupted(Judge(), lambda: "outage", False), cache="cache")["pass_count"] == 5
     assert vote(Interrupted(Judge(), lambda: "Hello", False), cache="cache")["pass_count"] == 0
+
+
+@pytest.mark.parametrize(("asked", "is_kept"), [("outage", False), ("Hello", True)])
+def test_nor_does_deepevals_own_cache_keep_its_votes(asked, is_kept):
+    metric = multirun(geval(FallingBack())).prepared(Calling.ASYNC)
+    votes = CaseVotes("id", case(input=asked), [metric])
+    before = votes.key_in_deepevals_cache(votes.metrics[0])
+    asyncio.run(votes.cast())
+    assert before
+    assert votes.key_in_deepevals_cache(votes.metrics[0]) == (before if is_kept else None)
