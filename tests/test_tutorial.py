@@ -33,7 +33,7 @@ def edit(path, diff):
 def assert_shows(printed, shown):
     """Each line is there, in this order, and in whole words. `...` stands for any one word."""
     rest = printed
-    for line in shown.splitlines():
+    for line in filter(None, shown.splitlines()):
         pattern = r"\w+".join(map(re.escape, line.split("...")))
         found = re.search(rf"(?<!\w){pattern}(?!\w)", rest)
         assert found, f"The tutorial shows {line!r}, but the command printed:\n{printed}"
@@ -97,7 +97,7 @@ def test_the_recommended_section_saves_a_first_baseline(shell):
     assert shell(f"{save} -k customs --multirun-samples=2")[0] == 0
     exit_code, printed = shell("pytest -k customs")
     assert exit_code == 0
-    assert_shows(printed, "0 broken, 1 known to fail")
+    assert_shows(printed, "GREEN: 1 known to fail.")
 
 
 def test_the_readme_quotes_the_tutorial():

@@ -23,7 +23,7 @@ def take():
         path = Path(folder) / "report.html"
         path.write_text(render_html(Summary(to_records(results))), encoding="utf-8")
         browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_page(viewport={"width": 1000, "height": 1135})
+        page = browser.new_page(viewport={"width": 1000, "height": 1400})
         page.goto(path.as_uri())
         for summary in page.locator(".case[open] > summary").all()[:0:-1]:
             summary.click()
