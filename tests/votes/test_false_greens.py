@@ -122,7 +122,7 @@ def test_under_deepevals_command_skips_are_skips_and_its_cache_is_never_stale(su
         patch.setenv("CHANGED", "1")
         again = deepeval_test_run(suite, "test_it.py", "-s", "-c")
     assert server.requests == 20 + 15
-    again.stdout.fnmatch_lines(["GREEN: 4 passed, 1 skipped.", "*cache answered 5 requests*"])
+    again.stdout.fnmatch_lines(["*GREEN: 4 passed, 1 skipped.*", "*cache answered 5 requests*"])
 
 
 class ReturnsItsScore(BaseMetric):
