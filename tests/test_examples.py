@@ -54,7 +54,7 @@ def test_pytest_integration(voting, pytester, monkeypatch):
     monkeypatch.setenv("ENABLE_MULTIRUN", str(voting))
     result = pytester.runpytest(EXAMPLES / "pytest_integration.py", "-p", "no:cacheprovider")
     result.assert_outcomes(passed=2)
-    assert ("Spent: 15 judge requests, cost unknown." in result.outlines) == voting
+    assert ("Spent: 35 judge requests, cost unknown." in result.outlines) == voting
 
 
 @pytest.mark.slow
