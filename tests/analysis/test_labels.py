@@ -1,9 +1,17 @@
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+
 import pytest
 
+from deepeval_multirun import calibrate, compare_judges, compare_results, save_results
 from deepeval_multirun.analysis.labels import settling
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.labels import Label, Labels
+from tests.support.confirming import command
+from tests.support.records import voted
 
+EARLIER, LATER = (datetime(2026, 3, day, tzinfo=timezone.utc) for day in (1, 2))
 TEST = "a.py::test_it[golden1]"
 METRICS = {"GEval": "Tone [GEval]", "AnswerRelevancyMetric": "Answer Relevancy"}
 
@@ -76,3 +84,83 @@ def test_a_label_lapses_for_a_metric_whose_criteria_have_changed():
     assert verdicts == [True, None]
     assert "the criteria of AnswerRelevancyMetric have changed" in notes[0]
     assert settle(label(setups=("older",)), label(passed=False))[0] == [False, False]
+
+
+@pytest.mark.parametrize("passed", [False, None])
+def test_the_latest_row_stands_though_its_case_has_moved_or_its_metric_is_spelt_otherwise(passed):
+    moved = label("a.py::test_it[golden7]", passed, at=LATER)
+    assert settle(label(at=EARLIER), moved) == ([passed, passed], [])
+    respelt = label(passed=passed, metric="tone", at=LATER)
+    assert settle(label(metric="GEval", at=EARLIER), respelt) == ([passed, None], [])
+
+
+def test_a_later_label_under_the_next_tests_criteria_replaces_none():
+    next_test = label("a.py::test_it[golden2]", False, setups=("other",), at=LATER)
+    assert settle(label(setups=tuple(METRICS), at=EARLIER), next_test) == ([True, True], [])
+
+
+def test_a_cleared_metric_falls_back_on_the_whole_cases_label():
+    cleared = label(passed=None, metric="Tone", at=LATER)
+    assert settle(label(), label(passed=False, metric="Tone"), cleared) == ([True, True], [])
+
+
+def test_the_way_an_accent_is_composed_makes_no_difference():
+    assert settle(label("cafe\u0301"), id="caf\u00e9", named=True) == ([True, True], [])
+    assert calibrate([voted("caf\u00e9", [1])], {"cafe\u0301": True}).labelled == 1
+
+
+def of(result, passed, id=None, **more):
+    return Label(id or result.record.id, passed, fingerprint=result.record.fingerprint, **more)
+
+
+@pytest.mark.parametrize("id", ["cafe\u0301 {}", "another name {}"])
+def test_a_fingerprint_finds_its_output_under_an_unknown_id(id):
+    before, after = (
+        [voted(f"caf\u00e9 {n}", [score], text=f"{score} {n}") for n in range(8)]
+        for score in (0.9, 0.1)
+    )
+    labels = Labels(
+        of(result, run is after, id.format(n))
+        for run in (before, after)
+        for n, result in enumerate(run)
+    )
+    comparison = compare_results(before, after, labels=labels)
+    assert (comparison.people.labelled, comparison.people.verdict) == (8, "BETTER")
+    assert "Not used" not in str(comparison.notes)
+    assert calibrate(before, labels).labelled == 8
+
+
+def test_a_label_counts_once_where_several_cases_gave_its_output():
+    twins = [voted(f"a.py::test_it[golden{n}]", [1], named=False) for n in (1, 2)]
+    assert calibrate(twins, Labels([of(twins[0], True)])).labelled == 1
+    found = calibrate(twins, Labels([of(twins[0], True, "unknown")]))
+    assert (found.labelled, found.unknown_ids) == (0, ["unknown"])
+
+
+def test_of_a_row_with_a_fingerprint_and_one_without_the_latest_stands():
+    result = voted("a", [1])
+    exact, bare = of(result, True, at=EARLIER), Label("a", False, at=LATER)
+    assert calibrate([result], Labels([exact, bare])).disagreements == ["a"]
+    found = calibrate([result], Labels([exact, replace(bare, at=None)]))
+    assert (found.labelled, found.disagreements, "contradicts" in str(found.notes)) == (
+        1,
+        [],
+        False,
+    )
+
+
+def test_comparisons_name_the_labels_that_match_nothing():
+    before, after = [voted("a", [1], text="Yes.")], [voted("a", [0], text="No.")]
+    labels = Labels([of(before[0], True), label("gone")])
+    note = "Not used, 1 label of no output that was compared: gone."
+    assert note in compare_results(before, after, labels=labels).notes
+    assert note in compare_judges(before, [voted("a", [0], text="Yes.")], labels).notes
+
+
+@pytest.mark.parametrize("row", ["b,pass,", "a,pass,0123456789abcdef"])
+def test_calibrate_refuses_the_labels_of_another_run(row):
+    save_results([voted("a", [1])], "r.jsonl")
+    Path("l.csv").write_text(f"id,label,fingerprint\n{row}\n", encoding="utf-8")
+    done = command("calibrate r.jsonl l.csv")
+    assert done.exit_code == 2
+    assert "No label in l.csv is of an output of this run" in done.output

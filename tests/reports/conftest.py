@@ -31,10 +31,20 @@ def device():
 
 
 @pytest.fixture
-def visit(browser, device):
+def labeller():
+    """The name that the browser remembers. A test that parametrizes this with None is asked."""
+    return "Ann"
+
+
+@pytest.fixture
+def visit(browser, device, labeller):
     """Opens a file offline. Any error, message or request of the page fails the test."""
     context, problems = browser.new_context(offline=True, **DEVICES[device]), []
     context.set_default_timeout(15_000)
+    if labeller is not None:
+        key = "[`deepeval-multirun:name:${location.pathname}`]"
+        remember = f"localStorage{key} ??= JSON.stringify({labeller!r})"
+        context.add_init_script(f"if (location.protocol === 'file:') {remember}")
 
     def visit(path):
         page, address = context.new_page(), Path(path).resolve().as_uri()

@@ -28,7 +28,7 @@ def test_it_shows_each_disagreement_with_both_reasons_and_the_label(compared):
     text = "</script><b>A few weeks.</b>"
     before = [voted("a", [0.1], text=text, reason="Too vague."), voted("same", [0.9])]
     after = [voted("a", [0.9], text=text, reason="<i>Fine.</i>"), voted("same", [0.9])]
-    Path("given.csv").write_text("id,label\na,fail\n", "utf-8")
+    Path("given.csv").write_text("id,label,by\na,fail,Ann\n", "utf-8")
     page = compared(before, after, "--labels given.csv")
     expect(page.locator("#differing article")).to_have_count(1)
     shown = page.inner_text("#differing")
@@ -53,7 +53,7 @@ def test_labelling_the_disagreements_blind_gives_a_verdict(compared):
 
 def test_a_label_given_here_leaves_the_other_metrics_their_own(compared):
     before, after = [with_metrics("a", Facts=0.1, Tone=0.9)], [with_metrics("a", Facts=0.9)]
-    Path("given.csv").write_text("id,label,note\na,fail,Rude.\ngone,pass,\n", "utf-8")
+    Path("given.csv").write_text("id,label,note,by\na,fail,Rude.,Ann\ngone,pass,\n", "utf-8")
     page = compared(before, after, "--labels given.csv")
     page.click("#queues a")
     page.go_back()

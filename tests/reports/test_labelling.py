@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from deepeval_multirun import ConfigError, calibrate, load_labels, save_results
 from deepeval_multirun.cli import app
+from tests.storage.test_labels import WAYS_TO_WRITE_A_TIME
 from tests.support.mixed_run import settled, two_metrics
 from tests.support.records import voted
 
@@ -24,6 +25,7 @@ def export(page):
 
 def load(page, content):
     Path("given.csv").write_bytes(content)
+    page.locator("#message").evaluate("(message) => message.replaceChildren()")
     page.set_input_files("#file", "given.csv")
     expect(page.locator("#message")).to_contain_text("oaded")
     return page.text_content("#message")
@@ -72,7 +74,6 @@ def test_in_the_list_a_metric_can_have_its_own_label(show):
     page = show([two_metrics("both", [0.1] * 3, [0.9] * 3), voted("clear", [0.9] * 3)])
     page.locator("section", has_text="Facts").locator("button.failed").click()
     page.click(".whole button.passed")
-    page.keyboard.press("Escape")
     page.keyboard.press("j")
     expect(page.locator(".case[open] > summary code")).to_have_text("clear")
     expect(page.locator(".tag.person").first).to_have_text("labelled fail")
@@ -139,14 +140,40 @@ def test_the_page_reads_a_spreadsheet_as_load_labels_does(show, text, encoding):
 
 @pytest.mark.parametrize(
     ("rows", "line"),
-    [('"a\nb",pass\nc,maybe', "ine 4"), ("a,pass\na,fail", "ine 3"), ('a,1\n"b,0', "ine 3")],
+    [
+        ('"a\nb",pass\nc,maybe', "ine 4"),
+        ("a,pass\na,fail", "ine 3"),
+        ('a,1\n"b,0', "ine 3"),
+        ("a,pass,2026-03-01T12:00Z\na,fail,2026-03-01T13:00+01:00", "ine 3"),
+        ("a,pass\nb,pass,3/1/2026 12:00", "ine 3"),
+        ("a,pass,2026-02-30", "ine 2"),
+        ("a,pass,2026-02-03T24:00", "ine 2"),
+    ],
 )
 def test_a_bad_file_names_its_line_and_changes_nothing(show, rows, line):
     page = show(SPLITS)
-    assert line in load(page, f"id,label\n{rows}".encode())
+    assert line in load(page, f"id,label,at\n{rows}".encode())
     expect(page.locator("#export")).to_be_disabled()
     with pytest.raises(ConfigError, match=line):
         load_labels("given.csv")
+
+
+def test_the_page_reads_times_as_load_labels_does(show):
+    rows = ["id,label,at"]
+    for number, time in enumerate(WAYS_TO_WRITE_A_TIME):
+        rows += [
+            f'before {number},pass,"{time}"',
+            f"before {number},fail,2026-03-01T09:29:59.999999Z",
+        ]
+        rows += [
+            f'after {number},fail,"{time}"',
+            f"after {number},pass,2026-03-01T09:30:00.000001Z",
+        ]
+    page = show(SPLITS)
+    load(page, "\n".join(rows).encode())
+    labels = export(page)
+    assert [label.passed for label in labels] == [True] * 2 * len(WAYS_TO_WRITE_A_TIME)
+    assert labels == load_labels("given.csv")
 
 
 def test_two_tabs_lose_nothing(show, visit):
@@ -173,7 +200,7 @@ def test_an_export_keeps_the_labels_that_settled_the_run(show):
 
 def test_report_puts_labels_and_the_calibration_on_the_page(visit):
     save_results(SPLITS, "r.jsonl")
-    Path("given.csv").write_text("id,label\nsplit 1,fail\ngone,pass\n", encoding="utf-8")
+    Path("given.csv").write_text("id,label,by\nsplit 1,fail,Ann\ngone,pass\n", encoding="utf-8")
     done = CliRunner().invoke(app, "report r.jsonl --labels given.csv -o page.html")
     assert done.exit_code == 0
     page = visit("page.html")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,11 @@ from deepeval_multirun import calibrate, compare_results, load_labels
 from deepeval_multirun.reports.html import render_diff
 from tests.reports.test_labelling import SPLITS, export, load, verdicts
 from tests.support.mixed_run import settled, two_metrics
+from tests.support.programs import ROOT
 from tests.support.records import voted
 
 on_both = pytest.mark.parametrize("device", ["desktop", "phone"])
+unnamed = pytest.mark.parametrize("labeller", [None])
 SIXTY = [voted(f"case {n:02}", [0.9, 0.1, 0.1], text=f"Answer {n}.") for n in range(60)]
 
 
@@ -40,36 +43,231 @@ def pass_all(page):
     return exported(page)
 
 
-def test_a_colleagues_changes_outlive_the_next_export(show):
-    first, second, third = pass_all(show(SPLITS))
-    theirs = [first | {"label": "fail"}, second | {"label": "fail"}, third | {"note": "Agreed."}]
-    Path("shared.csv").write_bytes(as_csv(theirs))
-    page = show(SPLITS, labels="shared.csv")
+def by_whom(page):
+    return {(label.id, label.by, label.passed) for label in export(page)}
+
+
+def give_name(page, name, button="#save-name"):
+    page.click("#name")
+    page.fill("#by", name)
+    page.click(button)
+
+
+def row_of(result, label, **cells):
+    record = result.record
+    return {"id": record.id, "label": label, "fingerprint": record.fingerprint, **cells}
+
+
+def test_an_older_file_puts_back_neither_a_longer_note_nor_a_cleared_label(show):
+    page = show(SPLITS)
+    pass_all(page)
+    note = page.locator(".case[open] textarea").last
+    note.fill("not correct")
+    older = as_csv(exported(page))
+    note.fill("correct")
+    page.locator(".case").first.get_by_text("split 0").first.click()
+    page.locator(".case").first.get_by_text("Clear").click()
+    newer = exported(page)
+    assert "For 2 of them, a later row stands" in load(page, older)
+    assert exported(page) == newer
+
+    # The file itself says so too, to a browser that has never seen these labels.
+    page.evaluate("localStorage.clear()")
     page.reload()
-    expect(page.locator("#questions")).to_contain_text("for 2 labels")
-    assert exported(page) == theirs
-
-    page.locator("#questions button", has_text="Mine: pass").first.click()
-    page.click('#questions >> text="The file\'s: fail"')
-    expect(page.locator("#questions")).to_be_hidden()
-    # pytest builds the page again without the file, and that takes nothing away.
-    assert exported(show(SPLITS)) == [first, *theirs[1:]]
-
-
-def test_a_label_that_left_the_file_is_asked_about_and_one_not_yet_in_it_is_not(show):
-    page = show([*SPLITS, voted("z", [0.9, 0.9, 0.1])])
-    rows = pass_all(page)
-    page.locator(".case[open] .whole").last.focus()
-    page.keyboard.type("jf")
-    Path("shared.csv").write_bytes(as_csv(rows[1:]))
-    page = show([*SPLITS, voted("z", [0.9, 0.9, 0.1])], labels="shared.csv")
-    expect(page.locator("#questions code")).to_have_text(["split 0"])
-    assert len(export(page)) == 4
-    page.click("text=The file's: no label")
-    assert verdicts(export(page)) == {"split 1": True, "split 2": True, "z": False}
+    load(page, as_csv(newer))
+    load(page, older)
+    assert said(page) == {
+        ("split 0", "", "", ""),
+        ("split 1", "", "pass", ""),
+        ("split 2", "", "pass", "correct"),
+    }
 
 
-def test_what_the_last_release_kept_in_the_browser_is_still_there(show):
+def test_undoing_in_a_second_tab_leaves_the_first_tabs_labels(show, visit):
+    first, second = show(SPLITS), visit("page.html")
+    second.locator("button.passed").nth(2).click()
+    first.locator("button.failed").nth(0).click()
+    first.locator("button.failed").nth(1).click()
+    load(first, as_csv([row_of(each, "pass", by="Ann") for each in SPLITS[:2]]))
+    expect(second.locator("#kept")).to_contain_text("3 labels")
+    second.click("#undo")
+    expect(first.locator("#kept")).to_contain_text("2 labels")
+    assert verdicts(export(first)) == {"split 0": False, "split 1": False}
+
+
+def test_undoing_leaves_a_label_that_another_tab_has_changed_since(show, visit):
+    first, second = show(SPLITS[:1]), visit("page.html")
+    first.click("button.passed")
+    expect(second.locator("#kept")).to_contain_text("1 label")
+    second.click("button.failed")
+    expect(first.locator("button.failed")).to_have_attribute("aria-pressed", "true")
+    first.click("#undo")
+    expect(first.locator("#message")).to_contain_text("has changed since")
+    assert verdicts(export(first)) == {"split 0": False}
+
+
+def test_settling_a_difference_with_a_file_keeps_a_note_written_since(show):
+    page = show(SPLITS[:1])
+    page.click("button.failed")
+    load(page, as_csv([row_of(SPLITS[0], "pass", by="Ann", note="Fine.")]))
+    page.fill("textarea", "It is 30 days.")
+    page.click("button.passed")
+    assert said(page) == {("split 0", "", "pass", "It is 30 days.")}
+    page.click("#undo")
+    assert said(page) == {("split 0", "", "fail", "It is 30 days.")}
+
+
+@unnamed
+def test_a_name_never_signs_a_colleagues_unnamed_rows(show):
+    page = show(SPLITS)
+    load(page, as_csv([row_of(each, "pass") for each in SPLITS[:2]]))
+    give_name(page, "Anm")
+    page.locator("button.failed").nth(1).click()
+    give_name(page, "Ann")
+    assert {(row["id"], row["by"], row["label"]) for row in exported(page)} == {
+        ("split 0", "", "pass"),
+        ("split 1", "", "pass"),
+        ("split 1", "Ann", "fail"),
+    }
+
+
+@unnamed
+@on_both
+def test_a_name_is_asked_for_once_before_the_first_label(show):
+    page = show(SPLITS)
+    page.click("text=Split votes")
+    page.keyboard.press("p")
+    page.keyboard.press("Escape")
+    expect(page.locator("#export")).to_be_disabled()
+    page.keyboard.type("f \n")
+    expect(page.locator("#naming")).to_be_visible()
+    page.keyboard.type("Jo Pfaff\njp")
+    page.reload()
+    page.keyboard.type("jp")
+    assert [(each.by, each.passed) for each in export(page)] == [
+        ("Jo Pfaff", passed) for passed in (False, True, True)
+    ]
+
+
+@unnamed
+def test_a_note_that_is_begun_before_the_name_is_kept(show):
+    page = show(SPLITS[:1])
+    page.click("textarea")
+    page.keyboard.type("RJo\nude.")
+    assert [(row["by"], row["note"]) for row in exported(page)] == [("Jo", "Rude.")]
+
+
+@unnamed
+def test_one_who_labels_alone_can_go_on_with_their_unnamed_file(show):
+    Path("old.csv").write_bytes(as_csv([row_of(SPLITS[0], "pass")]))
+    page = show(SPLITS[:1], labels="old.csv")
+    page.click("button.failed")
+    page.click("text=go on with no name")
+    assert by_whom(page) == {("split 0", None, False)}
+
+
+def test_a_name_that_was_exported_wrong_does_not_come_back_as_another_person(show):
+    page = show(SPLITS[:1])
+    page.click("button.passed")
+    wrong = as_csv(exported(page))
+    give_name(page, "Anne")
+    load(page, wrong)
+    assert by_whom(page) == {("split 0", "Anne", True)}
+
+
+def test_correcting_a_colleagues_name_gives_them_their_labels_back(show):
+    page = show(SPLITS)
+    load(page, as_csv([row_of(each, "pass", by="Ann") for each in SPLITS]))
+    page.locator("button.failed").nth(0).click()
+    page.locator("button.failed").nth(1).click()
+    page.click("#undo")
+    page.locator("textarea").nth(2).fill("Agreed.")
+    give_name(page, "Bo")
+    anns = {(f"split {n}", "Ann", True) for n in range(3)}
+    assert by_whom(page) == anns | {("split 0", "Bo", False)}
+
+
+def test_another_person_at_the_same_browser_takes_over_no_label(show):
+    page = show(SPLITS[:1])
+    page.click("button.passed")
+    give_name(page, "Bo", "#other-person")
+    page.click("button.failed")
+    expect(page.locator(".tag.person")).to_have_text("people differ")
+    assert by_whom(page) == {("split 0", "Ann", True), ("split 0", "Bo", False)}
+
+
+def test_a_click_wins_over_a_row_from_a_clock_that_is_ahead(show):
+    ahead = as_csv([row_of(SPLITS[0], "pass", by="Ann", at="2199-01-01T00:00:00.0009+01:00")])
+    page = show(SPLITS[:1])
+    load(page, ahead)
+    page.click("button.failed")
+    load(page, ahead)
+    assert verdicts(export(page)) == {"split 0": False}
+
+
+@pytest.mark.parametrize("way", ["loaded", "built in"])
+def test_an_edit_in_a_spreadsheet_stands_though_its_time_is_unchanged(show, way):
+    page = show(SPLITS)
+    first, second, third = pass_all(page)
+    edited = [first | {"label": "fail"}, second | {"label": ""}, third | {"note": "Agreed."}]
+    Path("shared.csv").write_bytes(as_csv(edited))
+    if way == "loaded":
+        load(page, as_csv(edited))
+    else:
+        page = show(SPLITS, labels="shared.csv")
+    load(page, as_csv([first, second, third]))
+    assert export(page).rows == load_labels("shared.csv").rows
+
+
+@pytest.mark.parametrize("way", ["loaded", "built in"])
+def test_a_label_under_an_old_id_is_shown_and_can_be_cleared(show, way):
+    results = [voted("café", [1, 1, 0]), voted("renamed", [1, 1, 0], text="Another.")]
+    ids = unicodedata.normalize("NFD", "café"), "old name"
+    old = [row_of(each, "fail", by="Ann", id=id) for each, id in zip(results, ids, strict=True)]
+    Path("old.csv").write_bytes(as_csv(old))
+    page = show(results, labels="old.csv" if way == "built in" else None)
+    load(page, as_csv(old))
+    expect(page.locator(".tag.person")).to_have_text(["labelled fail"] * 2)
+    for clear in page.get_by_text("Clear").all():
+        clear.click()
+    assert len(export(page)) == 0
+
+
+def open_what_0_3_kept(page):
+    """The sample is what that release's page stored after the steps in the test below."""
+    kept = (ROOT / "tests/samples/browser-labels-0.3.0.json").read_text("utf-8")
+    page.evaluate(
+        "(kept) => localStorage[`deepeval-multirun:labels:${location.pathname}`] = kept", kept
+    )
+    page.reload()
+
+
+@unnamed
+def test_what_0_3_kept_in_the_browser_is_still_there_with_its_open_questions(show):
+    """With no name, 00 was passed and exported; 01 and 02 were failed, and 03 was passed and
+    cleared. Then a colleague's file passed 01, 02 and 04, and a note was written on 02."""
+    page = show(SIXTY[:5])
+    open_what_0_3_kept(page)
+    expect(page.locator("#kept")).to_contain_text("not yet exported")
+    assert said(page) == {
+        ("case 00", "", "pass", "Exported."),
+        ("case 01", "", "fail", "Mine."),
+        ("case 02", "", "fail", "Written since."),
+        ("case 04", "", "pass", ""),
+    }
+
+
+@unnamed
+def test_the_first_name_signs_only_what_0_3_knew_to_be_labelled_here(show):
+    page = show(SIXTY[:5])
+    open_what_0_3_kept(page)
+    give_name(page, "Ann")
+    page.reload()
+    unsigned = {(f"case 0{n}", None, True) for n in (0, 1, 2, 4)}
+    assert by_whom(page) == unsigned | {("case 01", "Ann", False), ("case 02", "Ann", False)}
+
+
+def test_what_0_2_kept_in_the_browser_is_still_there(show):
     page = show(SPLITS)
     page.evaluate(
         """(fingerprint) => {
@@ -98,20 +296,53 @@ def test_words_typed_after_a_label_are_its_note(show, device, place):
     assert said(page) == {(id, "", "fail", "off policy, just a joke")}
 
 
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [("f", "policy is 30 days"), ("f", "Policy"), ("f", "false"), ("p", "fine"), ("f", "30 pages")],
+)
+def test_words_typed_after_a_key_never_change_its_label(show, key, words):
+    page = show(SIXTY)
+    page.click("text=Failures")
+    id = page.text_content("#queue code")
+    page.keyboard.type(key + words)
+    assert said(page) == {(id, "", {"f": "fail", "p": "pass"}[key], words)}
+
+
+def test_j_after_a_click_goes_on(show):
+    page = show(SIXTY)
+    page.click("text=Failures")
+    id = page.text_content("#queue code")
+    page.click("button.failed")
+    page.keyboard.press("j")
+    expect(page.locator("#queue")).to_contain_text("2 of 60")
+    assert said(page) == {(id, "", "fail", "")}
+
+
+@pytest.mark.parametrize("device", ["phone"])
+def test_on_a_phone_the_form_is_below_the_text_and_its_note_is_wide(show):
+    page = show([voted("long", [0] * 3, text="A line.\n" * 60, reason="Why. " * 200)])
+    page.click("text=Failures")
+    form, note = (page.locator(f"#queue {each}").bounding_box() for each in (".whole", "textarea"))
+    text = page.locator("#queue .vote").last.bounding_box()
+    assert form["y"] >= text["y"] + text["height"]
+    assert note["width"] > 0.8 * page.viewport_size["width"]
+
+
 def test_by_keyboard_a_note_follows_its_label_and_anything_can_be_undone(show):
     page = show(SIXTY)
     page.click("text=Spot check")
     id = page.text_content("#queue code")
     page.keyboard.type("fnRude.")
     page.keyboard.press("Escape")
-    page.keyboard.type("pjf")
-    assert len(said(page)) == 2
+    page.keyboard.type("xpjf")
+    assert len(export(page)) == 2
     page.keyboard.press("z")
-    assert said(page) == {(id, "", "pass", "Rude.")}
+    assert [(each.id, each.passed, each.note) for each in export(page)] == [(id, True, "Rude.")]
     page.keyboard.press("Control+z")
-    assert said(page) == {(id, "", "fail", "Rude.")}
+    page.keyboard.press("z")
+    assert [(each.id, each.passed, each.note) for each in export(page)] == [(id, False, "Rude.")]
     page.click("#undo")
-    assert said(page) == {(id, "", "", "Rude.")}
+    assert (len(export(page)), (id, "", "", "Rude.") in said(page)) == (0, True)
     expect(page.locator("#undo")).to_be_disabled()
 
 
@@ -137,18 +368,6 @@ def test_keys_reach_each_output_of_a_sampled_case(show):
     page = show([voted("a", [0, 0], samples=tuple(outputs))])
     page.keyboard.type("jfjpjf")
     assert verdicts(export(page)) == {"a (output 1)": True, "a (output 2)": False}
-
-
-def test_a_loaded_file_keeps_my_note_asks_where_it_differs_and_can_be_undone(show):
-    page = show(SPLITS)
-    first, second, third = pass_all(page)
-    page.locator(".case[open] textarea").last.fill("Mine.")
-    mine = said(page)
-    assert "for 1 label" in load(page, as_csv([first | {"label": "fail"}, second, third]))
-    assert {("split 0", "", "fail", ""), ("split 2", "", "pass", "Mine.")} < said(page)
-    page.click("#undo")
-    expect(page.locator("#questions")).to_be_hidden()
-    assert said(page) == mine
 
 
 def test_a_note_needs_no_label(show):
@@ -178,28 +397,28 @@ def test_keys_stay_with_a_metric_and_one_failed_metric_fails_its_case(show):
     assert calibrate(results, "labels.csv").labelled == 3
 
 
-def test_a_row_with_no_fingerprint_that_contradicts_one_is_asked_about(show):
-    page = show(SPLITS)
-    rows = pass_all(page)
-    load(page, as_csv([*rows, {"id": "split 1", "label": "fail"}]))
-    page.click("text=A row with no fingerprint: fail")
-    assert exported(page) == [rows[0], rows[1] | {"label": "fail"}, rows[2]]
+def test_a_click_replaces_a_row_with_no_fingerprint_and_undoing_it_settles_nothing(show):
+    page = show(SPLITS[:1])
+    load(page, b"id,label,by\nsplit 0,fail,Ann")
+    page.click("button.passed")
+    assert [(each.passed, bool(each.fingerprint)) for each in export(page)] == [(True, True)]
+    page.click("#undo")
+    assert [(each.passed, bool(each.fingerprint)) for each in export(page)] == [(False, False)]
+    assert calibrate(SPLITS, "labels.csv").disagreements == ["split 0"]
 
 
 def test_several_people_each_keep_their_own_row(show):
     page = show(SPLITS[:1])
     page.click("button.passed")
-    page.fill("#by", "Ann")
-    page.keyboard.press("Enter")
     export(page)
     page.evaluate("localStorage.clear()")
 
     page = show(SPLITS[:1], labels="labels.csv")
-    page.fill("#by", "Bo")
+    give_name(page, "Bo", "#other-person")
     page.click("text=Spot check")
     assert "Ann" not in page.inner_text("body")
     page.keyboard.press("f")
-    expect(page.locator("#queue")).to_contain_text("Ann: pass")
+    expect(page.locator("#queue")).to_contain_text("People differ on this outputAnn: pass")
     assert {(row["by"], row["label"]) for row in exported(page)} == {
         ("Ann", "pass"),
         ("Bo", "fail"),
@@ -234,3 +453,13 @@ def test_the_diff_page_hides_runs_and_votes_until_both_outputs_have_a_label(visi
     assert (firsts, len(export(page))) == ({"Yes", "No"}, 24)
     people = compare_results(before, after, labels="labels.csv").people
     assert (people.labelled, people.verdict) == (12, "BETTER")
+
+
+def test_in_a_blind_comparison_each_metric_stands_above_both_outputs(visit):
+    before, after = ([two_metrics("a", [s], [s], text=f"Take {s}.")] for s in (0.9, 0.1))
+    Path("diff.html").write_text(render_diff(compare_results(before, after)), encoding="utf-8")
+    page = visit("diff.html")
+    page.click("text=Blind comparison")
+    expect(page.locator("#queue")).to_contain_text("For both outputs")
+    one, other = (each.bounding_box() for each in page.get_by_text("Judge it on").all())
+    assert (one["x"], one["y"] < other["y"]) == (other["x"], True)

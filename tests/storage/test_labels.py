@@ -1,5 +1,6 @@
 import csv
 import io
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,12 @@ from tests.support.programs import ROOT
 
 SAMPLE = ROOT / "tests/samples/labels-v1.csv"
 BOTH = "Correctness [GEval]", "Answer Relevancy"
+WAYS_TO_WRITE_A_TIME = [
+    *("2026-03-01T09:30:00.000Z", "2026-03-01t09:30z", "20260301T093000Z", "2026-03-01T09:30:00,0"),
+    *("2026-03-01T15:00+05:30", "2026-02-28T23:30:00-1000", "2026-03-01 10:30:00 +01"),
+    *("2026-03-01T06:00:00-03:30", "2026-03-01T09:00-00:30", "2026-03-01T09:30:00.000000400Z"),
+    *("2026-03-01 09:30:00", "2026-03-01 9:30", "2026/03/01 09:30", "2026-03-01 09:30:00 UTC"),
+]
 
 
 def read(text, encoding="utf-8"):
@@ -91,3 +98,68 @@ def test_labels_may_be_a_path_or_a_dict():
     for wrong in ({"a": 0.7}, ["a"], "missing.csv"):
         with pytest.raises(ConfigError):
             as_labels(wrong)
+
+
+def test_the_third_version_of_the_file_opens_whole():
+    labels = load_labels(ROOT / "tests/samples/labels-v3.csv")
+    assert [(x.id, x.by, x.passed, x.note, x.at and x.at.isoformat()) for x in labels.rows] == [
+        ("refund window", "A", False, "It is 30 days.", "2026-03-01T14:32:05.250000+00:00"),
+        ("refund window", "B", True, None, None),
+        ("delivery", "A", None, None, "2026-03-02T09:00:00+00:00"),
+        ("delivery", "B", False, "Café is wrong", "2026-03-02T10:00:00+00:00"),
+    ]
+    assert len(labels) == 3
+
+
+@pytest.mark.parametrize("time", WAYS_TO_WRITE_A_TIME)
+def test_every_way_to_write_a_time(time):
+    (label,) = read(f'id,label,At\na,pass,"{time}"')
+    assert label.at == datetime(2026, 3, 1, 9, 30, tzinfo=timezone.utc)
+
+
+@pytest.mark.parametrize("time", ["3/1/2026 9:30", "46082.4", "2026-02-30", "2026-03-01 9:30 PM"])
+def test_a_time_that_could_be_misread_is_refused(time):
+    with pytest.raises(ConfigError, match=rf"at='{time}' .line 2 of.*format the column as text"):
+        read(f"id,label,at\na,pass,{time}")
+
+
+@pytest.mark.parametrize(
+    ("rows", "standing"),
+    [
+        (["pass,2026-03-01", "fail,2026-03-02"], [False]),
+        (["pass,2026-03-01T12:00+05:00", "fail,2026-03-01T08:00Z"], [False]),
+        (["pass,", "fail,1970-01-01"], [False]),
+        (["pass,2026-03-01", ",2026-03-02"], []),
+        (["pass,", ",2026-03-02"], []),
+        (["pass,2026-03-01", ","], [True]),
+        (["pass,2026-03-01", ",2026-03-01"], [True]),
+        (["pass,2026-03-01", "fail,2026-03-02", "pass,2026-03-03"], [True]),
+        (["pass,2026-03-01", "fail,2026-03-01", "fail,2026-03-02"], [False]),
+        (["pass,2026-03-01,Zoë", "fail,2026-03-02, ZOE\u0308"], [False]),
+    ],
+)
+def test_the_latest_row_stands_in_any_order(rows, standing):
+    for ordered in (rows, rows[::-1]):
+        text = "id,label,at,by\n" + "".join(f"a,{row}\n" for row in ordered)
+        assert [label.passed for label in read(text)] == standing
+
+
+@pytest.mark.parametrize(
+    "rows", ["a,pass,2026-03-01\na,fail,2026-03-01", "a,pass,\na,fail,\na,pass,2026-03-01"]
+)
+def test_opposite_rows_of_one_time_or_of_none_are_an_error(rows):
+    with pytest.raises(ConfigError, match=r"line 2 and line 3.*a later time"):
+        read(f"id,label,at\n{rows}")
+
+
+def test_a_later_row_replaces_only_that_persons_on_that_output_and_metric():
+    labels = read(
+        "id,label,metric,fingerprint,by,judged_on,at\n"
+        "a (run 1),pass,,aa,A,Tone,2026-03-01\n"
+        "a,pass,,aa,B,Tone,2026-03-01\n"
+        "a,pass,,bb,A,Tone,2026-03-01\n"
+        "a,pass,Tone,aa,A,,2026-03-01\n"
+        "a (2),pass,,aa,A,Facts,2026-03-01\n"
+        "a (run 2),,,aa,A,Tone | Length,2026-03-02\n"
+    )
+    assert [label.id for label in labels] == ["a", "a", "a", "a (2)"]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from deepeval_multirun.analysis.labels import (
     Found,
+    LabelFinder,
     deciding,
-    of_this_output,
     overruled,
     series_named,
 )
@@ -110,12 +110,11 @@ def output_key(output: Record) -> str:
 def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matched:
     outputs = distinct_outputs(records)
     chosen = _chosen(outputs, metric)
-    labels_for, cases = label_finder(labels, outputs), {plain_id(each.id) for each in outputs}
-    rows, found, used, tied = [], set[Label](), set[str](), set[Label]()
+    finder, cases = LabelFinder(labels, outputs), {plain_id(each.id) for each in outputs}
+    rows, used, tied = [], set[str](), set[Label]()
     odd, notes = Counter[str](), list[str]()
     for output, series in chosen:
-        given = labels_for(output)
-        found.update(label for _, label in given)
+        given = finder.labels_of(output)
         if (verdict := passed(series[0].outcome if metric else output.outcome)) is None:
             odd["undecided"] += 1
             continue
@@ -135,8 +134,9 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
 
     unused = defaultdict(list)
     fingerprints = {None, *(output.fingerprint for output in outputs)}
+    unmatched = set(finder.unmatched())
     for label in labels:
-        if label not in found and plain_id(label.id) not in cases:
+        if label in unmatched and plain_id(label.id) not in cases:
             unused[_UNKNOWN].append(label.id)
         elif label.fingerprint not in fingerprints:
             unused["of an output that has since changed"].append(label.id)
@@ -148,22 +148,6 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
     return Matched(
         rows, odd["undecided"], [*dict.fromkeys(unused[_UNKNOWN])], [*dict.fromkeys(notes)]
     )
-
-
-def label_finder(labels: Labels, outputs: Iterable[Record]) -> Callable[[Record], Found]:
-    """Gives a function that finds the labels of one of these outputs.
-
-    They are each person's of that output, or else theirs with no fingerprint that fit no other.
-    """
-    per_case = Counter(plain_id(output.id) for output in outputs)
-
-    def labels_for(output: Record) -> Found:
-        found, alone = of_this_output(labels, output), per_case[plain_id(output.id)] == 1
-        spoken = {label.person for _, label in found}
-        by_id = (x for x in labels.of_case(output.id) if not (x.fingerprint or x.person in spoken))
-        return [*found, *((0, label) for label in by_id if alone or label.id == output.id)]
-
-    return labels_for
 
 
 def people_say(series: Sequence[Series], said: Mapping[str, Label]) -> bool | None:

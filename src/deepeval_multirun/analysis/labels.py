@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from deepeval_multirun.analysis.pairing import Identity, distance
-from deepeval_multirun.core.text import one_line
+from deepeval_multirun.core.text import one_line, plural, some_of
 from deepeval_multirun.records import Record, Series, metric_id
-from deepeval_multirun.storage.labels import Label, Labels, plain_id
+from deepeval_multirun.storage.labels import Label, Labels, composed, latest_rows, plain_id
 
 _LAPSED = (
     "The label for {} has lapsed: the output under that id has changed. "
@@ -27,11 +27,79 @@ _OVERRULED = (
 Found = Sequence[tuple[int, Label]]
 """Labels of one output, each with how far the case has moved since."""
 
+_RENAMED = 3
+"""Further than any move that `distance` knows."""
+
+
+class LabelFinder:
+    """Finds the labels of each output of one run.
+
+    Unlike a single test, it sees all the outputs. So it can follow a label by its fingerprint alone
+    when the case has a new id, and use a row with no fingerprint when that fits just one output.
+    """
+
+    def __init__(self, labels: Labels, outputs: Iterable[Record], *, by_id: bool = True) -> None:
+        """Without `by_id`, the rows that have no fingerprint are never found."""
+        self._labels, self._outputs, self._by_id = labels, list(outputs), by_id
+        self._outputs_of_case = Counter(plain_id(output.id) for output in self._outputs)
+        self._cases_with = defaultdict[str | None, set[str]](set)
+        for output in self._outputs:
+            self._cases_with[output.fingerprint].add(plain_id(output.id))
+
+    def labels_of(self, output: Record) -> Found:
+        """Gives each person's labels of that output, or else theirs that have only its id."""
+        found = _verdicts(self.rows_of(output))
+        exact = {label.person for _, label in found if label.fingerprint}
+        return [(steps, x) for steps, x in found if x.fingerprint or x.person not in exact]
+
+    def rows_of(self, output: Record) -> Found:
+        """Gives the rows that stand on that output, including the blank ones."""
+        return _latest(self._candidates(output), output)
+
+    def unmatched(self) -> list[Label]:
+        """Gives the labels that are about none of the outputs."""
+        matched = {row for output in self._outputs for _, row in self._candidates(output)}
+        return [label for label in self._labels if label not in matched]
+
+    def is_shared(self, fingerprint: str | None) -> bool:
+        """Says whether several cases gave this output, so that only an id tells them apart."""
+        return len(self._cases_with.get(fingerprint, ())) > 1
+
+    def _candidates(self, output: Record) -> Found:
+        cases = self._cases_with.get(output.fingerprint, set())
+        found = []
+        for row in self._labels.of_output(output.fingerprint):
+            steps = _distance(row, output)
+            if steps != 0 and plain_id(row.id) in cases:
+                continue  # It is the label of another case that gave the same output.
+            if steps is not None or len(cases) == 1:
+                found.append((_RENAMED if steps is None else steps, row))
+        alone = self._outputs_of_case[plain_id(output.id)] == 1
+        for row in self._labels.of_case(output.id) if self._by_id else ():
+            if not row.fingerprint and (alone or composed(row.id) == composed(output.id)):
+                found.append((0, row))
+        return found
+
+
+def unmatched_note(labels: Sequence[Label]) -> list[str]:
+    """Says which labels are about no output that was compared, if there are any."""
+    if not labels:
+        return []
+    ids = some_of(list(dict.fromkeys(label.id for label in labels)))
+    return [f"Not used, {plural(len(labels), 'label')} of no output that was compared: {ids}."]
+
 
 def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
     """The label that decides each series, by the series' name, and notes for the user."""
-    found = of_this_output(labels, record)
-    decided, disputed = deciding(found, record, same_setup=True)
+    rows = _rows_nearby(labels, record)
+    found = _verdicts(_latest(rows, record))
+    # The next test may judge the same output by other criteria, and its row replaces none here.
+    current = [
+        (steps, row)
+        for steps, row in rows
+        if not all(_lapsed(row, series) for series in covered(row, record))
+    ]
+    decided, disputed = deciding(_verdicts(_latest(current, record)), record, same_setup=True)
     case = repr(one_line(plain_id(record.id)))
     notes = [
         f"The label for {case} has lapsed: the criteria of {series.name} have changed."
@@ -46,7 +114,8 @@ def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str
         if label.metric and not steps and not covered(label, record):
             notes.append(f"A label for {case} names {one_line(label.metric)!r}, not judged here.")
     for label in [] if found else labels.of_case(record.id):
-        if covered(label, record):
+        is_cleared = label.fingerprint and label.fingerprint == record.fingerprint
+        if label.passed is not None and not is_cleared and covered(label, record):
             notes.append(_LAPSED.format(case) if label.fingerprint else _NO_FINGERPRINT)
     return decided, list(dict.fromkeys(notes))
 
@@ -75,21 +144,41 @@ def overruled(
 ) -> Iterator[str]:
     """A note, if a row that was added by hand says the opposite of what decides."""
     for label in labels.of_case(record.id):
-        if not label.fingerprint and (0, label) not in found:
-            others = [
-                said[each.name].passed for each in covered(label, record) if each.name in said
-            ]
-            if others and all(others) != label.passed:
+        if label.passed is not None and not label.fingerprint and (0, label) not in found:
+            others = [said[each.name] for each in covered(label, record) if each.name in said]
+            is_replaced = any(x.person == label.person and x.time > label.time for x in others)
+            if others and not is_replaced and all(x.passed for x in others) != label.passed:
                 yield _OVERRULED.format(repr(one_line(label.id)))
 
 
-def of_this_output(labels: Labels, record: Record) -> list[tuple[int, Label]]:
-    """The labels given to this very output of this case."""
-    if not (given := labels.of_output(record.fingerprint)):
-        return []
-    case = replace(Identity.of(record), id=plain_id(record.id))
-    moves = ((distance(plain_id(label.id), case), label) for label in given)
-    return [(steps, label) for steps, label in moves if steps is not None]
+def of_this_output(labels: Labels, record: Record) -> Found:
+    """Gives the labels that stand on this very output of this case."""
+    return _verdicts(_latest(_rows_nearby(labels, record), record))
+
+
+def _rows_nearby(labels: Labels, record: Record) -> Found:
+    """Gives the rows with this output's fingerprint, under its id or one that it has moved from."""
+    moves = ((_distance(row, record), row) for row in labels.of_output(record.fingerprint))
+    return [(steps, row) for steps, row in moves if steps is not None]
+
+
+def _distance(row: Label, record: Record) -> int | None:
+    return distance(plain_id(row.id), replace(Identity.of(record), id=plain_id(record.id)))
+
+
+def _latest(rows: Found, record: Record) -> Found:
+    """Of one output's rows, the latest stands even if it spells the id or the metric otherwise."""
+
+    def metric_of(row: Label) -> Hashable:
+        series = series_named(record, row.metric) if row.metric else None
+        return series.name if series else row.metric
+
+    standing = set(latest_rows([row for _, row in rows], metric_of))
+    return [(steps, row) for steps, row in rows if row in standing]
+
+
+def _verdicts(rows: Found) -> Found:
+    return [(steps, row) for steps, row in rows if row.passed is not None]
 
 
 def covered(label: Label, record: Record) -> list[Series]:

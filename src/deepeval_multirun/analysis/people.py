@@ -8,7 +8,7 @@ from statistics import fmean
 
 from deepeval_multirun.analysis.effects import Effect, decided
 from deepeval_multirun.analysis.judged import people_say
-from deepeval_multirun.analysis.labels import deciding, of_this_output
+from deepeval_multirun.analysis.labels import LabelFinder, deciding, unmatched_note
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
@@ -37,8 +37,10 @@ def in_peoples_eyes(
     cases = labellable(every)
     signs = {e.figure: e.sign for e in effects if e.figure[1] == "score" and not e.advisory}
     guesses, known, gains, half = [], list[float | None](), [], []
+    old = LabelFinder(labels, (x for case in cases for x in case.before.voted_outputs), by_id=False)
+    new = LabelFinder(labels, (x for case in cases for x in case.after.voted_outputs), by_id=False)
     for case in cases:
-        before, after = (_share_passed(labels, run) for run in (case.before, case.after))
+        before, after = _share_passed(old, case.before), _share_passed(new, case.after)
         gain = None if before is None or after is None else after - before
         if gain is not None:
             gains.append(gain)
@@ -59,15 +61,17 @@ def in_peoples_eyes(
         informed=any(each is not None for each in known) if known else bool(cases),
         verdict=decided(change, p_value <= alpha),
     )
-    return people, list(_unused(labels, half, len(every) - len(cases)))
+    not_in_new = set(new.unmatched())
+    unmatched = [label for label in old.unmatched() if label.fingerprint and label in not_in_new]
+    return people, [*_unused(labels, half, len(every) - len(cases)), *unmatched_note(unmatched)]
 
 
-def _share_passed(labels: Labels, case: Record) -> float | None:
+def _share_passed(finder: LabelFinder, case: Record) -> float | None:
     """Of all its outputs if all are labelled. Else the first, which nobody chose, stands in."""
     said = []
     for output in case.voted_outputs:
         series = [each for each in output.series if not each.advisory]
-        said.append(people_say(series, deciding(of_this_output(labels, output), output)[0]))
+        said.append(people_say(series, deciding(finder.labels_of(output), output)[0]))
     known = [verdict for verdict in said if verdict is not None]
     return fmean(known if known == said else known[:1]) if known else None
 

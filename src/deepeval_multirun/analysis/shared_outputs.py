@@ -7,8 +7,14 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.judged import label_finder, people_say
-from deepeval_multirun.analysis.labels import deciding, of_this_output, series_named
+from deepeval_multirun.analysis.judged import people_say
+from deepeval_multirun.analysis.labels import (
+    LabelFinder,
+    deciding,
+    of_this_output,
+    series_named,
+    unmatched_note,
+)
 from deepeval_multirun.analysis.levels import metric_key, passed
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import numbered, plural, some_of
@@ -137,7 +143,7 @@ def shared_outputs(
     pairs = list(_same_outputs(before, after))
     if not pairs:
         raise ConfigError(_NOTHING_SHARED)
-    labels_for = label_finder(labels, before)
+    finder = LabelFinder(labels, before)
     shared, odd = [], Counter[str]()
     for (old, new), metrics in zip(pairs, _same_metrics(pairs, metric), strict=True):
         asked = [both for both in metrics if not any(series.settled for series in both)]
@@ -150,7 +156,7 @@ def shared_outputs(
         was, now = Side(old, tuple(s for s, _ in asked)), Side(new, tuple(s for _, s in asked))
         # A label holds whatever has become of the criteria, under either run's name for its metric.
         # An id alone finds it only in the old run, as the new one may give that id another output.
-        found = labels_for(old)
+        found = finder.labels_of(old)
         said_before, _ = deciding(found, old)
         person = people_say(was.series, said_before)
         if person is None:
@@ -164,6 +170,8 @@ def shared_outputs(
     if not shared or odd["undecided"] > len(shared):
         problem = f"Only {len(shared):,} of {plural(len(pairs), 'output')} could be compared."
         raise ConfigError(" ".join([problem, *notes]))
+    of_new_run = {label for _, new in pairs for _, label in of_this_output(labels, new)}
+    notes += unmatched_note([label for label in finder.unmatched() if label not in of_new_run])
     return Sharing(shared, odd["undecided"], [*_on_coverage(before, after, shared), *notes])
 
 

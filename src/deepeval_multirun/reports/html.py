@@ -28,7 +28,8 @@ from deepeval_multirun.reports.page_labels import diff_queue, label_data, report
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.labels import Labels
 
-_LABELLING = ("dom", "csv", "labels", "form", "plots", "case", "labelling", "queue")
+_LABELS = ("log", "csv", "kept", "labels", "name", "form")
+_LABELLING = ("dom", *_LABELS, "plots", "case", "labelling", "queue")
 
 
 def render_html(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from deepeval_multirun.analysis.calibration import Calibration
-from deepeval_multirun.analysis.judged import distinct_outputs, label_finder, output_key
-from deepeval_multirun.analysis.labels import deciding, name_in_labels
+from deepeval_multirun.analysis.judged import distinct_outputs, output_key
+from deepeval_multirun.analysis.labels import LabelFinder, deciding, name_in_labels, series_named
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.page_cases import case_row
@@ -45,38 +45,64 @@ def diff_queue(pairs: Iterable[tuple[Record, Record]]) -> dict[str, Any]:
 
 
 def label_data(records: Sequence[Record], labels: Labels | None) -> dict[str, Any]:
-    known = _known(distinct_outputs(records), Labels() if labels is None else labels)
+    outputs, given = distinct_outputs(records), Labels() if labels is None else labels
+    finder = LabelFinder(given, outputs)
+    known = [_cells(label) for label in _known(outputs, given, finder)]
+    shared = {output.fingerprint for output in outputs if finder.is_shared(output.fingerprint)}
     return {
-        "labels": [asdict(label) for label in known],
+        "labels": known,
         "version": fingerprint(repr(known)),
         "hasFile": labels is not None,
+        "sharedFingerprints": sorted(filter(None, shared)),
         "file": {
             "columns": file.COLUMNS,
             "words": file.WORDS,
             "guard": file.GUARD.pattern,
+            "time": file.TIME.pattern,
+            "timeAdvice": file.TIME_ADVICE,
             "headerWithin": file.HEADER_WITHIN,
             "sizeLimit": file.SIZE_LIMIT,
         },
     }
 
 
-def _known(outputs: Sequence[Record], labels: Labels) -> list[Label]:
-    """Every row, so that an export loses none. Each person's in force take this run's names."""
-    labels_for = label_finder(labels, outputs)
+def _cells(label: Label) -> dict[str, str | bool | None]:
+    """Gives a row as the page's log holds it."""
+    return {
+        "id": label.id,
+        "passed": label.passed,
+        "metric": label.metric or "",
+        "fingerprint": label.fingerprint or "",
+        "note": label.note or "",
+        "judged_on": " | ".join(label.judged_on),
+        "setup": " ".join(label.setups),
+        "by": label.by or "",
+        "at": label.at.isoformat().replace("+00:00", "Z") if label.at else "",
+    }
+
+
+def _known(outputs: Sequence[Record], labels: Labels, finder: LabelFinder) -> list[Label]:
+    """Gives every row, so that an export loses none. Those in force take this run's names."""
     in_force: list[Label] = []
-    renamed = set()
+    renamed = set[Label]()
     for output in outputs:
-        given = labels_for(output)
-        for person in dict.fromkeys(label.by for _, label in given):
-            said = deciding([each for each in given if each[1].by == person], output)[0]
-            for series in output.series:
-                if label := said.get(series.name):
-                    metric = name_in_labels(output, series) if label.metric else None
-                    in_force.append(replace(label, id=output.id, metric=metric))
-                    renamed.add(label)
-        if not given:
+        blank = [row for _, row in finder.rows_of(output) if row.passed is None]
+        given = finder.labels_of(output)
+        used: list[Label] = []
+        for person in dict.fromkeys(label.person for _, label in given):
+            own = [(steps, label) for steps, label in given if label.person == person]
+            used += deciding(own, output)[0].values()
+        renamed.update(blank, used)
+        in_force += (_as_named_in(output, row) for row in (*used, *blank))
+        if not (given or any(row.at for row in blank)):
             in_force += _that_settled(output)
     return list(dict.fromkeys([*(each for each in labels.rows if each not in renamed), *in_force]))
+
+
+def _as_named_in(output: Record, row: Label) -> Label:
+    series = series_named(output, row.metric) if row.metric else None
+    metric = name_in_labels(output, series) if series else row.metric
+    return replace(row, id=output.id, metric=metric)
 
 
 def _that_settled(output: Record) -> Iterator[Label]:

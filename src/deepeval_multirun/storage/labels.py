@@ -1,4 +1,8 @@
-"""The labels file: people's verdicts, in a CSV as the page or a spreadsheet saves it."""
+"""The labels file: people's verdicts, in a CSV as the page or a spreadsheet saves it.
+
+The file is a log. Of one person's rows on one output and metric, the latest stands. The page reads
+it by the same rules, in reports/scripts/csv.js and log.js.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,11 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -25,16 +31,33 @@ SIZE_LIMIT = 20 * files.MEGABYTE
 WORDS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
     ("fail", "failed", "no", "n", "false", "0", "0.0"), False
 )
-COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup", "by")
+COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup", "by", "at")
 HEADER_WITHIN = 20
 # The page writes an apostrophe before what a spreadsheet would take for a formula, number or date.
 GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
+# ISO 8601, also with the space, the slashes or the one-digit hour that a spreadsheet may give it.
+TIME = re.compile(
+    r"^(\d{4})[-/]?(\d\d)[-/]?(\d\d)"
+    r"(?:[T ](\d\d?):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?"
+    r" ?(?:Z|UTC|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?)?$",
+    re.ASCII | re.IGNORECASE,
+)
+TIME_ADVICE = (
+    "give a time in ISO 8601, such as 2026-03-01T14:30:00Z, or leave it blank. If a spreadsheet "
+    "has changed the times, format the column as text"
+)
+_BEFORE_ANY_TIME = datetime.min.replace(tzinfo=timezone.utc)
 
 
 @lru_cache(maxsize=1 << 16)
 def plain_id(id: str) -> str:
-    """The same for every run and output of a case."""
-    return str(CaseId.parse(id).case).strip()
+    """The same for every run and output of a case, however its accents are composed."""
+    return composed(str(CaseId.parse(id).case).strip())
+
+
+def composed(text: str) -> str:
+    """Writes each accented letter in one way, since editors and file systems differ in that."""
+    return unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +66,7 @@ class Label:
 
     id: str
     passed: bool | None
-    """None for a note that has no label yet."""
+    """None for a row that has only a note, or that clears an earlier label."""
     metric: str | None = None
     fingerprint: str | None = None
     """Of the output that was labelled."""
@@ -53,41 +76,81 @@ class Label:
     setups: tuple[str, ...] = ()
     """Of its metrics. If any are given, it settles none whose criteria have changed since."""
     by: str | None = None
+    at: datetime | None = None
+    """When it was given, in UTC."""
 
     @property
     def person(self) -> str:
         """All the labels that name nobody are one person's."""
-        return " ".join((self.by or "").casefold().split())
+        return " ".join(composed(self.by or "").casefold().split())
+
+    @property
+    def time(self) -> datetime:
+        """Orders the rows. One with no time is older than any that has one."""
+        return self.at or _BEFORE_ANY_TIME
+
+
+def latest_rows(rows: Sequence[Label], subject_of: Callable[[Label], Hashable]) -> list[Label]:
+    """Leaves out each row that its author has replaced with a later one on the same subject.
+
+    One output can be judged by two assertions with different metrics. So rows for the whole case
+    replace each other only if they speak of a metric in common. Rows of equal time all stay.
+    """
+    times = defaultdict[Hashable, dict[frozenset[str], datetime]](dict)
+    for row in rows:
+        latest = times[row.person, subject_of(row)]
+        latest[_scope(row)] = max(row.time, latest.get(_scope(row), _BEFORE_ANY_TIME))
+
+    def is_replaced(row: Label) -> bool:
+        own = _scope(row)
+        return any(
+            time > row.time and (not own or not other or own & other)
+            for other, time in times[row.person, subject_of(row)].items()
+        )
+
+    return [row for row in rows if not is_replaced(row)]
+
+
+def _scope(row: Label) -> frozenset[str]:
+    """The metrics that a row for the whole case is limited to. Empty means no limit."""
+    return frozenset(() if row.metric else (name.casefold() for name in row.judged_on))
+
+
+def _output_and_metric(row: Label) -> Hashable:
+    """Without a fingerprint, only the whole id tells a case's outputs apart."""
+    id = plain_id(row.id) if row.fingerprint else composed(row.id)
+    return id, row.fingerprint, (row.metric or "").casefold()
 
 
 class Labels(tuple[Label, ...]):
-    """The labels of one file, indexed so that finding a case's takes no search."""
+    """The labels that stand in one file, indexed so that finding a case's takes no search."""
 
     rows: tuple[Label, ...]
-    """With the notes that have no label yet, which an export must keep."""
+    """All the rows that stand, including those with a blank label, which an export must keep."""
 
     def __new__(cls, rows: Iterable[Label] = ()) -> Labels:
-        rows = tuple(rows)
-        labels = super().__new__(cls, (row for row in rows if row.passed is not None))
-        labels.rows = rows
+        standing = tuple(latest_rows(list(rows), _output_and_metric))
+        labels = super().__new__(cls, (row for row in standing if row.passed is not None))
+        labels.rows = standing
         return labels
 
     def __repr__(self) -> str:
         return f"<Labels: {len(self):,}>"
 
     def of_case(self, id: str) -> list[Label]:
-        """Of any run or output of the case."""
+        """Gives the rows, blank or not, of any run or output of the case."""
         return self._index.get(("id", plain_id(id)), [])
 
     def of_output(self, fingerprint: str | None) -> list[Label]:
+        """Gives the rows, blank or not, that have this fingerprint."""
         return self._index.get(("output", fingerprint), []) if fingerprint else []
 
     @cached_property
     def _index(self) -> dict[tuple[str, str | None], list[Label]]:
         index = defaultdict[tuple[str, str | None], list[Label]](list)
-        for label in self:
-            index["id", plain_id(label.id)].append(label)
-            index["output", label.fingerprint].append(label)
+        for row in self.rows:
+            index["id", plain_id(row.id)].append(row)
+            index["output", row.fingerprint].append(row)
         return index
 
 
@@ -106,35 +169,67 @@ def as_labels(labels: AnyLabels) -> Labels:
 
 
 def load_labels(path: files.PathLike) -> Labels:
-    """Read a CSV with the columns id and label, and optionally metric, fingerprint, note and by."""
+    """Read a CSV with the columns id and label, and maybe metric, fingerprint, note, by and at.
+
+    Of one person's rows on one output and metric, the latest stands.
+    """
     first_seen: dict[object, tuple[int, Label]] = {}
-    for line, row in _table(Path(path)):
-        where = f"line {line} of the labels file {path}"
-        passed = _verdict(Given("label", row["label"][:100], where))
-        if passed is None and not (row["id"] and row["note"]):
+    contradicted = []
+    for line, cells in _table(Path(path)):
+        label = _row(cells, f"line {line} of the labels file {path}")
+        if label is None:
             continue
-        if not row["id"]:
-            raise Given("id", "", where).refused("give the id of the case that the label is for")
-        label = Label(
-            id=row["id"],
-            passed=passed,
-            metric=row["metric"] or None,
-            fingerprint=row["fingerprint"].lower() or None,
-            note=row["note"] or None,
-            judged_on=tuple(filter(None, map(str.strip, row["judged_on"].split(" | ")))),
-            setups=tuple(row["setup"].lower().split()),
-            by=row["by"] or None,
-        )
-        about = replace(label, passed=None, metric=row["metric"].casefold(), by=label.person)
-        subject = (about,) if passed is None else replace(about, note=None)
-        other_line, other = first_seen.setdefault(subject, (line, label))
-        if other.passed != passed:
+        about = replace(label, passed=None, metric=cells["metric"].casefold(), by=label.person)
+        subject = (about,) if label.passed is None else replace(about, note=None)
+        first_line, first = first_seen.setdefault(subject, (line, label))
+        if first.passed != label.passed:
+            contradicted.append((first, first_line, line))
+    labels = Labels(label for _, label in first_seen.values())
+    standing = set(labels)
+    for label, first_line, line in contradicted:
+        if label.at is None or label in standing:
             raise ConfigError(
                 f"The labels file {path} both passes and fails {one_line(label.id)!r}, at "
-                f"line {other_line} and line {line}. Keep one of them, or say whose each is in "
-                "a column named by."
+                f"line {first_line} and line {line}. Keep one of them, give one a later time in a "
+                "column named at, or say whose each is in a column named by."
             )
-    return Labels(label for _, label in first_seen.values())
+    return labels
+
+
+def _row(cells: Mapping[str, str], where: str) -> Label | None:
+    """Gives None for a row that says nothing, such as one that is still to be labelled."""
+    passed = _verdict(Given("label", cells["label"][:100], where))
+    if passed is None and not (cells["id"] and (cells["note"] or cells["at"])):
+        return None
+    if not cells["id"]:
+        raise Given("id", "", where).refused("give the id of the case that the label is for")
+    return Label(
+        id=cells["id"],
+        passed=passed,
+        metric=cells["metric"] or None,
+        fingerprint=cells["fingerprint"].lower() or None,
+        note=cells["note"] or None,
+        judged_on=tuple(filter(None, map(str.strip, cells["judged_on"].split(" | ")))),
+        setups=tuple(cells["setup"].lower().split()),
+        by=cells["by"] or None,
+        at=_time(Given("at", cells["at"][:100], where)) if cells["at"] else None,
+    )
+
+
+def _time(given: Given) -> datetime:
+    """A time with no zone is in UTC, so that a file means the same on every machine."""
+    found = TIME.match(str(given.value))
+    if not found:
+        raise given.refused(TIME_ADVICE)
+    *fields, fraction, sign, zone_hours, zone_minutes = found.groups("0")
+    year, month, day, hour, minute, second = map(int, fields)
+    microsecond = int(fraction[:6].ljust(6, "0"))
+    ahead_of_utc = timedelta(hours=int(sign + zone_hours), minutes=int(sign + zone_minutes))
+    try:
+        written = datetime(year, month, day, hour, minute, second, microsecond, timezone.utc)
+        return written - ahead_of_utc
+    except (ValueError, OverflowError):
+        raise given.refused(TIME_ADVICE) from None
 
 
 def _verdict(given: Given) -> bool | None:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from deepeval_multirun.adapter import Case, internals
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, from_stored
 from deepeval_multirun.adapter.cases import fingerprint_of
-from deepeval_multirun.analysis.judged import label_finder
+from deepeval_multirun.analysis.labels import LabelFinder
 from deepeval_multirun.analysis.shared_outputs import outputs_in
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
@@ -55,7 +55,7 @@ def load_cases(results: AnyRun, labels: AnyLabels | None = None) -> list[Case]:
             "MultiRunEvaluator or pytest --multirun."
         )
     if labels is not None:
-        outputs = list(filter(label_finder(as_labels(labels), outputs), outputs))
+        outputs = list(filter(LabelFinder(as_labels(labels), outputs).labels_of, outputs))
     if not outputs:
         raise ConfigError(
             f"No output {source} has one of these labels. Give the results that were labelled, or "

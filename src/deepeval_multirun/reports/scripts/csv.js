@@ -2,13 +2,13 @@
 
 const GUARD = new RegExp(data.file.guard);
 
-function toCsv(labels) {
-  const columns = data.file.columns.filter((name) => name !== "by" || labels.some((row) => row.by));
-  const rows = labels.map((label) => ({
-    ...label,
-    label: hasVerdict(label) ? wordFor(label) : "",
-  }));
-  const lines = [columns, ...rows.map((row) => columns.map((name) => cell(row[name])))];
+function toCsv(rows) {
+  const { columns } = data.file;
+  const lineOf = (row) => {
+    const texts = { ...row, label: hasVerdict(row) ? wordFor(row) : "" };
+    return columns.map((name) => cell(texts[name]));
+  };
+  const lines = [columns, ...rows.map(lineOf)];
   return `\ufeff${lines.map((line) => `${line.join(",")}\r\n`).join("")}`;
 }
 
@@ -23,27 +23,49 @@ async function fromCsv(file) {
   if (file.size > data.file.sizeLimit) {
     throw new Error(`It is over the limit of ${data.file.sizeLimit / 1e6} MB.`);
   }
-  const found = new Map();
-  for (const [line, row] of table(await decoded(file))) {
-    const word = row.label.toLowerCase();
-    if (!word && !(row.id && row.note)) continue;
-    if (word && !Object.hasOwn(data.file.words, word)) {
+  const lineOf = new Map();
+  for (const [line, cells] of table(await decoded(file))) {
+    const row = rowFrom(cells, line);
+    if (row) lineOf.set(row, line);
+  }
+  refuseContradictions(lineOf);
+  return [...lineOf.keys()];
+}
+
+/** Gives null for a row that says nothing, such as one that is still to be labelled. */
+function rowFrom({ label, ...cells }, line) {
+  const word = label.toLowerCase();
+  if (!word && !(cells.id && (cells.note || cells.at))) return null;
+  if (word && !Object.hasOwn(data.file.words, word)) {
+    throw new Error(`Line ${line} has the label "${label.slice(0, 100)}". Give pass or fail.`);
+  }
+  if (!cells.id) throw new Error(`Line ${line} has a label, but no id.`);
+  if (Number.isNaN(timeOf(cells))) {
+    const time = cells.at.slice(0, 100);
+    throw new Error(`Line ${line} has the time "${time}": ${data.file.timeAdvice}.`);
+  }
+  const passed = word ? data.file.words[word] : null;
+  return { ...cells, passed, fingerprint: cells.fingerprint.toLowerCase() };
+}
+
+/** Nothing says which of two opposite rows stands if they have no time, or the same one. */
+function refuseContradictions(lineOf) {
+  const rows = [...lineOf.keys()];
+  const standing = new Set(standingRows(rows));
+  const firsts = new Map();
+  for (const row of rows.filter((each) => hasVerdict(each) && (!each.at || standing.has(each)))) {
+    const { id, metric, fingerprint, judged_on, setup } = row;
+    const about = [id, folded(metric), fingerprint, judged_on, setup, personOf(row), timeOf(row)];
+    const subject = JSON.stringify(about);
+    const first = firsts.get(subject) ?? row;
+    firsts.set(subject, first);
+    if (first.passed !== row.passed) {
       throw new Error(
-        `Line ${line} has the label "${row.label.slice(0, 100)}". Give pass or fail.`,
+        `It both passes and fails "${id}", at line ${lineOf.get(first)} and line ` +
+          `${lineOf.get(row)}. Keep one of them, or give one a later time.`,
       );
     }
-    if (!row.id) throw new Error(`Line ${line} has a label, but no id.`);
-    const { label: _, ...cells } = row;
-    const passed = word ? data.file.words[word] : null;
-    const label = { ...cells, passed, fingerprint: row.fingerprint.toLowerCase() };
-    const [first, other] = found.get(subjectOf(label)) ?? [line, label];
-    if (disagree(other, label)) {
-      throw new Error(`It both passes and fails "${row.id}", at line ${first} and line ${line}.`);
-    }
-    const note = joined(other.note, label.note);
-    found.set(subjectOf(label), [first, { ...(hasVerdict(other) ? other : label), note }]);
   }
-  return [...found.values()].map(([, label]) => label);
 }
 
 async function decoded(file) {

@@ -1,12 +1,14 @@
 // The form that labels an output. One form at a time is aimed at: it is outlined, and the keys act
-// on it alone. Giving a label never moves the aim, so whatever is typed next belongs to that label.
+// on it alone. Giving a label never moves the aim, nor the focus into the note.
 
 let aimed;
+let idleLetter = ""; // The last key, if it was a P or an F that had nothing to label.
 
 const wordFor = (row) => (hasVerdict(row) ? (row.passed ? "pass" : "fail") : "no label");
 const inWords = (row) => wordFor(row) + (row.note ? ` (${row.note})` : "");
 
 function aimAt(form) {
+  idleLetter = "";
   aimed?.classList.remove("aimed");
   aimed = form;
   aimed?.classList.add("aimed");
@@ -27,6 +29,23 @@ function formInSight() {
   return there && aimed.contains(there) ? aimed : null;
 }
 
+/** P and F never change a label, since they may be the first letter of a note on it. */
+function labelByKey(form, passed, letter) {
+  if (!form.isLabelled()) return form.give(passed);
+  idleLetter = letter;
+  say("error", "This has a label already. To change it, press X first.");
+}
+
+/** Someone has begun to write, and the rest of their words must not be taken for keys. */
+function beginNote(firstLetter) {
+  const note = formInSight()?.note;
+  if (!note) return;
+  say("");
+  note.focus();
+  const gap = /\S$/.test(note.value) ? " " : "";
+  note.setRangeText(gap + firstLetter, note.value.length, note.value.length, "end");
+}
+
 /** An element that `update` keeps in step with the labels. */
 function following(element, update) {
   element.classList.add("follows");
@@ -38,9 +57,13 @@ function labelTag(item) {
   const tag = h("span.tag.person", {});
   return following(tag, () => {
     const passed = item.key ? personsVerdict(item) : undefined;
-    const noted = within(item).flatMap(labelsOn).length > 0 && "has a note";
-    const some = isLabelled(item) ? "has labels" : noted;
-    fill(tag, passed === undefined ? some : `labelled ${wordFor({ passed })}`);
+    const words = [
+      within(item).some(peopleDiffer) && "people differ",
+      passed !== undefined && `labelled ${wordFor({ passed })}`,
+      isLabelled(item) && "has labels",
+      within(item).flatMap(labelsOn).length > 0 && "has a note",
+    ];
+    fill(tag, words.find(Boolean));
   });
 }
 
@@ -49,25 +72,29 @@ function labelForm(output, series, letter) {
   const metric = series?.metric ?? "";
   const subject = [series?.name, letter, nameOf(output)].filter(Boolean).join(" of ");
   const note = h("textarea", { rows: 1, placeholder: "Note", "aria-label": "Note" });
-  note.addEventListener("input", () => labels.give(output, metric, { note: note.value }));
-  const give = (passed) => {
-    const verb = passed === null ? "cleared" : passed ? "passed" : "failed";
-    say("", `You ${verb} ${subject}.`);
-    labels.give(output, metric, { passed }, `the label of ${subject}`);
-  };
+  const asNamed = (action) => withName(action, () => form.update());
+  note.addEventListener("input", () => {
+    const text = note.value;
+    asNamed(() => labels.writeNote(output, metric, text));
+  });
+  const give = (passed) =>
+    asNamed(() => {
+      if (passed === null && !isLabelled()) return; // What was shown is not this person's.
+      const verb = passed === null ? "cleared" : passed ? "passed" : "failed";
+      say("", `You ${verb} ${subject}.`);
+      labels.give(output, metric, passed, subject);
+    });
+  const isLabelled = () => labels.own(output, metric).some(hasVerdict);
   const button = (selector, words, key, passed) => {
-    const onclick = (event) => {
+    const onclick = () => {
+      form.focus({ preventScroll: true });
       give(passed);
-      // On a touch screen that would raise a keyboard over the page.
-      (passed === null || event.pointerType === "touch" ? form : note).focus({
-        preventScroll: true,
-      });
     };
     return h(selector, { onclick }, words, key && h("kbd", { "aria-hidden": true }, key));
   };
   const pass = button("button.passed", "Pass", "P", true);
   const fail = button("button.failed", "Fail", "F", false);
-  const clear = button("button", "Clear", "", null);
+  const clear = button("button", "Clear", "X", null);
   const caveat = h("p.quiet", {});
   const form = h(
     series ? "div.label" : "div.label.whole",
@@ -75,12 +102,13 @@ function labelForm(output, series, letter) {
     h("span.quiet", {}, h("bdi", {}, series ? `${series.name} alone` : (letter ?? nameOf(output)))),
     [pass, fail, clear, note, caveat],
   );
-  return following(Object.assign(form, { give, note }), () => {
-    const [row] = labels.own(output, metric);
-    pass.setAttribute("aria-pressed", row?.passed === true);
-    fail.setAttribute("aria-pressed", row?.passed === false);
-    clear.disabled = !hasVerdict(row);
-    if (note.value !== (row?.note ?? "")) note.value = row?.note ?? "";
+  return following(Object.assign(form, { give, note, isLabelled }), () => {
+    const row = summaryOf(labels.own(output, metric));
+    pass.setAttribute("aria-pressed", row.passed === true);
+    fail.setAttribute("aria-pressed", row.passed === false);
+    clear.disabled = !isLabelled();
+    // A row's note is trimmed, and the space that was just typed must stay.
+    if (note.value.trim() !== row.note) note.value = row.note;
     const overruled = hasVerdict(row) && !series && personsVerdict(output) === !row.passed;
     fill(
       caveat,
@@ -96,9 +124,10 @@ function labelForm(output, series, letter) {
 function othersLabels(output) {
   const list = h("div", {});
   return following(list, () => {
-    const rows = labelsOn(output).filter((row) => personOf(row) !== personOf(labels.kept));
+    const rows = labelsOn(output).filter((row) => !labels.isMine(row));
     const line = (row) =>
       paragraph(`${row.by || "No name"}${row.metric && `, on ${row.metric}`}: ${inWords(row)}`);
-    fill(list, rows.length > 0 && side("person", "Other people's labels", rows.map(line)));
+    const title = peopleDiffer(output) ? "People differ on this output" : "Other people's labels";
+    fill(list, rows.length > 0 && side("person", title, rows.map(line)));
   });
 }

@@ -26,7 +26,7 @@ function judgesCard(output, blind) {
   return h(
     "article.case.holder",
     { tabindex: -1 },
-    h("h2", {}, h("code", {}, nameOf(output)), " ", labelTag(output)),
+    h("h2", {}, h("code", {}, nameOf(output)), " ", !blind && labelTag(output)),
     shownToJudge({ ...output, series: comparedOf(output) }),
     blind
       ? [

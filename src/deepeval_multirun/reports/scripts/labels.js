@@ -1,226 +1,270 @@
-// The rows of the labels file: those that came with the page, under what this browser keeps.
-// A row has a verdict (`passed`), a note, or both.
+// The labels on this page. They are a log: the rows that came with the page, and those that this
+// browser keeps. Labelling, undoing and loading a file only ever add rows, and the latest stands.
 
-const REPEAT = /(?: \((?:run |output )?\d+\))+$/;
+const SHARED_FINGERPRINTS = new Set(data.sharedFingerprints);
 
-/** Which output and metric. The runs and outputs of a case differ by their fingerprints. */
-function targetOf({ id = "", fingerprint = "", metric = "" }) {
-  const name = fingerprint ? id.replace(REPEAT, "") : id;
-  return JSON.stringify([name.trim(), fingerprint, metric.toLowerCase()]);
-}
-
-const personOf = ({ by = "" }) => by.toLowerCase();
-/** One output may be judged twice, by different metrics, and may be labelled by several people. */
-const subjectOf = (row) => targetOf(row) + row.judged_on + (row.by ? `\n${personOf(row)}` : "");
 const metricsOf = (output) => (output.series ?? []).map((series) => series.metric);
-const speaksOf = ({ judged_on }, metric) => !judged_on || judged_on.split(" | ").includes(metric);
-const hasVerdict = (row) => typeof row?.passed === "boolean";
-const disagree = (one, other) =>
-  hasVerdict(one) && hasVerdict(other) && one.passed !== other.passed;
+const speaksOf = (row, metric) => overlap(scopeOfRow(row), [folded(metric)]);
+const cellsOf = ({ arrival, inFile, own, isEcho, ...cells }) => cells;
+const blankOf = (row) => ({ ...row, passed: null, note: "", own: false });
 
-/** Two rows of which a file may hold only one. */
-const areRivals = (one, other) =>
-  personOf(one) === personOf(other) &&
-  (!one.judged_on || one.judged_on.split(" | ").some((metric) => speaksOf(other, metric)));
-
-/** The longer, if it holds the other; or else both. */
-function joined(one, other) {
-  return one.includes(other) ? one : other.includes(one) ? other : `${one}\n${other}`;
+/** Names the output that a row is about. Its id matters only where its fingerprint is not enough. */
+function placeOf({ id, fingerprint }) {
+  const isEnough = fingerprint && !SHARED_FINGERPRINTS.has(fingerprint);
+  return isEnough ? fingerprint : `${fingerprint} ${caseOf({ id, fingerprint })}`;
 }
 
-/** A `Label` as the cells of its row. */
-const asRow = ({ judged_on, setups, passed, ...texts }) => ({
-  ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, text ?? ""])),
-  passed,
-  judged_on: judged_on.join(" | "),
-  setup: setups.join(" "),
-});
-const given = new Map(data.labels.map(asRow).map((row) => [subjectOf(row), row]));
+/** An output is found by its fingerprint, and by its id in a row that has none. */
+function placesOf({ id, fingerprint = "" }) {
+  return [...new Set([placeOf({ id, fingerprint }), placeOf({ id, fingerprint: "" })])];
+}
 
 const labels = {
-  kept: {
-    changes: {}, // By subject. null takes a row away.
-    unexported: [], // Subjects.
-    questions: [], // Where a file and this browser differ: { mine, theirs }.
-    by: "",
-    version: null, // Of the rows that came with the page, when it was last opened.
-  },
+  name: null, // Of the person who is labelling. It is null until they have been asked.
+  entries: [], // What the browser keeps.
+  log: [], // Every row, once.
+  all: [], // The rows that stand, which are what an export holds.
   undoable: [],
+  lastNote: null, // The entry of the note that is being typed.
 
   read() {
-    Object.assign(this.kept, stored.get("labels"));
-    this.index();
+    const name = kept.name() ?? this.name;
+    if (name !== this.name) this.undoable = [];
+    this.name = name;
+    this.entries = kept.entries();
+    this.log = unionOf(withRowsOfPage(this.entries));
+
+    // A blank row is worth exporting only if some file has a row for it to clear.
+    const filed = new Set(this.log.filter((row) => row.inFile).map(subjectOf));
+    const standing = standingRows(this.log).filter(
+      (row) => saysSomething(row) || filed.has(subjectOf(row)),
+    );
+    this.all = data.hasFile ? standing : withoutEchoes(standing);
+    this.byPlace = Map.groupBy(this.all, placeOf);
+    this.logByPlace = Map.groupBy(this.log, placeOf);
   },
 
-  index() {
-    this.bySubject = new Map([...given, ...Object.entries(this.kept.changes)]);
-    const rows = [...this.bySubject.values()].filter((row) => hasVerdict(row) || row?.note);
-    // Results do not say whose label settled a case, and it must not count as one more person's.
-    const signed = new Set(data.hasFile ? [] : rows.filter((row) => row.by).map(targetOf));
-    const isEcho = (row) => signed.has(targetOf(row)) && row === given.get(subjectOf(row));
-    this.all = signed.size ? rows.filter((row) => !isEcho(row)) : rows;
-    this.byTarget = Map.groupBy(this.all, targetOf);
-  },
-
-  /** It is stored at once. Counting a large run again can wait for a pause in the `typing`. */
-  write(kept, typing = false) {
-    this.unsafe = !stored.set("labels", Object.assign(this.kept, kept));
-    this.index();
+  /** Counting a large run again can wait for a pause in the `typing`. */
+  refresh(typing = false) {
+    this.read();
     const tell = () => document.dispatchEvent(new Event("labels"));
     clearTimeout(this.telling);
     if (typing) this.telling = setTimeout(tell, 400);
     else tell();
   },
 
-  /** A change to some rows, which can be undone if it has a `name`. */
-  change(rows, name, kept = {}, typing = false) {
-    const subjects = Object.keys(rows);
-    const before = subjects.map((subject) => [subject, this.bySubject.get(subject)]);
-    const differs = ([subject, was]) => JSON.stringify(was) !== JSON.stringify(rows[subject]);
-    if (name && (kept.questions || before.some(differs)))
-      this.undoable.push({ name, rows, before, questions: this.kept.questions });
-    const unexported = [...new Set([...this.kept.unexported, ...subjects])];
-    this.write({ changes: { ...this.kept.changes, ...rows }, unexported, ...kept }, typing);
+  save(entry) {
+    const number = (this.entries.at(-1)?.number ?? 0) + 1;
+    return kept.save({ ...entry, number, version: data.version });
   },
 
-  /** Gives the name of what it undid. A note that was written since stays. */
-  undo() {
-    const { name, rows, before, questions } = this.undoable.pop();
-    const restored = before.map(([subject, was]) => {
-      const now = this.bySubject.get(subject);
-      const written = now?.note && now.note !== rows[subject]?.note;
-      return [subject, written ? { ...now, passed: was?.passed, note: now.note } : (was ?? null)];
-    });
-    this.change(Object.fromEntries(restored), null, { questions });
-    return name;
+  hasUnexported() {
+    return this.all.some((row) => !row.inFile);
   },
 
-  /** Everyone's rows on this output: first those with its fingerprint, then those with none. */
+  isMine(row) {
+    return personOf(row) === personOf({ by: this.name ?? "" });
+  },
+
+  /** Gives everyone's standing rows on the whole output, or on one `metric` of it. */
   on(output, metric = "") {
-    const fits = (row) => !row.judged_on || metricsOf(output).some((m) => speaksOf(row, m));
-    return [...new Set([output.fingerprint ?? "", ""])]
-      .flatMap((fingerprint) => this.byTarget.get(targetOf({ ...output, fingerprint, metric })))
-      .filter((row) => row && fits(row));
+    return standingRows(rowsOn(output, metric, this.byPlace), personOf);
   },
 
-  /** Those of the person who is labelling. */
-  own(output, metric) {
-    return this.on(output, metric).filter((row) => personOf(row) === personOf(this.kept));
+  /** Gives those of the person who is labelling. */
+  own(output, metric = "") {
+    return this.on(output, metric).filter((row) => this.isMine(row));
   },
 
-  /** `said` has `passed`, `note` or both. The one new row takes the place of this person's. */
-  give(output, metric, said, name) {
-    const old = this.own(output, metric).slice(0, "passed" in said ? undefined : 1);
+  /**
+   * Gives the rows that put `row` in the place of the `old` ones. They are later than any that they
+   * must replace, even if this machine's clock is behind the one that gave those their times.
+   */
+  replacing(old, row) {
+    const rivals = [row, ...old].flatMap((each) => this.logByPlace.get(placeOf(each)) ?? []);
+    const latest = rivals
+      .filter((each) => personOf(each) === personOf(row))
+      .reduce((time, each) => Math.max(time, Math.floor(timeOf(each))), -Infinity);
+    // An old row that spells its id otherwise, or has no fingerprint, is cleared just before.
+    const cleared = old.filter((each) => subjectOf(each) !== subjectOf(row) && saysSomething(each));
+    const time = Math.max(Date.now(), latest + (cleared.length ? 2 : 1));
+    const timed = (each, at) => ({ ...cellsOf(each), own: each.own, at: new Date(at).toJSON() });
+    return [...cleared.map((each) => timed(blankOf(each), time - 1)), timed(row, time)];
+  },
+
+  /** `passed` is null to clear the label. The note stays. `subject` is how Undo will name it. */
+  give(output, metric, passed, subject) {
+    const old = this.own(output, metric);
+    const before = summaryOf(old);
+    const row = { ...this.newRow(output, metric), passed, note: before.note };
+    if (before.passed !== passed) this.undoable.push({ output, metric, subject, before, passed });
+    this.save({ rows: this.replacing(old, row) });
+    this.refresh();
+  },
+
+  /** A note that is typed in one go is one row, and not one for each letter. */
+  writeNote(output, metric, text) {
+    const old = this.own(output, metric);
+    const before = summaryOf(old);
+    if (text.trim() === before.note) return;
+    // A note alone must not tie an older verdict to today's output and criteria.
+    const row = hasVerdict(before) ? before : this.newRow(output, metric);
+    const rows = this.replacing(old, { ...row, note: text.trim() });
+    const goesOn = old.length === 1 && !before.inFile && this.lastNote?.row === identityOf(before);
+    const key = this.save({ rows, key: goesOn ? this.lastNote.key : undefined });
+    this.lastNote = rows.length === 1 ? { key, row: identityOf(rows[0]) } : null;
+    this.refresh(true);
+  },
+
+  newRow(output, metric) {
     const spokenOf = (output.series ?? []).filter((each) => !metric || each.metric === metric);
-    const fresh = {
+    return {
       id: output.id,
+      passed: null,
       metric,
       fingerprint: output.fingerprint ?? "",
-      note: old.map((row) => row.note).reduce(joined, ""),
+      note: "",
       judged_on: metric ? "" : metricsOf(output).join(" | "),
-      setup: spokenOf.map((each) => each.setup ?? "").join(" "),
-      by: this.kept.by,
+      setup: spokenOf.flatMap((each) => each.setup ?? []).join(" "),
+      by: this.name,
+      own: true,
     };
-    // A note alone must not tie an older verdict to today's output and criteria.
-    const row = { ...("passed" in said ? fresh : (old[0] ?? fresh)), ...said };
-    this.change(replacing(old, row), name, {}, !("passed" in said));
   },
 
-  /** A file's rows meet those that are `here`. A blank gives way; any other difference is asked. */
-  receive(rows, here, name) {
-    const byTarget = Map.groupBy(here, targetOf);
-    const [changes, questions] = [{}, [...this.kept.questions]];
-    for (const theirs of rows) {
-      const rivals = (byTarget.get(targetOf(theirs)) ?? []).filter((row) => areRivals(row, theirs));
-      let row = theirs;
-      for (const mine of rivals) {
-        const note = joined(mine.note, row.note);
-        const rewritten = note !== mine.note && note !== row.note;
-        if (disagree(mine, row) || rewritten) questions.push({ mine, theirs });
-        else row = { ...(hasVerdict(row) ? row : mine), note };
-      }
-      Object.assign(changes, replacing(rivals, row));
+  /** Puts back the verdict before this tab's last label, and says so. The note stays as it is. */
+  undo() {
+    const { output, metric, subject, before, passed } = this.undoable.pop();
+    const old = this.own(output, metric);
+    const now = summaryOf(old);
+    const isUnchanged = now.passed === passed;
+    if (isUnchanged) {
+      const row = hasVerdict(before) ? before : this.newRow(output, metric);
+      this.save({ rows: this.replacing(old, { ...row, note: now.note }) });
     }
-    this.change(changes, name, { questions, unexported: this.kept.unexported });
+    this.refresh();
+    return isUnchanged
+      ? `Undid the label of ${subject}.`
+      : `The label of ${subject} has changed since, and stays.`;
   },
 
-  /** The page may have been built again, with a file that someone else has edited since. */
-  open() {
-    this.read();
-    if (this.kept.version === data.version) return;
-    const mine = Object.values(this.kept.changes).filter(Boolean);
-    const changes = Object.fromEntries(mine.map((row) => [subjectOf(row), row]));
-    const inFile = Map.groupBy(given.values(), targetOf);
-    const rivalsOf = (row) => (inFile.get(targetOf(row)) ?? []).filter((r) => areRivals(r, row));
-    const unexported = new Set(this.kept.unexported);
-    const removed = mine
-      .filter((row) => data.hasFile && hasVerdict(row) && !unexported.has(subjectOf(row)))
-      .filter((row) => !rivalsOf(row).some(hasVerdict))
-      .map((row) => ({ mine: row, theirs: { ...row, passed: null, note: "" } }));
-    const questions = [...this.kept.questions, ...removed];
-    Object.assign(this.kept, { changes, questions, version: data.version });
-    this.receive(new Set(mine.flatMap(rivalsOf)), mine);
+  /** Notes that the standing rows are in a file now. */
+  exported() {
+    this.receive(this.all.filter((row) => !row.inFile));
   },
 
-  /** With those rows that have no fingerprint, and contradict one that has. */
-  questions() {
-    const bare = this.all.some((row) => !row.fingerprint) ? outputs : [];
-    const clashes = bare.flatMap((output) =>
-      ["", ...metricsOf(output)].flatMap((metric) =>
-        [...Map.groupBy(this.on(output, metric), personOf).values()]
-          .map((rows) => ({ mine: rows[0], theirs: rows.at(-1) }))
-          .filter(({ mine, theirs }) => !theirs.fingerprint && disagree(mine, theirs)),
-      ),
-    );
-    return [...this.kept.questions, ...clashes];
+  /** Adds the rows of a file. */
+  receive(rows) {
+    const inBrowser = this.entries.filter((entry) => entry.inFile).flatMap((entry) => entry.rows);
+    const known = new Set(inBrowser.map(identityOf));
+    const added = rows.filter((row) => !known.has(identityOf(row)));
+    if (added.length) this.save({ rows: added.map(cellsOf), inFile: true });
+    this.refresh();
   },
 
-  /** `side` is "mine" or "theirs". */
-  answer(questions, side) {
-    const rows = questions.map(({ mine, theirs, [side]: { passed, note } }) =>
-      replacing([theirs], { ...mine, passed, note }),
-    );
-    const left = this.kept.questions.filter((each) => !questions.includes(each));
-    this.change(Object.assign({}, ...rows), "your answer", { questions: left });
-  },
-
-  /** What was labelled here with no name, and is not yet in any file, takes the first name given. */
-  sign(by) {
-    const changes = { ...this.kept.changes };
-    const unexported = this.kept.unexported.map((subject) => {
-      if (!changes[subject] || changes[subject].by) return subject;
-      const row = { ...changes[subject], by };
-      delete changes[subject];
-      changes[subjectOf(row)] = row;
-      return subjectOf(row);
+  /**
+   * Moves what was given in this browser to the right name. Rows from files keep theirs, and those
+   * that were replaced under the wrong name stand again.
+   */
+  correctName(name) {
+    const isAnother = personOf({ by: name }) !== personOf({ by: this.name ?? "" });
+    const moved = this.all.filter((row) => row.own && this.isMine(row) && saysSomething(row));
+    const loaded = Map.groupBy(standingRows(this.log.filter((row) => !row.own)), subjectOf);
+    const rows = moved.flatMap((row) => {
+      const signed = this.replacing([], { ...row, by: name });
+      if (!isAnother) return signed;
+      const hidden = (loaded.get(subjectOf(row)) ?? []).filter((each) =>
+        overlap(scopeOfRow(each), scopeOfRow(row)),
+      );
+      return [...this.replacing([], hidden.length ? summaryOf(hidden) : blankOf(row)), ...signed];
     });
+    if (rows.length) this.save({ rows });
+    this.setName(name);
+  },
+
+  setName(name) {
+    stored.set("name", name);
+    Object.assign(this, { name, undoable: [] });
+    this.refresh();
+  },
+
+  forget() {
+    kept.forget();
     this.undoable = [];
-    this.write({ changes, unexported, by });
+    this.refresh();
   },
 };
 
-function replacing(old, row) {
-  return { ...Object.fromEntries(old.map((was) => [subjectOf(was), null])), [subjectOf(row)]: row };
+/** The page's own file counts as loaded just before the first entry that was made on this build. */
+function withRowsOfPage(entries) {
+  if (!data.hasFile) {
+    const echoes = data.labels.map((row) => ({ ...row, isEcho: true }));
+    return [{ rows: echoes, inFile: true }, ...entries];
+  }
+  const first = entries.findIndex((entry) => entry.version === data.version);
+  const page = { rows: data.labels, inFile: true };
+  return entries.toSpliced(first < 0 ? entries.length : first, 0, page);
 }
 
-/** Everyone's, of the whole output and of each of its metrics. */
+/** Gives each row once, with its first `arrival` and whether any copy of it is `inFile`. */
+function unionOf(entries) {
+  const union = new Map();
+  entries.forEach(({ rows, inFile }, arrival) => {
+    for (const row of rows) {
+      const identity = identityOf(row);
+      if (!union.has(identity)) union.set(identity, { ...row, arrival });
+      if (inFile) union.get(identity).inFile = true;
+    }
+  });
+  return [...union.values()];
+}
+
+/** Results do not say whose label settled a case, and it must not count as one more person's. */
+function withoutEchoes(rows) {
+  const targetOf = (row) => subjectOf({ ...row, by: "" });
+  const signed = new Set(rows.filter((row) => row.by && (hasVerdict(row) || !row.note)).map(targetOf));
+  return rows.filter((row) => !(row.isEcho && signed.has(targetOf(row))));
+}
+
+function rowsOn(output, metric, byPlace) {
+  const metrics = metricsOf(output).map(folded);
+  return placesOf(output)
+    .flatMap((place) => byPlace.get(place) ?? [])
+    .filter((row) => folded(row.metric) === folded(metric) && overlap(scopeOfRow(row), metrics));
+}
+
+/** Gives everyone's labels and notes, of the whole output and of each of its metrics. */
 function labelsOn(output) {
   if (!output.key || !labels.all.length) return [];
-  return ["", ...metricsOf(output)].flatMap((metric) => labels.on(output, metric));
+  const rows = ["", ...metricsOf(output)].flatMap((metric) => labels.on(output, metric));
+  return rows.filter(saysSomething);
 }
 
 const isLabelled = (item) => within(item).flatMap(labelsOn).some(hasVerdict);
 
-/** What this person makes of the whole output. One failed metric fails it; a pass takes them all. */
-function personsVerdict(output) {
-  if (!labels.all.length) return undefined;
-  const whole = labels.own(output).find(hasVerdict);
+/** Reads one person's rows as a verdict. One failed metric fails the output; a pass takes all. */
+function verdictFrom(rows, output) {
+  // A row that has only the id counts for those who have not labelled this very output.
+  const exact = rows.filter((row) => hasVerdict(row) && row.fingerprint);
+  const given = exact.length ? exact : rows.filter(hasVerdict);
+  const whole = given.filter((row) => !row.metric);
   const said = (output.series ?? [])
     .filter((series) => !series.advisory)
     .map(({ metric }) => {
-      const own = labels.own(output, metric).find(hasVerdict);
-      return (own ?? (whole && speaksOf(whole, metric) ? whole : {})).passed;
+      const own = given.filter((row) => folded(row.metric) === folded(metric));
+      return summaryOf(own.length ? own : whole.filter((row) => speaksOf(row, metric))).passed;
     });
-  if (!said.length) return whole?.passed;
-  return said.includes(false) ? false : said.includes(undefined) ? undefined : true;
+  if (!said.length) return summaryOf(whole).passed ?? undefined;
+  return said.includes(false) ? false : said.includes(null) ? undefined : true;
+}
+
+/** Gives what the person who is labelling makes of the whole output. */
+function personsVerdict(output) {
+  const mine = labelsOn(output).filter((row) => labels.isMine(row));
+  return verdictFrom(mine, output);
+}
+
+function peopleDiffer(output) {
+  const people = [...Map.groupBy(labelsOn(output), personOf).values()];
+  const verdicts = people.map((rows) => verdictFrom(rows, output));
+  return verdicts.includes(true) && verdicts.includes(false);
 }

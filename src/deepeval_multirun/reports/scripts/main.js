@@ -34,8 +34,9 @@ function step(by) {
 }
 
 const KEYS = {
-  p: () => withForm((form) => form.give(true)),
-  f: () => withForm((form) => form.give(false)),
+  p: (letter) => withForm((form) => labelByKey(form, true, letter)),
+  f: (letter) => withForm((form) => labelByKey(form, false, letter)),
+  x: () => withForm((form) => form.give(null)),
   n: () => withForm((form) => form.note.focus()),
   j: () => step(1),
   k: () => step(-1),
@@ -44,6 +45,9 @@ const KEYS = {
 };
 
 function onKey(event) {
+  if ($("naming").open || event.key === "Shift") return;
+  const letterBefore = idleLetter;
+  idleLetter = "";
   if (event.target.matches("textarea, select, input:not([type=radio])")) {
     if (event.key === "Escape") event.target.closest(".label")?.focus({ preventScroll: true });
     return;
@@ -52,10 +56,9 @@ function onKey(event) {
   if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
   if (Object.hasOwn(KEYS, key)) {
     event.preventDefault();
-    if (!event.repeat || "jk".includes(key)) KEYS[key]();
-  } else if (/^\p{L}$/u.test(key)) {
-    // Someone has begun to write, and the rest of their words must not be taken for keys.
-    formInSight()?.note.focus();
+    if (!event.repeat || "jk".includes(key)) KEYS[key](event.key);
+  } else if (/^[\p{L}\p{N}]$/u.test(key)) {
+    beginNote(letterBefore);
   }
 }
 
@@ -89,7 +92,7 @@ new ResizeObserver(() =>
 
 document.documentElement.style.colorScheme = stored.get("theme") ?? "";
 $("labelling").hidden = $("dock").hidden = !outputs.length;
-labels.open();
+labels.read();
 drawLabelBar();
 drawQueueLinks();
 draw();

@@ -116,12 +116,16 @@ function pairCard(key) {
       onceLabelled(key, () => verdict(output)),
     );
   const after = one.run === "After" ? one : other;
+  const whatToJudge =
+    after.series.filter((series) => !series.advisory).length > 1
+      ? "For both outputs: each passes only if it meets all of these."
+      : "For both outputs:";
   return h(
     "article.case",
     {},
     h("h2", {}, h("code", {}, nameOf(after))),
     texts(after, inBoth),
-    askedOf(after),
+    h("div.asked-of-both", {}, h("p", {}, h("b", {}, whatToJudge)), askedOf(after)),
     h("div.pair", {}, card(one, "Output A"), card(other, "Output B")),
   );
 }
