@@ -22,6 +22,10 @@ DEVICES = {
     "desktop": {},
     "phone": {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True},
 }
+REMEMBER_NAME = """(name) => {
+  localStorage[`deepeval-multirun:name:${location.pathname}`] ??= JSON.stringify(name);
+  dispatchEvent(new Event("storage"));
+}"""
 
 
 @pytest.fixture
@@ -41,10 +45,6 @@ def visit(browser, device, labeller):
     """Opens a file offline. Any error, message or request of the page fails the test."""
     context, problems = browser.new_context(offline=True, **DEVICES[device]), []
     context.set_default_timeout(15_000)
-    if labeller is not None:
-        key = "[`deepeval-multirun:name:${location.pathname}`]"
-        remember = f"localStorage{key} ??= JSON.stringify({labeller!r})"
-        context.add_init_script(f"if (location.protocol === 'file:') {remember}")
 
     def visit(path):
         page, address = context.new_page(), Path(path).resolve().as_uri()
@@ -52,6 +52,8 @@ def visit(browser, device, labeller):
         page.on("console", lambda message: problems.append(message.text))
         page.on("request", lambda request: request.url == address or problems.append(request.url))
         page.goto(address)
+        if labeller is not None:
+            page.evaluate(REMEMBER_NAME, labeller)
         return page
 
     yield visit

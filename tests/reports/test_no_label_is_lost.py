@@ -228,7 +228,7 @@ def test_a_label_under_an_old_id_is_shown_and_can_be_cleared(show, way):
     page = show(results, labels="old.csv" if way == "built in" else None)
     load(page, as_csv(old))
     expect(page.locator(".tag.person")).to_have_text(["labelled fail"] * 2)
-    for clear in page.get_by_text("Clear").all():
+    for clear in page.get_by_role("button", name="Clear").all():
         clear.click()
     assert len(export(page)) == 0
 

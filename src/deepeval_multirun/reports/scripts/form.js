@@ -24,6 +24,11 @@ function formAround(element) {
 
 /** The aimed form, if its buttons can be seen. Nobody should label what they are not looking at. */
 function formInSight() {
+  // On a narrow screen the form does not float, so a key fetches it while its output can be seen.
+  if (aimed?.matches(".whole") && getComputedStyle(aimed).position !== "sticky") {
+    const { top, bottom } = aimed.closest(".holder").getBoundingClientRect();
+    if (bottom > 0 && top < innerHeight) aimed.scrollIntoView({ block: "nearest" });
+  }
   const box = aimed?.checkVisibility() && aimed.querySelector("button").getBoundingClientRect();
   const there = box && document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
   return there && aimed.contains(there) ? aimed : null;
@@ -75,7 +80,10 @@ function labelForm(output, series, letter) {
   const asNamed = (action) => withName(action, () => form.update());
   note.addEventListener("input", () => {
     const text = note.value;
-    asNamed(() => labels.writeNote(output, metric, text));
+    asNamed(() => {
+      labels.writeNote(output, metric, text);
+      form.update();
+    });
   });
   const give = (passed) =>
     asNamed(() => {
@@ -90,7 +98,9 @@ function labelForm(output, series, letter) {
       form.focus({ preventScroll: true });
       give(passed);
     };
-    return h(selector, { onclick }, words, key && h("kbd", { "aria-hidden": true }, key));
+    // Taking the focus aims at the form, which may move it from under a button that is still down.
+    const onmousedown = (event) => event.preventDefault();
+    return h(selector, { onclick, onmousedown }, words, h("kbd", { "aria-hidden": true }, key));
   };
   const pass = button("button.passed", "Pass", "P", true);
   const fail = button("button.failed", "Fail", "F", false);

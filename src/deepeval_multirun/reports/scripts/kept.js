@@ -65,29 +65,33 @@ function entriesOfEarlierRelease() {
     const cells = Object.fromEntries(texts.map((name) => [name, (old[name] ?? "").trim()]));
     return { ...cells, passed: old.passed ?? null };
   };
-  const keyOf = (row) => subjectOf(row) + row.judged_on;
-  const asked = Map.groupBy(
-    questions.map(({ mine, theirs }) => ({ mine: asRow(mine), theirs: asRow(theirs) })),
-    ({ theirs }) => keyOf(theirs),
-  );
+  const asked = Map.groupBy(questions, ({ theirs }) => earlierSubjectOf(asRow(theirs)));
   const fresh = new Set(unexported);
-  const fromFiles = [...asked.values()].map((open) => open.at(-1).theirs).filter(saysSomething);
+  const fromFiles = [...asked.values()].map((open) => asRow(open.at(-1).theirs));
   const fromHere = [];
   for (const [subject, old] of Object.entries(changes).filter(([, each]) => each)) {
     let row = asRow(old);
-    const open = asked.get(keyOf(row));
-    if (open) {
+    if (asked.has(subject)) {
       // What was changed since the question was asked stays, and the rest is the browser's own.
-      const [{ mine }, { theirs }] = [open[0], open.at(-1)];
+      const mine = asRow(asked.get(subject)[0].mine);
+      const theirs = asRow(asked.get(subject).at(-1).theirs);
       const note = row.note === theirs.note ? mine.note : row.note;
       row = { ...(row.passed === theirs.passed ? mine : row), note };
     }
-    if (open || fresh.has(subject) || !saysSomething(row)) {
-      fromHere.push({ ...row, at: UNKNOWN_TIME, own: fresh.has(subject) });
+    const own = fresh.has(earlierSubjectOf(row));
+    if (own || asked.has(subject) || !saysSomething(row)) {
+      fromHere.push({ ...row, at: UNKNOWN_TIME, own });
     } else {
       fromFiles.push(row);
     }
   }
-  const entries = [{ rows: fromFiles, inFile: true }, { rows: fromHere }];
+  const entries = [{ rows: fromFiles.filter(saysSomething), inFile: true }, { rows: fromHere }];
   return entries.filter((entry) => entry.rows.length > 0);
+}
+
+/** Gives the key under which those releases kept a row. */
+function earlierSubjectOf({ id, fingerprint, metric, judged_on, by }) {
+  const name = fingerprint ? id.replace(REPEAT, "") : id;
+  const target = JSON.stringify([name.trim(), fingerprint, metric.toLowerCase()]);
+  return target + judged_on + (by ? `\n${by.toLowerCase()}` : "");
 }

@@ -66,13 +66,13 @@ function drawQueue() {
 
 /** What `draw` gives, from the moment that the entry has its labels. */
 function onceLabelled(key, draw) {
-  const [holder, drawn] = [h("div.revealed", {}), draw()];
+  const holder = h("div.revealed", {});
   const waiting = h("p.quiet", {}, "The judge's verdict is hidden until you have given yours.");
   let shown;
   return following(holder, () => {
     if (shown === !isOpen(key)) return;
     shown = !isOpen(key);
-    fill(holder, shown ? drawn : waiting);
+    fill(holder, shown ? draw() : waiting);
   });
 }
 
