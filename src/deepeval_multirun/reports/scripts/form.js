@@ -14,7 +14,7 @@ function aimAt(form) {
   aimed?.classList.add("aimed");
 }
 
-/** A form itself, or else that of the output which `element` is in: for all of it, if it has one. */
+/** A form itself, or else that of the output which `element` is in: its whole one, if any. */
 function formAround(element) {
   const around = element.closest(".label, .holder");
   if (!around || around.matches(".label")) return around;

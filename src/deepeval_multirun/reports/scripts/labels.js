@@ -8,7 +8,7 @@ const speaksOf = (row, metric) => overlap(scopeOfRow(row), [folded(metric)]);
 const cellsOf = ({ arrival, inFile, own, isEcho, ...cells }) => cells;
 const blankOf = (row) => ({ ...row, passed: null, note: "", own: false });
 
-/** Names the output that a row is about. Its id matters only where its fingerprint is not enough. */
+/** Names the output that a row is about. Its id counts only if its fingerprint is not enough. */
 function placeOf({ id, fingerprint }) {
   const isEnough = fingerprint && !SHARED_FINGERPRINTS.has(fingerprint);
   return isEnough ? fingerprint : `${fingerprint} ${caseOf({ id, fingerprint })}`;
@@ -221,7 +221,8 @@ function unionOf(entries) {
 /** Results do not say whose label settled a case, and it must not count as one more person's. */
 function withoutEchoes(rows) {
   const targetOf = (row) => subjectOf({ ...row, by: "" });
-  const signed = new Set(rows.filter((row) => row.by && (hasVerdict(row) || !row.note)).map(targetOf));
+  const labelsOrClears = (row) => hasVerdict(row) || !row.note;
+  const signed = new Set(rows.filter((row) => row.by && labelsOrClears(row)).map(targetOf));
   return rows.filter((row) => !(row.isEcho && signed.has(targetOf(row))));
 }
 

@@ -1,4 +1,4 @@
-// The rules of the log of labels, which are those of storage/labels.py. Nothing here has any state.
+// The rules of the log of labels, which are those of storage/labels.py.
 // A row has the cells of the labels file as text, except that `passed` is true, false or null.
 
 const TIME = new RegExp(data.file.time, "i");
@@ -47,7 +47,7 @@ function parseTime(text) {
 const scopeOfRow = ({ metric, judged_on }) =>
   metric || !judged_on ? [] : folded(judged_on).split(" | ");
 
-/** One output can be judged by two assertions with different metrics, and each has its own label. */
+/** One output can be judged by two assertions with different metrics, each with its label. */
 function overlap(one, other) {
   return !one.length || !other.length || one.some((metric) => other.includes(metric));
 }
