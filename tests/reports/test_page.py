@@ -258,8 +258,9 @@ def test_on_a_phone_a_queue_is_mostly_its_case_and_no_count_is_cut_off(show):
         box = count.bounding_box()
         assert box["x"] + box["width"] <= 360 - 16
     page.tap("text=Failures")
+    expect(page.locator("#queue h2 .badge")).to_be_in_viewport(ratio=1)
     page.tap(".whole .failed")
-    for part in ("#queue h2 .badge", ".whole .failed", "#next"):
+    for part in (".whole .failed", "#next"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
-    bars = (page.locator(each).bounding_box()["height"] for each in (".steps", ".whole", "#dock"))
-    assert sum(bars) < 640 / 4
+    bars = (page.locator(each).bounding_box()["height"] for each in (".steps", "#dock"))
+    assert sum(bars) < 640 / 6
