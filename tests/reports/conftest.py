@@ -22,6 +22,10 @@ DEVICES = {
     "desktop": {},
     "phone": {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True},
 }
+REMEMBER_NAME = """(name) => {
+  localStorage[`deepeval-multirun:name:${location.pathname}`] ??= JSON.stringify(name);
+  dispatchEvent(new Event("storage"));
+}"""
 
 
 @pytest.fixture
@@ -31,7 +35,13 @@ def device():
 
 
 @pytest.fixture
-def visit(browser, device):
+def labeller():
+    """The name that the browser remembers. A test that parametrizes this with None is asked."""
+    return "Ann"
+
+
+@pytest.fixture
+def visit(browser, device, labeller):
     """Opens a file offline. Any error, message or request of the page fails the test."""
     context, problems = browser.new_context(offline=True, **DEVICES[device]), []
     context.set_default_timeout(15_000)
@@ -42,6 +52,8 @@ def visit(browser, device):
         page.on("console", lambda message: problems.append(message.text))
         page.on("request", lambda request: request.url == address or problems.append(request.url))
         page.goto(address)
+        if labeller is not None:
+            page.evaluate(REMEMBER_NAME, labeller)
         return page
 
     yield visit

@@ -66,13 +66,13 @@ function drawQueue() {
 
 /** What `draw` gives, from the moment that the entry has its labels. */
 function onceLabelled(key, draw) {
-  const [holder, drawn] = [h("div.revealed", {}), draw()];
+  const holder = h("div.revealed", {});
   const waiting = h("p.quiet", {}, "The judge's verdict is hidden until you have given yours.");
   let shown;
   return following(holder, () => {
     if (shown === !isOpen(key)) return;
     shown = !isOpen(key);
-    fill(holder, shown ? drawn : waiting);
+    fill(holder, shown ? draw() : waiting);
   });
 }
 
@@ -116,12 +116,16 @@ function pairCard(key) {
       onceLabelled(key, () => verdict(output)),
     );
   const after = one.run === "After" ? one : other;
+  const whatToJudge =
+    after.series.filter((series) => !series.advisory).length > 1
+      ? "For both outputs: each passes only if it meets all of these."
+      : "For both outputs:";
   return h(
     "article.case",
     {},
     h("h2", {}, h("code", {}, nameOf(after))),
     texts(after, inBoth),
-    askedOf(after),
+    h("div.asked-of-both", {}, h("p", {}, h("b", {}, whatToJudge)), askedOf(after)),
     h("div.pair", {}, card(one, "Output A"), card(other, "Output B")),
   );
 }
