@@ -75,7 +75,8 @@ def test_warnings():
         "In the baseline but missing from this run: gone.",
         "The judge model changed: v::GEval (simulated judge to other).",
         "The threshold changed: kept (0.8 to 0.5).",
-        "The stopping rule changed, so left out of the suite-wide test: rule.",
+        "Stopped by another rule than in the baseline, so not counted towards a drop of the suite: "
+        "rule.",
         TO_COMPARE_JUDGES,
     ]
 

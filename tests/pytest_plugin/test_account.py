@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.confirming import GATE, HEAD, PLAIN, SAVE, command, scripted_runs
+from tests.support.server import refusal
 
 TOOLS = """
 from deepeval.metrics import ToolCorrectnessMetric
@@ -116,3 +117,54 @@ def test_marked_tests_keep_their_table_only_without_a_baseline(suite, run):
     run(SAVE)
     assert not any(line.startswith("Total") for line in account_in(run(GATE)))
     assert any(line.startswith("Total") for line in account_in(suite.runpytest()))
+
+
+def test_an_outage_is_one_problem(suite, run, server):
+    judged = PLAIN.replace("[METRIC]", "[geval()]") + "from tests.support.judges import geval"
+    suite.makepyfile(test_it=judged.replace("a b c d", "a b c d e f g h"))
+    run(SAVE, "--multirun-samples=2")
+    server.fault = lambda _: refusal(500)
+    told = account_in(run(GATE))
+    assert told[0] == "RED: 8 no verdict."
+    assert [line.partition(":")[0] for line in told if line.startswith(("No v", "What"))] == [
+        "No verdict",
+        "What to do",
+    ]
+
+
+def test_a_crash_is_not_told_again_as_a_missing_case(run):
+    run(SAVE)
+    told = "\n".join(account_in(run(GATE, a="x")))
+    assert (told.count("test_it[a]"), "missing" in told) == (1, False)
+
+
+def test_an_inconclusive_rate_is_told_once_by_pytest_and_by_the_gate(suite, run):
+    rate = """
+from deepeval_multirun import assert_eval
+
+def test_rate():
+    assert_eval("rate", lambda _: answer("rate") >= "p", None)
+"""
+    suite.makepyfile(test_it=PLAIN + rate)
+    run(SAVE)
+    told = "\n".join(account_in(run(GATE, rate="fffp")))
+    for each in (told, command("gate base.json r.jsonl").output):
+        assert each.startswith("RED: 1 inconclusive. Also 4 passed.")
+        assert each.count("17 of 20") == 1
+
+
+def test_a_drop_across_the_suite_has_figures_an_example_and_a_remedy(run, monkeypatch):
+    questions = [f"q{number}" for number in range(20)]
+    monkeypatch.setenv("QUESTIONS", " ".join(questions))
+    run(SAVE)
+    result = run(GATE, **dict.fromkeys(questions[:10], "fp"))
+    result.stdout.fnmatch_lines(
+        [
+            "RED: the suite as a whole has dropped. Also 10 passed, 10 flaky.",
+            "  Failed at least once: SyncOnlyMetric in 10 cases",
+            "  Output: f *",
+        ]
+    )
+    for told in (result.stdout.str(), command("report r.jsonl").output):
+        assert "10 of 20 outputs passed, against 100 of 100" in told
+        assert ("accept it with: pytest" in told, "<suite>" in told) == (True, False)

@@ -252,8 +252,6 @@ def test_it():
     suite.runpytest(SAVE)
     monkeypatch.delenv("ANSWER")
     result = suite.runpytest(GATE, *REPORTS)
-    result.stdout.fnmatch_lines(
-        ["RED: 2 no verdict*", "  the app raised KeyError*", "Most of the baseline's cases had no*"]
-    )
+    result.stdout.fnmatch_lines(["RED: 2 no verdict. Also 1 passed.", "  the app raised KeyError*"])
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert CliRunner().invoke(app, ["compare", "base.json", "r.jsonl"]).exit_code == 2

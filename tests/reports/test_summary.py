@@ -52,8 +52,8 @@ def test_a_confirmed_run_tells_each_case_once():
         "Input: A question?",
         "Output: An answer.",
         "Reason: simulated reason for 0",
-        "What to do: A failure is red until it is shown to be chance. Mend whatever kept it from "
-        "being confirmed, and run again.",
+        "What to do: A failure is red until further outputs show it to be chance. No more are "
+        "drawn after an error, or once ten cases are broken, so mend those first and run again.",
         "",
         "Flaky (1):",
         'flaky ("A question?"): GEval 2 of 3 outputs',
@@ -161,6 +161,15 @@ def test_a_regression_without_confirming_is_one_broken_case():
     ]
     assert not any(word in markdown for word in ("regressed", "Turned", "p = "))
     assert "The run regressed against b.json: a." in shown(*now, notices=notices)[0]
+
+
+def test_a_long_text_keeps_its_two_ends():
+    question = "Dear shop, " + "and so on " * 500 + "where is my order?"
+    lines, markdown = shown(
+        case("a", [0] * 5, question=question), case("b", [1, 1, 0], question=question)
+    )
+    for told in (*(line for line in lines if "Dear" in line), *markdown.split("###")[1:]):
+        assert ("Dear shop" in told, "where is my order?" in told, len(told) < 1_500) == (True,) * 3
 
 
 def test_a_split_is_reviewed_whatever_num_runs_says():

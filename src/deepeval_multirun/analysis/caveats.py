@@ -36,7 +36,7 @@ def caveats(
     if unlike := [p.after.id for p in pairs if not (p.after.run or sampled_alike(p))]:
         yield (
             f"The runs took their outputs or votes by different rules in {_cases(unlike)}, "
-            "which can itself move a pass rate."
+            "as when only one of them confirmed a failure. That can itself move a pass rate."
         )
     if edited := list(dict.fromkeys(str(new.id) for _, new in changed["case"])):
         yield f"The input differs between the runs in {_cases(edited)}."

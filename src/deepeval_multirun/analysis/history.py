@@ -79,7 +79,8 @@ def _read(path: Path) -> RunFile:
     origins = {_time(each.origin, path): each.origin for each in records if each.origin}
     time = min(origins, default=datetime.fromtimestamp(path.stat().st_mtime, timezone.utc))
     figures = totals.counts(cases) | totals.spending(records)
-    faults = Faults(records, notices).of_tests
+    # The history finds for itself what has regressed.
+    faults = Faults(records, (each for each in notices if each.about != "regression")).of_tests
     return RunFile(path, time, origins.get(time), figures, faults, tuple(_verdicts(cases)))
 
 

@@ -1,7 +1,7 @@
 """`deepeval-multirun gate`, which is also called `compare`, and `save-baseline`."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -92,7 +92,10 @@ def gate(
     is_strict = check.watched is not None or bool(rate)
     of_the_run = [each for each in notices if each.about not in _DECIDED_ANEW]
     of_the_run = [each if is_strict and each.test else _as_a_note(each) for each in of_the_run]
-    is_excused = _excuses(check, is_strict=is_strict, is_rate_missed=bool(rate and rate.failed))
+    failed_tests = {each.test for each in of_the_run if each.failed}
+    is_excused = _excuses(
+        check, failed_tests, is_strict=is_strict, is_rate_missed=bool(rate and rate.failed)
+    )
     summary = Summary(records, check, [*of_the_run, *verdicts], is_excused)
     # A run that could not start leaves the last run's file in place.
     times = sorted(record.origin.time for record in records if record.origin)
@@ -110,13 +113,19 @@ def gate(
 
 
 def _excuses(
-    check: BaselineCheck, *, is_strict: bool, is_rate_missed: bool
+    check: BaselineCheck,
+    failed_tests: Container[str | None],
+    *,
+    is_strict: bool,
+    is_rate_missed: bool,
 ) -> Callable[[Record], bool]:
     """The gate asks whether anything dropped. A case that merely failed is its own run's matter."""
     unconfirmed = set(check.unconfirmed)
 
     def is_excused(case: Record) -> bool:
-        if case.stopped or case.id in unconfirmed or (case.broke_must_pass and not case.advisory):
+        if case.stopped or case.id in unconfirmed or case.test in failed_tests:
+            return False
+        if case.broke_must_pass and not case.advisory:
             return False
         deciding = (each for each in case.series if not (each.advisory or each.outcome))
         lacks_a_verdict = any(case.key(each) in check.baseline for each in deciding)

@@ -30,6 +30,13 @@ def one_line(text: str, limit: int = 300) -> str:
     return for_terminal(" ".join(text.split()), limit)
 
 
+def shortened(text: str, limit: int) -> str:
+    """Leaves out the middle of a long text, since an input often ends with its question."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2].rstrip()} [...] {text[-(limit // 2) :].lstrip()}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -160,11 +160,11 @@ def compare(
     method: str = "exact",
     deterministic: bool = False,
     is_gone: IsGone = lambda _: True,
-    was_selected: Callable[[Entry], bool] = lambda _: True,
+    is_missed: Callable[[Entry], bool] = lambda _: True,
 ) -> BaselineCheck:
     """`is_gone` tells the lines of tests that were left out, which no other case may take.
 
-    The notes say nothing of a line whose test was not selected.
+    Of the lines that no case claimed, the notes list only those that `is_missed` takes.
     """
     alpha = Given("alpha", alpha).fraction()
     method = Given("method", method).choice(("exact", "z"))
@@ -177,7 +177,7 @@ def compare(
         baseline=run.lines,
         compared=len(run.compared),
         regressions=regressions,
-        remarks=list(notes.on_run(records, run, named, deterministic, was_selected)),
+        remarks=list(notes.on_run(records, run, named, deterministic, is_missed)),
         turned=notes.turned(run.compared),
         unjudged=run.unjudged(),
         total=len(baseline),

@@ -83,12 +83,12 @@ def on_run(
     run: Matching,
     named: Container[str],
     deterministic: bool,
-    was_selected: Callable[[Entry], bool],
+    is_missed: Callable[[Entry], bool],
 ) -> Iterator[Note]:
     """All the notes on a run, some of whose checks were `named` as regressions."""
-    missing = list(filter(was_selected, run.absent))
-    is_whole_suite = len(missing) == len(run.absent)
-    if not (run.compared or run.changed or run.unjudged()) and (missing or is_whole_suite):
+    missing = list(filter(is_missed, run.absent))
+    is_explained = run.absent and not missing  # Every line's test was left out, or crashed.
+    if not (run.compared or run.changed or run.unjudged() or is_explained):
         yield Note(_NOTHING if records else _NO_RESULTS)
     for each in _on_comparison(records, run.index.lines, run.plain, named, deterministic):
         if not (run.confirmed and each.text == SAMPLE_MORE):
@@ -152,7 +152,7 @@ def _on_unwatched(checks: Mapping[str, Check | None]) -> Iterator[Note]:
     by_reason: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for key, check in checks.items():
         if not check:
-            by_reason["as the baseline has no outputs of it"][key] = key
+            by_reason["as it is new or edited"][key] = key
         elif check.change:
             by_reason[f"as {check.change}"][key] = key
         else:
@@ -204,7 +204,10 @@ def _on_changes(
         for old, new in plain
         if old.stopped_by != new.stopped_by and not is_new_output(old, new, deterministic)
     )
-    yield from listing("The stopping rule changed, so left out of the suite-wide test", unpooled)
+    yield from listing(
+        "Stopped by another rule than in the baseline, so not counted towards a drop of the suite",
+        unpooled,
+    )
 
 
 def left_out(records: Sequence[Record], lead: str) -> Iterator[Note]:

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.gate import SUITE, BaselineCheck
+from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
 from deepeval_multirun.gate.changes import describe
 from deepeval_multirun.gate.entries import ONE_OUTPUT, gated, has_count, took_one_output
 from deepeval_multirun.gate.index import IsGone
@@ -17,7 +17,11 @@ from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.storage.baseline import update_baseline
 from deepeval_multirun.storage.entry import Entry
 
-_BLIND = "Most of the baseline's cases had no verdict, so the gate cannot pass this run."
+BLIND = Notice(
+    "Most of the baseline's cases had no verdict, so the gate cannot pass this run.",
+    failed=True,
+    about="baseline",
+)
 _NO_OBSTACLE_TO_SAVING = ("check", "pass_rate", "complete", "must_pass")
 
 
@@ -31,14 +35,23 @@ class Commands:
 
 
 def on_baseline(check: BaselineCheck, path: object) -> Iterator[Notice]:
-    dropped = [
-        "the suite as a whole" if each.id == SUITE else each.id for each in check.regressions
-    ]
-    if dropped:
-        text = f"The run regressed against {path}: {some_of(dropped)}."
-        yield Notice(text, failed=True, about="regression")
+    if check.regressions:
+        cases = [each.id for each in check.regressions if each.id != SUITE]
+        named = f": {some_of(cases)}" if cases else ""
+        said = [f"The run regressed against {path}{named}."]
+        said += (describe_suite_drop(each) for each in check.regressions if each.id == SUITE)
+        yield Notice(" ".join(said), failed=True, about="regression")
     elif check.blind:
-        yield Notice(_BLIND, failed=True, about="baseline")
+        yield BLIND
+
+
+def describe_suite_drop(regression: Regression) -> str:
+    before, after = regression.before, regression.after
+    return (
+        f"The suite as a whole has dropped: {after.k:,} of {after.n:,} {regression.unit} passed, "
+        f"against {before.k:,} of {before.n:,} in the baseline. That is too much for chance, "
+        "though no one case stands out."
+    )
 
 
 def advice(check: BaselineCheck, records: Sequence[Record], commands: Commands) -> Iterator[Notice]:
@@ -104,7 +117,7 @@ def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str
         return f"the budget or the judge gave out on {plural(stopped, 'case')}"
     if crashed := sorted({each.test for each in failed if each.test}):
         return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
-    if any(each.text == _BLIND for each in failed):
+    if BLIND in failed:
         return "most of its cases had no verdict"
     return "the run regressed" if failed else None
 

@@ -24,6 +24,7 @@ from deepeval_multirun.stats.rules import Early, Fixed, Outcome
 MOST_NAMED = 10
 """Once so many cases are broken, the run is plainly red, and confirming more would only cost."""
 
+_NO_LINE = "It is new or edited, so the baseline has no outputs of it."
 _UNCHANGED_OUTPUT = (
     " This very output passed in the baseline, so look at the metric: at its judge, if it has one, "
     "or at what else it reads, such as metadata."
@@ -109,6 +110,8 @@ def _classify_check(name: str, check: Check, drawn: Sequence[Verdict]) -> Findin
     outcome, count = _follow(check.rule, drawn)
     outputs = plural(count.n, "output")
     failed = f"{count.n - count.k} of {outputs}" if count.k else f"{outputs} in a row"
+    if count.n == 1:
+        failed = "its first output"
     why = f"Failed on {failed}, after passing {line.k} of {line.n} in the baseline."
     rules = {name: check.rule}
     if outcome is Outcome.PASS:
@@ -135,8 +138,8 @@ def _classify_new_check(
         return _known(check)
     outcome, count = _follow(rule, drawn)
     why = (
-        f"{is_new or 'The baseline has no outputs of it.'} Passed {count.k} of "
-        f"{plural(count.n, 'output')}, and needs {rule.needed} of {rule.limit}."
+        f"{is_new or _NO_LINE} Passed {count.k} of {plural(count.n, 'output')}, and needs "
+        f"{rule.needed} of {rule.limit}."
     )
     if outcome is None:
         return Finding("NEW", why=why, undecided=frozenset([name]))
@@ -144,7 +147,7 @@ def _classify_new_check(
 
 
 def _known(check: Check) -> Finding:
-    why = f"Passed only {check.line.k} of {check.line.n} in the baseline."
+    why = f"Passed {check.line.k} of {check.line.n} in the baseline."
     return Finding("KNOWN", why=f"{why} Since then {check.change}." if check.change else why)
 
 

@@ -53,9 +53,6 @@ class Fates:
     def is_gone(self, line: Entry) -> bool:
         return self.of(line) is Fate.GONE
 
-    def was_selected(self, line: Entry) -> bool:
-        return self.of(line) is not Fate.NOT_SELECTED
-
     def _if_it_shifted(self, test: str) -> Fate:
         """A case that is known by its place may now be at the place of a test that was left out."""
         if is_fingerprinted(test):

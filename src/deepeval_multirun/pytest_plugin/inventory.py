@@ -32,6 +32,7 @@ class Inventory:
         """The files and classes that were skipped when they were collected."""
         self._selected: set[str] = set()
         self._finished: set[str] = set()
+        self._failed: set[str] = set()
 
     def may_exist(self, test: str) -> bool:
         file, *names = function_of(test).split("::")
@@ -49,6 +50,11 @@ class Inventory:
             left_out = Fate.SKIPPED if node_id in self._selected else Fate.NOT_SELECTED
             tests[node_id] = Fate.GONE if node_id in judged_in_full else left_out
         return Fates(tests, self._lasting_ids, baseline, self._if_not_collected, self._if_unknown())
+
+    def ended_in_an_error(self) -> set[str]:
+        """The tests that failed before they had judged all that they have, under both their ids."""
+        tests = self._failed - self._finished
+        return tests | {self._lasting_ids.get(test, test) for test in tests}
 
     def _is_uncollected(self, file: str) -> bool:
         """Whether the file exists unseen. A run from a higher folder may have saved its name."""
@@ -91,6 +97,8 @@ class Inventory:
         self._selected = {without_group(item.nodeid) for item in session.items}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._failed.add(without_group(report.nodeid))
         is_subtest = type(report) is not pytest.TestReport
         if not is_subtest and ran_to_its_end(report, tests_go_on=self._tests_go_on):
             self._finished.add(without_group(report.nodeid))

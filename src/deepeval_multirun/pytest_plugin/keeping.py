@@ -75,12 +75,18 @@ class Keeping:
                 )
             return
         fates = self._inventory.fates(self._baseline, records)
+        crashed = self._inventory.ended_in_an_error()
+
+        def is_missed(line: Entry) -> bool:
+            """A test that was deselected is no news, and one that crashed is told as such."""
+            return fates.of(line) is not Fate.NOT_SELECTED and line.judged_in not in crashed
+
         check = self.comparison = gate.compare(
             records,
             self._baseline,
             deterministic=self._deterministic,
             is_gone=fates.is_gone,
-            was_selected=fates.was_selected,
+            is_missed=is_missed,
         )
         for line in check.absent:
             self._absent[fates.of(line)].append(line)

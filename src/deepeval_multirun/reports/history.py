@@ -90,7 +90,8 @@ def _story(history: History, track: Track) -> str:
 
 def _of_a_break(history: History, track: Track, spell: Spell) -> Iterator[str]:
     if spell.runs[0] is track.seen[0]:
-        yield f"Failed in its first {plural(len(spell.runs), 'run')}."
+        first = "run" if len(spell.runs) == 1 else f"{len(spell.runs):,} runs"
+        yield f"Failed in its first {first}."
     else:
         more = "after it" if track.passes_since else "since"
         yield _turn("Failed", history, track, spell.runs, spell.cause, more)

@@ -17,7 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from deepeval_multirun.analysis.calibration import Calibration
 from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.judges import JudgeComparison
-from deepeval_multirun.core.text import dollars, printable
+from deepeval_multirun.core.text import dollars, printable, shortened
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import calibration as trust
 from deepeval_multirun.reports import diff, judges, phrases
@@ -101,5 +101,5 @@ def render_page(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    jinja.filters.update(text=printable, dollars=dollars)
+    jinja.filters.update(text=printable, shortened=shortened, dollars=dollars)
     return jinja.get_template(template).render(values)

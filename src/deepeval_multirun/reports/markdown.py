@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from deepeval_multirun.core.text import one_line
+from deepeval_multirun.core.text import one_line, shortened
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.account import Account
 from deepeval_multirun.reports.account.problems import Problems
@@ -34,7 +34,10 @@ def _lines(summary: Summary, account: Account, most: int) -> Iterator[str]:
     for problems in account.problems:
         yield from _problems(problems, most)
     for listing in account.listings:
-        rows = [[code(c.id), prose(c.input or ""), prose(c.detail)] for c in listing.cases]
+        rows = [
+            [code(c.id), prose(shortened(c.input or "", _LONGEST_CELL)), prose(c.detail)]
+            for c in listing.cases
+        ]
         yield from table(listing.title, ["Case", "Input", "Result"], rows, min(most, _MOST_ASIDES))
     notes = [note.in_brief() for note in account.notes]
     if not (summary.has_baseline or account.is_red):
@@ -60,7 +63,9 @@ def _problems(problems: Problems, most: int) -> Iterator[str]:
         # In a list, no text that starts like a heading or a list can become one.
         told = [("Why", problem.why), *problem.evidence]
         yield "".join(
-            f"- **{prose(title)}:** {prose(text, _LONGEST_NOTE)}\n" for title, text in told if text
+            f"- **{prose(title)}:** {prose(shortened(text, _LONGEST_NOTE), 2 * _LONGEST_NOTE)}\n"
+            for title, text in told
+            if text
         )
     if len(problems.each) > most:
         yield _rest(len(problems.each) - most)

@@ -111,7 +111,9 @@ def _status_of(record: Record, series: Series) -> Status:
 
 
 def _facts(record: Record, series: Series, baseline: Baseline) -> Iterator[str]:
-    needs = f"; it takes {series.rule.describe()}" if series.rule else ""
+    # Under confirming, the case's own reason says why its outputs were enough.
+    was_confirmed = record.counts_outputs and record.why
+    needs = f"; it takes {series.rule.describe()}" if series.rule and not was_confirmed else ""
     if series.decided_at_first_sight:
         yield "Screened: this verdict rests on the first vote, and no other was cast."
     elif phrases.by_cascade(series):

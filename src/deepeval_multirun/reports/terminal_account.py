@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from deepeval_multirun.core.text import one_line, plural, some_of
+from deepeval_multirun.core.text import one_line, plural, shortened, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.account import Account
@@ -57,12 +57,13 @@ class TerminalAccount:
     def _problem(self, title: str | None, problem: Problem) -> Iterator[Line]:
         if not title:
             yield self._line(problem.why, colour="red", limit=_WITH_VERBOSE)
-            return
-        names = some_of(problem.names, len(problem.names) if self._verbose else _MOST_LISTED)
-        yield self._line(f"{title}: {names}", colour="red", limit=_LONGEST_NOTE)
-        for text in (problem.why, *(f"{name}: {text}" for name, text in problem.evidence)):
-            if text:
-                yield self._line(text, "  ")
+        else:
+            names = some_of(problem.names, len(problem.names) if self._verbose else _MOST_LISTED)
+            yield self._line(f"{title}: {names}", colour="red", limit=_LONGEST_NOTE)
+            yield self._line(problem.why, "  ", limit=2_000)
+        for name, text in problem.evidence:
+            text = shortened(text, _WITH_VERBOSE if self._verbose else _LONGEST_TEXT)
+            yield self._line(f"{name}: {text}", "  ", limit=_LONGEST_NOTE)
 
     def _asides(self) -> Iterator[Line]:
         summary, account = self._summary, self._account
@@ -86,10 +87,9 @@ class TerminalAccount:
         yield Line(f"{listing.title} ({len(listing.cases):,}):", "yellow")
         for case in self._first(listing.cases, _MOST_LISTED):
             asked = " ".join((case.input or "").split())
-            if len(asked) > _LONGEST_INPUT and not self._verbose:
-                asked = asked[:_LONGEST_INPUT].rstrip() + "..."
+            asked = shortened(asked, _LONGEST_TEXT if self._verbose else _LONGEST_INPUT)
             name = one_line(case.id) + (f' ("{asked}")' if asked else "")
-            yield self._line(f"{name}: {case.detail}" if case.detail else name, "  ", limit=1_000)
+            yield self._line(f"{name}: {case.detail}" if case.detail else name, "  ", limit=2_000)
         yield from self._rest(listing.cases, _MOST_LISTED, indent="  ")
 
     def _table_of(self, marked: Sequence[Record]) -> Iterator[Line]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
+from deepeval_multirun.core.text import plural
 from deepeval_multirun.gate import Regression
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.reports import phrases
@@ -30,8 +32,28 @@ def evidence_of(summary: Summary, case: Record) -> list[tuple[str, str]]:
     for series in failed:
         title = f"Reason from {series.label}" if len(failed) > 1 else "Reason"
         told.append((title, series.note or next(iter(series.reasons(False)), None)))
-    told += (("Its test also failed", text) for text in summary.faults.of_test(case.test))
+    # An inconclusive rate fails its test with an ordinary assertion, which says the same again.
+    if case.outcome is not Outcome.INCONCLUSIVE:
+        told += (("Its test also failed", text) for text in summary.faults.of_test(case.test))
     return [(title, text) for title, text in told if text]
+
+
+def example_of_a_drop(summary: Summary) -> list[tuple[str, str]]:
+    """For a drop across the suite: the metrics that failed in it, and one case that shows it."""
+    turned = {key for key, passes in summary.check.turned.items() if not passes}
+    fell = [
+        case
+        for case in summary.cases
+        if case.standing == "FLAKY" or not turned.isdisjoint(map(case.key, case.series))
+    ]
+    if not fell:
+        return []
+    failed = Counter(each.label for case in fell for each in summary.checks_to_tell(case))
+    metrics = ", ".join(
+        f"{name} in {plural(n, 'case')}" for name, n in failed.most_common() if name
+    )
+    told = [("Failed at least once", metrics)] if metrics else []
+    return [*told, ("For example", fell[0].id), *evidence_of(summary, fell[0])]
 
 
 def input_of(summary: Summary, case: Record) -> str | None:

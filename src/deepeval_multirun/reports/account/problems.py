@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.gate import SUITE, Regression
+from deepeval_multirun.gate import SUITE, policy
 from deepeval_multirun.records import CUT_SHORT, Notice, Record
-from deepeval_multirun.reports.account.evidence import evidence_of, why_of
+from deepeval_multirun.reports.account.evidence import evidence_of, example_of_a_drop, why_of
 from deepeval_multirun.reports.status import Status
 from deepeval_multirun.reports.summary import Summary
 
@@ -26,18 +26,14 @@ _ADVICE = {
     "must pass": "Mend the application. A check that must pass is never excused.",
     "new": "Mend the application or the new check, or update the baseline to keep it as failing.",
     "unconfirmed": (
-        "A failure is red until it is shown to be chance. Mend whatever kept it from being "
-        "confirmed, and run again."
+        "A failure is red until further outputs show it to be chance. No more are drawn after an "
+        "error, or once ten cases are broken, so mend those first and run again."
     ),
     "inconclusive": (
         "Allow more samples with max_samples, or runs with max_runs; or lower the threshold, or "
         "improve the case."
     ),
-    "stopped": "Raise max_requests or max_cost, or mend the judge's access, and run again.",
-    "erred": (
-        "Mend what the error names, or raise max_retries if it comes and goes, and run again. "
-        "This says nothing about the answers."
-    ),
+    "no verdict": "Mend what the error names, and run again. It says nothing about the answers.",
 }
 
 
@@ -98,7 +94,7 @@ def _advice_for(case: Record, status: Status) -> str:
     if status is Status.BROKEN:
         return _ACCEPT
     if status is Status.ERROR:
-        return _ADVICE["stopped" if case.stopped else "erred"]
+        return _ADVICE["no verdict"]
     if status is Status.INCONCLUSIVE:
         return _ADVICE["inconclusive"]
     if case.broke_must_pass:
@@ -115,27 +111,23 @@ def _accept_command(summary: Summary) -> str:
 
 def _by_error(summary: Summary, cases: Sequence[Record]) -> list[Problem]:
     """One outage is one problem, however many cases it struck."""
+    gave_out = sorted({summary.faults.cause_of(case) for case in cases if case.stopped}, key=len)
     struck = defaultdict(list)
     for case in cases:
-        struck[summary.faults.cause_of(case)].append(case.id)
+        cause = summary.faults.cause_of(case)
+        # The error with which a judge is given up on quotes the one that its first cases met.
+        struck[next((each for each in reversed(gave_out) if cause in each), cause)].append(case.id)
     return [Problem(ids, error) for error, ids in struck.items()]
 
 
 def _of_the_suite(summary: Summary) -> Iterator[Problems]:
     for regression in summary.regressions:
         if regression.id == SUITE:
-            problem = Problem([], _drop_of_the_suite(regression))
+            problem = Problem(
+                [], policy.describe_suite_drop(regression), example_of_a_drop(summary)
+            )
             counted = "the suite as a whole has dropped"
             yield Problems(None, counted, [problem], _ACCEPT, _accept_command(summary))
-
-
-def _drop_of_the_suite(regression: Regression) -> str:
-    before, after = regression.before, regression.after
-    return (
-        f"The suite as a whole has dropped: {after.k:,} of {after.n:,} {regression.unit} passed, "
-        f"against {before.k:,} of {before.n:,} in the baseline. That is too much for chance, "
-        "though no one case stands out."
-    )
 
 
 def _of_tests(summary: Summary, red: Sequence[Record]) -> Iterator[Problems]:
@@ -158,10 +150,15 @@ def _of_the_run(summary: Summary, red: Sequence[Record]) -> Iterator[Problems]:
         if notice.failed and not notice.test and not _is_told_by_cases(notice, summary, red):
             fallback = "the run was cut short" if notice == CUT_SHORT else "an error"
             in_headline = _OF_THE_RUN.get(str(notice.about), fallback)
-            yield Problems(None, in_headline, [Problem([], notice.text)])
+            problems = Problems(None, in_headline, [Problem([], notice.text)])
+            if notice.about == "regression":
+                problems = replace(problems, advice=_ACCEPT, command=_accept_command(summary))
+            yield problems
 
 
 def _is_told_by_cases(notice: Notice, summary: Summary, red: Sequence[Record]) -> bool:
     if notice.about == "regression":
         return bool(summary.regressions) or any(case.standing == "BROKEN" for case in red)
+    if notice == policy.BLIND:
+        return any(case.outcome is None for case in red)
     return notice.about == "must_pass" and any(case.broke_must_pass for case in red)

@@ -77,8 +77,8 @@ function caseBody(item) {
       side(item.status, BADGES[item.status], [item.why, item.error, advice].map(paragraph)),
     item.notes?.map((note) => h("p.quiet", {}, note)),
     shownToJudge(item),
-    evidence(item),
     parts.length > 0 && h("section", {}, parts),
+    evidence(item),
     h(
       "p.quiet",
       {},
