@@ -50,7 +50,7 @@ def assert_refused(path):
     for line in DECIDING:
         refused = command(line.format(path))
         assert refused.exit_code == 2, refused.output
-        assert f"The run that wrote {path} was cut short" in refused.output
+        assert f"The last run to write {path} was cut short" in refused.output
         assert "No regression" not in refused.output
     assert not Path("other.json").exists()
     report = command(f"report {path} --baseline base.json")
@@ -86,6 +86,31 @@ def test_a_run_that_is_stopped_while_it_confirms(suite, monkeypatch, how, flags)
     assert_refused("r.jsonl")
     with pytest.warns(MultiRunWarning, match="was cut short"):
         assert load_results("r.jsonl")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import no_such_module",
+        "def test_it(): raise KeyError('the application')",
+        "def test_it(): raise KeyboardInterrupt",
+        "@pytest.mark.llm\ndef test_it(): pass\ndef test_exit(): pytest.exit('No key.', 1)",
+        "@pytest.mark.llm\ndef test_it(): pass\ndef test_exit(): pytest.exit('No key.', 0)",
+    ],
+)
+def test_an_earlier_runs_results_do_not_pass_for_those_of_a_run_that_failed(suite, whole, body):
+    Path("r.jsonl").write_text(whole, "utf-8")
+    suite.makepyfile(f"import pytest\n{body}")
+    suite.runpytest_subprocess(*PYTEST)
+    assert_refused("r.jsonl")
+
+
+@pytest.mark.parametrize("flags", [[], ["--collect-only"], ["-k", "nothing"], ["--help"]])
+def test_a_green_run_that_judges_nothing_leaves_the_file_as_it_was(suite, whole, flags):
+    Path("r.jsonl").write_text(whole, "utf-8")
+    suite.makepyfile("def test_it(): pass")
+    suite.runpytest("--multirun-results=r.jsonl", *flags)
+    assert Path("r.jsonl").read_text("utf-8") == whole
 
 
 @posix_only

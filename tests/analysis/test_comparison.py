@@ -139,7 +139,8 @@ def test_what_else_differs_is_said():
         "The judge differs: judge A before, judge B after",
         "The criteria or threshold of GEval differ between the runs.",
         TO_COMPARE_JUDGES.split(". ")[0],
-        "The runs took their outputs or votes by different rules in 1 case (c)",
+        "The runs took their outputs or votes by different rules in 1 case (c), as when only one "
+        "of them confirmed a failure",
         "The input differs between the runs in 1 case (c).",
         "Errors left outputs unjudged in the run after, in 1 case (b)",
     ]

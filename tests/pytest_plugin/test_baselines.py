@@ -3,7 +3,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from deepeval_multirun import load_results
+from deepeval_multirun import MultiRunWarning, load_results
 from deepeval_multirun.cli import app
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import read_results
@@ -103,7 +103,8 @@ def test_a_run_that_decided_nothing_keeps_the_results_but_no_green_report(suite)
     suite.runpytest(*REPORTS)
     suite.makepyfile(test_it="import no_such_module")
     suite.runpytest(*REPORTS).stdout.fnmatch_lines(["*r.jsonl still holds the results of an*"])
-    assert len(load_results("r.jsonl")) == 1
+    with pytest.warns(MultiRunWarning, match="cut short"):
+        assert len(load_results("r.jsonl")) == 1
     assert "`test_it.py`\n\n- **Why:** ModuleNotFoundError" in read(suite, "r.md")
 
 

@@ -243,7 +243,9 @@ def test_a_new_setting_does_not_take_the_line_of_its_sibling(suite, run):
     assert changes(run(UPDATE, "-k", "[3]")) == ["Added"] * 2
 
 
-def test_an_update_that_judges_nothing_drops_nothing(run):
+def test_an_update_that_judges_nothing_drops_nothing(suite, run):
+    # Run side by side, DeepEval would make each metric anew, which ours does not allow.
+    suite.makepyfile(test_it=SUITE.replace("case, METRICS)", "case, METRICS, run_async=False)"))
     run(UPDATE)
     result = run(UPDATE, COMPLETE, "-o", "multirun=false")
     result.stdout.fnmatch_lines(["Incomplete: 6 of*", "*votes only under --multirun."])

@@ -1,7 +1,10 @@
 """A known or forgiven failure hides nothing else, and what the author expects is not red."""
 
+from pathlib import Path
+
 import pytest
 
+from deepeval_multirun.gate import saving
 from tests.support import programs
 from tests.support.confirming import (
     GATE,
@@ -175,6 +178,12 @@ def pytest_generate_tests(metafunc):
 def test_every_repeat_stands_as_its_test_does(suite, run, test):
     suite.makepyfile(test_it=HEAD + test)
     run(SAVE, a="f")
+    saved = Path("base.json").read_text("utf-8")
+    assert run(GATE, "--count=2", "--multirun-update", a="f").ret == 0
+    assert run(GATE, "--count=2", "--multirun-update", "-k", "2-2", a="f", b="f").ret == 1
+    run(SAVE, "--count=2", a="f")
+    assert Path("base.json").read_text("utf-8") == saved
+
     result = run(GATE, "--count=2", "--multirun-complete", a="f")
     assert (result.ret, sorted(standings())) == (0, 2 * ["KNOWN"] + 6 * ["PASSED"])
     assert command("gate base.json r.jsonl --complete").exit_code == 0
@@ -184,8 +193,10 @@ def test_every_repeat_stands_as_its_test_does(suite, run, test):
     assert command("gate base.json r.jsonl").exit_code == 1
 
 
-def test_a_baseline_that_was_saved_with_repeats_keeps_a_line_for_each(run):
-    run(SAVE, "--count=2", a="fffffp")
+def test_an_older_baseline_that_has_a_line_for_each_repeat_keeps_them(run, monkeypatch):
+    with monkeypatch.context() as as_released:
+        as_released.setattr(saving, "_first_repeats", lambda cases, _: cases)
+        run(SAVE, "--count=2", a="fffffp")
     assert run(GATE, "--count=2", "--multirun-complete", a="f").ret == 1
     assert standings()[:2] == ["KNOWN", "BROKEN"]
 

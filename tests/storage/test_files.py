@@ -241,7 +241,8 @@ def test_a_results_file_has_one_writer_and_outlives_a_run_that_decided_nothing()
             ResultsWriter(FILE, "second")
     with pytest.warns(MultiRunWarning, match="still holds"), ResultsWriter(FILE, "") as writer:
         writer.append(undecided)
-    assert [each.record.id for each in load_results(FILE)] == ["old"]
+    with pytest.warns(MultiRunWarning, match="cut short"):
+        assert [each.record.id for each in load_results(FILE)] == ["old"]
     with ResultsWriter(FILE, "") as writer:
         writer.append(undecided)
         writer.append(counted("new", 1, 2).to_record())

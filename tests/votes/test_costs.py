@@ -15,7 +15,7 @@ from deepeval_multirun import (
 )
 from deepeval_multirun.analysis.panel import panel_figures
 from deepeval_multirun.analysis.totals import spending
-from deepeval_multirun.reports import summary
+from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.plan import Price
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, openai_model
 from tests.support.server import (
@@ -38,7 +38,7 @@ def record_of(metric, num_runs=1, **settings):
 
 
 def printed_cost(record):
-    return summary.cost(spending([record]))
+    return phrases.cost(spending([record]))
 
 
 def only_at(number, fault):
@@ -108,10 +108,19 @@ def test_one_reply_of_unknown_cost_makes_the_sum_a_lower_bound(server):
     assert Price.of([record], "vote").dollars is None
 
 
-def test_an_error_that_holds_no_usage_stops_max_cost(server):
-    server.fault = only_at(1, BAD_JSON)
+@pytest.mark.parametrize("fault", [BAD_JSON, (200, {"error": {"code": 502}}, {})])
+def test_a_rare_error_that_holds_no_usage_is_retried_under_max_cost(fault, server):
+    server.fault = lambda number: fault if number % 50 == 1 else None
+    results = MultiRunEvaluator(max_cost=1).evaluate(cases(20), [parsing()])
+    assert all(each.final_pass for each in results)
+    assert phrases.cost(spending([each.record for each in results])).startswith("at least")
+
+
+def test_errors_that_hold_no_usage_stop_max_cost_if_they_go_on(server):
+    server.fault = lambda number: BAD_JSON if number % 3 == 1 else None
     with pytest.raises(ConfigError, match=r"holds no usage \(ValidationError"):
-        record_of(parsing(), max_cost=1)
+        MultiRunEvaluator(max_cost=1, max_concurrency=1).evaluate(cases(20), [parsing()])
+    assert server.requests <= 12
 
 
 @pytest.mark.parametrize(
@@ -184,11 +193,11 @@ def test_a_users_own_client_stops_max_cost_if_cut_off_but_not_if_turned_away(met
     assert printed_cost(record_of(metric, max_cost=1)) == "$0.0100"
     server.fault = lambda number: CUT_OFF
     with pytest.raises(ConfigError, match="cut off or refused, and no price is known"):
-        record_of(metric, max_cost=1)
+        record_of(metric, 5, max_cost=1)
 
 
 def test_a_panels_table_gives_a_lower_bound_too(server):
     server.fault = only_at(1, NO_TOKENS)
     record = record_of(geval(), 4, judges=["gpt-4.1", SimulatedJudge()])
-    _, *rows = summary.judge_table(panel_figures([record]))
+    _, *rows = phrases.judge_table(panel_figures([record]))
     assert [row[-1] for row in rows] == ["at least $0.000360", "unknown"]

@@ -26,6 +26,8 @@ __tracebackhide__ = True
 _FIRST_GUESS = {"max_requests": 10, "max_cost": 0.1}
 _RUN_AGAIN = "run again: the cache keeps what was paid for"
 _SPEND_LESS = "spend less with strategy='early' or a cache"
+# So many tries may fail at an unknown cost, as a garbled reply does, before max_cost is lost.
+_FEW_TRIES, _SMALL_SHARE = 3, 0.1
 _POLL_SECONDS = 0.02
 # A killed worker never gives back what it had set aside.
 _ABANDONED_SECONDS = 60
@@ -44,12 +46,19 @@ class Budget:
 
     @contextmanager
     def open(self) -> Iterator[dict[str, Any]]:
-        parts = ("spent", "held", "holders", "per_vote", "lost_count")
+        parts = ("spent", "held", "holders", "per_vote", "tries", "unpriced", "lost_count")
         names = {part: f"{self.name}={self.limit} {self.owner} {part}" for part in parts}
         with self.ledger.open() as values:
             account = {part: values[name] for part, name in names.items()}
             yield account
             values.update({name: account[part] for part, name in names.items()})
+
+    def count_try(self, *, is_priced: bool) -> bool:
+        """Counts one run of a metric, and says whether those of unknown cost are still rare."""
+        with self.open() as account:
+            account["tries"] += 1
+            account["unpriced"] += not is_priced
+            return bool(account["unpriced"] <= _FEW_TRIES + _SMALL_SHARE * account["tries"])
 
     def lose_count(self, error: ConfigError) -> None:
         """Something of unknown cost was bought, so every further vote is refused with `error`."""

@@ -133,18 +133,24 @@ class BaselineIndex:
             checks[name] = Check(line, change=change) if change else self.check_of(line)
         return checks
 
-    def find_for_repeat(self, case: Record) -> dict[str, Check]:
-        """The checks that a repeat of a test would have if the test were not repeated.
+    def without_repeat(self, case: Record) -> Record | None:
+        """The case as it would be if its test were not repeated, since all repeats share a line.
 
-        Every repeat is confirmed against those, unless the baseline was saved with repeats.
+        None if it is no repeat, or has lines of its own in a baseline that was saved with repeats.
         """
-        if not case.repeat_of or self.find(case, _only_its_own):
-            return {}
+        if not case.repeat_of:
+            return None
         id = replace(CaseId.parse(case.id), repeat=0)
         if id.base == case.test:
             id = replace(id, base=case.repeat_of)
-        unrepeated = replace(case, id=str(id), test=case.repeat_of, lasting_test=None)
-        return self.find(unrepeated, _only_its_own)
+        if str(id) != case.id and self.find(case, _only_its_own):
+            return None
+        return replace(case, id=str(id), test=case.repeat_of, lasting_test=None, repeat_of=None)
+
+    def find_for_repeat(self, case: Record) -> dict[str, Check]:
+        """The checks that a case shares with the other repeats of its test."""
+        unrepeated = self.without_repeat(case)
+        return self.find(unrepeated, _only_its_own) if unrepeated else {}
 
     def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:
         """The checks of each case of a run. A line goes to its own case before any other."""

@@ -137,12 +137,25 @@ def save_into(
     return saved
 
 
+def _first_repeats(cases: Sequence[Record], index: BaselineIndex) -> Iterator[Record]:
+    """Under confirming, a test that is repeated gets the lines that it would have otherwise."""
+    seen = set()
+    for case in cases:
+        if not (unrepeated := case.drawn and index.without_repeat(case)):
+            yield case
+        elif unrepeated.id not in seen:
+            seen.add(unrepeated.id)
+            yield unrepeated
+
+
 def _with_lines(
     records: Sequence[Record], unclaimed: dict[str, Entry], is_gone: IsGone
 ) -> Iterator[tuple[Record, Series, Check | None]]:
     """Each check of the run with its line, which is taken out of `unclaimed`."""
     cases = sorted((record for record in records if record.is_gated), key=lambda each: each.id)
-    found = BaselineIndex(dict(unclaimed)).find_all(cases, is_gone)
+    index = BaselineIndex(dict(unclaimed))
+    cases = list(_first_repeats(cases, index))
+    found = index.find_all(cases, is_gone)
     for key in (check.line.key for checks in found for check in checks.values()):
         del unclaimed[key]
     for case, checks in zip(cases, found, strict=True):

@@ -56,7 +56,7 @@ class Collector:
         self._failures: list[Report] = []
         self._bad_settings: dict[str, str] = {}
         """The first test to meet each, which alone shows it."""
-        self._lost_worker, self._start = False, time.monotonic()
+        self._was_interrupted, self._start = False, time.monotonic()
         self._min_pass_rate = None
         if found := options.given(config, options.MIN_PASS_RATE):
             from deepeval_multirun.core.checks import Given
@@ -165,6 +165,15 @@ class Collector:
             raise error
         self._config.workeroutput[_USAGE_ERROR] = str(error)  # type: ignore[attr-defined]
 
+    def pytest_sessionstart(self) -> None:
+        if self._outputs:
+            with options.as_usage_error():
+                self._outputs.start()
+
+    def pytest_keyboard_interrupt(self) -> None:
+        """pytest calls this for `pytest.exit` too."""
+        self._was_interrupted = True
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if self.inventory:
@@ -215,7 +224,7 @@ class Collector:
             from deepeval_multirun.pytest_plugin.progress import Progress
 
             seconds = time.monotonic() - self._start
-            self._outputs.finish(Progress(session, self._failures, self._lost_worker, seconds))
+            self._outputs.finish(Progress(session, self._failures, self._was_interrupted, seconds))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._outputs:
@@ -235,7 +244,7 @@ class Collector:
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         from deepeval_multirun.engine.ledger import remove_ledger
 
-        self._lost_worker |= bool(error)
+        self._was_interrupted |= bool(error)
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
         output = getattr(node, "workeroutput", {})
         if message := output.get(_USAGE_ERROR):

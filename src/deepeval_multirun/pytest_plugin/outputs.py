@@ -60,7 +60,6 @@ class Outputs:
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
         if self._writer:
             config.add_cleanup(self._writer.release)
-            self._writer.start()
         self._records: list[Record] = []
         self._notices: dict[Notice, None] = {}
         self._said: list[str] = []
@@ -70,11 +69,18 @@ class Outputs:
     def _comparison(self) -> gate.BaselineCheck | None:
         return self._keeping.comparison if self._keeping else None
 
+    def start(self) -> None:
+        if self._writer and not self._config.option.collectonly:
+            self._writer.start()
+
     def receive(self, message: str) -> None:
         self._add(from_line(message))
 
     def finish(self, progress: Progress) -> None:
         session = progress.session
+        if self._writer and progress.nothing_went_wrong and not self._records:
+            with self._going_on():
+                self._writer.withdraw()
         nothing_happened = progress.cut_short and not progress.failures
         if not self._records and (nothing_happened or self._config.option.collectonly):
             return  # The last run's files stay.

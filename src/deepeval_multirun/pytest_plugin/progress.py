@@ -14,6 +14,7 @@ from deepeval_multirun.pytest_plugin.identity import without_group
 from deepeval_multirun.records import CUT_SHORT, Notice, Record
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+_FINE = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _LONGEST_MESSAGE = 500
 
 
@@ -21,14 +22,19 @@ _LONGEST_MESSAGE = 500
 class Progress:
     session: pytest.Session
     failures: Sequence[Report]
-    lost_worker: bool
+    was_interrupted: bool
+    """By Ctrl-C, by `pytest.exit` with whatever code, or by the loss of an xdist worker."""
     seconds: float
 
     @property
     def cut_short(self) -> bool:
         session = self.session
         stopped = session.shouldfail or session.shouldstop or session.exitstatus not in _COMPLETE
-        return bool(stopped or self.lost_worker)
+        return bool(stopped or self.was_interrupted)
+
+    @property
+    def nothing_went_wrong(self) -> bool:
+        return self.session.exitstatus in _FINE and not self.was_interrupted
 
     @property
     def failed_tests(self) -> set[str]:

@@ -79,7 +79,7 @@ def read_results(
         records += (each for each in entries if isinstance(each, Record))
         notices += (of_file := [each for each in entries if isinstance(each, Notice)])
         if CUT_SHORT in of_file:
-            text = f"The run that wrote {path} was cut short, so cases may be missing."
+            text = f"The last run to write {path} was cut short, so cases may be missing."
             warnings.warn(text, UnfinishedRunWarning, stacklevel=5)
     if not may_be_several_runs and (mixed := several_runs(records)):
         warnings.warn(f"{some_of(list(map(str, paths)))}: {mixed}", MultiRunWarning, stacklevel=5)

@@ -28,12 +28,11 @@ class ResultsWriter:
         )
         with files.lock(self._path, 0, busy) as lock:
             files.check_writable(self._path, source)
-            self._unlock = weakref.finalize(self, lock.pop_all().close)
+            self.release = weakref.finalize(self, lock.pop_all().close)
         self._mode = "wb"
         self._unwritten: list[Record | Notice] = [STARTED]
         self._size_of_old_file = self._path.stat().st_size if self._path.is_file() else 0
         self.keeps_old_file = self._size_of_old_file > 0
-        self._has_marked_old_file = False
 
     def __enter__(self) -> ResultsWriter:
         self.start()
@@ -48,9 +47,8 @@ class ResultsWriter:
                 warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
 
     def start(self) -> None:
-        """Notes in the old file that a run has started, so that after a kill it passes no gate."""
+        """Notes the start in the old file, so that no gate takes that for this run's results."""
         if self.keeps_old_file:
-            self._has_marked_old_file = True
             with files.writing(self._path, self._source), self._path.open("ab") as file:
                 file.write(files.encoded("\n" + to_line(STARTED)))
 
@@ -69,13 +67,11 @@ class ResultsWriter:
         """Says that the run has got to its end, and that none of its cases is missing."""
         self.append(FINISHED)
 
-    def release(self) -> None:
-        """Leaves an old file that is kept as it was found, and unlocks the path."""
-        if self._has_marked_old_file and self.keeps_old_file:
-            self._has_marked_old_file = False
-            with suppress(OSError):  # The mark then stays, which is the safe side.
+    def withdraw(self) -> None:
+        """Takes back the start of a run that had nothing to judge, and left the old file there."""
+        if self.keeps_old_file:
+            with files.writing(self._path, self._source):
                 os.truncate(self._path, self._size_of_old_file)
-        self._unlock()
 
 
 def old_file_kept(path: object) -> str:

@@ -144,7 +144,7 @@ class Vote:
     def _count(
         self, copy: Metric, requests: Requests, inner: Evidence, error: BaseException | None
     ) -> None:
-        """Note what a run spent. Under `max_cost`, raise if that is not known."""
+        """Note what a run spent. Under `max_cost`, raise if too much of that is not known."""
         spent = spent_by(self._metric, copy, requests, inner.judgements, error)
         self._spent = [replace(each, cached=0, saved=None) for each in self._spent]  # Not used.
         self._spent += [spent.own, *spent.inside]
@@ -154,9 +154,15 @@ class Vote:
         was_stopped = isinstance(error, BudgetExceededError) or not isinstance(
             error, Exception | None
         )
-        if capped and not (spent.is_known or was_stopped):
+        if was_stopped or not capped:
+            return
+        are_rare = [budget.count_try(is_priced=spent.is_known) for budget in capped]
+        # A failure may be a mishap, but a good reply with no price means that none will have one.
+        bill = requests.bill
+        is_a_mishap = error is not None or (None in bill.wasted and None not in bill.delivered)
+        if not (spent.is_known or (is_a_mishap and all(are_rare))):
             # A custom metric that fails may not have come to state its cost.
-            why = requests.bill.unseen or (None if self._metric.built_in else error)
+            why = bill.unseen or (None if self._metric.built_in else error)
             for budget in capped:
                 budget.lose_count(self._unknown_cost(why, budget.settings))
             raise self._unknown_cost(why, capped[0].settings) from None

@@ -39,7 +39,7 @@ class Purpose:
 
     def find(self, case: Record, taken: Container[str]) -> dict[str, Check]:
         """Finds a case's checks while the run is still going on, and later tests are not known."""
-        if not self.saving and (shared := self.baseline.find_for_repeat(case)):
+        if shared := self.baseline.find_for_repeat(case):
             return shared
         is_free = self.baseline.taking_from(
             lambda line: not self.inventory.may_exist(str(line.judged_in))
