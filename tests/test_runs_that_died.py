@@ -24,7 +24,9 @@ from tests.support.records import voted
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs signals and limits on files")
 
 SUITE = """
-import os, pytest
+import os, pytest, signal
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
 
 @pytest.mark.llm
 def test_fine():

@@ -254,7 +254,7 @@ def test_xdist_workers_share_one_file_and_the_summary_shows_the_saving(suite, se
     options = "--multirun", "--multirun-cache=votes.sqlite"
     suite.runpytest_subprocess(*options, "-n", "2").assert_outcomes(passed=6)
     again = suite.runpytest(*options)
-    again.stdout.fnmatch_lines(["Spent: 0 judge requests, cost $0; *30 requests*saved $0.0108"])
+    again.stdout.fnmatch_lines(["Spent: 0 judge requests, cost $0; *30 requests*saved $0.0108."])
     assert server.requests == 30
 
 
