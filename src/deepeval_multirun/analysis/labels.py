@@ -43,18 +43,23 @@ class LabelFinder:
         self._labels, self._outputs, self._by_id = labels, list(outputs), by_id
         self._outputs_of_case = Counter(plain_id(output.id) for output in self._outputs)
         self._cases_with = defaultdict[str | None, set[str]](set)
+        self._assertions_on = defaultdict[tuple[str, str | None], list[Record]](list)
         for output in self._outputs:
+            self._assertions_on[plain_id(output.id), output.fingerprint].append(output)
             self._cases_with[output.fingerprint].add(plain_id(output.id))
 
-    def labels_of(self, output: Record) -> Found:
-        """Gives each person's labels of that output, or else theirs that have only its id."""
-        found = _verdicts(self.rows_of(output))
+    def labels_of(self, output: Record, today: Record | None = None) -> Found:
+        """Gives each person's labels of that output, or else theirs that have only its id.
+
+        `today` is the same output with the criteria that people label it by now.
+        """
+        found = _verdicts(_standing(self._candidates(output), today or output))
         exact = {label.person for _, label in found if label.fingerprint}
         return [(steps, x) for steps, x in found if x.fingerprint or x.person not in exact]
 
     def rows_of(self, output: Record) -> Found:
         """Gives the rows that stand on that output, including the blank ones."""
-        return _latest(self._candidates(output), output)
+        return _standing(self._candidates(output), output)
 
     def unmatched(self) -> list[Label]:
         """Gives the labels that are about none of the outputs."""
@@ -78,7 +83,13 @@ class LabelFinder:
         for row in self._labels.of_case(output.id) if self._by_id else ():
             if not row.fingerprint and (alone or composed(row.id) == composed(output.id)):
                 found.append((0, row))
-        return found
+        assertions = self._assertions_on.get((plain_id(output.id), output.fingerprint), [])
+        # A row that was given under the criteria of another assertion on this output is that one's.
+        return [
+            (steps, row)
+            for steps, row in found
+            if _fits(row, output) or not any(_fits(row, other) for other in assertions)
+        ]
 
 
 def unmatched_note(labels: Sequence[Label]) -> list[str]:
@@ -91,15 +102,12 @@ def unmatched_note(labels: Sequence[Label]) -> list[str]:
 
 def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
     """The label that decides each series, by the series' name, and notes for the user."""
-    rows = _rows_nearby(labels, record)
-    found = _verdicts(_latest(rows, record))
-    # The next test may judge the same output by other criteria, and its row replaces none here.
-    current = [
-        (steps, row)
-        for steps, row in rows
-        if not all(_lapsed(row, series) for series in covered(row, record))
-    ]
-    decided, disputed = deciding(_verdicts(_latest(current, record)), record, same_setup=True)
+    found = of_this_output(labels, record)
+    decided, disputed = deciding(found, record, same_setup=True)
+    # A row under another id may be of another case with the same output, which one test cannot see.
+    # So no such row, on one metric or by other people, outweighs a failure under the case's own id.
+    own, _ = deciding([(0, label) for steps, label in found if not steps], record, same_setup=True)
+    decided |= {name: label for name, label in own.items() if not label.passed}
     case = repr(one_line(plain_id(record.id)))
     notes = [
         f"The label for {case} has lapsed: the criteria of {series.name} have changed."
@@ -152,29 +160,57 @@ def overruled(
 
 
 def of_this_output(labels: Labels, record: Record) -> Found:
-    """Gives the labels that stand on this very output of this case."""
-    return _verdicts(_latest(_rows_nearby(labels, record), record))
+    """Gives the labels that stand on this very output, under its id or one that it has moved from.
 
-
-def _rows_nearby(labels: Labels, record: Record) -> Found:
-    """Gives the rows with this output's fingerprint, under its id or one that it has moved from."""
+    A row with no fingerprint is never one of them, but it does replace its author's older rows.
+    """
     moves = ((_distance(row, record), row) for row in labels.of_output(record.fingerprint))
-    return [(steps, row) for steps, row in moves if steps is not None]
+    rows = [(steps, row) for steps, row in moves if steps is not None]
+    # The page may know this output by the id of one of the case's runs.
+    ids = {composed(row.id) for steps, row in rows if not steps and _fits(row, record)}
+    ids.add(composed(record.id))
+    bare = [
+        (0, x) for x in labels.of_case(record.id) if not x.fingerprint and composed(x.id) in ids
+    ]
+    standing = _standing([*rows, *bare], record)
+    return [(steps, row) for steps, row in _verdicts(standing) if row.fingerprint]
 
 
 def _distance(row: Label, record: Record) -> int | None:
     return distance(plain_id(row.id), replace(Identity.of(record), id=plain_id(record.id)))
 
 
-def _latest(rows: Found, record: Record) -> Found:
-    """Of one output's rows, the latest stands even if it spells the id or the metric otherwise."""
+def _standing(rows: Found, record: Record) -> Found:
+    """Gives each person's rows that stand on one output, however they spell its metrics.
 
-    def metric_of(row: Label) -> Hashable:
+    A label under today's criteria comes before any under others. The page decides by the same
+    rules, in reports/scripts/standing.js.
+    """
+    rivals = defaultdict[Hashable, list[tuple[int, Label]]](list)
+    for steps, row in rows:
         series = series_named(record, row.metric) if row.metric else None
-        return series.name if series else row.metric
+        metric = series.name if series else row.metric
+        rivals[row.person, metric, bool(covered(row, record))].append((steps, row))
+    standing = set[tuple[int, Label]]()
+    for own in rivals.values():
+        current = _latest(_nearest([(steps, row) for steps, row in own if _fits(row, record)]))
+        standing.update(current if _verdicts(current) else _latest(_nearest(own)))
+    return [each for each in rows if each in standing]
 
-    standing = set(latest_rows([row for _, row in rows], metric_of))
-    return [(steps, row) for steps, row in rows if row in standing]
+
+def _nearest(rows: Found) -> Found:
+    """Keeps the rows of the nearest id under which the output is labelled or cleared."""
+    claims = (
+        steps for steps, row in rows if row.fingerprint and (row.passed is not None or row.at)
+    )
+    least = min(claims, default=_RENAMED)
+    return [(steps, row) for steps, row in rows if steps <= least]
+
+
+def _latest(rows: Found) -> Found:
+    """Takes one person's rows on one output and metric, and compares them whatever their setups."""
+    latest = set(latest_rows([replace(row, setups=()) for _, row in rows], lambda row: None))
+    return [(steps, row) for steps, row in rows if replace(row, setups=()) in latest]
 
 
 def _verdicts(rows: Found) -> Found:
@@ -205,6 +241,12 @@ def name_in_labels(record: Record, series: Series) -> str:
     return shown if series_named(record, shown) is series else series.name
 
 
+def spellings_in_labels(record: Record, series: Series) -> list[str]:
+    """The names by which `series_named` finds this series, for the page to match rows by."""
+    names = {series.name.casefold(), (series.metric or "").casefold(), *_spellings(series)}
+    return sorted(name for name in names if name and series_named(record, name) is series)
+
+
 def _foremost(ranked: Sequence[tuple[tuple[bool, int], Label]]) -> Iterable[Label]:
     """One person's word. If they said both, the two cancel."""
     first = min(rank for rank, _ in ranked)
@@ -213,6 +255,11 @@ def _foremost(ranked: Sequence[tuple[tuple[bool, int], Label]]) -> Iterable[Labe
 
 def _lapsed(label: Label, series: Series) -> bool:
     return bool(label.setups) and series.setup not in label.setups
+
+
+def _fits(label: Label, record: Record) -> bool:
+    """Says whether a row speaks of some metric of this output under that metric's criteria."""
+    return any(not _lapsed(label, series) for series in covered(label, record))
 
 
 def _spellings(series: Series) -> tuple[str, ...]:

@@ -156,7 +156,7 @@ def shared_outputs(
         was, now = Side(old, tuple(s for s, _ in asked)), Side(new, tuple(s for _, s in asked))
         # A label holds whatever has become of the criteria, under either run's name for its metric.
         # An id alone finds it only in the old run, as the new one may give that id another output.
-        found = finder.labels_of(old)
+        found = finder.labels_of(old, today=_with_new_criteria(old, asked))
         said_before, _ = deciding(found, old)
         person = people_say(was.series, said_before)
         if person is None:
@@ -173,6 +173,14 @@ def shared_outputs(
     of_new_run = {label for _, new in pairs for _, label in of_this_output(labels, new)}
     notes += unmatched_note([label for label in finder.unmatched() if label not in of_new_run])
     return Sharing(shared, odd["undecided"], [*_on_coverage(before, after, shared), *notes])
+
+
+def _with_new_criteria(old: Record, metrics: Sequence[MetricPair]) -> Record:
+    """The page that compares two judges has people label the old outputs by the new criteria."""
+    setups = {before.name: after.setup for before, after in metrics}
+    return replace(
+        old, series=tuple(replace(s, setup=setups.get(s.name, s.setup)) for s in old.series)
+    )
 
 
 def _on_coverage(

@@ -29,7 +29,7 @@ from deepeval_multirun.reports.page_labels import diff_queue, label_data, report
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.labels import Labels
 
-_LABELS = ("log", "csv", "kept", "labels", "name", "form")
+_LABELS = ("log", "csv", "kept", "standing", "labels", "name", "form")
 _LABELLING = ("dom", *_LABELS, "plots", "case", "labelling", "queue")
 
 

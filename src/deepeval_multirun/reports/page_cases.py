@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from deepeval_multirun.analysis.judged import output_key
-from deepeval_multirun.analysis.labels import name_in_labels
+from deepeval_multirun.analysis.labels import name_in_labels, spellings_in_labels
 from deepeval_multirun.analysis.totals import spending
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import printable
@@ -99,7 +99,11 @@ def _series(record: Record, series: Series, baseline: Baseline) -> dict[str, Any
         rate=series.k / series.n if series.interval and series.n else None,
         interval=series.interval,
         votes=[_present(**dict(zip(_OF_A_VOTE, v, strict=True)), times=votes[v]) for v in votes],
-    ) | {"id": record.key(series), "metric": name_in_labels(record, series)}
+    ) | {
+        "id": record.key(series),
+        "metric": name_in_labels(record, series),
+        "spellings": spellings_in_labels(record, series),
+    }
 
 
 def _status_of(record: Record, series: Series) -> Status:

@@ -51,6 +51,7 @@ def label_data(records: Sequence[Record], labels: Labels | None) -> dict[str, An
     shared = {output.fingerprint for output in outputs if finder.is_shared(output.fingerprint)}
     return {
         "labels": known,
+        "settledBy": [_cells(label) for output in outputs for label in _that_settled(output)],
         "version": fingerprint(repr(known)),
         "hasFile": labels is not None,
         "sharedFingerprints": sorted(filter(None, shared)),
@@ -94,8 +95,6 @@ def _known(outputs: Sequence[Record], labels: Labels, finder: LabelFinder) -> li
             used += deciding(own, output)[0].values()
         renamed.update(blank, used)
         in_force += (_as_named_in(output, row) for row in (*used, *blank))
-        if not (given or any(row.at for row in blank)):
-            in_force += _that_settled(output)
     return list(dict.fromkeys([*(each for each in labels.rows if each not in renamed), *in_force]))
 
 
@@ -106,7 +105,11 @@ def _as_named_in(output: Record, row: Label) -> Label:
 
 
 def _that_settled(output: Record) -> Iterator[Label]:
-    """The labels that a run was given, as far as its results show them."""
+    """The labels that a run was given, as far as its results show them.
+
+    Results hold neither their author nor their time. So the page shows them and never exports them,
+    or their author could not take them back.
+    """
     said = {
         name_in_labels(output, series): Label(
             output.id, series.outcome is Outcome.PASS, None, output.fingerprint, series.note

@@ -11,6 +11,7 @@ import io
 import os
 import re
 import unicodedata
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,11 +19,13 @@ from datetime import datetime, timedelta, timezone
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.core.text import one_line
-from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.core.text import one_line, plural
+from deepeval_multirun.errors import ConfigError, MultiRunWarning
+from deepeval_multirun.records import metric_id
 from deepeval_multirun.storage import files
 
 __tracebackhide__ = True
@@ -90,30 +93,39 @@ class Label:
         return self.at or _BEFORE_ANY_TIME
 
 
+class _Scope(NamedTuple):
+    """What a row is limited to, since two assertions can judge one output. Empty means no limit."""
+
+    metrics: frozenset[str]
+    setups: frozenset[str]
+
+    @classmethod
+    def of(cls, row: Label) -> _Scope:
+        metrics = () if row.metric else (name.casefold() for name in row.judged_on)
+        return cls(frozenset(metrics), frozenset(row.setups))
+
+    def overlaps(self, other: _Scope) -> bool:
+        return all(not a or not b or a & b for a, b in zip(self, other, strict=True))
+
+
 def latest_rows(rows: Sequence[Label], subject_of: Callable[[Label], Hashable]) -> list[Label]:
     """Leaves out each row that its author has replaced with a later one on the same subject.
 
-    One output can be judged by two assertions with different metrics. So rows for the whole case
-    replace each other only if they speak of a metric in common. Rows of equal time all stay.
+    Rows replace each other only if they have a metric and a setup in common, or name none. Rows of
+    equal time all stay.
     """
-    times = defaultdict[Hashable, dict[frozenset[str], datetime]](dict)
+    times = defaultdict[Hashable, dict[_Scope, datetime]](dict)
     for row in rows:
-        latest = times[row.person, subject_of(row)]
-        latest[_scope(row)] = max(row.time, latest.get(_scope(row), _BEFORE_ANY_TIME))
+        latest, scope = times[row.person, subject_of(row)], _Scope.of(row)
+        latest[scope] = max(row.time, latest.get(scope, _BEFORE_ANY_TIME))
 
     def is_replaced(row: Label) -> bool:
-        own = _scope(row)
         return any(
-            time > row.time and (not own or not other or own & other)
-            for other, time in times[row.person, subject_of(row)].items()
+            time > row.time and scope.overlaps(_Scope.of(row))
+            for scope, time in times[row.person, subject_of(row)].items()
         )
 
     return [row for row in rows if not is_replaced(row)]
-
-
-def _scope(row: Label) -> frozenset[str]:
-    """The metrics that a row for the whole case is limited to. Empty means no limit."""
-    return frozenset(() if row.metric else (name.casefold() for name in row.judged_on))
 
 
 def _output_and_metric(row: Label) -> Hashable:
@@ -175,11 +187,9 @@ def load_labels(path: files.PathLike) -> Labels:
     """
     first_seen: dict[object, tuple[int, Label]] = {}
     contradicted = []
-    for line, cells in _table(Path(path)):
-        label = _row(cells, f"line {line} of the labels file {path}")
-        if label is None:
-            continue
-        about = replace(label, passed=None, metric=cells["metric"].casefold(), by=label.person)
+    for line, label in _rows(path):
+        metric = (label.metric or "").casefold()
+        about = replace(label, passed=None, metric=metric, by=label.person)
         subject = (about,) if label.passed is None else replace(about, note=None)
         first_line, first = first_seen.setdefault(subject, (line, label))
         if first.passed != label.passed:
@@ -194,6 +204,52 @@ def load_labels(path: files.PathLike) -> Labels:
                 "column named at, or say whose each is in a column named by."
             )
     return labels
+
+
+def _rows(path: files.PathLike) -> list[tuple[int, Label]]:
+    """Gives the rows that say something, each with its line's number.
+
+    An older file may have a column named at of its own. So a time that cannot be read counts as
+    none, unless it would decide which of a person's rows stands.
+    """
+    rows, unread = [], []
+    for line, cells in _table(Path(path)):
+        where = f"line {line} of the labels file {path}"
+        if row := _row(cells, where):
+            rows.append((line, row))
+            if cells["at"] and not row.at:
+                unread.append((row, Given("at", cells["at"][:100], where)))
+    if not unread:
+        return rows
+    alike = defaultdict[Hashable, dict[Label, int]](dict)
+    for line, row in rows:
+        alike[_person_case_and_metric(row)].setdefault(replace(row, note=None, at=None), line)
+    for row, time in unread:
+        for other, line in alike[_person_case_and_metric(row)].items():
+            if other.passed != row.passed and _are_of_one_output(row, other):
+                raise time.refused(f"it decides between this row and line {line}, so {TIME_ADVICE}")
+    first = unread[0][1]
+    warnings.warn(
+        f"Read {plural(len(unread), 'row')} as having no time, the first of them with "
+        f"at={first.value!r} ({first.source}). To use the times, {TIME_ADVICE}.",
+        MultiRunWarning,
+        stacklevel=3,
+    )
+    return [(line, row) for line, row in rows if row.passed is not None or row.note or row.at]
+
+
+def _person_case_and_metric(row: Label) -> Hashable:
+    """Equal for "Correctness" and "Correctness [GEval]"."""
+    return row.person, plain_id(row.id), metric_id(row.metric or "").partition("[")[0]
+
+
+def _are_of_one_output(row: Label, other: Label) -> bool:
+    """Takes two rows of one case, and says whether the later could replace the earlier."""
+    if row.fingerprint and other.fingerprint:
+        is_same = row.fingerprint == other.fingerprint
+    else:
+        is_same = composed(row.id) == composed(other.id)
+    return is_same and _Scope.of(row).overlaps(_Scope.of(other))
 
 
 def _row(cells: Mapping[str, str], where: str) -> Label | None:
@@ -212,15 +268,15 @@ def _row(cells: Mapping[str, str], where: str) -> Label | None:
         judged_on=tuple(filter(None, map(str.strip, cells["judged_on"].split(" | ")))),
         setups=tuple(cells["setup"].lower().split()),
         by=cells["by"] or None,
-        at=_time(Given("at", cells["at"][:100], where)) if cells["at"] else None,
+        at=_time(cells["at"]),
     )
 
 
-def _time(given: Given) -> datetime:
+def _time(text: str) -> datetime | None:
     """A time with no zone is in UTC, so that a file means the same on every machine."""
-    found = TIME.match(str(given.value))
+    found = TIME.match(text)
     if not found:
-        raise given.refused(TIME_ADVICE)
+        return None
     *fields, fraction, sign, zone_hours, zone_minutes = found.groups("0")
     year, month, day, hour, minute, second = map(int, fields)
     microsecond = int(fraction[:6].ljust(6, "0"))
@@ -229,7 +285,7 @@ def _time(given: Given) -> datetime:
         written = datetime(year, month, day, hour, minute, second, microsecond, timezone.utc)
         return written - ahead_of_utc
     except (ValueError, OverflowError):
-        raise given.refused(TIME_ADVICE) from None
+        return None
 
 
 def _verdict(given: Given) -> bool | None:

@@ -19,6 +19,7 @@ function cell(value = "") {
   return /[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
+/** Gives the file's `rows`, and a `warning` if some of its times could not be read. */
 async function fromCsv(file) {
   if (file.size > data.file.sizeLimit) {
     throw new Error(`It is over the limit of ${data.file.sizeLimit / 1e6} MB.`);
@@ -28,8 +29,9 @@ async function fromCsv(file) {
     const row = rowFrom(cells, line);
     if (row) lineOf.set(row, line);
   }
+  const warning = dropUnreadableTimes(lineOf);
   refuseContradictions(lineOf);
-  return [...lineOf.keys()];
+  return { rows: [...lineOf.keys()].filter((row) => saysSomething(row) || row.at), warning };
 }
 
 /** Gives null for a row that says nothing, such as one that is still to be labelled. */
@@ -40,12 +42,44 @@ function rowFrom({ label, ...cells }, line) {
     throw new Error(`Line ${line} has the label "${label.slice(0, 100)}". Give pass or fail.`);
   }
   if (!cells.id) throw new Error(`Line ${line} has a label, but no id.`);
-  if (Number.isNaN(timeOf(cells))) {
-    const time = cells.at.slice(0, 100);
-    throw new Error(`Line ${line} has the time "${time}": ${data.file.timeAdvice}.`);
-  }
   const passed = word ? data.file.words[word] : null;
   return { ...cells, passed, fingerprint: cells.fingerprint.toLowerCase() };
+}
+
+/**
+ * An older file may have a column named at of its own. So a time that cannot be read counts as none,
+ * unless it would decide which of a person's rows stands. Gives the warning, if there is such a time.
+ */
+function dropUnreadableTimes(lineOf) {
+  const unread = [...lineOf.keys()].filter((row) => Number.isNaN(timeOf(row)));
+  if (!unread.length) return "";
+  const personCaseAndMetric = (row) => {
+    const id = row.id.replace(REPEAT, "").normalize();
+    return JSON.stringify([personOf(row), id, metricIdOf(row.metric).split("[")[0]]);
+  };
+  const areOfOneOutput = (row, other) =>
+    scopesOverlap(row, other) &&
+    (row.fingerprint && other.fingerprint
+      ? row.fingerprint === other.fingerprint
+      : row.id.normalize() === other.id.normalize());
+  const where = (row) => `Line ${lineOf.get(row)} has the time "${row.at.slice(0, 100)}"`;
+  const alike = Map.groupBy(lineOf.keys(), personCaseAndMetric);
+  for (const row of unread) {
+    const rival = alike
+      .get(personCaseAndMetric(row))
+      .find((other) => other.passed !== row.passed && areOfOneOutput(row, other));
+    if (rival) {
+      throw new Error(
+        `${where(row)}: it decides between this row and line ${lineOf.get(rival)}, so ` +
+          `${data.file.timeAdvice}.`,
+      );
+    }
+  }
+  const warning =
+    `Read ${plural(unread.length, "row")} as having no time. ${where(unread[0])}. ` +
+    `To use the times, ${data.file.timeAdvice}. `;
+  for (const row of unread) row.at = "";
+  return warning;
 }
 
 /** Nothing says which of two opposite rows stands if they have no time, or the same one. */

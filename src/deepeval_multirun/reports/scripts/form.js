@@ -78,6 +78,7 @@ function labelForm(output, series, letter) {
   const subject = [series?.name, letter, nameOf(output)].filter(Boolean).join(" of ");
   const note = h("textarea", { rows: 1, placeholder: "Note", "aria-label": "Note" });
   const asNamed = (action) => withName(action, () => form.update());
+  note.addEventListener("focus", () => withName(() => note.focus()));
   note.addEventListener("input", () => {
     const text = note.value;
     asNamed(() => {
@@ -125,6 +126,9 @@ function labelForm(output, series, letter) {
       hasVerdict(row) &&
         !row.fingerprint &&
         "This label has no fingerprint, so it settles nothing. ",
+      hasVerdict(row) &&
+        coveredBy(row, output).some((each) => hasLapsed(row, each)) &&
+        "This label settles no metric whose criteria differ from those that it was given under. ",
       overruled && "The labels of single metrics overrule this one.",
     );
   });
@@ -135,8 +139,9 @@ function othersLabels(output) {
   const list = h("div", {});
   return following(list, () => {
     const rows = labelsOn(output).filter((row) => !labels.isMine(row));
+    const author = (row) => (row.isEcho ? "Settled this run" : row.by || "No name");
     const line = (row) =>
-      paragraph(`${row.by || "No name"}${row.metric && `, on ${row.metric}`}: ${inWords(row)}`);
+      paragraph(`${author(row)}${row.metric && `, on ${row.metric}`}: ${inWords(row)}`);
     const title = peopleDiffer(output) ? "People differ on this output" : "Other people's labels";
     fill(list, rows.length > 0 && side("person", title, rows.map(line)));
   });

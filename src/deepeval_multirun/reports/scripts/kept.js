@@ -82,7 +82,9 @@ function entriesOfEarlierRelease() {
     if (own || asked.has(subject) || !saysSomething(row)) {
       fromHere.push({ ...row, at: UNKNOWN_TIME, own });
     } else {
-      fromFiles.push(row);
+      // A file with no times that differs may be older than this row, or an edit of its export.
+      // Nothing tells which, so a failure here stands, and a pass gives way.
+      fromFiles.push(row.passed === false ? { ...row, at: UNKNOWN_TIME } : row);
     }
   }
   const entries = [{ rows: fromFiles.filter(saysSomething), inFile: true }, { rows: fromHere }];

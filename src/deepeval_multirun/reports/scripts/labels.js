@@ -1,29 +1,18 @@
 // The labels on this page. They are a log: the rows that came with the page, and those that this
 // browser keeps. Labelling, undoing and loading a file only ever add rows, and the latest stands.
 
-const SHARED_FINGERPRINTS = new Set(data.sharedFingerprints);
-
-const metricsOf = (output) => (output.series ?? []).map((series) => series.metric);
-const speaksOf = (row, metric) => overlap(scopeOfRow(row), [folded(metric)]);
-const cellsOf = ({ arrival, inFile, own, isEcho, ...cells }) => cells;
+const cellsOf = ({ arrival, inFile, own, ...cells }) => cells;
 const blankOf = (row) => ({ ...row, passed: null, note: "", own: false });
 
-/** Names the output that a row is about. Its id counts only if its fingerprint is not enough. */
-function placeOf({ id, fingerprint }) {
-  const isEnough = fingerprint && !SHARED_FINGERPRINTS.has(fingerprint);
-  return isEnough ? fingerprint : `${fingerprint} ${caseOf({ id, fingerprint })}`;
-}
-
-/** An output is found by its fingerprint, and by its id in a row that has none. */
-function placesOf({ id, fingerprint = "" }) {
-  return [...new Set([placeOf({ id, fingerprint }), placeOf({ id, fingerprint: "" })])];
-}
+/** The labels that settled the run, as its results echo them. They are no part of the log. */
+const ECHOES = data.settledBy.map((row) => ({ ...row, isEcho: true }));
 
 const labels = {
   name: null, // Of the person who is labelling. It is null until they have been asked.
   entries: [], // What the browser keeps.
   log: [], // Every row, once.
-  all: [], // The rows that stand, which are what an export holds.
+  standing: [], // The rows that stand, which are what an export holds.
+  all: [], // Those, and the echoes that the page shows.
   undoable: [],
   lastNote: null, // The entry of the note that is being typed.
 
@@ -34,13 +23,18 @@ const labels = {
     this.entries = kept.entries();
     this.log = unionOf(withRowsOfPage(this.entries));
 
-    // A blank row is worth exporting only if some file has a row for it to clear.
-    const filed = new Set(this.log.filter((row) => row.inFile).map(subjectOf));
-    const standing = standingRows(this.log).filter(
-      (row) => saysSomething(row) || filed.has(subjectOf(row)),
-    );
-    this.all = data.hasFile ? standing : withoutEchoes(standing);
-    this.byPlace = Map.groupBy(this.all, placeOf);
+    // A blank row is worth exporting only if some file has, or will have, a row for it to clear.
+    const latest = standingRows(this.log);
+    const filed = [...this.log.filter((row) => row.inFile), ...latest.filter(saysSomething)];
+    const subjects = new Set(filed.map(subjectOf));
+    this.standing = latest.filter((row) => subjects.has(subjectOf(row)));
+    this.byPlace = Map.groupBy(this.standing, placeOf);
+
+    // Results do not say whose label settled a case, and it must not count as one more person's.
+    const labelsOrClears = (row) => hasVerdict(row) || !row.note;
+    const echoes = ECHOES.filter((echo) => !this.byPlace.get(placeOf(echo))?.some(labelsOrClears));
+    this.all = [...this.standing, ...echoes];
+    this.echoesByPlace = Map.groupBy(echoes, placeOf);
     this.logByPlace = Map.groupBy(this.log, placeOf);
   },
 
@@ -59,16 +53,16 @@ const labels = {
   },
 
   hasUnexported() {
-    return this.all.some((row) => !row.inFile);
+    return this.standing.some((row) => !row.inFile);
   },
 
   isMine(row) {
-    return personOf(row) === personOf({ by: this.name ?? "" });
+    return !row.isEcho && personOf(row) === personOf({ by: this.name ?? "" });
   },
 
   /** Gives everyone's standing rows on the whole output, or on one `metric` of it. */
   on(output, metric = "") {
-    return standingRows(rowsOn(output, metric, this.byPlace), personOf);
+    return [this.byPlace, this.echoesByPlace].flatMap((rows) => standingOn(output, metric, rows));
   },
 
   /** Gives those of the person who is labelling. */
@@ -77,16 +71,20 @@ const labels = {
   },
 
   /**
-   * Gives the rows that put `row` in the place of the `old` ones. They are later than any that they
-   * must replace, even if this machine's clock is behind the one that gave those their times.
+   * Gives the rows that put `row` in the place of the `old` ones on `output`. They are later than
+   * any that they must replace, even if this machine's clock is behind the one that timed those.
    */
-  replacing(old, row) {
+  replacing(old, row, output) {
     const rivals = [row, ...old].flatMap((each) => this.logByPlace.get(placeOf(each)) ?? []);
     const latest = rivals
       .filter((each) => personOf(each) === personOf(row))
       .reduce((time, each) => Math.max(time, Math.floor(timeOf(each))), -Infinity);
-    // An old row that spells its id otherwise, or has no fingerprint, is cleared just before.
-    const cleared = old.filter((each) => subjectOf(each) !== subjectOf(row) && saysSomething(each));
+    // An old row that spells its id or metric otherwise, or has no fingerprint, is cleared just
+    // before. One that was given under other criteria stays, as it may be another assertion's.
+    const isReplaced = (each) => subjectOf(each) === subjectOf(row) && scopesOverlap(each, row);
+    const cleared = old.filter(
+      (each) => saysSomething(each) && fits(each, output) && !isReplaced(each),
+    );
     const time = Math.max(Date.now(), latest + (cleared.length ? 2 : 1));
     const timed = (each, at) => ({ ...cellsOf(each), own: each.own, at: new Date(at).toJSON() });
     return [...cleared.map((each) => timed(blankOf(each), time - 1)), timed(row, time)];
@@ -98,7 +96,7 @@ const labels = {
     const before = summaryOf(old);
     const row = { ...this.newRow(output, metric), passed, note: before.note };
     if (before.passed !== passed) this.undoable.push({ output, metric, subject, before, passed });
-    this.save({ rows: this.replacing(old, row) });
+    this.save({ rows: this.replacing(old, row, output) });
     this.refresh();
   },
 
@@ -109,7 +107,7 @@ const labels = {
     if (text.trim() === before.note) return;
     // A note alone must not tie an older verdict to today's output and criteria.
     const row = hasVerdict(before) ? before : this.newRow(output, metric);
-    const rows = this.replacing(old, { ...row, note: text.trim() });
+    const rows = this.replacing(old, { ...row, note: text.trim() }, output);
     const goesOn = old.length === 1 && !before.inFile && this.lastNote?.row === identityOf(before);
     const key = this.save({ rows, key: goesOn ? this.lastNote.key : undefined });
     this.lastNote = rows.length === 1 ? { key, row: identityOf(rows[0]) } : null;
@@ -117,7 +115,7 @@ const labels = {
   },
 
   newRow(output, metric) {
-    const spokenOf = (output.series ?? []).filter((each) => !metric || each.metric === metric);
+    const spokenOf = seriesOf(output).filter((each) => !metric || each.metric === metric);
     return {
       id: output.id,
       passed: null,
@@ -139,7 +137,8 @@ const labels = {
     const isUnchanged = now.passed === passed;
     if (isUnchanged) {
       const row = hasVerdict(before) ? before : this.newRow(output, metric);
-      this.save({ rows: this.replacing(old, { ...row, note: now.note }) });
+      // Under an id that the case has moved from, it would give way to the row that is undone.
+      this.save({ rows: this.replacing(old, { ...row, id: output.id, note: now.note }, output) });
     }
     this.refresh();
     return isUnchanged
@@ -149,7 +148,7 @@ const labels = {
 
   /** Notes that the standing rows are in a file now. */
   exported() {
-    this.receive(this.all.filter((row) => !row.inFile));
+    this.receive(this.standing.filter((row) => !row.inFile));
   },
 
   /** Adds the rows of a file. */
@@ -161,20 +160,28 @@ const labels = {
     this.refresh();
   },
 
+  /** Gives this person's labels and notes that were given in this browser. */
+  givenHere() {
+    return this.standing.filter((row) => row.own && this.isMine(row) && saysSomething(row));
+  },
+
+  /** Says whether someone other than the person who is labelling has labels or notes as `name`. */
+  isTaken(name) {
+    const theirs = this.standing.filter((row) => personOf(row) === personOf({ by: name }));
+    return theirs.some((row) => saysSomething(row) && !this.isMine(row));
+  },
+
   /**
    * Moves what was given in this browser to the right name. Rows from files keep theirs, and those
    * that were replaced under the wrong name stand again.
    */
   correctName(name) {
     const isAnother = personOf({ by: name }) !== personOf({ by: this.name ?? "" });
-    const moved = this.all.filter((row) => row.own && this.isMine(row) && saysSomething(row));
     const loaded = Map.groupBy(standingRows(this.log.filter((row) => !row.own)), subjectOf);
-    const rows = moved.flatMap((row) => {
+    const rows = this.givenHere().flatMap((row) => {
       const signed = this.replacing([], { ...row, by: name });
       if (!isAnother) return signed;
-      const hidden = (loaded.get(subjectOf(row)) ?? []).filter((each) =>
-        overlap(scopeOfRow(each), scopeOfRow(row)),
-      );
+      const hidden = (loaded.get(subjectOf(row)) ?? []).filter((each) => scopesOverlap(each, row));
       return [...this.replacing([], hidden.length ? summaryOf(hidden) : blankOf(row)), ...signed];
     });
     if (rows.length) this.save({ rows });
@@ -196,10 +203,6 @@ const labels = {
 
 /** The page's own file counts as loaded just before the first entry that was made on this build. */
 function withRowsOfPage(entries) {
-  if (!data.hasFile) {
-    const echoes = data.labels.map((row) => ({ ...row, isEcho: true }));
-    return [{ rows: echoes, inFile: true }, ...entries];
-  }
   const first = entries.findIndex((entry) => entry.version === data.version);
   const page = { rows: data.labels, inFile: true };
   return entries.toSpliced(first < 0 ? entries.length : first, 0, page);
@@ -218,21 +221,6 @@ function unionOf(entries) {
   return [...union.values()];
 }
 
-/** Results do not say whose label settled a case, and it must not count as one more person's. */
-function withoutEchoes(rows) {
-  const targetOf = (row) => subjectOf({ ...row, by: "" });
-  const labelsOrClears = (row) => hasVerdict(row) || !row.note;
-  const signed = new Set(rows.filter((row) => row.by && labelsOrClears(row)).map(targetOf));
-  return rows.filter((row) => !(row.isEcho && signed.has(targetOf(row))));
-}
-
-function rowsOn(output, metric, byPlace) {
-  const metrics = metricsOf(output).map(folded);
-  return placesOf(output)
-    .flatMap((place) => byPlace.get(place) ?? [])
-    .filter((row) => folded(row.metric) === folded(metric) && overlap(scopeOfRow(row), metrics));
-}
-
 /** Gives everyone's labels and notes, of the whole output and of each of its metrics. */
 function labelsOn(output) {
   if (!output.key || !labels.all.length) return [];
@@ -244,15 +232,16 @@ const isLabelled = (item) => within(item).flatMap(labelsOn).some(hasVerdict);
 
 /** Reads one person's rows as a verdict. One failed metric fails the output; a pass takes all. */
 function verdictFrom(rows, output) {
-  // A row that has only the id counts for those who have not labelled this very output.
-  const exact = rows.filter((row) => hasVerdict(row) && row.fingerprint);
-  const given = exact.length ? exact : rows.filter(hasVerdict);
+  const given = verdictsAmong(rows);
   const whole = given.filter((row) => !row.metric);
-  const said = (output.series ?? [])
+  const said = seriesOf(output)
     .filter((series) => !series.advisory)
-    .map(({ metric }) => {
-      const own = given.filter((row) => folded(row.metric) === folded(metric));
-      return summaryOf(own.length ? own : whole.filter((row) => speaksOf(row, metric))).passed;
+    .map((series) => {
+      const covering = given.filter((row) => coveredBy(row, output).includes(series));
+      const current = covering.filter((row) => !hasLapsed(row, series));
+      const counted = current.length ? current : covering;
+      const own = counted.filter((row) => row.metric);
+      return summaryOf(own.length ? own : counted).passed;
     });
   if (!said.length) return summaryOf(whole).passed ?? undefined;
   return said.includes(false) ? false : said.includes(null) ? undefined : true;

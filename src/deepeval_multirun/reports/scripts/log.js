@@ -9,6 +9,11 @@ const saysSomething = (row) => hasVerdict(row) || row.note !== "";
 
 /** Makes texts equal that differ only in letter case, or in how their accents are composed. */
 const folded = (text) => text.normalize().toUpperCase().toLowerCase();
+/** Gives one spelling of "Answer Relevancy" and "AnswerRelevancyMetric", as `metric_id` does. */
+const metricIdOf = (name) =>
+  folded(name)
+    .replaceAll(/\s/g, "")
+    .replace(/(?<=.)(metric)?(#\d+)?$/, "");
 const personOf = ({ by }) => folded(by).trim().split(/\s+/).join(" ");
 
 /** The runs and outputs of a case differ by their fingerprints, or else only by their whole ids. */
@@ -47,10 +52,17 @@ function parseTime(text) {
 const scopeOfRow = ({ metric, judged_on }) =>
   metric || !judged_on ? [] : folded(judged_on).split(" | ");
 
-/** One output can be judged by two assertions with different metrics, each with its label. */
+const setupsOf = ({ setup }) => setup.toLowerCase().split(/\s+/).filter(Boolean);
+
 function overlap(one, other) {
-  return !one.length || !other.length || one.some((metric) => other.includes(metric));
+  return !one.length || !other.length || one.some((each) => other.includes(each));
 }
+
+const shareAMetric = (row, other) => overlap(scopeOfRow(row), scopeOfRow(other));
+
+/** Two assertions can judge one output by different metrics or criteria, and each has its label. */
+const scopesOverlap = (row, other) =>
+  shareAMetric(row, other) && overlap(setupsOf(row), setupsOf(other));
 
 /**
  * Says whether `row` takes the place of `other`, an earlier row on the same subject.
@@ -65,23 +77,29 @@ function replaces(row, other) {
 }
 
 /** Leaves out each row that its author has replaced with a later one on the same subject. */
-function standingRows(rows, subject = subjectOf) {
-  return [...Map.groupBy(rows, subject).values()].flatMap((group) => {
+function standingRows(rows) {
+  return [...Map.groupBy(rows, subjectOf).values()].flatMap((group) => {
     if (group.length === 1) return group;
     // Only the latest of each kind can replace any, and so a long history takes no long search.
-    const kinds = Map.groupBy(group, (row) => hasVerdict(row) + row.judged_on);
+    const kinds = Map.groupBy(group, (row) => [hasVerdict(row), row.judged_on, row.setup].join());
     const latest = [...kinds.values()].map((kind) =>
       kind.reduce((best, row) => (replaces(row, best) ? row : best)),
     );
     const isReplaced = (row) =>
-      latest.some((other) => replaces(other, row) && overlap(scopeOfRow(other), scopeOfRow(row)));
+      latest.some((other) => replaces(other, row) && scopesOverlap(other, row));
     return group.filter((row) => !isReplaced(row));
   });
 }
 
+/** Gives one person's labels. Those with only an id count if none has the fingerprint. */
+function verdictsAmong(rows) {
+  const exact = rows.filter((row) => hasVerdict(row) && row.fingerprint);
+  return exact.length ? exact : rows.filter(hasVerdict);
+}
+
 /** Reads one person's standing rows as one. There are several only if their times are equal. */
 function summaryOf(rows) {
-  const verdicts = rows.filter(hasVerdict);
+  const verdicts = verdictsAmong(rows);
   const agree = verdicts.every((row) => row.passed === verdicts[0].passed);
   return {
     ...(verdicts[0] ?? rows[0]),
