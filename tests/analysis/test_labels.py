@@ -87,11 +87,31 @@ def test_a_label_lapses_for_a_metric_whose_criteria_have_changed():
 
 
 @pytest.mark.parametrize("passed", [False, None])
-def test_the_latest_row_stands_though_its_case_has_moved_or_its_metric_is_spelt_otherwise(passed):
+def test_the_latest_row_stands_among_equally_near_ids_and_a_metrics_spellings(passed):
     moved = label("a.py::test_it[golden7]", passed, at=LATER)
-    assert settle(label(at=EARLIER), moved) == ([passed, passed], [])
+    assert settle(label("a.py::test_it[golden6]", at=EARLIER), moved) == ([passed, passed], [])
     respelt = label(passed=passed, metric="tone", at=LATER)
     assert settle(label(metric="GEval", at=EARLIER), respelt) == ([passed, None], [])
+
+
+@pytest.mark.parametrize("passed", [False, None])
+def test_a_later_pass_under_a_neighbouring_id_never_replaces_the_cases_own_row(passed):
+    neighbour = label("a.py::test_it[golden2]", at=LATER)
+    assert settle(label(passed=passed, at=EARLIER), neighbour) == ([passed, passed], [])
+
+
+def test_a_note_with_no_time_does_not_hide_a_label_that_has_moved():
+    note = label(passed=None, note="Ask Jo.")
+    assert settle(note, label("a.py::test_it[golden2]")) == ([True, True], [])
+
+
+@pytest.mark.parametrize("passed", [False, None])
+@pytest.mark.parametrize("id", [TEST, f"{TEST} (output 1)"])
+def test_a_later_row_with_no_fingerprint_settles_nothing_but_replaces_its_authors(id, passed):
+    given, bare = label(id, at=EARLIER), label(id, passed, None, at=LATER)
+    assert settle(given, bare)[0] == [None, None]
+    for other in ({"by": "Bo"}, {"at": None}, {"id": f"{TEST} (output 2)"}):
+        assert settle(given, replace(bare, **other))[0] == [True, True]
 
 
 def test_a_later_label_under_the_next_tests_criteria_replaces_none():

@@ -9,7 +9,14 @@ from typer.testing import CliRunner
 
 from deepeval_multirun import ConfigError, calibrate, load_labels, save_results
 from deepeval_multirun.cli import app
-from tests.storage.test_labels import WAYS_TO_WRITE_A_TIME
+from deepeval_multirun.errors import MultiRunWarning
+from tests.storage.test_labels import (
+    ROWS_THAT_TIME_DECIDES,
+    ROWS_THAT_TIME_DOES_NOT_DECIDE,
+    UNREADABLE_TIMES,
+    WAYS_TO_WRITE_A_TIME,
+    after_an_unreadable_time,
+)
 from tests.support.mixed_run import settled, two_metrics
 from tests.support.records import voted
 
@@ -45,7 +52,7 @@ def test_by_keyboard_and_mouse_through_the_splits(show):
     seen.append(page.text_content("#queue code"))
     page.reload()
     expect(page.locator("#queue code")).to_have_text(seen[1])
-    page.dblclick("button.passed")
+    page.dblclick(".label .passed")
     page.click("#next")
     seen.append(page.text_content("#queue code"))
     page.keyboard.type("pj")
@@ -105,7 +112,7 @@ def test_ids_survive_and_nothing_becomes_a_formula(show):
     page.click("text=Split votes")
     for _ in ids:
         page.fill("textarea", " =HYPERLINK(1)")
-        page.click("button.passed")
+        page.click(".label .passed")
         page.click("#next")
     labels = export(page)
     assert (set(verdicts(labels)), calibrate(results, labels).labelled) == (set(ids), len(ids))
@@ -145,9 +152,6 @@ def test_the_page_reads_a_spreadsheet_as_load_labels_does(show, text, encoding):
         ("a,pass\na,fail", "ine 3"),
         ('a,1\n"b,0', "ine 3"),
         ("a,pass,2026-03-01T12:00Z\na,fail,2026-03-01T13:00+01:00", "ine 3"),
-        ("a,pass\nb,pass,3/1/2026 12:00", "ine 3"),
-        ("a,pass,2026-02-30", "ine 2"),
-        ("a,pass,2026-02-03T24:00", "ine 2"),
     ],
 )
 def test_a_bad_file_names_its_line_and_changes_nothing(show, rows, line):
@@ -176,11 +180,32 @@ def test_the_page_reads_times_as_load_labels_does(show):
     assert labels == load_labels("given.csv")
 
 
+def test_the_page_refuses_an_unreadable_time_only_where_load_labels_does(show):
+    page = show(SPLITS)
+    for row in ROWS_THAT_TIME_DECIDES:
+        message = load(page, after_an_unreadable_time(row).encode())
+        assert "Nothing was loaded" in message
+        assert "between this row and line 3" in message
+    for row in ROWS_THAT_TIME_DOES_NOT_DECIDE:
+        assert "as having no time" in load(page, after_an_unreadable_time(row).encode())
+
+
+def test_the_page_reads_an_unreadable_time_as_none(show):
+    rows = [f"{n},pass,{time}\nblank {n},,{time}" for n, time in enumerate(UNREADABLE_TIMES)]
+    page = show(SPLITS)
+    assert "Read 10 rows as having no time" in load(
+        page, "\n".join(["id,label,at", *rows]).encode()
+    )
+    with pytest.warns(MultiRunWarning, match="Read 10 rows as having no time"):
+        given = load_labels("given.csv")
+    assert export(page).rows == given.rows
+
+
 def test_two_tabs_lose_nothing(show, visit):
     first, second = show(SPLITS), visit("page.html")
-    first.locator("button.passed").nth(0).click()
+    first.locator(".label .passed").nth(0).click()
     expect(second.locator("#kept")).to_contain_text("1 label")
-    second.locator("button.failed").nth(2).click()
+    second.locator(".label .failed").nth(2).click()
     assert verdicts(export(second)) == {"split 0": True, "split 2": False}
 
 
@@ -193,9 +218,16 @@ def test_a_browser_that_keeps_nothing_says_so_and_still_exports(show):
     assert len(export(page)) == 2
 
 
-def test_an_export_keeps_the_labels_that_settled_the_run(show):
-    (label,) = export(show([settled("settled", note="Right.")]))
-    assert (label.id, label.passed, label.note) == ("settled", True, "Right.")
+@pytest.mark.parametrize("labeller", ["Bo", ""])
+@pytest.mark.parametrize("labels", [None, "given.csv"])
+def test_the_labels_that_settled_the_run_are_shown_and_never_exported(show, labels):
+    Path("given.csv").write_text("id,label\n", encoding="utf-8")
+    page = show([settled("settled", note="Right.")], labels=labels)
+    page.click(".case > summary")
+    expect(page.locator(".case")).to_contain_text("Settled this run: pass (Right.)")
+    expect(page.locator("#export")).to_be_disabled()
+    page.fill("textarea", "Is it?")
+    assert [(row.passed, row.note) for row in export(page).rows] == [(None, "Is it?")]
 
 
 def test_report_puts_labels_and_the_calibration_on_the_page(visit):

@@ -53,6 +53,10 @@ def give_name(page, name, button="#save-name"):
     page.click(button)
 
 
+def correct_name(page, name):
+    give_name(page, name, "#correct-name")
+
+
 def row_of(result, label, **cells):
     record = result.record
     return {"id": record.id, "label": label, "fingerprint": record.fingerprint, **cells}
@@ -68,7 +72,7 @@ def test_an_older_file_puts_back_neither_a_longer_note_nor_a_cleared_label(show)
     page.locator(".case").first.get_by_text("split 0").first.click()
     page.locator(".case").first.get_by_text("Clear").click()
     newer = exported(page)
-    assert "For 2 of them, a later row stands" in load(page, older)
+    assert "later rows, which override 2 rows of the file" in load(page, older)
     assert exported(page) == newer
 
     # The file itself says so too, to a browser that has never seen these labels.
@@ -85,9 +89,9 @@ def test_an_older_file_puts_back_neither_a_longer_note_nor_a_cleared_label(show)
 
 def test_undoing_in_a_second_tab_leaves_the_first_tabs_labels(show, visit):
     first, second = show(SPLITS), visit("page.html")
-    second.locator("button.passed").nth(2).click()
-    first.locator("button.failed").nth(0).click()
-    first.locator("button.failed").nth(1).click()
+    second.locator(".label .passed").nth(2).click()
+    first.locator(".label .failed").nth(0).click()
+    first.locator(".label .failed").nth(1).click()
     load(first, as_csv([row_of(each, "pass", by="Ann") for each in SPLITS[:2]]))
     expect(second.locator("#kept")).to_contain_text("3 labels")
     second.click("#undo")
@@ -97,10 +101,10 @@ def test_undoing_in_a_second_tab_leaves_the_first_tabs_labels(show, visit):
 
 def test_undoing_leaves_a_label_that_another_tab_has_changed_since(show, visit):
     first, second = show(SPLITS[:1]), visit("page.html")
-    first.click("button.passed")
+    first.click(".label .passed")
     expect(second.locator("#kept")).to_contain_text("1 label")
-    second.click("button.failed")
-    expect(first.locator("button.failed")).to_have_attribute("aria-pressed", "true")
+    second.click(".label .failed")
+    expect(first.locator(".label .failed")).to_have_attribute("aria-pressed", "true")
     first.click("#undo")
     expect(first.locator("#message")).to_contain_text("has changed since")
     assert verdicts(export(first)) == {"split 0": False}
@@ -108,10 +112,10 @@ def test_undoing_leaves_a_label_that_another_tab_has_changed_since(show, visit):
 
 def test_settling_a_difference_with_a_file_keeps_a_note_written_since(show):
     page = show(SPLITS[:1])
-    page.click("button.failed")
+    page.click(".label .failed")
     load(page, as_csv([row_of(SPLITS[0], "pass", by="Ann", note="Fine.")]))
     page.fill("textarea", "It is 30 days.")
-    page.click("button.passed")
+    page.click(".label .passed")
     assert said(page) == {("split 0", "", "pass", "It is 30 days.")}
     page.click("#undo")
     assert said(page) == {("split 0", "", "fail", "It is 30 days.")}
@@ -122,8 +126,8 @@ def test_a_name_never_signs_a_colleagues_unnamed_rows(show):
     page = show(SPLITS)
     load(page, as_csv([row_of(each, "pass") for each in SPLITS[:2]]))
     give_name(page, "Anm")
-    page.locator("button.failed").nth(1).click()
-    give_name(page, "Ann")
+    page.locator(".label .failed").nth(1).click()
+    correct_name(page, "Ann")
     assert {(row["id"], row["by"], row["label"]) for row in exported(page)} == {
         ("split 0", "", "pass"),
         ("split 1", "", "pass"),
@@ -150,27 +154,38 @@ def test_a_name_is_asked_for_once_before_the_first_label(show):
 
 
 @unnamed
-def test_a_note_that_is_begun_before_the_name_is_kept(show):
+@on_both
+def test_the_name_is_asked_for_when_the_note_takes_the_focus(show):
     page = show(SPLITS[:1])
     page.click("textarea")
-    page.keyboard.type("RJo\nude.")
-    assert [(row["by"], row["note"]) for row in exported(page)] == [("Jo", "Rude.")]
+    expect(page.locator("#by")).to_be_focused()
+    page.keyboard.type("Jo\nwrong year")
+    assert [(row["by"], row["note"]) for row in exported(page)] == [("Jo", "wrong year")]
+
+
+@unnamed
+def test_one_who_gives_no_name_can_move_on_from_the_note(show):
+    page = show(SPLITS[:1])
+    page.focus("textarea")
+    page.keyboard.press("Escape")
+    expect(page.locator("textarea")).to_be_focused()
+    expect(page.locator("#naming")).to_be_hidden()
 
 
 @unnamed
 def test_one_who_labels_alone_can_go_on_with_their_unnamed_file(show):
     Path("old.csv").write_bytes(as_csv([row_of(SPLITS[0], "pass")]))
     page = show(SPLITS[:1], labels="old.csv")
-    page.click("button.failed")
+    page.click(".label .failed")
     page.click("text=go on with no name")
     assert by_whom(page) == {("split 0", None, False)}
 
 
 def test_a_name_that_was_exported_wrong_does_not_come_back_as_another_person(show):
     page = show(SPLITS[:1])
-    page.click("button.passed")
+    page.click(".label .passed")
     wrong = as_csv(exported(page))
-    give_name(page, "Anne")
+    correct_name(page, "Anne")
     load(page, wrong)
     assert by_whom(page) == {("split 0", "Anne", True)}
 
@@ -178,29 +193,76 @@ def test_a_name_that_was_exported_wrong_does_not_come_back_as_another_person(sho
 def test_correcting_a_colleagues_name_gives_them_their_labels_back(show):
     page = show(SPLITS)
     load(page, as_csv([row_of(each, "pass", by="Ann") for each in SPLITS]))
-    page.locator("button.failed").nth(0).click()
-    page.locator("button.failed").nth(1).click()
+    page.locator(".label .failed").nth(0).click()
+    page.locator(".label .failed").nth(1).click()
     page.click("#undo")
     page.locator("textarea").nth(2).fill("Agreed.")
-    give_name(page, "Bo")
+    correct_name(page, "Bo")
     anns = {(f"split {n}", "Ann", True) for n in range(3)}
     assert by_whom(page) == anns | {("split 0", "Bo", False)}
 
 
 def test_another_person_at_the_same_browser_takes_over_no_label(show):
     page = show(SPLITS[:1])
-    page.click("button.passed")
-    give_name(page, "Bo", "#other-person")
-    page.click("button.failed")
+    page.click(".label .passed")
+    give_name(page, "Bo")
+    page.click(".label .failed")
     expect(page.locator(".tag.person")).to_have_text("people differ")
     assert by_whom(page) == {("split 0", "Ann", True), ("split 0", "Bo", False)}
+
+
+def test_enter_moves_no_label_and_a_correction_refuses_another_persons_name(show):
+    page = show(SPLITS)
+    page.locator(".label .failed").nth(0).click()
+    page.locator(".label .failed").nth(1).click()
+    page.click("#name")
+    expect(page.locator("#correct-name")).to_contain_text("move 2 labels")
+    page.fill("#by", "Bo")
+    page.keyboard.press("Enter")
+    page.locator(".label .passed").nth(0).click()
+    correct_name(page, " ANN")
+    expect(page.locator("#naming")).to_contain_text("Nothing was moved: ANN has labels")
+    page.keyboard.press("Escape")
+    anns = {("split 0", "Ann", False), ("split 1", "Ann", False)}
+    assert by_whom(page) == anns | {("split 0", "Bo", True)}
+    correct_name(page, "Bob")
+    expect(page.locator("#message")).to_have_text("Moved 1 label to Bob.")
+    assert by_whom(page) == anns | {("split 0", "Bob", True)}
+
+
+@pytest.mark.parametrize("keys", ["pz", "nAsk legal."])
+@pytest.mark.parametrize("way", ["loaded", "built in"])
+def test_a_file_that_an_undo_or_a_note_overrides_says_so(show, keys, way):
+    older = as_csv([row_of(SPLITS[0], "fail", by="Ann", at="2020-01-01")])
+    page = show(SPLITS[:1])
+    page.click("text=Split votes")
+    page.keyboard.type(keys)
+    if way == "loaded":
+        load(page, older)
+    else:
+        Path("older.csv").write_bytes(older)
+        page = show(SPLITS[:1], labels="older.csv")
+    expect(page.locator("#message")).to_contain_text("1 row of the file: split 0 (Ann: fail).")
+    assert len(export(page)) == 0
+
+
+@pytest.mark.parametrize("at", ["", "2026-03-01"])
+def test_a_file_says_which_labels_it_replaced(show, at):
+    first, second = (
+        as_csv([row_of(SPLITS[0], label, at=at), row_of(SPLITS[1], "pass", at=at)])
+        for label in ("fail", "pass")
+    )
+    page = show(SPLITS)
+    assert load(page, first) == "Loaded 2 labels. "
+    assert load(page, second) == "Loaded 2 labels. The file replaced 1 label here: split 0 (fail). "
+    assert "override 1 row of the file: split 0 (fail)." in load(page, first)
 
 
 def test_a_click_wins_over_a_row_from_a_clock_that_is_ahead(show):
     ahead = as_csv([row_of(SPLITS[0], "pass", by="Ann", at="2199-01-01T00:00:00.0009+01:00")])
     page = show(SPLITS[:1])
     load(page, ahead)
-    page.click("button.failed")
+    page.click(".label .failed")
     load(page, ahead)
     assert verdicts(export(page)) == {"split 0": False}
 
@@ -258,13 +320,36 @@ def test_what_0_3_kept_in_the_browser_is_still_there_with_its_open_questions(sho
 
 
 @unnamed
-def test_the_first_name_signs_only_what_0_3_knew_to_be_labelled_here(show):
+def test_correcting_the_name_signs_only_what_0_3_knew_to_be_labelled_here(show):
     page = show(SIXTY[:5])
     open_what_0_3_kept(page)
-    give_name(page, "Ann")
+    correct_name(page, "Ann")
     page.reload()
     unsigned = {(f"case 0{n}", None, True) for n in (0, 1, 2, 4)}
     assert by_whom(page) == unsigned | {("case 01", "Ann", False), ("case 02", "Ann", False)}
+
+
+@unnamed
+@pytest.mark.parametrize(
+    ("passed", "in_file", "message"),
+    [(False, "pass", "override 1 row of the file"), (True, "fail", "replaced 1 label here")],
+)
+def test_where_an_export_of_0_3_and_a_file_differ_the_failure_stands(
+    show, passed, in_file, message
+):
+    """The file may be older than the export, or an edit of it."""
+    Path("old.csv").write_bytes(as_csv([row_of(SPLITS[0], in_file)]))
+    page = show(SPLITS, labels="old.csv")
+    row = {"id": "split 0", "passed": passed, "fingerprint": SPLITS[0].record.fingerprint}
+    page.evaluate(
+        """(kept) => {
+          localStorage[`deepeval-multirun:labels:${location.pathname}`] = JSON.stringify(kept);
+        }""",
+        {"changes": {"subject": row | {"judged_on": "GEval"}}, "unexported": []},
+    )
+    page.reload()
+    expect(page.locator("#message")).to_contain_text(message)
+    assert verdicts(export(page)) == {"split 0": False}
 
 
 def test_what_0_2_kept_in_the_browser_is_still_there(show):
@@ -290,7 +375,7 @@ def test_words_typed_after_a_label_are_its_note(show, device, place):
     if place == "queue":
         page.click("text=Failures")
     id = page.locator(".case code").first.text_content()
-    fail = page.locator("button.failed").first
+    fail = page.locator(".label .failed").first
     fail.tap() if device == "phone" else fail.click()
     page.keyboard.type("off policy, just a joke")
     assert said(page) == {(id, "", "fail", "off policy, just a joke")}
@@ -312,7 +397,7 @@ def test_j_after_a_click_goes_on(show):
     page = show(SIXTY)
     page.click("text=Failures")
     id = page.text_content("#queue code")
-    page.click("button.failed")
+    page.click(".label .failed")
     page.keyboard.press("j")
     expect(page.locator("#queue")).to_contain_text("2 of 60")
     assert said(page) == {(id, "", "fail", "")}
@@ -400,7 +485,7 @@ def test_keys_stay_with_a_metric_and_one_failed_metric_fails_its_case(show):
 def test_a_click_replaces_a_row_with_no_fingerprint_and_undoing_it_settles_nothing(show):
     page = show(SPLITS[:1])
     load(page, b"id,label,by\nsplit 0,fail,Ann")
-    page.click("button.passed")
+    page.click(".label .passed")
     assert [(each.passed, bool(each.fingerprint)) for each in export(page)] == [(True, True)]
     page.click("#undo")
     assert [(each.passed, bool(each.fingerprint)) for each in export(page)] == [(False, False)]
@@ -409,12 +494,12 @@ def test_a_click_replaces_a_row_with_no_fingerprint_and_undoing_it_settles_nothi
 
 def test_several_people_each_keep_their_own_row(show):
     page = show(SPLITS[:1])
-    page.click("button.passed")
+    page.click(".label .passed")
     export(page)
     page.evaluate("localStorage.clear()")
 
     page = show(SPLITS[:1], labels="labels.csv")
-    give_name(page, "Bo", "#other-person")
+    give_name(page, "Bo")
     page.click("text=Spot check")
     assert "Ann" not in page.inner_text("body")
     page.keyboard.press("f")
@@ -427,9 +512,9 @@ def test_several_people_each_keep_their_own_row(show):
 
 def test_a_label_that_settled_the_run_does_not_become_one_more_persons(show):
     page = show([settled("a")])
-    (row,) = exported(page)
-    load(page, as_csv([row | {"by": "Ann"}]))
-    assert exported(page) == [row | {"by": "Ann"}]
+    load(page, as_csv([row_of(settled("a"), "fail", by="Ann")]))
+    expect(page.locator(".tag.person")).to_have_text("labelled fail")
+    assert by_whom(page) == {("a", "Ann", False)}
 
 
 @on_both

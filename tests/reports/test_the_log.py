@@ -102,7 +102,8 @@ class Session:
 
     def correct_the_name(self, tab):
         self.name = self.random.choice([each for each in ("Ann", "Anne") if each != self.name])
-        give_name(tab, self.name)
+        has_labels = any(said != NOTHING for said in self.mine.values())
+        give_name(tab, self.name, "#correct-name" if has_labels else "#save-name")
         for each in self.tabs:
             expect(each.locator("#name")).to_have_text(f"Labelling as {self.name}")
             self.undoable[each].clear()

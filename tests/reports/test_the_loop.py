@@ -36,7 +36,7 @@ def test_a_label_on_the_page_settles_the_case_until_its_output_changes(
     page.click("text=Split votes")
     expect(page.locator("#queue")).to_contain_text("Yes, within a month.")
     page.fill("textarea", "A month is close enough.")
-    page.click("button.passed")
+    page.click(".label .passed")
     with page.expect_download() as download:
         page.click("#export")
     download.value.save_as(Path("labels.csv").resolve())

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from deepeval_multirun import ConfigError, load_labels
+from deepeval_multirun.errors import MultiRunWarning
 from deepeval_multirun.storage import labels as module
 from deepeval_multirun.storage.labels import Label, as_labels
 from tests.support.programs import ROOT
@@ -18,6 +19,20 @@ WAYS_TO_WRITE_A_TIME = [
     *("2026-03-01T06:00:00-03:30", "2026-03-01T09:00-00:30", "2026-03-01T09:30:00.000000400Z"),
     *("2026-03-01 09:30:00", "2026-03-01 9:30", "2026/03/01 09:30", "2026-03-01 09:30:00 UTC"),
 ]
+UNREADABLE_TIMES = ["3/1/2026 9:30", "46082.4", "2026-02-30", "2026-02-03T24:00", "head office"]
+# Each follows "id,label,at,fingerprint,metric,by,setup" and "a,pass,3/1/2026,aa,Tone,Ann,s1".
+ROWS_THAT_TIME_DECIDES = [
+    *("a,fail,3/2/2026,aa,Tone,Ann", "a,,3/2/2026,aa,Tone,Ann", "a,fail,,aa,Tone,Ann"),
+    *("a (run 2),fail,2026-03-02,aa,tone [GEval],ANN,s1", "a,fail,2026-03-02,,Tone,Ann"),
+]
+ROWS_THAT_TIME_DOES_NOT_DECIDE = [
+    *("a,pass,3/2/2026,aa,Tone,Ann", "a,fail,3/2/2026,bb,Tone,Ann", "b,fail,,aa,Tone,Ann"),
+    *("a,fail,,aa,Facts,Ann", "a,fail,,aa,Tone,Bo", "a,fail,,aa,Tone,Ann,s2"),
+]
+
+
+def after_an_unreadable_time(row):
+    return f"id,label,at,fingerprint,metric,by,setup\na,pass,3/1/2026,aa,Tone,Ann,s1\n{row}"
 
 
 def read(text, encoding="utf-8"):
@@ -117,10 +132,22 @@ def test_every_way_to_write_a_time(time):
     assert label.at == datetime(2026, 3, 1, 9, 30, tzinfo=timezone.utc)
 
 
-@pytest.mark.parametrize("time", ["3/1/2026 9:30", "46082.4", "2026-02-30", "2026-03-01 9:30 PM"])
-def test_a_time_that_could_be_misread_is_refused(time):
-    with pytest.raises(ConfigError, match=rf"at='{time}' .line 2 of.*format the column as text"):
-        read(f"id,label,at\na,pass,{time}")
+@pytest.mark.parametrize("time", UNREADABLE_TIMES)
+def test_a_time_that_could_be_misread_counts_as_none_with_a_warning(time):
+    with pytest.warns(MultiRunWarning, match=rf"2 rows.*at='{time}' .line 2 of.*column as text"):
+        assert read(f"id,label,at\na,pass,{time}\nb,,{time}") == [Label("a", True)]
+
+
+@pytest.mark.parametrize("row", ROWS_THAT_TIME_DECIDES)
+def test_it_is_refused_where_it_would_decide(row):
+    with pytest.raises(ConfigError, match=r"at='3/1/2026' .line 2 of.*line 3.*column as text"):
+        read(after_an_unreadable_time(row))
+
+
+@pytest.mark.parametrize("row", ROWS_THAT_TIME_DOES_NOT_DECIDE)
+def test_it_is_not_refused_beside_a_row_that_agrees_or_is_of_something_else(row):
+    with pytest.warns(MultiRunWarning, match="no time"):
+        assert read(after_an_unreadable_time(row))[0].passed
 
 
 @pytest.mark.parametrize(
