@@ -64,7 +64,8 @@ def test_by_keyboard_and_mouse_through_the_splits(show):
     assert [label.note for label in labels] == ["Too short, per Jo.", None, None]
     assert calibrate(SPLITS, labels).disagreements == seen[:1]
     page.go_back()
-    expect(page.locator("[data-count=labelled]")).to_have_text("3")
+    page.select_option("#views", "labelled")
+    expect(page.locator(".case")).to_have_count(3)
 
 
 def test_a_spot_check_hides_the_verdict_until_the_label_is_given(show):
@@ -142,7 +143,8 @@ def test_the_page_reads_a_spreadsheet_as_load_labels_does(show, text, encoding):
     page = show(SPLITS)
     assert "1 for no output here, kept for export: other; id" in load(page, text.encode(encoding))
     assert export(page) == load_labels("given.csv")
-    expect(page.locator("[data-count=labelled]")).to_have_text("1")
+    page.select_option("#views", "labelled")
+    expect(page.locator(".case")).to_have_count(1)
 
 
 @pytest.mark.parametrize(

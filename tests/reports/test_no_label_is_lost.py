@@ -292,7 +292,8 @@ def test_a_label_under_an_old_id_is_shown_and_can_be_cleared(show, way):
     expect(page.locator(".tag.person")).to_have_text(["labelled fail"] * 2)
     for clear in page.get_by_role("button", name="Clear").all():
         clear.click()
-    assert len(export(page)) == 0
+    expect(page.locator(".tag.person")).to_have_text([""] * 2)
+    assert calibrate(results, export(page)).labelled == 0
 
 
 def open_what_0_3_kept(page):
@@ -513,7 +514,7 @@ def test_several_people_each_keep_their_own_row(show):
 def test_a_label_that_settled_the_run_does_not_become_one_more_persons(show):
     page = show([settled("a")])
     load(page, as_csv([row_of(settled("a"), "fail", by="Ann")]))
-    expect(page.locator(".tag.person")).to_have_text("labelled fail")
+    expect(page.locator("summary .tag.person")).to_have_text("labelled fail")
     assert by_whom(page) == {("a", "Ann", False)}
 
 
