@@ -514,7 +514,7 @@ def test_several_people_each_keep_their_own_row(show):
 def test_a_label_that_settled_the_run_does_not_become_one_more_persons(show):
     page = show([settled("a")])
     load(page, as_csv([row_of(settled("a"), "fail", by="Ann")]))
-    expect(page.locator("summary .tag.person")).to_have_text("labelled fail")
+    expect(page.locator(".tag.person").last).to_have_text("labelled fail")
     assert by_whom(page) == {("a", "Ann", False)}
 
 
