@@ -230,6 +230,7 @@ def test_the_labels_that_settled_the_run_are_shown_and_never_exported(show, labe
     expect(page.locator("#export")).to_be_disabled()
     page.fill("textarea", "Is it?")
     assert [(row.passed, row.note) for row in export(page).rows] == [(None, "Is it?")]
+    expect(page.locator("#message")).to_contain_text("without the 1 label that settled this run")
 
 
 def test_report_puts_labels_and_the_calibration_on_the_page(visit):

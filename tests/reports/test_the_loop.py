@@ -50,6 +50,11 @@ def test_a_label_on_the_page_settles_the_case_until_its_output_changes(
     page = visit("report.html")
     page.click(".case > summary")
     expect(page.locator(".case")).to_contain_text("No judge was asked.A month is close enough.")
+    Path("elsewhere.html").write_bytes(Path("report.html").read_bytes())  # It has an empty log.
+    page = visit("elsewhere.html")
+    with page.expect_download() as download:
+        page.click("#export")
+    assert Path(download.value.path()).read_bytes() == Path("labels.csv").read_bytes()
 
     seen = []
     as_in_the_suite = RunningTest("test_shop.py::test_refund", seen.append, lambda: False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import combinations
 from pathlib import Path
@@ -15,6 +15,7 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.analysis.panel import log_advice
+from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import policy
 from deepeval_multirun.gate.must_pass import MustPass
@@ -29,6 +30,7 @@ from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.reports.terminal_account import TerminalAccount
 from deepeval_multirun.storage import files
+from deepeval_multirun.storage.labels import as_labels
 from deepeval_multirun.storage.results_file import from_line
 from deepeval_multirun.storage.results_writer import ResultsWriter, old_file_kept
 
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
 _RESULTS = "multirun_results"
-_RENDERERS = {"multirun_html": render_html, "multirun_markdown": render_markdown}
+_HTML = "multirun_html"
+_REPORTS = (_HTML, "multirun_markdown")
 _NOTICEABLE_SECONDS = 2
 _OPT_OUT = "Tests marked llm were rerun. To turn that off: --llm-flaky-exclude-marker=llm"
 
@@ -54,7 +57,7 @@ class Outputs:
         self._confirming = options.is_confirming(config)
         self._paths = paths = _paths(config)
         self._keeping = inventory and Keeping(config, inventory, self._shown)
-        for name in paths.keys() & _RENDERERS.keys():
+        for name in paths.keys() & _REPORTS:
             files.check_writable(paths[name], options.flag(name))
         results = paths.get(_RESULTS)
         self._writer = results and ResultsWriter(results, options.flag(_RESULTS))
@@ -103,9 +106,10 @@ class Outputs:
         self._note_excused_tests(progress)
         with self._going_on():
             self._close_results()
-        for name in filter(self._paths.get, _RENDERERS):
+        for name in filter(self._paths.get, _REPORTS):
             with self._going_on():
-                text = _RENDERERS[name](self._summary())
+                render = _render_page if name == _HTML else render_markdown
+                text = render(self._summary())
                 files.write_report(self._paths[name], text, options.flag(name))
                 self._written.append(self._shown(self._paths[name]))
         if delay := on_delay(self._records, progress.seconds):
@@ -220,6 +224,15 @@ class Outputs:
 
     def _shown(self, path: Path) -> str:
         return str(path).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
+
+
+def _render_page(summary: Summary) -> str:
+    """The page has the run's own labels file, so that an export from it loses none of its rows."""
+    labels = None
+    with suppress(ConfigError):  # A bad setting has been reported, and the page is still wanted.
+        given = Settings.read({}).labels
+        labels = None if given is None else as_labels(given)
+    return render_html(summary, labels)
 
 
 def _log_failure(

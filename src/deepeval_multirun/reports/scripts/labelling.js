@@ -30,7 +30,13 @@ function exportLabels() {
   const href = URL.createObjectURL(new Blob([toCsv(labels.standing)], { type: "text/csv" }));
   h("a", { href, download: "labels.csv" }).click();
   labels.exported();
-  say("", "Exported.");
+  const lacking = labels.all.filter((row) => row.isEcho).length;
+  if (!lacking) return say("", "Exported.");
+  say(
+    "error",
+    `Exported, without the ${plural(lacking, "label")} that settled this run. To keep your ` +
+      "labels file whole, load it here and export again.",
+  );
 }
 
 /** Says what the `loaded` rows and the log as it was `before` have done to each other. */
