@@ -115,6 +115,37 @@ def test_a_green_run_that_judges_nothing_leaves_the_file_as_it_was(suite, whole,
     assert Path("r.jsonl").read_text("utf-8") == whole
 
 
+def test_a_run_that_only_we_fail_does_not_leave_the_earlier_results_to_pass(suite, whole):
+    Path("r.jsonl").write_text(whole, "utf-8")
+    Path("base.json").rename("missing.json")
+    suite.makepyfile("import pytest\ndef test_it(): pytest.skip('No key.')")
+    flags = "--multirun-results=r.jsonl", "--multirun-baseline=base.json", "--multirun-complete"
+    assert suite.runpytest(*flags).ret == 1
+    Path("missing.json").rename("base.json")
+    assert_refused("r.jsonl")
+
+
+def test_a_file_that_a_test_has_written_meanwhile_is_not_cut(suite, whole):
+    Path("r.jsonl").write_text(whole, "utf-8")
+    suite.makepyfile("def test_it(): open('r.jsonl', 'w').write(open('whole.jsonl').read() * 2)")
+    suite.runpytest("--multirun-results=r.jsonl", "-W", "ignore")
+    assert Path("r.jsonl").read_text("utf-8") == whole * 2
+
+
+def test_a_file_that_was_cut_off_stays_readable_after_a_failed_run(suite, whole):
+    Path("r.jsonl").write_text(whole[:-20], "utf-8")
+    suite.makepyfile("import no_such_module")
+    for _ in range(2):
+        suite.runpytest("--multirun-results=r.jsonl")
+        assert "Also 3 passed" in command("report r.jsonl").output
+
+
+def test_an_empty_batch_leaves_the_file_as_it_was(whole):
+    with pytest.warns(MultiRunWarning, match="still holds"):
+        MultiRunEvaluator().evaluate([], [geval(SimulatedJudge())], results_path="whole.jsonl")
+    assert Path("whole.jsonl").read_text("utf-8") == whole
+
+
 @posix_only
 def test_a_disk_that_fills_up(suite, whole):
     suite.makepyfile(

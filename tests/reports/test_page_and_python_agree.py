@@ -66,6 +66,7 @@ LOGS = {
     "judged on": ([row("fail", 1, judged_on="Correctness")], False, False),
     "bare blank": ([row("pass", 1), row("", 2, fingerprint="")], None, None),
     "bare failure": ([row("pass", 1), row("fail", 2, fingerprint="")], False, None),
+    "bare repeat": ([row("fail", 1), row("fail", 2, fingerprint="")], False, False),
     "bare, older": ([row("pass", 2, id=SHIFTED), row("fail", 1, fingerprint="")], True, True),
     "bare, no times": ([row("pass"), row("fail", fingerprint="")], True, True),
     "other criteria": ([row("fail", 1, setup="today"), row("pass", 2, setup="x")], False, False),

@@ -200,9 +200,11 @@ def test_what_no_case_explains_is_red_too():
     assert "- `A | note.`" in markdown
 
 
-def test_a_crash_after_a_failed_case_is_told_with_that_case():
-    lines, _ = shown(case("a", [0] * 5, test="t"), notices=[Notice("KeyError", "t", failed=True)])
-    assert (lines[0], lines[7]) == ("RED: 1 failed.", "Its test also failed: KeyError")
+def test_a_crash_after_failed_cases_is_told_once_with_the_first():
+    failed = (case(name, [0] * 5, test="t") for name in "ab")
+    lines, _ = shown(*failed, notices=[Notice("KeyError", "t", failed=True)])
+    assert (lines[0], lines[7]) == ("RED: 2 failed.", "Its test also failed: KeyError")
+    assert "".join(lines).count("KeyError") == 1
 
 
 PAID, FREE = Trial(requests=1, cost=0.5), Trial(cached=2, saved=0.25)

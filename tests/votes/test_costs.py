@@ -116,10 +116,12 @@ def test_a_rare_error_that_holds_no_usage_is_retried_under_max_cost(fault, serve
     assert phrases.cost(spending([each.record for each in results])).startswith("at least")
 
 
-def test_errors_that_hold_no_usage_stop_max_cost_if_they_go_on(server):
+@pytest.mark.parametrize("free_checks", [0, 9])
+def test_errors_that_hold_no_usage_stop_max_cost_if_they_go_on(free_checks, server):
+    free = [Stating(lambda _: 1, 0) for _ in range(free_checks)]
     server.fault = lambda number: BAD_JSON if number % 3 == 1 else None
     with pytest.raises(ConfigError, match=r"holds no usage \(ValidationError"):
-        MultiRunEvaluator(max_cost=1, max_concurrency=1).evaluate(cases(20), [parsing()])
+        MultiRunEvaluator(max_cost=1, max_concurrency=1).evaluate(cases(20), [*free, parsing()])
     assert server.requests <= 12
 
 

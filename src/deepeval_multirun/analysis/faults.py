@@ -11,6 +11,7 @@ from deepeval_multirun.records import Notice, Record
 class Faults:
     def __init__(self, records: Sequence[Record], notices: Iterable[Notice]) -> None:
         self._errors = defaultdict[str | None, list[str]](list)
+        self._roots: dict[tuple[str, str | None], str] = {}
         for record in records:
             if record.test and record.kind == "votes":
                 self._errors[record.test] += _errors_of(record)
@@ -30,12 +31,16 @@ class Faults:
 
     def cause_of(self, case: Record) -> str:
         """The fault that left a case without a verdict."""
-        errors = [case.error] if case.stopped and case.error else _errors_of(case)
-        return self._root(errors[-1], case.test) if errors else "No error was recorded."
+        if case.stopped and case.error:
+            return self._root(case.error, case.test)
+        return next(reversed(_errors_of(case)), "No error was recorded.")
 
     def _root(self, text: str, test: str | None) -> str:
         """An error that only passes on a vote's, with its own case's name, is that vote's."""
-        return next((error for error in self._errors.get(test, ()) if error in text), text)
+        if (text, test) not in self._roots:
+            quoted = (error for error in self._errors.get(test, ()) if error in text)
+            self._roots[text, test] = next(quoted, text)
+        return self._roots[text, test]
 
 
 def _errors_of(record: Record) -> list[str]:

@@ -163,6 +163,7 @@ def of_this_output(labels: Labels, record: Record) -> Found:
     """Gives the labels that stand on this very output, under its id or one that it has moved from.
 
     A row with no fingerprint is never one of them, but it does replace its author's older rows.
+    If it fails the case, it leaves their older failure standing, since it only agrees with that.
     """
     moves = ((_distance(row, record), row) for row in labels.of_output(record.fingerprint))
     rows = [(steps, row) for steps, row in moves if steps is not None]
@@ -172,8 +173,12 @@ def of_this_output(labels: Labels, record: Record) -> Found:
     bare = [
         (0, x) for x in labels.of_case(record.id) if not x.fingerprint and composed(x.id) in ids
     ]
-    standing = _standing([*rows, *bare], record)
-    return [(steps, row) for steps, row in _verdicts(standing) if row.fingerprint]
+    standing = set(_standing([*rows, *bare], record))
+    not_failing = [(steps, row) for steps, row in bare if row.passed is not False]
+    if not_failing != bare:
+        without_those = _standing([*rows, *not_failing], record)
+        standing.update((steps, row) for steps, row in without_those if row.passed is False)
+    return [(steps, row) for steps, row in _verdicts(rows) if (steps, row) in standing]
 
 
 def _distance(row: Label, record: Record) -> int | None:

@@ -16,7 +16,7 @@ import pytest
 from deepeval_multirun import gate
 from deepeval_multirun.analysis.panel import log_advice
 from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import policy
 from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.pytest_plugin import options
@@ -80,13 +80,16 @@ class Outputs:
         self._add(from_line(message))
 
     def finish(self, progress: Progress) -> None:
-        session = progress.session
-        if self._writer and progress.nothing_went_wrong and not self._records:
-            with self._going_on():
-                self._writer.withdraw()
         nothing_happened = progress.cut_short and not progress.failures
-        if not self._records and (nothing_happened or self._config.option.collectonly):
-            return  # The last run's files stay.
+        # Otherwise the last run's files stay.
+        if self._records or not (nothing_happened or self._config.option.collectonly):
+            self._decide_and_write(progress)
+        # Only now is the exit status final.
+        if self._writer and progress.nothing_went_wrong and not self._records:
+            self._writer.withdraw()
+
+    def _decide_and_write(self, progress: Progress) -> None:
+        session = progress.session
         for notice in progress.notices(self._records):
             self._add(notice)
         log_advice(self._records)
@@ -229,7 +232,7 @@ class Outputs:
 def _render_page(summary: Summary) -> str:
     """The page has the run's own labels file, so that an export from it loses none of its rows."""
     labels = None
-    with suppress(ConfigError):  # A bad setting has been reported, and the page is still wanted.
+    with suppress(ConfigError, MultiRunWarning):  # The votes have reported either.
         given = Settings.read({}).labels
         labels = None if given is None else as_labels(given)
     return render_html(summary, labels)

@@ -107,7 +107,7 @@ def _read(path: Path) -> Iterator[Record | Notice]:
             raise ConfigError(f"Line {number} of the results file {path} {error}") from None
         except (ValueError, RecursionError) as error:
             not_json = isinstance(error, json.JSONDecodeError)
-            if not_json and number == len(lines) and line.startswith("{"):
+            if not_json and line.startswith("{") and _ends_its_run(lines[number:]):
                 torn = f"Skipped line {number} of {path}: it was cut off while being written."
                 warnings.warn(torn, MultiRunWarning, stacklevel=6)
                 yield CUT_SHORT
@@ -124,6 +124,12 @@ def _read(path: Path) -> Iterator[Record | Notice]:
             ) from None
     if progress[STARTED] > progress[FINISHED]:
         yield CUT_SHORT
+
+
+def _ends_its_run(later_lines: list[str]) -> bool:
+    """Whether nothing follows a line, not even its newline, or only the starts of later runs."""
+    written = {line.strip() for line in later_lines} - {""}
+    return not later_lines or written == {to_line(STARTED).strip()}
 
 
 def several_runs(records: Iterable[Record]) -> str | None:

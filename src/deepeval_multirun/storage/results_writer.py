@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import warnings
 import weakref
@@ -15,6 +14,9 @@ from deepeval_multirun.storage import files
 from deepeval_multirun.storage.results_file import FINISHED, STARTED, to_line
 
 __tracebackhide__ = True
+
+# On a line of its own, even if the old file's last one was cut off.
+_LATER_START = files.encoded("\n" + to_line(STARTED))
 
 
 class ResultsWriter:
@@ -50,7 +52,7 @@ class ResultsWriter:
         """Notes the start in the old file, so that no gate takes that for this run's results."""
         if self.keeps_old_file:
             with files.writing(self._path, self._source), self._path.open("ab") as file:
-                file.write(files.encoded("\n" + to_line(STARTED)))
+                file.write(_LATER_START)
 
     def append(self, *entries: Record | Notice) -> None:
         self._unwritten += entries
@@ -69,9 +71,13 @@ class ResultsWriter:
 
     def withdraw(self) -> None:
         """Takes back the start of a run that had nothing to judge, and left the old file there."""
-        if self.keeps_old_file:
-            with files.writing(self._path, self._source):
-                os.truncate(self._path, self._size_of_old_file)
+        if not self.keeps_old_file:
+            return
+        # After an error the start stays, which is the safe side.
+        with suppress(OSError), self._path.open("r+b") as file:
+            file.seek(self._size_of_old_file)
+            if file.read() == _LATER_START:  # Or someone has written the file since.
+                file.truncate(self._size_of_old_file)
 
 
 def old_file_kept(path: object) -> str:

@@ -58,6 +58,8 @@ class Batch:
                 raise self._ended
             if writer:
                 writer.finish()
+            if writer and not self._jobs:
+                writer.withdraw()
         log_advice(to_records(self.finished()))
         return self.finished()
 

@@ -154,7 +154,8 @@ class Vote:
         was_stopped = isinstance(error, BudgetExceededError) or not isinstance(
             error, Exception | None
         )
-        if was_stopped or not capped:
+        was_free = spent.is_known and not spent.own.cost
+        if was_stopped or was_free or not capped:
             return
         are_rare = [budget.count_try(is_priced=spent.is_known) for budget in capped]
         # A failure may be a mishap, but a good reply with no price means that none will have one.

@@ -32,9 +32,6 @@ def evidence_of(summary: Summary, case: Record) -> list[tuple[str, str]]:
     for series in failed:
         title = f"Reason from {series.label}" if len(failed) > 1 else "Reason"
         told.append((title, series.note or next(iter(series.reasons(False)), None)))
-    # An inconclusive rate fails its test with an ordinary assertion, which says the same again.
-    if case.outcome is not Outcome.INCONCLUSIVE:
-        told += (("Its test also failed", text) for text in summary.faults.of_test(case.test))
     return [(title, text) for title, text in told if text]
 
 

@@ -12,6 +12,7 @@ from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.reports.account.evidence import evidence_of, example_of_a_drop, why_of
 from deepeval_multirun.reports.status import Status
 from deepeval_multirun.reports.summary import Summary
+from deepeval_multirun.stats.rules import Outcome
 
 _OF_THE_RUN = {
     "pass_rate": "the minimum pass rate was not met",
@@ -80,14 +81,23 @@ def _of_cases(summary: Summary, red: Sequence[Record]) -> Iterator[Problems]:
         status = summary.status(case)
         groups[status, _advice_for(case, status)].append(case)
         in_all[status] += 1
+    first_of_test = {case.test: case for case in reversed(red) if case.outcome}
     for (status, advice), cases in groups.items():
         if status is Status.ERROR:
             problems = _by_error(summary, cases)
         else:
-            problems = [Problem([c.id], why_of(summary, c), evidence_of(summary, c)) for c in cases]
+            problems = [_of_case(summary, case, first_of_test[case.test] is case) for case in cases]
         command = _accept_command(summary) if status is Status.BROKEN else None
         counted = f"{in_all[status]:,} {status.value.lower()}"
         yield Problems(status.value, counted, problems, advice, command, are_cases=True)
+
+
+def _of_case(summary: Summary, case: Record, is_first_of_its_test: bool) -> Problem:
+    evidence = evidence_of(summary, case)
+    # An inconclusive rate fails its test with an ordinary assertion, which says the same again.
+    if is_first_of_its_test and case.outcome is not Outcome.INCONCLUSIVE:
+        evidence += (("Its test also failed", text) for text in summary.faults.of_test(case.test))
+    return Problem([case.id], why_of(summary, case), evidence)
 
 
 def _advice_for(case: Record, status: Status) -> str:
