@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from deepeval_multirun import multirun_assert_test
+from deepeval_multirun import load_labels, multirun_assert_test
 from deepeval_multirun.recording import RunningTest, running
 from tests.support.judges import SimulatedJudge, case, geval
 from tests.support.programs import script, succeed
@@ -54,7 +54,7 @@ def test_a_label_on_the_page_settles_the_case_until_its_output_changes(
     page = visit("elsewhere.html")
     with page.expect_download() as download:
         page.click("#export")
-    assert Path(download.value.path()).read_bytes() == Path("labels.csv").read_bytes()
+    assert load_labels(download.value.path()).rows == load_labels("labels.csv").rows
 
     seen = []
     as_in_the_suite = RunningTest("test_shop.py::test_refund", seen.append, lambda: False)

@@ -135,6 +135,8 @@ class Round:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         worker_input = self._request.worker_input | {CHANNEL: self, IS_ROUND: True}
+        if "randomly_seed" in worker_input:  # Older releases let the command line overrule it.
+            config.option.randomly_seed = worker_input["randomly_seed"]
         vars(config).update(workerinput=worker_input, workeroutput={})
         vars(config.option).update(_OPTIONS, basetemp=str(self._request.temp_folder))
         # A test that was named by its id may have another here, and is picked out below anyway.
