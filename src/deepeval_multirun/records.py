@@ -237,6 +237,11 @@ class Series:
     def broke_must_pass(self) -> bool:
         return self.must_pass and not self.advisory and self.outcome is Outcome.FAIL
 
+    def reason_for_verdict(self) -> str | None:
+        """What a vote on the side of the verdict said, or the note of the person who settled it."""
+        side = None if self.score_only else self.outcome is Outcome.PASS
+        return next(iter(self.reasons(side)), self.note)
+
     def reasons(self, passed: bool | None) -> list[str]:
         """The distinct reasons given on one side."""
         given = (trial.reason for trial in self.trials if trial.passed is passed)

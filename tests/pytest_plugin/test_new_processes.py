@@ -18,7 +18,7 @@ import pytest
 
 from deepeval_multirun import load_results
 from tests.support import programs
-from tests.support.confirming import calls, standings
+from tests.support.confirming import GATE, SAVE, calls, standings
 from tests.support.programs import needs_deepevals_tracing, script
 
 APP = '''
@@ -61,7 +61,6 @@ CASES = [LLMTestCase(input=each, actual_output=answer(each)) for each in "abc"]
 def test_it(case):
     assert_test(case, METRICS)
 """
-SAVE, GATE = "--multirun-save-baseline=base.json", "--multirun-baseline=base.json"
 CONFIRM = "--multirun-confirm", "--multirun-results=r.jsonl", "--multirun-samples=3"
 LIGHT = "-p", "no:deepeval", "-p", "no:hypothesispytest"
 

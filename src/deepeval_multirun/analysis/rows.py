@@ -25,29 +25,13 @@ _LAST = (
 )
 COLUMNS = {
     "case": (
-        *_FIRST,
-        "outcome",
-        "passed",
-        "confident",
-        "skipped",
-        "settled",
-        "error",
-        *_LAST,
-        "reason",
+        *(*_FIRST, "outcome", "passed", "confident", "skipped", "settled", "error"),
+        *(*_LAST, "reason"),
     ),
     "metric": (
         *(*_FIRST, "run", "metric", "outcome", "passed", "confident", "passes", "trials"),
-        *(
-            "pass_rate",
-            "score",
-            "threshold",
-            "advisory",
-            "settled",
-            "judge",
-            "error",
-            *_LAST,
-            "reason",
-        ),
+        *("pass_rate", "score", "threshold", "advisory", "settled", "judge", "error"),
+        *(*_LAST, "reason"),
     ),
     "vote": (
         *(*_FIRST, "run", "sample", "repeat", "metric", "vote", "passed", "score", "threshold"),
@@ -81,7 +65,7 @@ def _cases(records: Sequence[Record]) -> Iterator[Row]:
             **_about(record),
             **_fields(record, "skipped", "settled"),
             **_fields(spent, *_SPENT),
-            "reason": next(filter(None, map(_reason, deciding)), None),
+            "reason": next(filter(None, map(Series.reason_for_verdict, deciding)), None),
         }
 
 
@@ -101,7 +85,7 @@ def _metrics(records: Sequence[Record]) -> Iterator[Row]:
                 "pass_rate": series.k / series.n if counted and series.n else None,
                 "score": series.mean_score,
                 "error": next(reversed(series.errors), None if series.outcome else record.error),
-                "reason": _reason(series),
+                "reason": series.reason_for_verdict(),
             }
 
 
@@ -134,12 +118,6 @@ def _about(record: Record) -> Row:
 
 def _judged_with(output: Record) -> Row:
     return {name: output.shown.get(name) for name in _JUDGED_WITH}
-
-
-def _reason(series: Series) -> str | None:
-    """What a vote on the side of the verdict said, or the note of the person who settled it."""
-    side = None if series.score_only else series.outcome is Outcome.PASS
-    return next(iter(series.reasons(side)), series.note)
 
 
 def _metric(series: Series) -> Row:

@@ -195,5 +195,5 @@ def _as_trial(output: Record | str, check: str) -> Trial | None:
     if series.outcome is None:
         return replace(spent, error=output.error or "its votes gave no verdict")
     passed = None if series.score_only else series.outcome is Outcome.PASS
-    reason = next(iter(series.reasons(passed)), series.note)
+    reason = series.reason_for_verdict()
     return replace(spent, passed=passed, score=series.mean_score, reason=reason)

@@ -133,8 +133,9 @@ class Outputs:
             remarks = self._comparison and self._comparison.remarks
             has_news = bool(self._records or self._notices or remarks)
             marked = (each for each in self._records if each.kind == "reruns")
-            if not summary.has_baseline and any(each.series[0].n > 1 for each in marked):
-                said = said if self._confirming else [_OPT_OUT, *said]
+            were_rerun = any(each.series[0].n > 1 for each in marked)
+            if were_rerun and not (summary.has_baseline or self._confirming):
+                said.insert(0, _OPT_OUT)
         if has_news:
             verbose = config.getoption("verbose", 0) > 0
             lines = TerminalAccount(summary, terminal, verbose=verbose).lines(said)

@@ -11,20 +11,13 @@ from deepeval_multirun.analysis.people import People
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
+from deepeval_multirun.reports.status import Status
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
-from deepeval_multirun.stats.rules import Outcome
 
 _MOST_IN_TERMINAL = 5
 _MOST_IN_MARKDOWN = 20
 _COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": None}
 _UNNAMED = {"rate": "Scorers'", "reruns": "Rerun tests'", "votes": "Other cases'"}
-_VERDICTS = {
-    Outcome.PASS: "Passed",
-    Outcome.FAIL: "Failed",
-    Outcome.INCONCLUSIVE: "Inconclusive",
-    None: "No verdict",
-}
-_STANDINGS = {"BROKEN": "Broken", "FLAKY": "Flaky", "KNOWN": "Known to fail"}
 _CHANGED = "Changed, though the pass rate counts a tie"
 _CHECK_THE_JUDGE = (
     "This is the judge's view. To check it, label some cases on the page (-o diff.html), and give "
@@ -228,16 +221,18 @@ def _moved(comparison: Comparison) -> list[CaseMove]:
 def verdict(record: Record) -> str:
     """That of a case or of one output, as the run's own report calls it."""
     if record.skipped and not record.outcome:
-        return "Skipped"
-    return _VERDICTS[record.outcome]
+        return Status.SKIPPED.value
+    return Status.of_outcome(record.outcome).value
+
+
+def _standing_or_verdict(record: Record) -> str:
+    by_standing = Status.of_standing(record.standing)
+    return by_standing.value if by_standing else verdict(record)
 
 
 def verdicts(case: CaseMove) -> str:
     """What became of the whole case. Empty where its pass rate says as much."""
-    before, after = (
-        _STANDINGS.get(run.standing or "", verdict(run)).lower()
-        for run in (case.before, case.after)
-    )
+    before, after = (_standing_or_verdict(run).lower() for run in (case.before, case.after))
     rate_says_it = OVERALL in case.moves and {before, after} <= {"passed", "failed"}
     if case.after.run or rate_says_it or before == after == "passed":
         return ""

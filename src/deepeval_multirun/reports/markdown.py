@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from deepeval_multirun.core.text import one_line, shortened
+from deepeval_multirun.core.text import one_line, shortened, some_of
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.account import Account
 from deepeval_multirun.reports.account.problems import Problems
@@ -57,9 +57,7 @@ def _lines(summary: Summary, account: Account, most: int) -> Iterator[str]:
 def _problems(problems: Problems, most: int) -> Iterator[str]:
     for problem in problems.each[:most]:
         if problems.title:
-            names = ", ".join(map(code, problem.names[:_MOST_ASIDES]))
-            more = len(problem.names) - _MOST_ASIDES
-            yield f"### {problems.title}: {names}{f' and {more:,} more' if more > 0 else ''}\n"
+            yield f"### {problems.title}: {some_of([code(name) for name in problem.names])}\n"
         # In a list, no text that starts like a heading or a list can become one.
         told = [("Why", problem.why), *problem.evidence]
         yield "".join(

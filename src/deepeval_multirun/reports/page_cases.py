@@ -109,9 +109,8 @@ def _series(record: Record, series: Series, baseline: Baseline) -> dict[str, Any
 def _status_of(record: Record, series: Series) -> Status:
     """The check that gave a case its standing has that standing, and not just its outcome."""
     gave_standing = series.name in (record.standing_checks or ()) or len(record.series) == 1
-    if gave_standing and record.standing in ("BROKEN", "FLAKY", "KNOWN"):
-        return Status.of(record)
-    return Status.of_outcome(series.outcome)
+    by_standing = Status.of_standing(record.standing) if gave_standing else None
+    return by_standing or Status.of_outcome(series.outcome)
 
 
 def _facts(record: Record, series: Series, baseline: Baseline) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Record, Standing
 from deepeval_multirun.stats.rules import Outcome
 
 
@@ -32,10 +32,15 @@ class Status(Enum):
         return by_outcome[outcome]
 
     @classmethod
+    def of_standing(cls, standing: Standing | None) -> Status | None:
+        """None where the standing leaves a case to be called by its outcome."""
+        return cls[standing] if standing in ("BROKEN", "FLAKY", "KNOWN") else None
+
+    @classmethod
     def of(cls, record: Record) -> Status:
         """As far as the record tells. `Summary.status` also knows the baseline and the tests."""
-        if record.standing in ("BROKEN", "FLAKY", "KNOWN"):
-            return cls[record.standing]
+        if by_standing := cls.of_standing(record.standing):
+            return by_standing
         if record.outcome is None and record.skipped:
             return cls.SKIPPED
         if record.advisory and record.outcome and not record.passed:

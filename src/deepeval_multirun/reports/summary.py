@@ -81,11 +81,10 @@ class Summary:
         gave_standing = [each for each in case.series if each.name in (case.standing_checks or ())]
         must_pass = [each for each in case.series if each.broke_must_pass]
         known = [each for each in case.series if self.is_mended(case) and self._known(case, each)]
-        failed = [
-            each for each in notable(case) if each.outcome is case.outcome and not case.passed
-        ]
+        worth_a_look = notable(case)
+        failed = [each for each in worth_a_look if each.outcome is case.outcome and not case.passed]
         deciding = [each for each in failed if not each.advisory]
-        return regressed or must_pass or known or gave_standing or deciding or notable(case)
+        return regressed or must_pass or known or gave_standing or deciding or worth_a_look
 
     def runs_of(self, record: Record) -> list[Record]:
         """What a rerun test judged, run by run."""

@@ -14,11 +14,12 @@ from deepeval_multirun.stats.rules import Outcome
 
 
 def why_of(summary: Summary, case: Record) -> str:
-    if case.why and (case.standing or not summary.regressions_of(case)):
+    drops = summary.regressions_of(case)
+    if case.why and (case.standing or not drops):
         return case.why
     checks = summary.checks_to_tell(case)
-    labels = {case.key(series): series.label for series in checks}
-    if drops := summary.regressions_of(case):
+    if drops:
+        labels = {case.key(series): series.label for series in checks}
         return " ".join(_drop(each, labels.get(each.id)) for each in drops)
     return " ".join(_shortfall(summary, case, series) for series in checks)
 

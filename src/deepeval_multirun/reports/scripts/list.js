@@ -84,8 +84,9 @@ function figuresOf(item) {
   return labelled ? [...item.figures, "labelled"] : item.figures;
 }
 
-function hits() {
-  const found = search(view.get("q") ?? "");
+const matches = () => search(view.get("q") ?? "");
+
+function hits(found = matches()) {
   return view.get("tag") ? found.filter((item) => item.tags?.includes(view.get("tag"))) : found;
 }
 
@@ -109,7 +110,8 @@ function drawList() {
   current = null;
   fill($("list"));
   if (inQueue()) return;
-  const [among, show] = [hits(), view.has("case") ? null : (view.get("show") ?? "all")];
+  const found = matches();
+  const [among, show] = [hits(found), view.has("case") ? null : (view.get("show") ?? "all")];
   listed = among.filter(show ? (item) => figuresOf(item).includes(show) : isWanted);
   drawFigures(among);
   if ($("search").value !== (view.get("q") ?? "")) $("search").value = view.get("q") ?? "";
@@ -119,7 +121,7 @@ function drawList() {
   if (!$("views").value) $("views").value = "all";
   const cases = data.cases.filter((item) => item.figures.includes("all")).length;
   $("shown").value = `${listed.length} of ${cases} shown`;
-  drawScope(show);
+  drawScope(show, found);
 
   const left = history.state; // How this view was left, if it has been here before.
   const notable = (item) => !item.figures.includes("passed") || item.figures.includes("split");
@@ -134,13 +136,13 @@ function drawList() {
 }
 
 /** Says what narrows the list, and offers the search's matches that a filter hides. */
-function drawScope(show) {
-  const hidden = view.get("q") ? search(view.get("q")).length - listed.length : 0;
+function drawScope(show, found) {
+  const hidden = view.get("q") ? found.length - listed.length : 0;
   const scope = [scopeOf(show), view.get("tag") && `Tagged ${view.get("tag")}.`].filter(Boolean);
   const link = (to, words) => h("a", { href: linkTo(to) }, words);
   if (show && hidden > 0) {
-    const matches = `${plural(hidden, listed.length ? "more case" : "case")} outside this filter`;
-    fill($("narrowed"), `${scope.join(" ")} `, link({ q: view.get("q") }, `Show ${matches}`));
+    const outside = `${plural(hidden, listed.length ? "more case" : "case")} outside this filter`;
+    fill($("narrowed"), `${scope.join(" ")} `, link({ q: view.get("q") }, `Show ${outside}`));
   } else {
     const words = listed.length ? scope.join(" ") : "No case matches.";
     fill($("narrowed"), words && [`${words} `, link({ show: "all" }, "Show every case")]);

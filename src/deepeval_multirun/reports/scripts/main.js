@@ -48,7 +48,7 @@ function onKey(event) {
   if ($("naming").open || event.key === "Shift") return;
   const letterBefore = idleLetter;
   idleLetter = "";
-  if (event.target.matches("textarea, select, input:not([type=radio])")) {
+  if (event.target.matches("textarea, select, input")) {
     if (event.key === "Escape") event.target.closest(".label")?.focus({ preventScroll: true });
     return;
   }
