@@ -1,9 +1,11 @@
 """At the real default delay, where a batch has many cases open at once."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from deepeval.metrics import ExactMatchMetric, ToolCorrectnessMetric
+from deepeval.metrics.g_eval.schema import ReasonScore
 from deepeval.test_case import ToolCall
 
 from deepeval_multirun import BudgetExceededError, MultiRunEvaluator, multirun
@@ -48,3 +50,22 @@ def test_a_metric_with_no_judge_is_free(build, server):
     for result in evaluator.evaluate([test_case] * 3, [build()]):
         votes = only(result)
         assert (votes["pass_count"], votes["requests"], votes["cost"]) == (5, 0, 0)
+
+
+class Forgiving(SyncOnlyMetric):
+    """Asks its judge three times, and passes whatever goes wrong, even a cancellation."""
+
+    def __init__(self, judge):
+        self.threshold, self.judge = 0.5, judge
+
+    async def a_measure(self, test_case):
+        asking = (self.judge.a_generate(f"Part {n}", schema=ReasonScore) for n in range(3))
+        await asyncio.gather(*asking, return_exceptions=True)
+        self.score, self.success = 1.0, True
+
+
+def test_a_metric_cannot_turn_a_used_up_budget_into_a_pass():
+    judge = SimulatedJudge()
+    with pytest.raises(BudgetExceededError):
+        MultiRunEvaluator(num_runs=1, max_requests=2).evaluate_test_case(case(), [Forgiving(judge)])
+    assert judge.calls == 2

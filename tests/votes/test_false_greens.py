@@ -17,6 +17,7 @@ from deepeval_multirun import (
     multirun,
     multirun_assert_test,
 )
+from deepeval_multirun.errors import UnfinishedRunWarning
 from tests.support.judges import (
     NamedJudge,
     SimulatedJudge,
@@ -73,7 +74,8 @@ def test_a_batchs_file_holds_the_cases_that_its_budget_left_out():
         MultiRunEvaluator(max_requests=12).evaluate(
             cases(9), [geval(SimulatedJudge())], results_path="r.jsonl"
         )
-    saved = [result.record for result in load_results("r.jsonl")]
+    with pytest.warns(UnfinishedRunWarning):
+        saved = [result.record for result in load_results("r.jsonl")]
     assert (len(ended.value.results), sum(record.stopped for record in saved)) == (2, 7)
     assert sum(record.requests for record in saved) == 12
 

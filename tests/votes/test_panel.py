@@ -74,7 +74,7 @@ def test_every_built_in_metric_gets_each_judge_in_every_place(name, server):
             PreparedMetric(original, evaluator._voting, Calling.ASYNC)
         return
     prepared = PreparedMetric(original, evaluator._voting, Calling.ASYNC)
-    copy = prepared.copy(lambda model: StandIn(prepared.in_turn[-1].judges[id(model)], None).model)
+    copy = prepared.copy(lambda model: StandIn(prepared.members[-1].judges[id(model)], None).model)
     held = {v.get_model_name() for _, v in walk(copy) if isinstance(v, models.DeepEvalBaseLLM)}
     assert held == ({"b"} if prepared.judges else set())
 

@@ -1,4 +1,12 @@
-"""Stands between one vote and its judge. Each request goes: cache, retries, permit, the judge."""
+"""Answers the calls that one run of a metric makes to its judges.
+
+Each call is looked up in the cache. If it is not there, it waits for the permit, is sent, and is
+retried after a transient fault. The reply is checked and billed before the metric sees it.
+
+Sometimes the metric must not go on, as when the budget is used up. We then cancel it, because an
+ordinary error could be caught by the metric and turned into a score. `stopped_by` and
+`needs_permit` tell the caller why it was cancelled.
+"""
 
 from __future__ import annotations
 
@@ -14,72 +22,75 @@ from deepeval.models import DeepEvalBaseLLM
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.bill import Bill
 from deepeval_multirun.adapter.judges import Judge, Request
-from deepeval_multirun.adapter.providers import single_try, was_not_sent
-from deepeval_multirun.adapter.replay import Replay
-from deepeval_multirun.adapter.sense import Sense
+from deepeval_multirun.adapter.providers import call_without_retries, was_not_sent
+from deepeval_multirun.adapter.reply_validator import ReplyValidator
 from deepeval_multirun.adapter.stand_in import ChangeableStandIn, StandIn
+from deepeval_multirun.adapter.vote_cache import CachedReply, VoteCache
 from deepeval_multirun.engine.concurrency import cancel_and_drain
 from deepeval_multirun.engine.faults import UnusableReplyError, is_from_provider
 from deepeval_multirun.engine.permit import Permit
-from deepeval_multirun.engine.retries import retried
+from deepeval_multirun.engine.retries import with_retries
 from deepeval_multirun.errors import MultiRunError
 
 __tracebackhide__ = True
 
 
-class MustStartFirst(Exception):
-    """The vote waits for its permit, and runs the metric again.
+class JudgeRequests:
+    """The requests of one run of a metric, which may come from several tasks and threads.
 
-    Synchronous code cannot wait for a slot, and a user's metric may time its own requests.
+    Synchronous calls share these coroutines. For them every wait blocks, and nothing is suspended.
     """
 
-
-class _Refused(BaseException):
-    """Leaves the metric, past any `except Exception` in it. `Requests.refusal` says why."""
-
-
-class Requests:
-    """Those of one run of a metric."""
-
-    def __init__(self, permit: Permit, replay: Replay | None, sense: Sense) -> None:
-        self.permit, self._replay, self._sense = permit, replay, sense
-        if replay:
-            replay.start()
-        self._loop = asyncio.get_running_loop()
-        self._lock, self._closed = threading.Lock(), threading.Event()
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self.sent = self.waiting = 0
-        self.unused = False
-        """One of those counted as sent has not been seen to go out. The next goes in its place."""
-        self.bill, self._answers = Bill(), 0
-        self.savings: list[float | None] = []
-        """One for each reply of the cache's."""
-        self.failure: Exception | None = None
-        """The last error of a request, raised after any retries of its own."""
-        self.refusal: Exception | None = None
+    def __init__(self, permit: Permit, cache: VoteCache | None, validator: ReplyValidator) -> None:
+        self.permit = permit
+        self.bill = Bill()
+        self.sent = 0
+        """How many requests have been counted against the limits."""
+        self.waiting = 0
+        """How many calls are waiting on our own limits at this moment."""
+        self.has_spare_admission = False
+        """Whether a request was counted but not seen to go out. The next one takes its place."""
+        self.cached_costs: list[float | None] = []
+        """What each reply that came from the cache had cost when it was stored."""
+        self.last_failure: Exception | None = None
+        """The latest error that a request passed to the metric, after any retries."""
+        self.stopped_by: Exception | None = None
+        """The error of ours, such as a used-up budget, for which the metric was cancelled."""
+        self.needs_permit = False
+        """Whether the metric was cancelled so that the vote can wait for its permit first."""
+        self._cache = cache
+        self._validator = validator
+        self._replies_from_judge = 0
+        self._vote_loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._asking_tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def replies(self) -> int:
-        return self._answers + len(self.savings)
+        """How many replies have come, from the judge or from the cache."""
+        return self._replies_from_judge + len(self.cached_costs)
 
     def stand_in(self, judge: Judge) -> DeepEvalBaseLLM:
-        kind = ChangeableStandIn if self.permit.runs_users_code else StandIn
-        return kind(judge, self._ask).model
+        """Returns a model that looks like `judge` to the metric, and whose calls come here."""
+        stand_in_class = ChangeableStandIn if self.permit.runs_users_code else StandIn
+        return stand_in_class(judge, self._answer).model
 
-    async def count_one(self) -> None:
-        """For a metric whose requests may pass no stand-in."""
-        await self.permit.send(first=True)
-        self.sent, self.unused = 1, True
+    async def count_in_advance(self) -> None:
+        """Counts one request before the metric runs, in case it sends one that we cannot see."""
+        await self.permit.admit_request(is_first=True)
+        self.sent = 1
+        self.has_spare_admission = True
 
     async def close(self) -> None:
-        """Stop what is left: when one of a metric's parallel requests fails, the others run on."""
+        """Cancels unfinished calls, which are left when one of a metric's parallel calls fails."""
         self._closed.set()
-        tasks, self._tasks = list(self._tasks), set()
-        await cancel_and_drain([task for task in tasks if task.get_loop() is self._loop])
+        tasks, self._asking_tasks = list(self._asking_tasks), set()
+        await cancel_and_drain([task for task in tasks if task.get_loop() is self._vote_loop])
 
     @contextmanager
-    def held_up(self) -> Iterator[None]:
-        """By us, and not by the judge."""
+    def waiting_on_our_limits(self) -> Iterator[None]:
+        """Marks time spent waiting on our own limits, which the deadline does not count."""
         with self._lock:
             self.waiting += 1
         try:
@@ -88,86 +99,121 @@ class Requests:
             with self._lock:
                 self.waiting -= 1
 
-    async def _ask(self, request: Request) -> Any:
-        self._sense.note(request)
-        # DeepEval probes for a `schema` parameter by calling; that TypeError is not a request.
+    async def _answer(self, request: Request) -> Any:
+        """Returns the reply to one call of a stand-in, from the cache or else from the judge."""
+        self._validator.remember_schema(request)
+        # DeepEval finds out whether a judge takes a `schema` by passing one and catching the
+        # TypeError. Raise that here, before the call is counted as a request.
         request.judge.signature(request.method).bind(*request.args, **request.kwargs)
-        if request.is_async:
-            self._tasks.update(filter(None, [asyncio.current_task()]))
-        replay, key = self._replay, self._replay and self._replay.key_of(request)
-        with self._refusing(MultiRunError):
-            hit = await replay.look_up(key, request) if replay and key else None
-        if hit and not self._sense.fault_in(request, hit.reply):
-            if isinstance(hit.reply, Exception):
-                raise hit.reply
-            self.savings.append(hit.saved)
-            return hit.reply
+        if request.is_async and (task := asyncio.current_task()):
+            self._asking_tasks.add(task)
+
+        cache = self._cache
+        key = cache.key_of(request) if cache else None
+        if cache is None or key is None:
+            reply, _ = await self._send_with_retries(request)
+            return reply
+
+        with self._cancelling_the_metric_on(MultiRunError):
+            cached = await cache.look_up(key, request)
+        if cached and not self._validator.fault_in(request, cached.reply):
+            return self._replay(cached)
         try:
-            with self.permit.asking():
-                send, sleep = partial(self._send, request), partial(self._sleep, request)
-                reply, cost = await retried(send, self.permit, sleep)
+            reply, cost = await self._send_with_retries(request)
         except Exception as error:
-            self.failure, self.unused = error, self.unused or was_not_sent(error)
-            if replay and key:
-                replay.note_failure(key, request, error)
+            cache.add_failure(key, request, error)
             raise
-        if replay and key:
-            replay.note(key, request, reply, cost)
+        cache.add_reply(key, request, reply, cost)
         return reply
 
-    async def _send(self, request: Request) -> tuple[Any, float | None]:
-        await self._admit(request)
-        outcomes: list[object] = []
+    def _replay(self, cached: CachedReply) -> object:
+        if isinstance(cached.reply, Exception):
+            raise cached.reply
+        self.cached_costs.append(cached.cost)
+        return cached.reply
+
+    async def _send_with_retries(self, request: Request) -> tuple[Any, float | None]:
+        """Returns the judge's reply and its cost."""
+        send = partial(self._send_once, request)
+        sleep = partial(self._sleep, request)
         try:
-            reply = await single_try(request, partial(self._admit, request), outcomes)
-        except BaseException as error:
-            if not outcomes and _may_have_been_sent(request, error):
-                outcomes.append(error)
-            self.bill.add_failures(request.judge, outcomes)
+            with self.permit.request_in_progress():
+                return await with_retries(send, self.permit, sleep)
+        except Exception as error:
+            self.last_failure = error
+            if was_not_sent(error):
+                self.has_spare_admission = True
             raise
-        self._answers += 1
-        fault = self._sense.fault_in(request, reply)
-        cost = self.bill.add_reply(request.judge, reply, outcomes, usable=not fault)
+
+    async def _send_once(self, request: Request) -> tuple[Any, float | None]:
+        await self._admit(request)
+        sdk_outcomes: list[object] = []
+        try:
+            reply = await call_without_retries(request, partial(self._admit, request), sdk_outcomes)
+        except BaseException as error:
+            if not sdk_outcomes and _may_have_been_sent(request, error):
+                sdk_outcomes.append(error)
+            self.bill.add_failures(request.judge, sdk_outcomes)
+            raise
+        self._replies_from_judge += 1
+        fault = self._validator.fault_in(request, reply)
+        cost = self.bill.add_reply(request.judge, reply, sdk_outcomes, usable=not fault)
         if fault:
             raise UnusableReplyError(fault)
         return reply, cost
 
     async def _admit(self, request: Request) -> None:
-        with self.held_up(), self._refusing(Exception):
-            self._stop_if_closed()
+        """Waits until the limits allow one more request, and counts it."""
+        with self.waiting_on_our_limits(), self._cancelling_the_metric_on(Exception):
+            self._cancel_if_closed()
             if not self.permit.started:
-                on_its_loop = request.is_async and asyncio.get_running_loop() is self._loop
-                if self.permit.runs_users_code or not on_its_loop:
-                    raise MustStartFirst
-                await self.permit.start()
+                await self._start_permit(request)
             with self._lock:
-                counted, self.unused = self.unused, False
-            if not counted:
-                blocking = None if request.is_async else partial(self._sleep, request)
-                await self.permit.send(first=not self.sent, blocking=blocking)
-            self._stop_if_closed()
-            with self._lock:
-                self.sent += not counted
+                is_counted_already = self.has_spare_admission
+                self.has_spare_admission = False
+            if not is_counted_already:
+                sleep = None if request.is_async else partial(self._sleep, request)
+                await self.permit.admit_request(is_first=not self.sent, blocking_sleep=sleep)
+            self._cancel_if_closed()
+            if not is_counted_already:
+                with self._lock:
+                    self.sent += 1
+
+    async def _start_permit(self, request: Request) -> None:
+        """Starts the permit at the vote's first cache miss, or leaves that to the vote.
+
+        Only DeepEval's async code can safely wait here. A synchronous call may be blocking the
+        loop on which the slots are given back, and a user's metric may be timing its own request.
+        Those are cancelled before they have sent anything, and run again once the permit is held.
+        """
+        is_on_the_votes_loop = request.is_async and asyncio.get_running_loop() is self._vote_loop
+        if self.permit.runs_users_code or not is_on_the_votes_loop:
+            self.needs_permit = True
+            raise asyncio.CancelledError
+        await self.permit.start()
 
     async def _sleep(self, request: Request, seconds: float) -> None:
-        with self.held_up():
-            await asyncio.sleep(seconds) if request.is_async else self._closed.wait(seconds)
-        self._stop_if_closed()
+        with self.waiting_on_our_limits():
+            if request.is_async:
+                await asyncio.sleep(seconds)
+            else:
+                self._closed.wait(seconds)
+        self._cancel_if_closed()
 
     @contextmanager
-    def _refusing(self, kind: type[Exception]) -> Iterator[None]:
+    def _cancelling_the_metric_on(self, error_class: type[Exception]) -> Iterator[None]:
         try:
             yield
-        except kind as error:
-            self.refusal = self.refusal or error
-            raise _Refused from None
+        except error_class as error:
+            self.stopped_by = self.stopped_by or error
+            raise asyncio.CancelledError from None
 
-    def _stop_if_closed(self) -> None:
+    def _cancel_if_closed(self) -> None:
         if self._closed.is_set():
             raise asyncio.CancelledError
 
 
 def _may_have_been_sent(request: Request, error: BaseException) -> bool:
-    """Of a call in which we saw no request. A user's own method may have sent one regardless."""
-    is_users = not is_deepevals(getattr(request.judge.model, request.method))
-    return is_users or is_from_provider(error) or isinstance(error, asyncio.CancelledError)
+    """Says whether a failed call may have reached the provider, though we saw no request go out."""
+    is_users_method = not is_deepevals(getattr(request.judge.model, request.method))
+    return is_users_method or is_from_provider(error) or isinstance(error, asyncio.CancelledError)

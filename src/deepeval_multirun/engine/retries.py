@@ -1,4 +1,4 @@
-"""The one retry loop, for a request and for a whole vote."""
+"""The one retry loop. It serves a single request, and a whole vote whose reply was unreadable."""
 
 from __future__ import annotations
 
@@ -16,30 +16,36 @@ T = TypeVar("T")
 
 FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
-_GIVEN_UP = "multirun_given_up"
+_RETRIES_USED_UP = "multirun_given_up"
+"""The attribute that marks an error whose retries have all been made."""
 
-_jitter = random.Random()  # Its own, so that a user's seeded sequence stays as it is.
+_jitter = random.Random()  # A generator of our own leaves a user's seeded sequence as it is.
 
 
-async def retried(attempt: Callable[[], Awaitable[T]], permit: Permit, sleep: Sleep) -> T:
-    """What is given up here is not tried again by any loop around this one."""
-    made = 0
+async def with_retries(attempt: Callable[[], Awaitable[T]], permit: Permit, sleep: Sleep) -> T:
+    """Calls `attempt`, and calls it again with exponential backoff after a transient fault.
+
+    A request's loop runs inside its vote's loop. So that the two do not multiply, an error that
+    has used up its retries is marked, and the outer loop lets it through.
+    """
+    retries_made = 0
     while True:
         try:
             return await attempt()
         except Exception as error:
-            given_up = any(_GIVEN_UP in vars(each) for each in (error, *causes(error)))
-            if (
-                given_up
-                or isinstance(error, MultiRunError)
-                or classify(error) is not Fault.TRANSIENT
-            ):
+            if not _is_worth_retrying(error):
                 raise
             if seconds := retry_after(error):
-                permit.pause(seconds)
-            if made >= permit.retries:
-                vars(error)[_GIVEN_UP] = True
+                permit.pause_requests(seconds)
+            if retries_made >= permit.max_retries:
+                vars(error)[_RETRIES_USED_UP] = True
                 raise
-        backoff = min(FIRST_WAIT_SECONDS * 2.0**made, _LONGEST_WAIT_SECONDS)
+        backoff = min(FIRST_WAIT_SECONDS * 2.0**retries_made, _LONGEST_WAIT_SECONDS)
         await sleep(backoff + _jitter.uniform(0, FIRST_WAIT_SECONDS))
-        made += 1
+        retries_made += 1
+
+
+def _is_worth_retrying(error: Exception) -> bool:
+    if any(_RETRIES_USED_UP in vars(link) for link in (error, *causes(error))):
+        return False
+    return not isinstance(error, MultiRunError) and classify(error) is Fault.TRANSIENT

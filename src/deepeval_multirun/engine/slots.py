@@ -1,94 +1,119 @@
-"""A semaphore that works across threads and event loops, and serves the oldest case first."""
+"""A semaphore that works across threads and event loops, and serves the oldest case first.
+
+It has one exception to its capacity, which prevents a deadlock. A user's metric may hold a slot
+while it waits for votes that it cast in a plain thread. Python does not tell such a thread who
+started it, so those inner votes queue for the very slots that their parents hold. When every holder
+is a user's metric that has not asked a judge for `_IDLE_SECONDS`, one waiter from each other event
+loop is therefore let in. docs/architecture.md says why this is the safe side.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import bisect
-import math
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-_SILENT_SECONDS = 1.0
+_IDLE_SECONDS = 1.0
+
+LastActive = Callable[[], float]
+"""Returns the monotonic time at which a user's metric was last seen to ask its judge."""
 
 
 @dataclass(eq=False)
 class _Claim:
+    """One caller that holds a slot, or waits for one."""
+
     priority: int
     capacity: int | None
-    busy_at: Callable[[], float] | None
+    last_active: LastActive | None
     loop: asyncio.AbstractEventLoop
-    woken: asyncio.Event
-    entered: float = 0.0
+    wake_up: asyncio.Event
+    granted_at: float = 0.0
 
     @property
-    def is_silent(self) -> bool:
-        last = max(self.entered, self.busy_at()) if self.busy_at else math.inf
-        return time.monotonic() - last > _SILENT_SECONDS
+    def is_idle(self) -> bool:
+        """Whether this holder may be waiting for inner votes. Only a user's metric can be."""
+        if self.last_active is None:
+            return False
+        return time.monotonic() - max(self.granted_at, self.last_active()) > _IDLE_SECONDS
 
 
 class Slots:
+    """A semaphore whose capacity is given by each caller, since callers' settings may differ."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._waiting: list[_Claim] = []
-        self._held: set[_Claim] = set()
+        self._holders: set[_Claim] = set()
 
     @property
     def busy(self) -> bool:
-        return bool(self._inside())
+        """Whether anyone holds a slot."""
+        return bool(self._running_holders())
 
     @asynccontextmanager
     async def hold(
-        self, capacity: int | None, priority: int = 0, busy_at: Callable[[], float] | None = None
+        self, capacity: int | None, priority: int = 0, last_active: LastActive | None = None
     ) -> AsyncIterator[None]:
-        """Enter once fewer than `capacity` are inside. The lowest `priority` goes first.
+        """Waits until fewer than `capacity` slots are held, and holds one for the block.
 
-        `busy_at` says when a user's metric last asked its judge. One that has fallen silent may be
-        waiting for votes in a thread, so when all inside have, a claim from another loop enters.
+        A `capacity` of None means no limit. The lowest `priority` is served first. `last_active`
+        is given for a user's metric, so that it can be seen to be idle.
         """
-        claim = _Claim(priority, capacity, busy_at, asyncio.get_running_loop(), asyncio.Event())
+        loop = asyncio.get_running_loop()
+        claim = _Claim(priority, capacity, last_active, loop, asyncio.Event())
         try:
             with self._lock:
-                bisect.insort(self._waiting, claim, key=lambda each: each.priority)
-            while not self._enters(claim):
-                look_again = claim.loop.call_later(_SILENT_SECONDS, claim.woken.set)
-                await claim.woken.wait()
-                look_again.cancel()
-                claim.woken.clear()
+                bisect.insort(self._waiting, claim, key=lambda waiter: waiter.priority)
+            while not self._try_to_enter(claim):
+                # Nothing signals that the holders have become idle, so look again after a while.
+                timer = loop.call_later(_IDLE_SECONDS, claim.wake_up.set)
+                await claim.wake_up.wait()
+                timer.cancel()
+                claim.wake_up.clear()
             yield
         finally:
             with self._lock:
-                (self._held if claim in self._held else self._waiting).remove(claim)
-                self._grant()
+                if claim in self._holders:
+                    self._holders.remove(claim)
+                else:
+                    self._waiting.remove(claim)
+                self._grant_free_slots()
 
-    def _enters(self, claim: _Claim) -> bool:
+    def _try_to_enter(self, claim: _Claim) -> bool:
         with self._lock:
-            if claim not in self._held:
-                self._grant(claim)
-            return claim in self._held
+            if claim not in self._holders:
+                self._grant_free_slots(already_awake=claim)
+            return claim in self._holders
 
-    def _inside(self) -> list[_Claim]:
-        # After an error DeepEval stops its loop with tasks pending. Those are not in flight.
+    def _running_holders(self) -> list[_Claim]:
+        # After an error DeepEval stops its loop with tasks pending. Those will never give back
+        # their slots, and are not in flight either.
         with self._lock:
-            return [claim for claim in self._held if claim.loop.is_running()]
+            return [claim for claim in self._holders if claim.loop.is_running()]
 
-    def _grant(self, own: _Claim | None = None) -> None:
-        while claim := self._next():
+    def _grant_free_slots(self, already_awake: _Claim | None = None) -> None:
+        while claim := self._next_to_enter():
             self._waiting.remove(claim)
-            self._held.add(claim)
-            claim.entered = time.monotonic()
-            if claim is not own:
-                claim.loop.call_soon_threadsafe(claim.woken.set)
+            self._holders.add(claim)
+            claim.granted_at = time.monotonic()
+            if claim is not already_awake:
+                claim.loop.call_soon_threadsafe(claim.wake_up.set)
 
-    def _next(self) -> _Claim | None:
-        inside = self._inside()
-        stuck = all(each.is_silent for each in inside)
-        for claim in (each for each in self._waiting if not each.loop.is_closed()):
-            full = claim.capacity and len(inside) >= claim.capacity
-            if not full or (stuck and all(each.loop is not claim.loop for each in inside)):
+    def _next_to_enter(self) -> _Claim | None:
+        holders = self._running_holders()
+        may_be_deadlocked = all(holder.is_idle for holder in holders)
+        for claim in self._waiting:
+            if claim.loop.is_closed():
+                continue
+            if claim.capacity is None or len(holders) < claim.capacity:
                 return claim
-            if not stuck:
-                break
+            if not may_be_deadlocked:
+                return None  # Nobody may overtake the first in the queue.
+            if all(holder.loop is not claim.loop for holder in holders):
+                return claim
         return None

@@ -1,4 +1,4 @@
-"""Settings and metrics, with all that they name checked and opened before any request."""
+"""Settings and metrics made ready for voting, so that bad input is refused before any request."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import numbered
-from deepeval_multirun.engine.budget import Ticket, budgets_of
-from deepeval_multirun.engine.evidence import around
-from deepeval_multirun.engine.permit import pace_of
+from deepeval_multirun.engine.budget import budgets_of
+from deepeval_multirun.engine.case_limits import CaseLimits
+from deepeval_multirun.engine.current_trial import current_trial
+from deepeval_multirun.engine.permit import rate_limiter
 from deepeval_multirun.engine.run import Run, current_run
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
@@ -28,91 +29,125 @@ from deepeval_multirun.storage.labels import Labels, as_labels
 
 __tracebackhide__ = True
 
-_CRITERIA = (
+_CRITERIA_ATTRIBUTES = (
     "criteria",
     "evaluation_steps",
     "rubric",
     "assessment_questions",
     "prompt_instructions",
 )
+"""Where DeepEval's metrics keep what their judge is to look for."""
 
 
 class Voting:
-    """Of one evaluator, wrapped metric, scorer or assertion."""
+    """Settings, with the budgets, panel, labels and cache that they name checked and opened.
+
+    Each evaluator, wrapped metric, scorer and assertion has one.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.run = settings, current_run()
+        self.settings = settings
+        self.run = current_run()
         self.budgets = budgets_of(settings, self.run)
-        pace_of(settings, self.run)  # Refuses a Redis that cannot be used.
+        rate_limiter(settings, self.run)  # This refuses a Redis server that cannot be used.
         self.panel = panel_models(settings)
-        self.labels = _labels(settings, self.run)
+        self.labels = _load_labels(settings, self.run)
         self.cache = open_cache(settings, self.run)
 
 
-def _labels(settings: Settings, run: Run) -> Labels | None:
-    """A file is read once for each state of it, and not by every assertion."""
-    if (given := settings.labels) is None:
+def _load_labels(settings: Settings, run: Run) -> Labels | None:
+    labels = settings.labels
+    if labels is None:
         return None
-    if isinstance(given, Path):
-        if not given.is_file():
-            raise settings.source("labels").refused(
-                f"there is no file {given}; export one from the HTML report, or leave it unset"
-            )
-        state = given, given.stat().st_mtime_ns, given.stat().st_size
-        return run.shared(("labels", state), lambda: as_labels(given))
-    return as_labels(given)
+    if not isinstance(labels, Path):
+        return as_labels(labels)
+    if not labels.is_file():
+        raise settings.source("labels").refused(
+            f"there is no file {labels}; export one from the HTML report, or leave it unset"
+        )
+    # Every assertion comes here, so the file is read again only if it has changed.
+    stat = labels.stat()
+    return run.shared(("labels", labels, stat.st_mtime_ns, stat.st_size), lambda: as_labels(labels))
 
 
 @dataclass(frozen=True)
-class Seat:
-    """Who casts a vote: a member of the panel, or else the judges that the metric holds."""
+class PanelMember:
+    """Whoever casts a vote. Without a panel, the metric's own judges together are one member."""
 
     name: str | None
     judges: dict[int, Judge]
-    """By the id of the metric's own model that each stands for."""
+    """The judge that answers in place of each model of the metric, by the `id` of that model."""
     account: str
+    """Members with the same account would be down, or be told to wait, together."""
 
     @cached_property
     def key(self) -> str:
+        """What the cache knows its judges by."""
         return " ".join(sorted({str(judge.key) for judge in self.judges.values()}))
 
 
 class PreparedMetric(UsersMetric):
+    """A user's metric, together with the settings that it votes under and those who judge it."""
+
     def __init__(
         self, metric: Metric, voting: Voting, calling: Calling, caller: Voting | None = None
     ) -> None:
-        """`caller` was handed it with settings of its own, and keeps only its budget over it."""
+        """Give `caller` for a `multirun(...)` metric that was passed to an evaluator or assertion.
+
+        Such a metric keeps its own settings, but must keep to the caller's budgets as well.
+        """
         super().__init__(metric)
-        self.budgets = voting.budgets + (caller.budgets if caller else [])
-        self.voting, self.settings, self.calling = voting, voting.settings, calling
+        self.voting = voting
+        self.settings = voting.settings
+        self.calling = calling
         self.caller = caller or voting
+        self.budgets = voting.budgets + (caller.budgets if caller else [])
         self.companions: dict[object, PreparedMetric] = {}
-        """What votes beside it on some cases only."""
+        """The metrics that were prepared for cases' `expectations`, kept for the next case."""
         self.deadline = internals.deadline()
-        own = {id(model): Judge(model) for model in self.judges}
+
+        own_judges = {id(model): Judge(model) for model in self.judges}
         panel = [Judge(model) for model in voting.panel]
-        self.redact = redactor(each for judge in (*own.values(), *panel) for each in judge.secrets)
-        if panel and self.has_a_judge_out_of_reach:
-            raise replace(self.settings.source("judges"), value=[j.name for j in panel]).refused(
-                f"the judge of {self.name} cannot be replaced. Keep it as a DeepEvalBaseLLM in an "
-                "attribute of the metric, or let this metric vote without judges"
-            )
-        self.in_turn = self._panel(panel) if panel and own else [self._own(own)]
-        """Vote i is by entry i mod m."""
-        self.has_panel = len(self.in_turn) > 1
-        self.judge_names = ", ".join(each.name for each in self.in_turn if each.name) or None
+        all_judges = [*own_judges.values(), *panel]
+        self.redact = redactor(secret for judge in all_judges for secret in judge.secrets)
+        if panel:
+            self._refuse_a_judge_that_cannot_be_replaced(panel)
+        if panel and own_judges:
+            self.members = self._panel_members(panel)
+        else:
+            self.members = [self._own_member(own_judges)]
+        self.has_panel = len(self.members) > 1
+        self.judge_names = ", ".join(member.name for member in self.members if member.name) or None
+
         for budget in self.budgets:
             if budget.name == "max_cost":
-                judges = (judge for each in self.in_turn for judge in each.judges.values())
-                prices.check_before(self, judges, budget.settings)
+                prices.check_before(self, self.voting_judges(), budget.settings)
+
+    def voting_judges(self) -> list[Judge]:
+        """Returns the judges that are really asked: the panel's, or else the metric's own."""
+        return [judge for member in self.members for judge in member.judges.values()]
+
+    def member_for_vote(self, number: int) -> PanelMember:
+        """Returns who casts that vote. The members take turns, beginning with vote 1."""
+        return self.members[(number - 1) % len(self.members)]
+
+    def number_among_same_judge(self, number: int) -> int:
+        """Counts the votes up to `number` that are cast by the same judge as that vote.
+
+        The cache numbers votes in this way, so that a panel can gain a member or change its order.
+        """
+        judge_key = self.member_for_vote(number).key
+        places = [place for place, member in enumerate(self.members) if member.key == judge_key]
+        full_turns, own_place = divmod(number - 1, len(self.members))
+        return full_turns * len(places) + places.index(own_place) + 1
 
     def blank_series(self, key: str) -> Series:
-        """Its identity, before any vote."""
-        # "Correctness [GEval]" tells more than its key; "Answer Relevancy" does not.
-        in_key = self.name.replace(" ", "") in key.replace(" ", "")
+        """Returns a series with no votes yet, which says what the metric is and how it votes."""
+        # "Correctness [GEval]" tells more than the key "GEval"; "Answer Relevancy" adds nothing.
+        key_holds_the_name = self.name.replace(" ", "") in key.replace(" ", "")
         return Series(
             name=key,
-            title=None if in_key else self.name,
+            title=None if key_holds_the_name else self.name,
             metric=self.name,
             metric_class=str(type(self.original).__name__),
             setup=self.setup,
@@ -128,62 +163,99 @@ class PreparedMetric(UsersMetric):
 
     @cached_property
     def criteria(self) -> dict[str, str]:
-        """What its user told the judge to look for."""
-        return self.as_text({name: self.options.get(name) for name in _CRITERIA})
+        """What the user told the judge to look for, as text for reports."""
+        return self.as_text({name: self.options.get(name) for name in _CRITERIA_ATTRIBUTES})
 
-    def written_by_judge(self, left: Mapping[str, object]) -> dict[str, str]:
-        """From the attributes that one vote left on its copy."""
-        written = {name: left.get(name) for name in _CRITERIA if name not in self.criteria}
-        return self.as_text({f"{name} (as written for one vote)": v for name, v in written.items()})
+    def written_by_judge(self, metric_attributes: Mapping[str, object]) -> dict[str, str]:
+        """Returns the criteria that the judge wrote itself in one vote, such as GEval's steps."""
+        return self.as_text(
+            {
+                f"{name} (as written for one vote)": metric_attributes.get(name)
+                for name in _CRITERIA_ATTRIBUTES
+                if name not in self.criteria
+            }
+        )
 
     def as_text(self, values: Mapping[str, object]) -> dict[str, str]:
+        """Returns the values that are not empty as text, with any secret hidden."""
         return {name: as_text(value, self.redact) for name, value in values.items() if value}
 
-    def _own(self, judges: dict[int, Judge]) -> Seat:
-        said = self.original.evaluation_model
-        names = ", ".join(dict.fromkeys(judge.name for judge in judges.values()))
-        accounts = sorted(judge.account for judge in judges.values())
-        account = fingerprint(" ".join(accounts) or f"{type(self.original)} {self.name} {said}")
-        return Seat(self.redact(str(said)) if said else names or None, judges, account)
+    def _refuse_a_judge_that_cannot_be_replaced(self, panel: Sequence[Judge]) -> None:
+        if self.has_a_judge_out_of_reach:
+            names = [judge.name for judge in panel]
+            raise replace(self.settings.source("judges"), value=names).refused(
+                f"the judge of {self.name} cannot be replaced. Keep it as a DeepEvalBaseLLM in an "
+                "attribute of the metric, or let this metric vote without judges"
+            )
 
-    def _panel(self, panel: Sequence[Judge]) -> list[Seat]:
-        return [
-            Seat(name, dict.fromkeys(map(id, self.judges), judge), f"{judge.account} {name}")
-            for name, judge in zip(numbered(judge.name for judge in panel), panel, strict=True)
-        ]
+    def _own_member(self, judges: dict[int, Judge]) -> PanelMember:
+        stated_model = self.original.evaluation_model
+        if stated_model:
+            name = self.redact(str(stated_model))
+        else:
+            name = ", ".join(dict.fromkeys(judge.name for judge in judges.values()))
+        if judges:
+            account = " ".join(sorted(judge.account for judge in judges.values()))
+        else:
+            account = f"{type(self.original)} {self.name} {stated_model}"
+        return PanelMember(name or None, judges, fingerprint(account))
+
+    def _panel_members(self, panel: Sequence[Judge]) -> list[PanelMember]:
+        """Each judge of a panel answers in place of all the metric's own models."""
+        members = []
+        for name, judge in zip(numbered(judge.name for judge in panel), panel, strict=True):
+            replacements = {id(model): judge for model in self.judges}
+            members.append(PanelMember(name, replacements, f"{judge.account} {name}"))
+        return members
 
 
-def ticket_for(metrics: Sequence[PreparedMetric], outputs: int = 1) -> Ticket:
-    """For one case, or for all the outputs of one golden."""
+def limits_for(metrics: Sequence[PreparedMetric], outputs: int = 1) -> CaseLimits:
+    """Returns the limits for a case of which `metrics` will judge up to so many outputs."""
     budgets = [budget for metric in metrics for budget in metric.budgets]
     most_votes = outputs * sum(metric.settings.rule.limit for metric in metrics)
-    return Ticket(metrics[0].voting.run, budgets, most_votes, len(around().votes))
+    depth = len(current_trial().vote_numbers)
+    return CaseLimits(metrics[0].voting.run, budgets, most_votes, depth)
 
 
 @contextmanager
 def judges_in_use(metrics: Iterable[PreparedMetric]) -> Iterator[None]:
-    """A count or a list that grows in a judge meanwhile leaves it the same judge to a cache."""
-    cached = (m for m in metrics if m.voting.cache or internals.get_is_running_deepeval())
-    with ExitStack() as held:
-        for judge in {j for m in cached for seat in m.in_turn for j in seat.judges.values()}:
-            held.enter_context(judge.known_by.in_use())
+    """Marks the time in which we are asking the metrics' judges.
+
+    A counter or a log that grows in a judge during that time does not change its cache key.
+    """
+    judges: set[Judge] = set()
+    for metric in metrics:
+        if metric.voting.cache or internals.get_is_running_deepeval():  # That has a cache too.
+            judges.update(metric.voting_judges())
+    with ExitStack() as stack:
+        for judge in judges:
+            stack.enter_context(judge.known_by.in_use())
         yield
 
 
 def by_name(metrics: Iterable[PreparedMetric]) -> dict[str, Metric]:
+    """Returns the user's own metric objects, by their display names."""
     return {metric.name: metric.original for metric in metrics}
 
 
 def check_one_decides(metrics: Sequence[PreparedMetric]) -> None:
+    """Refuses metrics of which none can fail a case, since every case would then pass."""
     if all(metric.flaky or metric.threshold is None for metric in metrics):
+        names = ", ".join(metric.name for metric in metrics)
         raise ConfigError(
-            f"No metric could decide a case ({', '.join(each.name for each in metrics)}): give at "
-            "least one a threshold, and do not mark it flaky."
+            f"No metric could decide a case ({names}): give at least one a threshold, and do not "
+            "mark it flaky."
         )
 
 
 def breakdown_keys(metrics: Sequence[PreparedMetric]) -> list[str]:
-    """The class name; if shared, the display name; if that is shared too, numbered."""
-    classes = [str(type(metric.original).__name__) for metric in metrics]
-    pairs = zip(metrics, classes, strict=True)
-    return numbered(metric.name if classes.count(cls) > 1 else cls for metric, cls in pairs)
+    """Returns each metric's key in a result's `metrics_breakdown`.
+
+    The key is the name of its class. Metrics of one class go by their display names, and those
+    that share a display name too are numbered.
+    """
+    class_names = [str(type(metric.original).__name__) for metric in metrics]
+    return numbered(
+        metric.name if class_names.count(class_name) > 1 else class_name
+        for metric, class_name in zip(metrics, class_names, strict=True)
+    )

@@ -1,198 +1,219 @@
-"""One vote: a copy of the metric, run with a stand-in for its judge."""
+"""One vote: a fresh copy of the metric is run on one output, with a stand-in for its judge.
+
+The stand-in passes each call to `JudgeRequests`, which answers it from the cache or sends it under
+the vote's `Permit`. A vote usually runs its metric once. It runs it again if the judge's reply
+could not be read, if it had to stop for its permit, or if another process stored this vote first.
+"""
 
 from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
 
-from deepeval_multirun.adapter import Metric, MissingTestCaseParamsError, prices
+from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.adapter.measure import Measurement
-from deepeval_multirun.adapter.replay import Replay
-from deepeval_multirun.adapter.requests import MustStartFirst, Requests
-from deepeval_multirun.adapter.sense import Sense
+from deepeval_multirun.adapter.reply_validator import ReplyValidator
+from deepeval_multirun.adapter.requests import JudgeRequests
+from deepeval_multirun.adapter.vote_cache import VoteCache
 from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.breaker import CERTAIN
-from deepeval_multirun.engine.evidence import Evidence, around, collecting, must_be_fresh
-from deepeval_multirun.engine.retries import retried
-from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.errors import BudgetExceededError, ConfigError, JudgeUnavailableError
+from deepeval_multirun.engine.current_trial import current_trial, inside_trial, must_be_fresh
+from deepeval_multirun.engine.retries import with_retries
+from deepeval_multirun.errors import JudgeUnavailableError
 from deepeval_multirun.records import Trial
-from deepeval_multirun.votes.open_case import OpenCase
-from deepeval_multirun.votes.paid_again import why_paid_again
+from deepeval_multirun.votes.cache_misses import explain_cache_miss
+from deepeval_multirun.votes.case_state import CaseState
 from deepeval_multirun.votes.prepared import PreparedMetric
-from deepeval_multirun.votes.spent import spent_by
+from deepeval_multirun.votes.spending import MetricRun, VoteSpending
 
 __tracebackhide__ = True
 
-_SWALLOWED = "{} gave a score though its judge had failed. Let the judge's error out of it."
-_NO_PANEL = (
+_SWALLOWED_AN_ERROR = (
+    "{} gave a score though its judge had failed. Let the judge's error out of it."
+)
+_BYPASSED_THE_PANEL = (
     "{} gave a score without asking the panel. If it has another way to its judge, let it ask the "
     "DeepEvalBaseLLM in its own attribute."
 )
-_UNSEEN = (
+_BYPASSED_THE_CACHE = (
     "{} ran afresh, as only a DeepEvalBaseLLM that a metric holds can be cached. If it has no "
     "judge, give it `needs_judge = False`."
 )
+_ABSENT = object()
 
 
 class Vote:
-    def __init__(self, metric: PreparedMetric, case: OpenCase, number: int) -> None:
-        self._metric, self._case, self._number = metric, case, number
-        self.seat = metric.in_turn[(number - 1) % len(metric.in_turn)]
-        self._permit, self._replay = case.permit(metric, self.seat), self._open_replay()
-        self._spent: list[Trial] = []
+    """One metric's vote on one output. `number` counts that metric's votes from 1."""
+
+    def __init__(self, metric: PreparedMetric, case: CaseState, number: int) -> None:
+        self._metric = metric
+        self._case = case
+        self._number = number
+        self._member = metric.member_for_vote(number)
+        self._permit = case.new_permit(metric, self._member)
+        self._cache = self._open_cache()
+        self._spending = VoteSpending(metric, self._member, self._permit)
         self.cause: BaseException | None = None
-        """The error behind it, if it is missing."""
-        self.left: dict[str, object] = {}
-        """The attributes that the metric set on itself."""
+        """The error that left the vote without a result, if one did."""
+        self.metric_attributes: dict[str, object] = {}
+        """The attributes that the copy of the metric set on itself, such as its score."""
 
     async def cast(self) -> Trial:
-        """A missing vote is a trial with an error. Raises what would stop the next vote too."""
-        metric, permit = self._metric, self._permit
+        """Runs the vote. If it fails, the trial that is returned has an error and no result.
+
+        An error that would stop the next vote too, such as a used-up budget, is raised instead.
+        """
+        permit = self._permit
         async with permit.held:
-            # Otherwise the first request that misses the cache starts the permit.
-            if not await self._is_cached() and (metric.may_ask_unseen or not metric.built_in):
+            is_cached = await self._load_from_cache()
+            # A user's code may send requests that we never see, so it waits for the permit before
+            # it runs. Otherwise the first request that misses the cache starts the permit.
+            if not is_cached and (self._metric.may_ask_unseen or not self._metric.built_in):
                 await permit.start()
             try:
-                vote = self.trial(await retried(self._try, permit, asyncio.sleep))
+                result = await with_retries(self._attempt, permit, asyncio.sleep)
             except MissingTestCaseParamsError:
                 raise
             except Exception as error:
-                return self._lost(error)
-            if vote.requests and permit.breaker:
+                return self._as_missing_vote(error)
+            trial = self.with_spending(result)
+            if trial.requests and permit.breaker:
                 permit.breaker.replied()
-        is_judges_first = self._case.is_first_draw and self._number <= len(metric.in_turn)
-        if vote.requests and self._replay and is_judges_first:
-            self._note(*await why_paid_again(metric, self.seat, self._case.blank))
-        return vote
+        if trial.requests:
+            await self._note_why_the_cache_missed()
+        return trial
 
-    def trial(self, said: Trial) -> Trial:
-        """What was said, with all that the vote's tries spent."""
-        reason = said.reason and self._metric.redact(said.reason)
-        spent, judge = Trial.spending(self._spent), self.seat.name
+    def with_spending(self, result: Trial) -> Trial:
+        """Returns `result` with the judge's name, and with all that the vote has spent."""
         return replace(
-            spent,
-            passed=said.passed,
-            score=said.score,
-            reason=reason,
-            error=said.error,
-            judge=judge,
+            self._spending.total(),
+            passed=result.passed,
+            score=result.score,
+            reason=self._metric.redact(result.reason) if result.reason else result.reason,
+            error=result.error,
+            judge=self._member.name,
         )
 
-    def _open_replay(self) -> Replay | None:
-        metric, blank = self._metric, self._case.blank
-        if not metric.voting.cache or not self.seat.judges or must_be_fresh():
+    def _open_cache(self) -> VoteCache | None:
+        metric, case = self._metric, self._case
+        if not metric.voting.cache or not self._member.judges or must_be_fresh():
             return None
-        rounds, place = divmod(self._number - 1, len(metric.in_turn))
-        alike = [each.key == self.seat.key for each in metric.in_turn]
-        # Counted for each judge, so that a panel can gain a member or change its order.
-        number = rounds * sum(alike) + sum(alike[:place]) + 1
-        vote = f"{blank.case} {around().votes} {number}"
-        if not self._case.is_first_draw:  # An output that comes again needs votes of its own.
-            vote += f" draw {self._case.draw}"
-        subject = f"{blank.fingerprint} {metric.name} {metric.setup} {self.seat.key}"
-        return Replay(metric.voting.cache, vote, subject, metric.redact, built_in=metric.built_in)
-
-    async def _is_cached(self) -> bool:
-        """The same vote may be in flight for an identical case. It is paid for once."""
-        if not (replay := self._replay) or await replay.load():
-            return bool(replay)
-        await self._permit.be_the_only(replay.key)
-        return await replay.load()
-
-    async def _try(self) -> Trial:
-        """A failed request is retried by itself. Only an unreadable vote comes here again."""
-        if replay := self._replay:
-            replay.trusted = not self._spent
-        try:
-            said = await self._measure()
-        except MustStartFirst:
-            await self._permit.start()
-            said = await self._measure()
-        if replay and not await replay.keep():  # Another run was first, and its vote stands.
-            await replay.load()
-            said = await self._measure()
-        self._note(*sorted(replay.notes) if replay else ())
-        return said
-
-    async def _measure(self) -> Trial:
-        metric, permit, case = self._metric, self._permit, self._case.case
-        requests = Requests(permit, self._replay, Sense(metric.families, case))
-        self._case.starting(self._number, metric.settings.rule.limit)
-        copy = metric.copy(lambda model: requests.stand_in(self.seat.judges[id(model)]))
-        before, votes = dict(vars(copy)), (*around().votes, self._number)
-        if metric.may_ask_unseen and permit.started:
-            await requests.count_one()
-        _, output = self._case.draw
-        with collecting(
-            votes=votes, output=output, budgets=permit.budgets, busy=requests.held_up
-        ) as inner:
-            try:
-                measurement = Measurement(copy, case, requests, metric.calling)
-                said = await measurement.take(metric.deadline)
-            except BaseException as error:
-                self._count(copy, requests, inner, error)
-                raise
-            self._count(copy, requests, inner, None)
-        unanswered = metric.may_ask_unseen and not (requests.replies or inner.judgements)
-        if unanswered and (requests.failure or metric.has_panel or metric.voting.cache):
-            unseen = _NO_PANEL if metric.has_panel else _UNSEEN
-            self._note((_SWALLOWED if requests.failure else unseen).format(metric.name))
-        self.left = {name: v for name, v in vars(copy).items() if before.get(name, self) is not v}
-        return said
-
-    def _count(
-        self, copy: Metric, requests: Requests, inner: Evidence, error: BaseException | None
-    ) -> None:
-        """Note what a run spent. Under `max_cost`, raise if too much of that is not known."""
-        spent = spent_by(self._metric, copy, requests, inner.judgements, error)
-        self._spent = [replace(each, cached=0, saved=None) for each in self._spent]  # Not used.
-        self._spent += [spent.own, *spent.inside]
-        if spent.own.requests or spent.own.cost:
-            self._permit.charge(spent.own.cost)
-        capped = [each for each in self._permit.budgets if each.name == "max_cost"]
-        was_stopped = isinstance(error, BudgetExceededError) or not isinstance(
-            error, Exception | None
+        number = metric.number_among_same_judge(self._number)
+        vote_id = f"{case.blank.case} {current_trial().vote_numbers} {number}"
+        if not case.draw.is_first:  # A further output needs new votes, even if its text repeats.
+            vote_id += f" draw ({case.draw.round}, {case.draw.output})"
+        subject = f"{case.blank.fingerprint} {metric.name} {metric.setup} {self._member.key}"
+        return VoteCache(
+            metric.voting.cache, vote_id, subject, metric.redact, built_in=metric.built_in
         )
-        was_free = spent.is_known and not spent.own.cost
-        if was_stopped or was_free or not capped:
-            return
-        are_rare = [budget.count_try(is_priced=spent.is_known) for budget in capped]
-        # A failure may be a mishap, but a good reply with no price means that none will have one.
-        bill = requests.bill
-        is_a_mishap = error is not None or (None in bill.wasted and None not in bill.delivered)
-        if not (spent.is_known or (is_a_mishap and all(are_rare))):
-            # A custom metric that fails may not have come to state its cost.
-            why = bill.unseen or (None if self._metric.built_in else error)
-            for budget in capped:
-                budget.lose_count(self._unknown_cost(why, budget.settings))
-            raise self._unknown_cost(why, capped[0].settings) from None
 
-    def _unknown_cost(self, why: BaseException | str | None, settings: Settings) -> ConfigError:
-        metric, judge = self._metric, next(iter(self.seat.judges.values()), None)
-        if why is None:
-            return prices.unknown_price(metric, judge, settings)
-        if isinstance(why, BaseException):
-            why = (
-                f"it ended in an error that holds no usage ({faults.describe(why, metric.redact)})"
-            )
-        return prices.unseen_cost(metric, why, settings)
+    async def _load_from_cache(self) -> bool:
+        """Loads this vote's stored replies, and says whether there were any."""
+        if self._cache is None:
+            return False
+        if await self._cache.load():
+            return True
+        # An identical case may be casting this same vote now. Wait for it, and pay only once.
+        await self._permit.single_flight(self._cache.key)
+        return await self._cache.load()
 
-    def _lost(self, error: Exception) -> Trial:
+    async def _attempt(self) -> Trial:
+        """Runs the metric, and stores the replies that it used.
+
+        A failed request is retried by itself, so a second attempt means that the metric could not
+        read a reply. That attempt must not be given the same reply from the cache.
+        """
+        is_first_attempt = not self._spending.has_runs
+        result = await self._run_metric(read_cache=is_first_attempt)
+        if self._cache is None:
+            return result
+        if not await self._cache.store():
+            # Another process stored this vote first. Take its replies, so that both runs agree.
+            await self._cache.load()
+            result = await self._run_metric(read_cache=True)
+        for note in sorted(self._cache.notes):
+            self._case.add_note(note)
+        return result
+
+    async def _run_metric(self, *, read_cache: bool) -> Trial:
+        """Runs the metric to its end, with a fresh copy if the first had to stop for the permit."""
+        while True:
+            result = await self._run_one_copy(read_cache=read_cache)
+            if result is not None:
+                return result
+            await self._permit.start()
+
+    async def _run_one_copy(self, *, read_cache: bool) -> Trial | None:
+        """Returns None if the copy was stopped, because it could not wait for the permit."""
+        metric, case = self._metric, self._case
+        if self._cache:
+            self._cache.begin_run(read=read_cache)
+        validator = ReplyValidator(metric.families, case.case)
+        requests = JudgeRequests(self._permit, self._cache, validator)
+        case.log_vote(self._number, metric.settings.rule.limit)
+        copy = metric.copy(lambda model: requests.stand_in(self._member.judges[id(model)]))
+        attributes_before = dict(vars(copy))
+        if metric.may_ask_unseen and self._permit.started:
+            await requests.count_in_advance()
+
+        with inside_trial(
+            vote_numbers=(*current_trial().vote_numbers, self._number),
+            output_number=case.draw.output,
+            budgets=self._permit.budgets,
+            pause_deadline=requests.waiting_on_our_limits,
+        ) as context:
+            try:
+                measurement = Measurement(copy, case.case, requests, metric.calling)
+                result = await measurement.take(metric.deadline)
+            except BaseException as error:
+                self._spending.add(MetricRun(copy, requests, context.judgements, error))
+                raise
+            self._spending.add(MetricRun(copy, requests, context.judgements))
+        if result is None:
+            return None
+
+        if metric.may_ask_unseen and not requests.replies and not context.judgements:
+            self._note_score_without_a_reply(requests)
+        self.metric_attributes = {
+            name: value
+            for name, value in vars(copy).items()
+            if attributes_before.get(name, _ABSENT) is not value
+        }
+        return result
+
+    def _as_missing_vote(self, error: Exception) -> Trial:
+        """Returns a trial that holds `error`, and tells the breaker if the judge is to blame."""
         metric, breaker = self._metric, self._permit.breaker
-        requests = sum(each.requests for each in self._spent)
-        judge = self.seat.name if metric.has_panel else f"of {metric.name}"
+        judge_name = self._member.name if metric.has_panel else f"of {metric.name}"
         try:
-            loss = faults.Loss.of(error, metric.redact, f"The judge {judge}")
-        except JudgeUnavailableError as fatal:
-            if breaker and fatal is not error:
+            loss = faults.Loss.of(error, metric.redact, f"The judge {judge_name}")
+        except JudgeUnavailableError as raised:
+            is_newly_found = raised is not error  # Otherwise the breaker itself has raised it.
+            if breaker and is_newly_found:
                 breaker.failed(CERTAIN, faults.describe(error, metric.redact))
             raise
-        the_judges = faults.is_from_provider(error) or metric.built_in
-        if breaker and requests and the_judges and not faults.is_about_the_input(error):
-            breaker.failed(requests, loss.message)
         self.cause = loss.cause
-        return self.trial(Trial(error=loss.message))
+        trial = self.with_spending(Trial(error=loss.message))
+        came_from_the_judge = faults.is_from_provider(error) or metric.built_in
+        judge_is_to_blame = came_from_the_judge and not faults.is_about_the_input(error)
+        if breaker and trial.requests and judge_is_to_blame:
+            breaker.failed(trial.requests, loss.message)
+        return trial
 
-    def _note(self, *notes: str) -> None:
-        self._case.notes.update(dict.fromkeys(notes))
+    def _note_score_without_a_reply(self, requests: JudgeRequests) -> None:
+        """Warns of a user's metric that gave a score although no stand-in gave it a reply."""
+        metric = self._metric
+        if requests.last_failure:
+            self._case.add_note(_SWALLOWED_AN_ERROR.format(metric.name))
+        elif metric.has_panel:
+            self._case.add_note(_BYPASSED_THE_PANEL.format(metric.name))
+        elif metric.voting.cache:
+            self._case.add_note(_BYPASSED_THE_CACHE.format(metric.name))
+
+    async def _note_why_the_cache_missed(self) -> None:
+        """Adds a note if this output had been judged before. Each judge's first vote does so."""
+        is_judges_first_vote = self._number <= len(self._metric.members)
+        if self._cache and self._case.draw.is_first and is_judges_first_vote:
+            note = await explain_cache_miss(self._metric, self._member, self._case.blank)
+            if note:
+                self._case.add_note(note)

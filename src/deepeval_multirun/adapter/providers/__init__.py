@@ -1,4 +1,9 @@
-"""Makes one call of a judge one request: a second try of its own would pass none of our limits."""
+"""Makes one call of a judge send one request, whichever provider is behind it.
+
+DeepEval's model classes and the providers' SDKs retry by themselves, where no budget or rate limit
+of ours would see it. `no_retries` turns that off, `observer` watches what is still sent, and
+`sdk_replies` reads what comes back.
+"""
 
 from __future__ import annotations
 
@@ -10,46 +15,57 @@ from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
 from deepeval_multirun.adapter.internals import NO_LOG_PROBS
 from deepeval_multirun.adapter.judges import Request
-from deepeval_multirun.adapter.providers.switches import for_one_try
-from deepeval_multirun.adapter.providers.watch import Escape, Watch
+from deepeval_multirun.adapter.providers.no_retries import overrides_for_one_request
+from deepeval_multirun.adapter.providers.observer import RequestObserver, SkipFallback
 from deepeval_multirun.engine.concurrency import without_a_loop
 from deepeval_multirun.engine.faults import cause_of
 
 __tracebackhide__ = True
 
+_ABSENT = object()
 
-async def single_try(
-    request: Request, admit: Callable[[], Coroutine[Any, Any, None]], outcomes: list[object]
+
+async def call_without_retries(
+    request: Request, admit: Callable[[], Coroutine[Any, Any, None]], sdk_outcomes: list[object]
 ) -> Any:
-    """`admit` is asked before a fallback, such as the same prompt without its schema.
+    """Calls the judge once, and returns its reply.
 
-    `outcomes` gets the SDK's reply or error for each request that is seen to go out.
+    The model may still fall back to another request, such as the same prompt without its schema.
+    That one first waits for `admit`. The SDK's reply or error for each request that is seen to go
+    out is appended to `sdk_outcomes`.
     """
-    watch = Watch(admit if request.is_async else lambda: without_a_loop(admit()), outcomes)
-    with _method(request, watch) as method:
-        reply = method(*request.args, **request.kwargs)
-        return await reply if request.is_async else reply
+    if request.is_async:
+        with _judge_method(request, RequestObserver(admit, sdk_outcomes)) as method:
+            return await method(*request.args, **request.kwargs)
+    observer = RequestObserver(lambda: without_a_loop(admit()), sdk_outcomes)
+    with _judge_method(request, observer) as method:
+        return method(*request.args, **request.kwargs)
 
 
 def was_not_sent(error: Exception) -> bool:
-    """The model, or LiteLLM, knew without asking that this could not be done."""
-    knew = type(error.__cause__ or error).__name__ in (NO_LOG_PROBS, "UnsupportedParamsError")
-    return knew or isinstance(error, NotImplementedError)
+    """Says whether the model, or LiteLLM, refused a call without asking the provider."""
+    error_name = type(error.__cause__ or error).__name__
+    is_unsupported = error_name in (NO_LOG_PROBS, "UnsupportedParamsError")
+    return is_unsupported or isinstance(error, NotImplementedError)
 
 
 @contextmanager
-def _method(request: Request, watch: Watch) -> Iterator[Callable[..., Any]]:
-    """A user's own method is left as it is. DeepEval's runs on a copy of the model."""
+def _judge_method(request: Request, observer: RequestObserver) -> Iterator[Callable[..., Any]]:
+    """Yields the method to call: a user's own as it is, or DeepEval's on a copy with no retries."""
     model = request.judge.model
-    if not is_deepevals(method := getattr(model, request.method)):
+    method = getattr(model, request.method)
+    if not is_deepevals(method):
         yield method
         return
-    twin = shallow_copy(model)
-    vars(twin).update(for_one_try(twin, request.method, watch))
-    before = dict(vars(twin))
+    copy = shallow_copy(model)
+    vars(copy).update(overrides_for_one_request(copy, request.method, observer))
+    attributes_before = dict(vars(copy))
     try:
-        yield getattr(twin, request.method)
-    except Escape as escape:
-        raise escape.fault from cause_of(escape.fault)
-    finally:  # What the model learned, such as that its provider takes no schema.
-        vars(model).update({k: v for k, v in vars(twin).items() if before.get(k, twin) is not v})
+        yield getattr(copy, request.method)
+    except SkipFallback as carrier:
+        raise carrier.fault from cause_of(carrier.fault)
+    finally:
+        # Keep what the copy has learned, such as that its provider takes no schema.
+        for name, value in vars(copy).items():
+            if attributes_before.get(name, _ABSENT) is not value:
+                vars(model)[name] = value
