@@ -11,6 +11,7 @@ import pytest
 from deepeval.dataset import EvaluationDataset, Golden
 
 from deepeval_multirun import ConfigError, MultiRunEvaluator, load_results
+from deepeval_multirun.errors import UnfinishedRunWarning
 from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, cases, geval
 
 
@@ -101,9 +102,9 @@ def test_ctrl_c_keeps_the_finished_cases_and_leaves_nothing_running(async_mode, 
         )
     assert 4 <= len(stopped.value.results) <= 12
     assert judge.calls <= 70
-    assert {r.test_case_id for r in load_results("kept.jsonl")} == {
-        r.test_case_id for r in stopped.value.results
-    }
+    with pytest.warns(UnfinishedRunWarning, match="was cut short"):
+        kept = load_results("kept.jsonl")
+    assert {r.test_case_id for r in kept} == {r.test_case_id for r in stopped.value.results}
     assert set(threading.enumerate()) <= threads
     assert not asyncio.all_tasks(asyncio.get_event_loop())
     assert len(MultiRunEvaluator(max_concurrency=1).evaluate(cases(1), [geval(judge)])) == 1

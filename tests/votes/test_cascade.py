@@ -9,6 +9,7 @@ from deepeval_multirun import (
     load_results,
     multirun_assert_test,
 )
+from deepeval_multirun.errors import UnfinishedRunWarning
 from tests.support.judges import (
     NamedJudge,
     SimulatedJudge,
@@ -86,7 +87,9 @@ def test_a_budget_pays_only_for_the_judges_that_were_asked():
     with pytest.raises(BudgetExceededError) as ended:
         evaluator.evaluate(cases(9), [geval(SimulatedJudge())], results_path="r.jsonl")
     assert len(ended.value.results) == 8
-    assert load_results("r.jsonl")[0].record.series[0].rule.margin == 0.15
+    with pytest.warns(UnfinishedRunWarning, match="was cut short"):
+        kept = load_results("r.jsonl")
+    assert kept[0].record.series[0].rule.margin == 0.15
 
 
 def test_a_first_judge_with_a_wrong_key_leaves_its_place_to_the_next(server):
