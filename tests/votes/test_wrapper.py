@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 import deepeval
 import pytest
@@ -10,7 +11,7 @@ from deepeval.evaluate import AsyncConfig, DisplayConfig, ErrorConfig
 from deepeval.tracing import observe, update_current_span
 
 from deepeval_multirun import EvaluationError, MultiRunEvaluator, multirun
-from tests.support.judges import Params, SimulatedJudge, case, cases, geval
+from tests.support.judges import Params, SimulatedJudge, SyncOnlyMetric, case, cases, geval
 from tests.support.programs import needs_deepevals_tracing
 
 QUIET = DisplayConfig(show_indicator=False, print_results=False)
@@ -35,6 +36,23 @@ def test_two_wrapped_metrics_make_one_case(run_async, recorded):
     assert [list(each.metrics_breakdown) for each in recorded] == [["A [GEval]", "B [GEval]"]] * 2
     assert plain.calls == 2
     assert (good.score, bad.success) == ((None, None) if run_async else (1, False))
+
+
+def test_deepevals_throttle_spaces_the_cases():
+    voted_at = []
+
+    def note_the_time(test_case):
+        voted_at.append(time.monotonic())
+        return 1
+
+    voting = multirun(SyncOnlyMetric(note_the_time), num_runs=1)
+    started = time.monotonic()
+    deepeval.evaluate(
+        cases(3), [voting], async_config=AsyncConfig(throttle_value=0.3), display_config=QUIET
+    )
+    assert len(voted_at) == 3
+    assert voted_at[1] - started >= 0.29
+    assert voted_at[2] - started >= 0.59
 
 
 def test_a_change_to_the_wrapper_applies_or_is_refused():

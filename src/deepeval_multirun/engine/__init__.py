@@ -1,1 +1,4 @@
-"""The trial loop, and the limits that trials run under. It knows nothing of DeepEval."""
+"""The loop that counts trials, and the settings, limits and retries that trials run under.
+
+Nothing in this package imports DeepEval.
+"""

@@ -1,4 +1,8 @@
-"""Running things together, so that a failure or Ctrl-C leaves nothing running behind."""
+"""Runs coroutines and threads so that an error or Ctrl-C leaves nothing running behind.
+
+It also bridges the two kinds of code: it runs async code for synchronous callers, and blocking
+functions for async ones.
+"""
 
 from __future__ import annotations
 
@@ -13,48 +17,56 @@ from typing import Any, TypeVar
 
 import nest_asyncio
 
-from deepeval_multirun.engine.loops import event_loop
+from deepeval_multirun.engine.loops import thread_event_loop
 from deepeval_multirun.errors import MultiRunError
 
 __tracebackhide__ = True
 
 T = TypeVar("T")
 
-# A thread cannot be stopped. One that outlasts this is a daemon, and is left to end by itself.
+# How long to wait for work that was cancelled. A thread cannot be stopped, so one that takes
+# longer is left to end by itself. It is a daemon, and does not keep the process alive.
 _THREAD_GRACE_SECONDS = 1.0
 _TASK_GRACE_SECONDS = 3.0
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run to the end from synchronous code, also where an event loop is already running."""
-    loop = event_loop()
-    nested = loop.is_running()
-    if nested:
-        nest_asyncio.apply(loop)  # As DeepEval does.
-    others = asyncio.all_tasks(loop)
+    """Runs a coroutine to its end from synchronous code, even if an event loop is running."""
+    loop = thread_event_loop()
+    is_nested = loop.is_running()
+    if is_nested:
+        nest_asyncio.apply(loop)  # DeepEval does the same.
+    earlier_tasks = asyncio.all_tasks(loop)
     task = loop.create_task(coroutine)
     try:
         loop.run_until_complete(asyncio.wait([task]))
     except BaseException:
-        ours = {task} if nested else asyncio.all_tasks(loop) - others | {task}
-        loop.run_until_complete(cancel_and_drain(ours))
+        our_tasks: set[asyncio.Task[Any]] = {task}
+        if not is_nested:  # In a loop that was already running, new tasks may be someone else's.
+            our_tasks |= asyncio.all_tasks(loop) - earlier_tasks
+        loop.run_until_complete(cancel_and_drain(our_tasks))
         raise
-    if isinstance(error := task.exception(), MultiRunError):
-        raise error.with_traceback(None)  # Its message says it all; asyncio's frames are noise.
+    error = task.exception()
+    if isinstance(error, MultiRunError):
+        raise error.with_traceback(None)  # Its message is enough, and asyncio's frames are noise.
     return task.result()
 
 
 def resolved(value: T | Awaitable[T]) -> T:
-    """The result of a user's function, whether or not it was async."""
+    """Returns what a user's function returned, after awaiting it if the function was async."""
 
-    async def awaited(awaitable: Awaitable[T]) -> T:
+    async def wait_for(awaitable: Awaitable[T]) -> T:
         return await awaitable
 
-    return run_sync(awaited(value)) if isinstance(value, Awaitable) else value
+    return run_sync(wait_for(value)) if isinstance(value, Awaitable) else value
 
 
 def without_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run one whose every wait blocks, so that synchronous code can share async code's steps."""
+    """Runs a coroutine that never suspends, with no event loop.
+
+    This lets synchronous requests share the code of async ones, as long as each wait in that code
+    is made by blocking. Raises RuntimeError if the coroutine does suspend.
+    """
     try:
         coroutine.send(None)
     except StopIteration as finished:
@@ -64,7 +76,10 @@ def without_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Like `asyncio.gather`, but the first failure stops the rest."""
+    """Runs the coroutines at once, and returns their results in order.
+
+    Unlike in `asyncio.gather`, the first exception cancels the others before it is raised.
+    """
     tasks = [asyncio.ensure_future(coroutine) for coroutine in coroutines]
     if not tasks:
         return []
@@ -75,27 +90,37 @@ async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         await cancel_and_drain(tasks)
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
-    """Take the items in order, each only when an earlier one has finished and made room."""
+async def for_each(
+    items: Iterable[T], work: Callable[[T], Awaitable[None]], max_concurrency: int
+) -> None:
+    """Awaits `work(item)` for each item, starting them in order and a limited number at a time."""
     remaining = iter(items)
 
     async def worker() -> None:
         for item in remaining:
             await work(item)
 
-    await together(worker() for _ in range(at_once))
+    await together(worker() for _ in range(max_concurrency))
 
 
 async def cancel_and_drain(tasks: Collection[asyncio.Task[Any]]) -> None:
-    if running := [task for task in tasks if task.cancel()]:
-        await _outlast(running, _TASK_GRACE_SECONDS)
+    """Cancels the tasks that are still running, and waits a short while for them to end."""
+    cancelled = []
+    for task in tasks:
+        if task.cancel():
+            cancelled.append(task)
+    if cancelled:
+        await _wait_despite_cancellation(cancelled, _TASK_GRACE_SECONDS)
     for task in tasks:
         if task.done() and not task.cancelled():
-            task.exception()  # Seen, so that asyncio does not log it.
+            task.exception()  # asyncio would log an exception that was never retrieved.
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but with no pool to cap the threads or to keep them alive."""
+    """Calls a function in a new thread, with the caller's context variables.
+
+    Unlike `asyncio.to_thread` it has no pool, which would cap the threads and keep them alive.
+    """
     loop = asyncio.get_running_loop()
     finished = loop.create_future()
     outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
@@ -105,7 +130,7 @@ async def in_thread(function: Callable[[], T]) -> T:
             outcome.set_result(function())
         except BaseException as error:
             outcome.set_exception(error)
-        with suppress(RuntimeError):  # The loop has closed.
+        with suppress(RuntimeError):  # The loop may have closed meanwhile.
             loop.call_soon_threadsafe(finished.set_result, None)
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
@@ -114,17 +139,22 @@ async def in_thread(function: Callable[[], T]) -> T:
         await asyncio.wait([finished])
         return outcome.result()
     finally:
-        await _outlast([finished], _THREAD_GRACE_SECONDS)
+        await _wait_despite_cancellation([finished], _THREAD_GRACE_SECONDS)
         if finished.done():
             thread.join()
 
 
-async def off_loop(blocks: bool, function: Callable[[], T]) -> T:
-    return await in_thread(function) if blocks else function()
+async def off_loop(may_block: bool, function: Callable[[], T]) -> T:
+    """Calls a function in a thread if it may block, and directly otherwise."""
+    if may_block:
+        return await in_thread(function)
+    return function()
 
 
-async def _outlast(futures: Collection[asyncio.Future[Any]], seconds: float) -> None:
-    """Wait for the futures even if cancelled meanwhile: the caller is already on its way out."""
+async def _wait_despite_cancellation(
+    futures: Collection[asyncio.Future[Any]], seconds: float
+) -> None:
+    """Waits up to `seconds` for the futures, for a caller that is already cleaning up."""
     deadline = time.monotonic() + seconds
     while not all(future.done() for future in futures) and time.monotonic() < deadline:
         with suppress(asyncio.CancelledError):

@@ -1,4 +1,8 @@
-"""Named values that threads, and the workers of a pytest-xdist run, change atomically."""
+"""Keeps a run's counters, such as the budget spent and the time of the last request.
+
+A ledger is a set of named values that are read and changed atomically. `Ledger` serves the threads
+of one process. `FileLedger` serves several processes, such as the workers of pytest-xdist.
+"""
 
 from __future__ import annotations
 
@@ -13,41 +17,53 @@ from typing import Any
 
 from deepeval_multirun.engine.database import Database
 
-Values = defaultdict[str, Any]
-"""Numbers or text. One that was never set is 0."""
+LedgerValues = defaultdict[str, Any]
+"""Numbers or texts, by name. A value that was never set reads as 0."""
 
 
 class Ledger:
-    """Kept in memory, for one process."""
+    """A ledger in memory, for one process."""
 
     blocks = False
+    """Whether using the ledger can block, in which case async code should do so in a thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._values: Values = defaultdict(float)
+        self._values: LedgerValues = defaultdict(float)
 
     @contextmanager
-    def open(self) -> Iterator[Values]:
+    def open(self) -> Iterator[LedgerValues]:
+        """Yields the values to read and change. No one else can open the ledger meanwhile."""
         with self._lock:
             yield self._values
 
     def take_turn(self, interval: float, account: str = "") -> float:
-        """Book a request `interval` after the last one and give 0, or give the seconds to wait."""
+        """Tries to book a request under the rate limit.
+
+        Returns 0 if the request may go now. Otherwise nothing is booked, and it returns the seconds
+        to wait before trying again. All requests are kept `interval` seconds apart, and none may
+        go while its `account` is paused.
+        """
         with self.open() as values:
             now = time.time()
-            spaced = min(values["last"], now) + interval
-            wait: float = max(spaced, values[f"paused_until{account}"]) - now
-            if wait <= 0 and interval:
+            last_request = min(values["last"], now)  # The clock may have been set back.
+            earliest: float = max(last_request + interval, values[f"paused_until{account}"])
+            if earliest > now:
+                return earliest - now
+            if interval:
                 values["last"] = now
-        return max(wait, 0.0)
+            return 0.0
 
     def pause(self, seconds: float, account: str = "") -> None:
+        """Holds back the requests of `account` for at least `seconds` from now."""
         with self.open() as values:
             name = f"paused_until{account}"
             values[name] = max(values[name], time.time() + seconds)
 
 
 class FileLedger(Ledger):
+    """A ledger in a SQLite file, which several processes can share."""
+
     blocks = True
 
     def __init__(self, path: Path) -> None:
@@ -56,16 +72,19 @@ class FileLedger(Ledger):
             db.execute("CREATE TABLE IF NOT EXISTS ledger (name TEXT PRIMARY KEY, value)")
 
     @contextmanager
-    def open(self) -> Iterator[Values]:
+    def open(self) -> Iterator[LedgerValues]:
         with self._database.writing() as db:
-            before = dict(db.execute("SELECT name, value FROM ledger"))
-            values = defaultdict(float, before)
+            stored = dict(db.execute("SELECT name, value FROM ledger"))
+            values = defaultdict(float, stored)
             yield values
-            changed = [(name, v) for name, v in values.items() if v != before.get(name, 0)]
+            changed = [
+                (name, value) for name, value in values.items() if value != stored.get(name, 0)
+            ]
             db.executemany("REPLACE INTO ledger VALUES (?, ?)", changed)
 
 
 def ledger_path(xdist_run_id: str) -> Path:
+    """Returns the temporary file that holds the ledger of the processes with this run id."""
     return Path(tempfile.gettempdir()) / f"deepeval-multirun-{xdist_run_id}.sqlite"
 
 

@@ -1,4 +1,8 @@
-"""The public ways to get a rate verdict."""
+"""Defines the public functions that give a verdict on a pass rate.
+
+Each one checks its arguments and turns them into a stopping rule, for a fixed number of samples or
+for as few as it takes. `sampler.py` then draws the samples of each case.
+"""
 
 from __future__ import annotations
 
@@ -29,21 +33,36 @@ def assert_eval(
     max_samples: int | None = None,
     max_concurrency: int = 1,
 ) -> CaseResult:
-    """Assert that the scorer's true pass rate is above `threshold`.
+    """Asserts that the true pass rate of `scorer(sample)` is above `threshold`.
 
-    With `max_samples` it samples until the answer is clear, in place of a fixed `n_samples`.
+    `scorer` is a plain or async function that returns True or False. It usually runs your
+    application on `sample` and judges the output. `case_id` names the case in reports.
+
+        assert_eval("polite", lambda text: is_polite(answer(text)), "Refund?", max_samples=200)
+
+    The scorer is called `n_samples` times. With `max_samples`, it is called only until the answer
+    is clear, and at most that often. `z` sets the width of the confidence interval, where 1.96
+    means 95%. `max_concurrency` is how many calls may run at once.
+
+    Returns the result if the whole interval lies above the threshold. Raises AssertionError if it
+    lies below (FAIL) or contains it (INCONCLUSIVE), and EvaluationError if exceptions from the
+    scorer leave no verdict.
     """
+    rule: RateRule
     if max_samples is None:
-        rule: RateRule = _fixed_size(n_samples, threshold, z)
+        rule = _fixed_size_rule(n_samples, threshold, z)
     else:
-        first = min(Sequential.first, Given("max_samples", max_samples).count(most=MAX_SAMPLES))
-        rule = _sequential(threshold, first, max_samples, Sequential.batch, z)
-    result = record(_run([(case_id, sample)], scorer, rule, max_concurrency)[0])
-    if not result.verdict:
-        message = explain(result.to_record(), "max_samples")
-        if result.verdict.name != "FAIL":
-            raise AssertionError(message)
-        fail(result, message)
+        limit = Given("max_samples", max_samples).count(most=MAX_SAMPLES)
+        min_samples = min(Sequential.first, limit)
+        rule = _sequential_rule(threshold, min_samples, limit, Sequential.batch, z)
+    (result,) = _run_cases([(case_id, sample)], scorer, rule, max_concurrency)
+    record(result)
+    if result.verdict.name == "PASS":
+        return result
+    message = explain(result.to_record(), "max_samples")
+    if result.verdict.name != "FAIL":  # An inconclusive rate is not a failed verdict to excuse.
+        raise AssertionError(message)
+    fail(result, message)  # This returns if the plugin puts the failure off to the test's end.
     return result
 
 
@@ -57,9 +76,14 @@ def run_case(
     *,
     max_concurrency: int = 1,
 ) -> CaseResult:
-    """The verdict from a fixed number of samples."""
-    rule = _fixed_size(n_samples, threshold, z)
-    return _run([(case_id, sample)], scorer, rule, max_concurrency)[0]
+    """Calls `scorer(sample)` `n_samples` times, and returns a result without asserting.
+
+    Its `verdict` is PASS if the confidence interval of the pass rate lies above `threshold`, FAIL
+    if it lies below, and INCONCLUSIVE otherwise. The arguments are those of `assert_eval`. Pass the
+    result to `record` to show it in the pytest summary.
+    """
+    rule = _fixed_size_rule(n_samples, threshold, z)
+    return _run_cases([(case_id, sample)], scorer, rule, max_concurrency)[0]
 
 
 def run_suite(
@@ -71,8 +95,11 @@ def run_suite(
     *,
     max_concurrency: int = 1,
 ) -> list[CaseResult]:
-    """`run_case` for each (case_id, sample) pair."""
-    return _run(cases, scorer, _fixed_size(n_samples, threshold, z), max_concurrency)
+    """Runs `run_case` on each (case_id, sample) pair in turn, and returns the results in order.
+
+    An exception that ends the suite carries the results of the finished cases as `.results`.
+    """
+    return _run_cases(cases, scorer, _fixed_size_rule(n_samples, threshold, z), max_concurrency)
 
 
 def run_case_budgeted(
@@ -87,9 +114,13 @@ def run_case_budgeted(
     *,
     max_concurrency: int = 1,
 ) -> CaseResult:
-    """The verdict from as few samples as it takes, with the error rates that `z` implies."""
-    rule = _sequential(threshold, min_samples, max_samples, batch, z)
-    return _run([(case_id, sample)], scorer, rule, max_concurrency)[0]
+    """Does what `run_case` does, but stops sampling as soon as the verdict is clear.
+
+    It draws `min_samples` at first, and then `batch` more at a time, up to `max_samples`. The
+    repeated looks are allowed for, so the error rates are still those that `z` implies.
+    """
+    rule = _sequential_rule(threshold, min_samples, max_samples, batch, z)
+    return _run_cases([(case_id, sample)], scorer, rule, max_concurrency)[0]
 
 
 def run_suite_budgeted(
@@ -103,12 +134,15 @@ def run_suite_budgeted(
     *,
     max_concurrency: int = 1,
 ) -> list[CaseResult]:
-    """`run_case_budgeted` for each (case_id, sample) pair."""
-    rule = _sequential(threshold, min_samples, max_samples, batch, z)
-    return _run(cases, scorer, rule, max_concurrency)
+    """Runs `run_case_budgeted` on each (case_id, sample) pair, and returns the results in order.
+
+    An exception that ends the suite carries the results of the finished cases as `.results`.
+    """
+    rule = _sequential_rule(threshold, min_samples, max_samples, batch, z)
+    return _run_cases(cases, scorer, rule, max_concurrency)
 
 
-def _fixed_size(n_samples: int, threshold: float, z: float) -> Wilson:
+def _fixed_size_rule(n_samples: int, threshold: float, z: float) -> Wilson:
     return Wilson(
         limit=Given("n_samples", n_samples).count(most=MAX_SAMPLES),
         threshold=Given("threshold", threshold).fraction(),
@@ -116,9 +150,12 @@ def _fixed_size(n_samples: int, threshold: float, z: float) -> Wilson:
     )
 
 
-def _sequential(threshold: float, first: int, limit: int, batch: int, z: float) -> Sequential:
-    limit = Given("max_samples", limit).count(most=MAX_SAMPLES)
-    if (first := Given("min_samples", first).count()) > limit:
+def _sequential_rule(
+    threshold: float, min_samples: int, max_samples: int, batch: int, z: float
+) -> Sequential:
+    limit = Given("max_samples", max_samples).count(most=MAX_SAMPLES)
+    first = Given("min_samples", min_samples).count()
+    if first > limit:
         raise Given("min_samples", first).refused(f"it is more than max_samples={limit}; lower it")
     return Sequential(
         limit=limit,
@@ -129,30 +166,36 @@ def _sequential(threshold: float, first: int, limit: int, batch: int, z: float) 
     )
 
 
-def _run(cases: Cases, scorer: Scorer, rule: RateRule, at_once: int) -> list[CaseResult]:
-    at_once = Given("max_concurrency", at_once).count(most=1_000)
+def _run_cases(
+    cases: Cases, scorer: Scorer, rule: RateRule, max_concurrency: int
+) -> list[CaseResult]:
+    """Samples one case after another, and raises at the first that gets no verdict."""
+    max_concurrency = Given("max_concurrency", max_concurrency).count(most=1_000)
     if not callable(scorer):
         raise Given("scorer", scorer).refused("give a function from a sample to True or False")
     results: list[CaseResult] = []
     with keeping_results(lambda: results):
-        for case_id, sample in _checked(cases):
-            sampler = Sampler(case_id, scorer, sample, at_once)
-            sampled = sampler.run(rule)
-            if sampled.error:
-                record(CaseResult.from_record(sampled))  # Or the reports would not miss it.
-                if sampler.stop:
-                    raise sampler.stop
-                raise EvaluationError(sampled.error) from sampler.cause
-            results.append(CaseResult.from_record(sampled))
+        for case_id, sample in _checked_cases(cases):
+            sampler = Sampler(case_id, scorer, sample, max_concurrency)
+            case_record = sampler.run(rule)
+            result = CaseResult.from_record(case_record)
+            if case_record.error:
+                record(result)  # The caller never gets this result, but the reports must show it.
+                if sampler.stopped_by:
+                    raise sampler.stopped_by
+                raise EvaluationError(case_record.error) from sampler.last_error
+            results.append(result)
     return results
 
 
-def _checked(cases: Cases) -> list[tuple[str, object]]:
+def _checked_cases(cases: Cases) -> list[tuple[str, object]]:
+    """Returns the cases as (case_id, sample) pairs with distinct ids. A dict is accepted too."""
     pairs = list(cases.items() if isinstance(cases, Mapping) else cases)
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise Given("cases", pair).refused("give each case as a (case_id, sample) pair")
-    for case_id, times in Counter(str(case_id) for case_id, _ in pairs).items():
-        if times > 1:
+    uses_of_id = Counter(str(case_id) for case_id, _ in pairs)
+    for case_id, uses in uses_of_id.items():
+        if uses > 1:
             raise Given("case_id", case_id).refused("it is a duplicate; give each case its own id")
     return [(str(case_id), sample) for case_id, sample in pairs]

@@ -1,4 +1,4 @@
-"""Says why a rate did not pass, and what to do next."""
+"""Writes the message for a rate that did not pass: what was seen, and what to do next."""
 
 from __future__ import annotations
 
@@ -12,33 +12,41 @@ from deepeval_multirun.stats.rules import Outcome, RateRule, Wilson
 
 
 def explain(record: Record, limit_name: str, reasons: int = 3) -> str:
-    """`limit_name` is the argument by which this caller allows more samples."""
+    """Returns the message for a rate whose verdict is FAIL or INCONCLUSIVE.
+
+    `limit_name` is the argument with which the user can allow more samples. The message quotes the
+    reasons of up to `max_reasons` failed samples, and the last error.
+    """
     (series,) = record.series
     rule = series.rule
     assert isinstance(rule, RateRule)
     assert series.interval
     assert series.outcome
     low, high = series.interval
+    observed_rate = series.k / max(series.n, 1)
     failed = series.outcome is Outcome.FAIL
+    position = "below" if failed else "on either side of"
     lines = [
         f"{one_line(record.id)}: {series.outcome.value}. {series.k} of {series.n} passed "
-        f"({series.k / max(series.n, 1):.0%}). The true rate is likely between {low:.1%} and "
-        f"{high:.1%}, {'below' if failed else 'on either side of'} the threshold "
-        f"of {rule.threshold:g}."
+        f"({observed_rate:.0%}). The true rate is likely between {low:.1%} and {high:.1%}, "
+        f"{position} the threshold of {rule.threshold:g}."
     ]
     if not failed:
-        lines.append(_next_step(rule, limit_name))
+        lines.append(_advice_if_inconclusive(rule, limit_name))
     redact = redactor()
-    lines += [f"  Failed: {one_line(redact(reason))}" for reason in series.reasons(False)[:reasons]]
-    lines += [f"  Error, not counted: {error}" for error in series.errors[-1:]]
+    for reason in series.reasons(False)[:reasons]:
+        lines.append(f"  Failed: {one_line(redact(reason))}")
+    if series.errors:
+        lines.append(f"  Error, not counted: {series.errors[-1]}")
     return "\n".join(lines)
 
 
 def can_pass(rule: RateRule) -> bool:
+    """Returns whether the rule allows enough samples to give PASS if every one of them passes."""
     return forecast(rule, 1.0).chances[Outcome.PASS] > 0
 
 
-def _next_step(rule: RateRule, limit_name: str) -> str:
+def _advice_if_inconclusive(rule: RateRule, limit_name: str) -> str:
     if not isinstance(rule, Wilson):
         if not can_pass(rule):
             return f"{limit_name}={rule.limit} could never have passed this threshold: raise it."
@@ -51,6 +59,7 @@ def _next_step(rule: RateRule, limit_name: str) -> str:
     )
     if can_pass(rule):
         return f"{rule.limit} samples are too few to tell. {suggestion}"
+    # If all of n samples pass, Wilson's lower bound is n / (n + z^2). This solves that for n.
     fewest = math.floor(rule.z**2 * rule.threshold / (1 - rule.threshold)) + 1
     return (
         f"{rule.limit} samples could never have passed: a threshold of {rule.threshold:g} needs at "

@@ -1,4 +1,4 @@
-"""Draws one case's samples from a user's scorer."""
+"""Calls a user's scorer on one case until a `Tally` has a verdict, and makes the record."""
 
 from __future__ import annotations
 
@@ -13,14 +13,12 @@ from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import for_each, in_thread, resolved, run_sync
 from deepeval_multirun.engine.evidence import collecting
 from deepeval_multirun.engine.faults import Loss, describe
-from deepeval_multirun.engine.origin import origin
-from deepeval_multirun.engine.run import current_run
-from deepeval_multirun.engine.tally import Tally, no_verdict
+from deepeval_multirun.engine.run import current_run, origin
+from deepeval_multirun.engine.tally import RUN_STOPPING_ERRORS, Tally, no_verdict
 from deepeval_multirun.errors import (
     BudgetExceededError,
     ConfigError,
     EvaluationError,
-    JudgeUnavailableError,
     MultiRunError,
 )
 from deepeval_multirun.records import Record, Series, Trial
@@ -31,85 +29,111 @@ __tracebackhide__ = True
 Scorer = Callable[[Any], object]
 
 # A scorer that keeps raising is broken, and each further call may cost money.
-_ERRORS_IN_A_ROW = 5
+_MAX_ERRORS_IN_A_ROW = 5
 
 
 class Sampler:
-    def __init__(self, case_id: str, scorer: Scorer, sample: object, at_once: int) -> None:
-        self._case_id, self._scorer, self._sample = case_id, scorer, sample
-        self._at_once = at_once
-        self._wave: list[Trial] = []
+    """Draws the samples of one case. Each call of `scorer(sample)` is one trial."""
+
+    def __init__(self, case_id: str, scorer: Scorer, sample: object, max_concurrency: int) -> None:
+        self._case_id = case_id
+        self._scorer = scorer
+        self._sample = sample
+        self._max_concurrency = max_concurrency
+        self._wave_trials: list[Trial] = []
+        """The trials of the current wave, which are kept even if an error ends it."""
         self._errors_in_a_row = 0
-        self.cause: BaseException | None = None
-        self.stop: MultiRunError | None = None
+        self.last_error: BaseException | None = None
+        """The error behind the last missing sample, if a sample is missing."""
+        self.stopped_by: MultiRunError | None = None
+        """The error that ended the sampling before the rule did, if there was one."""
 
     def run(self, rule: RateRule) -> Record:
-        """The record has an error if there is no verdict; `stop` is what ended it early."""
+        """Draws samples until `rule` decides. Without a verdict, the record has an `error`."""
         tally = Tally(rule)
         try:
             for wave in tally.waves():
-                tally.add(self._draw(wave))
+                tally.add(self._draw_wave(wave))
             series = tally.series()
         except (BudgetExceededError, EvaluationError) as error:
-            self.stop, series = error, tally.unfinished(self._wave)
+            self.stopped_by = error
+            series = tally.unfinished(self._wave_trials)
         judges = sorted({trial.judge for trial in series.trials if trial.judge})
         record = Record.of_one(
             self._case_id,
             "rate",
             replace(series, judge=", ".join(judges) or None),
-            error=self._error(series),
+            error=self._error_message(series),
             input=self._sample if isinstance(self._sample, str) else repr(self._sample),
         )
-        stopped = isinstance(self.stop, BudgetExceededError | JudgeUnavailableError)
+        stopped = isinstance(self.stopped_by, RUN_STOPPING_ERRORS)
         return replace(record, origin=origin(current_run().id), stopped=stopped)
 
-    def _error(self, series: Series) -> str | None:
-        if self.stop:
-            return str(self.stop)
-        return None if series.outcome else no_verdict(repr(self._case_id), series, "samples")
+    def _error_message(self, series: Series) -> str | None:
+        if self.stopped_by:
+            return str(self.stopped_by)
+        if series.outcome is None:
+            return no_verdict(repr(self._case_id), series, "samples")
+        return None
 
-    def _draw(self, wave: range) -> list[Trial]:
-        self._wave = []
-        if self._at_once > 1:
-            run_sync(for_each(wave, self._draw_overlapping, self._at_once))
+    def _draw_wave(self, wave: range) -> list[Trial]:
+        self._wave_trials = []
+        if self._max_concurrency > 1:
+            run_sync(for_each(wave, self._draw_in_new_thread, self._max_concurrency))
         else:
-            for _ in wave:  # In the caller's own thread, outside any event loop.
-                with self._trial() as answer:
-                    answer(resolved(self._scorer(self._sample)))
-        return self._wave
+            for _ in wave:
+                self._draw_in_callers_thread()
+        return self._wave_trials
 
-    async def _draw_overlapping(self, _number: int) -> None:
-        with self._trial() as answer:
-            value = await in_thread(lambda: self._scorer(self._sample))
-            answer(await value if isinstance(value, Awaitable) else value)
+    def _draw_in_callers_thread(self) -> None:
+        """Calls the scorer outside any event loop, so that it is free to start its own."""
+        with self._recording_trial() as record_answer:
+            record_answer(resolved(self._scorer(self._sample)))
+
+    async def _draw_in_new_thread(self, _number: int) -> None:
+        with self._recording_trial() as record_answer:
+            answer = await in_thread(lambda: self._scorer(self._sample))
+            if isinstance(answer, Awaitable):
+                answer = await answer
+            record_answer(answer)
 
     @contextmanager
-    def _trial(self) -> Iterator[Callable[[object], None]]:
-        """Makes a trial of the scorer's answer, or of its exception."""
+    def _recording_trial(self) -> Iterator[Callable[[object], None]]:
+        """Adds one trial to the wave, with the votes and requests made inside the block.
+
+        It yields the function to call with the scorer's answer. If the block raises instead, the
+        trial is recorded as missing.
+        """
         with collecting(sampled=True) as evidence:
+
+            def record_answer(answer: object) -> None:
+                self._wave_trials.append(evidence.trial(self._as_pass_or_fail(answer)))
+
             try:
-                yield lambda value: self._wave.append(evidence.trial(self._passed(value)))
+                yield record_answer
                 self._errors_in_a_row = 0
             except Exception as error:
-                self._wave.append(evidence.trial(None, describe(error, redactor())))
-                self._go_on_after(error)
+                self._wave_trials.append(evidence.trial(None, describe(error, redactor())))
+                self._count_error(error)
 
-    def _go_on_after(self, error: Exception) -> None:
-        loss = Loss.of(error, redactor(), f"The scorer for {self._case_id!r}")
-        self.cause = loss.cause
+    def _count_error(self, error: Exception) -> None:
+        """Notes the scorer's exception, and raises if further samples would be pointless."""
+        failure = Loss.of(error, redactor(), f"The scorer for {self._case_id!r}")
+        self.last_error = failure.cause
         self._errors_in_a_row += 1
-        if self._errors_in_a_row == _ERRORS_IN_A_ROW:
+        if self._errors_in_a_row == _MAX_ERRORS_IN_A_ROW:
             raise EvaluationError(
-                f"No verdict for {self._case_id!r}: the scorer raised {_ERRORS_IN_A_ROW} times in "
-                f"a row. To fail a sample, return False. The last error was {loss.message}"
-            ) from loss.cause
+                f"No verdict for {self._case_id!r}: the scorer raised {_MAX_ERRORS_IN_A_ROW} times "
+                f"in a row. To fail a sample, return False. The last error was {failure.message}"
+            ) from failure.cause
 
-    def _passed(self, value: object) -> bool:
-        # `item` is how NumPy's and other arrays' scalars give their Python value.
-        plain = value.item() if getattr(value, "shape", None) == () else value  # type: ignore[attr-defined]
-        if isinstance(plain, Real) and plain in (0, 1):
-            return bool(plain)
+    def _as_pass_or_fail(self, answer: Any) -> bool:
+        """Accepts True, False, 1 or 0, also as a NumPy scalar. Anything else is a ConfigError."""
+        is_array_scalar = getattr(answer, "shape", None) == ()
+        value = answer.item() if is_array_scalar else answer
+        if isinstance(value, Real) and value in (0, 1):
+            return bool(value)
         raise ConfigError(
-            f"The scorer for {self._case_id!r} returned {one_line(repr(value), 80)}, which is "
+            f"The scorer for {self._case_id!r} returned {one_line(repr(answer), 80)}, which is "
             "neither a pass nor a failure. Return True or False, such as `score >= 0.5`."
         )

@@ -1,86 +1,146 @@
-"""Many cases, as fast as the limits allow."""
+"""Runs many cases as fast as the limits allow, for `MultiRunEvaluator`.
+
+Each case is one `Job`. The batch runs the jobs, publishes their records as they finish, and keeps
+the results in input order.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import NamedTuple
 
-from deepeval_multirun.adapter import Case
+from deepeval_multirun.adapter import AnyGolden, Case
+from deepeval_multirun.adapter.cases import question
 from deepeval_multirun.analysis.panel import log_advice
+from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.engine.concurrency import for_each
 from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.engine.verdicts import GAVE_OUT
+from deepeval_multirun.engine.tally import RUN_STOPPING_ERRORS
 from deepeval_multirun.errors import BudgetExceededError, MultiRunError
+from deepeval_multirun.recording import running_test
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import MultiRunResult, to_records
 from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.storage.results_writer import ResultsWriter
-from deepeval_multirun.votes.case import CaseVotes, hand_in
+from deepeval_multirun.votes.case import CaseVotes, publish_record
+from deepeval_multirun.votes.expectations import with_expectations
 from deepeval_multirun.votes.prepared import PreparedMetric, judges_in_use
 from deepeval_multirun.votes.progress import progress_bar
 
 __tracebackhide__ = True
 
-Job = Callable[[bool, Exception | None], Awaitable[tuple[Record, Exception | None]]]
-"""Is told whether it is the first, and what ended an earlier one. Gives its record and its end."""
+
+class BatchState(NamedTuple):
+    """What a job is told about its batch when it starts."""
+
+    is_first_job: bool
+    """The first job tries a judge even if earlier cases of the run found that judge to be down."""
+    stopped_by: Exception | None
+    """The error of an earlier job whose budget was used up or whose judge was unavailable."""
+
+
+class JobResult(NamedTuple):
+    record: Record
+    stopped_by: Exception | None
+    """The error that left the case unfinished, if one did."""
+
+
+Job = Callable[[BatchState], Awaitable[JobResult]]
 
 
 class Batch:
+    """The jobs of one call of `evaluate` or `evaluate_app`, and their results so far."""
+
     def __init__(
         self,
         jobs: Sequence[Job],
         metrics: Sequence[PreparedMetric],
         settings: Settings,
-        path: PathLike | None,
+        results_path: PathLike | None,
     ) -> None:
+        self._jobs = jobs
         self._metrics = metrics
-        self._jobs, self._settings, self._path = jobs, settings, path
+        self._settings = settings
+        self._results_path = results_path
         self._results: list[MultiRunResult | None] = [None] * len(jobs)
-        self._ended: Exception | None = None
+        self._stopped_by: Exception | None = None
 
-    def finished(self) -> list[MultiRunResult]:
-        """In input order."""
+    def finished_results(self) -> list[MultiRunResult]:
+        """Returns the results of the cases that have finished so far, in input order."""
         return [result for result in self._results if result is not None]
 
     async def run(self) -> list[MultiRunResult]:
-        """After the budget or the judge gives out, each case left still gets a record."""
-        with ExitStack() as held:
-            held.enter_context(judges_in_use(self._metrics))
+        """Runs all the jobs, and returns their results in input order.
+
+        If the budget is used up or the judge is unavailable, the remaining jobs still run, so that
+        every case gets a record. The error is raised after the last of them.
+        """
+        with ExitStack() as stack:
+            stack.enter_context(judges_in_use(self._metrics))
             writer = None
-            if self._path is not None:
-                writer = held.enter_context(ResultsWriter(self._path, "results_path"))
-            advance = held.enter_context(progress_bar(len(self._jobs)))
-            hearers = [advance, writer.append] if writer else [advance]
-            at_once = self._settings.max_concurrency
-            await for_each(range(len(self._jobs)), partial(self._run_one, hearers), at_once)
-            if self._ended:
-                raise self._ended
+            if self._results_path is not None:
+                writer = stack.enter_context(ResultsWriter(self._results_path, "results_path"))
+            advance_bar = stack.enter_context(progress_bar(len(self._jobs)))
+
+            run_job = partial(self._run_job, advance_bar, writer)
+            await for_each(range(len(self._jobs)), run_job, self._settings.max_concurrency)
+            if self._stopped_by:
+                raise self._stopped_by
             if writer:
                 writer.finish()
-            if writer and not self._jobs:
-                writer.withdraw()
-        log_advice(to_records(self.finished()))
-        return self.finished()
+                if not self._jobs:
+                    writer.withdraw()
+        log_advice(to_records(self.finished_results()))
+        return self.finished_results()
 
-    async def _run_one(self, hearers: Sequence[Callable[[Record], None]], index: int) -> None:
-        record, stop = await self._jobs[index](index == 0, self._ended)
-        if isinstance(stop, MultiRunError) and not isinstance(stop, GAVE_OUT):
-            raise stop
-        result = hand_in(record)
+    async def _run_job(
+        self, advance_bar: Callable[[Record], None], writer: ResultsWriter | None, index: int
+    ) -> None:
+        job = self._jobs[index]
+        record, error = await job(BatchState(is_first_job=index == 0, stopped_by=self._stopped_by))
+        if isinstance(error, MultiRunError) and not isinstance(error, RUN_STOPPING_ERRORS):
+            raise error  # An error such as a bad setting ends the batch at once.
+        result = publish_record(record)
         if record.stopped:
-            self._ended = self._ended or stop
+            self._stopped_by = self._stopped_by or error
         else:
             self._results[index] = result
-        for hear in hearers:
-            hear(record)
+        advance_bar(record)
+        if writer:
+            writer.append(record)
 
 
-async def vote_on(
-    id: str, case: Case, metrics: Sequence[PreparedMetric], first: bool, ended: Exception | None
-) -> tuple[Record, Exception | None]:
-    votes = CaseVotes(id, case, metrics)
-    votes.open.insists = first
-    # A budget that is used up refuses requests by itself, and lets what is free go on.
-    votes.open.stop = None if isinstance(ended, BudgetExceededError) else ended
-    return await votes.cast(), votes.stop
+async def vote_on_case(
+    id: str, case: Case, metrics: Sequence[PreparedMetric], batch: BatchState
+) -> JobResult:
+    """Runs the job for one test case of `evaluate`."""
+    votes = CaseVotes(id, case, with_expectations(metrics, case))
+    votes.open_case.insists = batch.is_first_job
+    # A budget that is used up refuses requests by itself, and lets free votes go on.
+    if not isinstance(batch.stopped_by, BudgetExceededError):
+        votes.open_case.stop = batch.stopped_by
+    record = await votes.cast()
+    return JobResult(record, votes.stopped_by)
+
+
+def batch_ids(cases: Sequence[Case | AnyGolden]) -> list[str]:
+    """Returns an id for each case: its name, or else one made from a fingerprint of its input.
+
+    Unlike positions, these ids stay with their cases when a dataset is reordered or grows.
+    """
+    test = running_test()
+    test_id = test.node_id if test else ""
+    times_seen: Counter[str] = Counter()
+    ids = []
+    for case in cases:
+        if case.name:
+            ids.append(case.name)
+            continue
+        input_fingerprint = question(case)
+        times_seen[input_fingerprint] += 1
+        id = CaseId(test_id, input_fingerprint).nth("number", times_seen[input_fingerprint])
+        ids.append(str(id))
+    return ids

@@ -1,28 +1,33 @@
-"""All the metrics' votes on one case, from the first log line to the record."""
+"""Casts the votes of all the metrics on one case, and sums them up in a `Record`.
+
+Every way of voting comes through `CaseVotes`: an assertion, the evaluator, a wrapped metric and a
+scorer. The votes of each single metric are cast by `series.py`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
-from deepeval_multirun.adapter import Case, MissingTestCaseParamsError, runner_cache
-from deepeval_multirun.adapter.cases import blank_record, everything
+from deepeval_multirun.adapter import AnyGolden, Case, runner_cache
+from deepeval_multirun.adapter.cases import blank_record, everything, question, tags_of
 from deepeval_multirun.analysis.labels import settling
 from deepeval_multirun.core.fingerprint import fingerprint
+from deepeval_multirun.core.ids import CaseId
+from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import numbered, one_line
 from deepeval_multirun.engine.budget import Ticket
 from deepeval_multirun.engine.concurrency import together
 from deepeval_multirun.engine.evidence import add_evidence, around, must_be_fresh
-from deepeval_multirun.engine.origin import origin
-from deepeval_multirun.engine.verdicts import with_verdict
+from deepeval_multirun.engine.run import origin
+from deepeval_multirun.engine.tally import with_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.recording import record as put_in_summary
 from deepeval_multirun.recording import running_test
 from deepeval_multirun.records import Record, Series, VotesNeeded
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.votes.expectations import expectations_beside
+from deepeval_multirun.votes.expectations import PreparedExpectations
 from deepeval_multirun.votes.open_case import OpenCase
 from deepeval_multirun.votes.prepared import (
     PreparedMetric,
@@ -31,165 +36,239 @@ from deepeval_multirun.votes.prepared import (
     ticket_for,
 )
 from deepeval_multirun.votes.series import MetricVotes
-from deepeval_multirun.votes.stored import loaded_from
+from deepeval_multirun.votes.stored import record_loaded_from
 
 __tracebackhide__ = True
 
-_NOT_VOTED = (
+VoteLimiter = Callable[[Record], Mapping[str, VotesNeeded]]
+"""Takes a case's record before any vote, and names the metrics that need fewer than all votes."""
+
+_EXPECTATIONS_NOT_VOTED_ON = (
     "Expectations are no part of these verdicts: beside a multirun(...) metric or on a trace, "
     "DeepEval judges and reports them by itself."
 )
 
 
 class CaseVotes:
+    """The votes of several metrics on one case. Make one, and await `cast` for its record."""
+
     def __init__(
         self,
         id: str,
         case: Case,
         metrics: Sequence[PreparedMetric],
         *,
+        is_named: bool = False,
         keys: Sequence[str] = (),
-        expected: Sequence[PreparedMetric] | None = None,
-        named: bool = False,
-        ticket: Ticket | None = None,
-        output: int | None = None,
-        only: Collection[str] | None = None,
-        tags: tuple[str, ...] | None = None,
+        golden: AnyGolden | None = None,
+        output_number: int | None = None,
+        only_keys: Collection[str] | None = None,
+        reservation: Ticket | None = None,
     ) -> None:
-        """Whoever gives a `ticket` gives it back. `expected` replaces the case's expectations.
+        """Gives the case its identity. No judge is asked yet.
 
-        `evaluate_app` says which `output` of its golden this is, and may name the `only` metrics
-        that are to judge it. `tags` replace those of the case.
+        `is_named` says that the user chose `id`. `keys` replaces the usual names of the metrics in
+        the record. `golden` is the one that the case was made from, whose tags the record gets too.
+
+        The rest is for `evaluate_app`. `output_number` says which of the golden's outputs this is,
+        from 1. `only_keys` names the metrics that are to judge it, if not all are. `reservation`
+        is the budget that the golden's outputs share, and the caller must give it back.
         """
-        expected = expectations_beside(metrics[0], case) if expected is None else expected
-        keys = numbered([*(keys or breakdown_keys(metrics)), *(each.name for each in expected)])
-        pairs = zip(metrics := [*metrics, *expected], keys, strict=True)
-        self.metrics = [MetricVotes(m, key) for m, key in pairs if only is None or key in only]
+        self.metrics: list[MetricVotes] = []
+        for metric, key in zip(metrics, numbered(keys or _default_keys(metrics)), strict=True):
+            if only_keys is None or key in only_keys:
+                self.metrics.append(MetricVotes(metric, key))
+        self.stopped_by: Exception | None = None
+        """The error that left the case unfinished, if one did."""
+        self._voting = metrics[0].voting
+        self._owns_reservation = reservation is None
+
         test = running_test()
-        self._test = None if output or around().inside_a_trial else test
-        """The running test, if this case is one of its own."""
-        draw = (test.round if test else 1, output or around().output)
-        self._voting, self._owns_ticket = metrics[0].voting, ticket is None
-        read = {name for metric in metrics for name in metric.extra_fields}
-        redact = partial(_redacted, metrics)
-        if not output and (earlier := loaded_from(case)) and earlier.test_case:
-            # It keeps its id and its fingerprint, whatever these metrics read, so labels find it.
-            id, named = (id, True) if named else (earlier.id, earlier.named)
-            blank = blank_record(id, case, redact, set(earlier.test_case.also_read or ()))
-            blank = replace(blank, judged_again=True)
-        else:
-            blank = blank_record(id, case, redact, read)
-        self.id = id
-        blank = replace(
-            blank, named=named or blank.named, tags=blank.tags if tags is None else tags
+        outer_trial = around()
+        is_part_of_another_case = output_number is not None or outer_trial.inside_a_trial
+        self._test = None if is_part_of_another_case else test
+        """The running pytest test, if this is one of the cases that the test reports."""
+
+        earlier = record_loaded_from(case) if output_number is None else None
+        blank = _record_before_votes(id, case, metrics, earlier, is_named=is_named)
+        if golden is not None:
+            tags = (*tags_of(golden, redactor()), *blank.tags)
+            blank = replace(blank, tags=tuple(dict.fromkeys(tags)))
+        self.id = blank.id
+
+        round_number = test.round if test else 1
+        self.open_case = OpenCase(
+            case,
+            blank,
+            reservation or ticket_for(metrics),
+            (round_number, output_number or outer_trial.output),
+            logs=self._voting.settings.enable_logging,
         )
-        logs = self._voting.settings.enable_logging
-        self.open = OpenCase(case, blank, ticket or ticket_for(metrics), draw, logs=logs)
-        if getattr(case, "expectations", None) and not expected and not around().inside_a_trial:
-            self.open.notes[_NOT_VOTED] = None
-        self.stop: Exception | None = None
-        """What left it unfinished."""
+        if _omits_expectations(metrics, case) and not outer_trial.inside_a_trial:
+            self.open_case.notes[_EXPECTATIONS_NOT_VOTED_ON] = None
 
     async def cast(
-        self, *, skip_missing: bool = False, go_on: bool = False, deepevals_cache: bool = False
+        self,
+        *,
+        skip_missing_params: bool = False,
+        ignore_errors: bool = False,
+        use_deepevals_cache: bool = False,
     ) -> Record:
-        """A metric that lacks a field stops the others, unless we are to skip it or to go on."""
-        self.open.log("Starting multi-run evaluation for %s", one_line(self.open.blank.id))
-        if not self.open.blank.judged_again:  # There it is the judge's own verdict that is wanted.
-            self._settle_by_labels()
-        self._carry_over_decided_checks()
-        if self._test:
-            self.limit_votes(self._test.votes_needed)
-        if deepevals_cache and not must_be_fresh():
-            self._take_from_deepevals_cache()
-        try:
-            undecided = (each for each in self.metrics if each.series.outcome is None)
-            with around().busy(), judges_in_use(each.metric for each in self.metrics):
-                await together(m.cast(self.open, go_on=go_on or skip_missing) for m in undecided)
-        finally:
-            if self._owns_ticket:
-                self.open.ticket.give_back()
-        kept = [each for each in self.metrics if not (skip_missing and _lacks_a_field(each))]
-        self.stop = next((each.stop for each in kept if each.stop), None)
-        return self._logged(self._record([each.series for each in kept]))
+        """Casts the votes that are needed, for all the metrics at once, and returns the record.
 
-    def limit_votes(self, votes_needed: Callable[[Record], Mapping[str, VotesNeeded]]) -> None:
-        """Shows `votes_needed` the case before any vote, and spends no more than it answers."""
-        needed = votes_needed(self._draft())
+        An error that ends the votes, such as a budget that is used up, is not raised. It is put in
+        the record and in `stopped_by`.
+
+        The three options are DeepEval's. Normally a metric that needs a field which the case lacks
+        stops the other metrics too. With `ignore_errors` the others go on. With
+        `skip_missing_params` they go on, and that metric is left out of the record.
+        """
+        self.open_case.log("Starting multi-run evaluation for %s", one_line(self.id))
+        self._avoid_needless_votes(use_deepevals_cache)
+        await self._cast_undecided(isolate_missing_params=ignore_errors or skip_missing_params)
+
+        reported = self.metrics
+        if skip_missing_params:
+            reported = [votes for votes in reported if not votes.lacks_params]
+        self.stopped_by = next((votes.stopped_by for votes in reported if votes.stopped_by), None)
+        record = self._final_record([votes.series for votes in reported])
+        self._log_outcome(record)
+        return record
+
+    def limit_votes(self, limiter: VoteLimiter) -> None:
+        """Asks `limiter` how many votes each metric needs. Call this before `cast`."""
+        needed = limiter(self._draft_record())
         for votes in self.metrics:
             votes.needed = needed.get(votes.series.name, "all")
 
-    def decided(self, result: MultiRunResult) -> MultiRunResult:
-        """`result`, or the reason that it has no verdict."""
-        if self.stop:
-            raise self.stop
+    def raise_if_no_verdict(self, result: MultiRunResult) -> None:
+        """Raises the error that kept `result`, the result of these votes, from a verdict."""
+        if self.stopped_by:
+            raise self.stopped_by
         if result.error:
-            undecided = (each for each in self.metrics if each.series.outcome is None)
-            raise EvaluationError(result.error) from next(undecided).cause
-        return result
+            first_undecided = self._undecided_metrics()[0]
+            raise EvaluationError(result.error) from first_undecided.last_error
 
     def key_in_deepevals_cache(self, votes: MetricVotes) -> str | None:
-        """None where the votes must not be served again."""
-        metric = votes.metric
-        judges = (judge for seat in metric.in_turn for judge in seat.judges.values())
-        parts = [metric.key, *(None if each.known_by.change() else each.key for each in judges)]
-        is_whole = votes.needed == "all" and not votes.series.settled
-        if None in parts or not (is_whole and self.open.is_first_draw):
-            return None
-        return fingerprint(repr((parts, metric.settings.rule, everything(self.open.case))), 64)
+        """Returns the key for one metric's votes in DeepEval's own cache.
 
-    def _draft(self) -> Record:
-        return replace(self.open.blank, series=tuple(each.series for each in self.metrics))
+        Returns None if the votes must not be reused: the metric or a judge cannot be identified,
+        the votes are not a full set, or the output is a further sample of its case.
+        """
+        metric = votes.metric
+        identities = [metric.key]
+        for member in metric.in_turn:
+            for judge in member.judges.values():
+                identities.append(None if judge.known_by.change() else judge.key)
+        is_full_set = votes.needed == "all" and not votes.series.settled
+        if None in identities or not is_full_set or not self.open_case.is_first_draw:
+            return None
+        subject = (identities, metric.settings.rule, everything(self.open_case.case))
+        return fingerprint(repr(subject), 64)
+
+    def _avoid_needless_votes(self, use_deepevals_cache: bool) -> None:
+        """Takes the verdicts that need no judge, and limits the votes of the other metrics."""
+        # An output that is judged again tests the judge, so a label must not answer for it.
+        if not self.open_case.blank.judged_again:
+            self._settle_by_labels()
+        if self._test:
+            # In a further round of confirming, a check that is decided keeps its earlier votes.
+            for votes in self.metrics:
+                if earlier := self._test.decided_votes(self.open_case.blank, votes.series):
+                    votes.reuse(earlier)
+            self.limit_votes(self._test.votes_needed)
+        if use_deepevals_cache and not must_be_fresh():
+            self._take_from_deepevals_cache()
 
     def _settle_by_labels(self) -> None:
-        draft = self._draft()
+        """Gives each metric that a person has labelled on this output the label's verdict."""
+        draft = self._draft_record()
         for votes in self.metrics:
-            if (labels := votes.metric.voting.labels) is None:
+            labels = votes.metric.voting.labels
+            if labels is None:
                 continue
-            deciding, notes = settling(labels, draft)
-            self.open.notes.update(dict.fromkeys(notes))
-            if label := deciding.get(votes.series.name):
+            labels_by_key, notes = settling(labels, draft)
+            self.open_case.notes.update(dict.fromkeys(notes))
+            if label := labels_by_key.get(votes.series.name):
                 outcome = Outcome.PASS if label.passed else Outcome.FAIL
-                settled = replace(votes.series, outcome=outcome, settled=True, note=label.note)
-                votes.series = replace(settled, judge=None)
-
-    def _carry_over_decided_checks(self) -> None:
-        """In a further round of confirming, a check that is decided keeps its earlier votes."""
-        for votes in self.metrics:
-            if self._test and (earlier := self._test.decided_votes(self.open.blank, votes.series)):
-                votes.series = replace(earlier, name=votes.series.name, title=votes.series.title)
+                votes.series = replace(
+                    votes.series, outcome=outcome, settled=True, note=label.note, judge=None
+                )
 
     def _take_from_deepevals_cache(self) -> None:
         for votes in self.metrics:
             key = self.key_in_deepevals_cache(votes)
-            if key and (cached := runner_cache.cached_votes(self.open.case, key)):
-                votes.series = replace(cached, name=votes.series.name, title=votes.series.title)
+            if key is None:
+                continue
+            if cached := runner_cache.cached_votes(self.open_case.case, key):
+                votes.reuse(cached)
 
-    def _record(self, series: list[Series]) -> Record:
+    async def _cast_undecided(self, *, isolate_missing_params: bool) -> None:
+        try:
+            # If this case is judged inside another vote, that vote is busy and has not stalled.
+            with around().busy(), judges_in_use(votes.metric for votes in self.metrics):
+                await together(
+                    votes.cast(self.open_case, isolate_missing_params=isolate_missing_params)
+                    for votes in self._undecided_metrics()
+                )
+        finally:
+            if self._owns_reservation:
+                self.open_case.ticket.give_back()
+
+    def _undecided_metrics(self) -> list[MetricVotes]:
+        return [votes for votes in self.metrics if votes.series.outcome is None]
+
+    def _draft_record(self) -> Record:
+        """Returns the record with each metric's series as it stands, and no verdict."""
+        return replace(self.open_case.blank, series=tuple(votes.series for votes in self.metrics))
+
+    def _final_record(self, series: list[Series]) -> Record:
         settings = self._voting.settings.shareable()
-        blank = replace(
-            self.open.blank,
+        # The delay of a shared reservation goes in the record of the golden.
+        delayed = round(self.open_case.ticket.delayed, 3) if self._owns_reservation else 0
+        record = replace(
+            self.open_case.blank,
             origin=origin(self._voting.run.id),
-            delayed=(self._owns_ticket and round(self.open.ticket.delayed, 3)) or None,
-            notes=tuple(self.open.notes),
+            delayed=delayed or None,
+            notes=tuple(self.open_case.notes),
             settings={name: value for name, value in settings.items() if value is not None},
         )
-        return with_verdict(
-            blank, series, self.stop, "votes", skipping=len(series) < len(self.metrics)
+        some_skipped = len(series) < len(self.metrics)
+        return with_verdict(record, series, self.stopped_by, "votes", some_skipped=some_skipped)
+
+    def _log_outcome(self, record: Record) -> None:
+        id = one_line(record.id)
+        if record.error:
+            self.open_case.log("Could not evaluate %s: %s", id, record.error)
+            return
+        confidence = "high" if record.confident else "low"
+        self.open_case.log(
+            "Completed evaluation for %s: Pass=%s, Confidence=%s", id, record.passed, confidence
         )
 
-    def _logged(self, record: Record) -> Record:
-        id, confidence = one_line(record.id), "high" if record.confident else "low"
-        if record.error:
-            self.open.log("Could not evaluate %s: %s", id, record.error)
-        else:
-            done = id, record.passed, confidence
-            self.open.log("Completed evaluation for %s: Pass=%s, Confidence=%s", *done)
-        return record
+
+def case_id(case: Case | None) -> str:
+    """Returns the id of a single case. Pass None for a golden whose trace is judged.
+
+    The id is the case's name if it has one. Otherwise it is the node id of the running test, with
+    a number from the test's second case on. Outside a test it is a fingerprint of the input.
+    """
+    if case is not None and case.name:
+        return case.name
+    standalone_id = str(CaseId("golden") if case is None else CaseId("", question(case)))
+    test = running_test()
+    # A case inside a trial gets no record, so it must not use up one of the test's numbers.
+    if test is None or around().inside_a_trial:
+        return standalone_id
+    return str(CaseId(test.node_id).nth("number", test.number_of(standalone_id)))
 
 
-def hand_in(record: Record) -> MultiRunResult:
-    """To the pytest summary; or, inside a sample or another vote, to that trial's evidence."""
+def publish_record(record: Record) -> MultiRunResult:
+    """Sends a finished case to the pytest summary and reports, and returns its result.
+
+    A case that was judged inside a sample or another vote is added to the evidence of that trial
+    instead.
+    """
     result = MultiRunResult.from_record(record)
     if not around().inside_a_trial:
         return put_in_summary(result)
@@ -197,11 +276,44 @@ def hand_in(record: Record) -> MultiRunResult:
     return result
 
 
-def _redacted(metrics: Sequence[PreparedMetric], text: str) -> str:
-    for metric in metrics:
-        text = metric.redact(text)
-    return text
+def _default_keys(metrics: Sequence[PreparedMetric]) -> list[str]:
+    """Returns each metric's name in the record. Expectations come last, under their own name."""
+    ordinary = [metric for metric in metrics if not isinstance(metric, PreparedExpectations)]
+    expectations = metrics[len(ordinary) :]
+    return [*breakdown_keys(ordinary), *(metric.name for metric in expectations)]
 
 
-def _lacks_a_field(votes: MetricVotes) -> bool:
-    return isinstance(votes.stop, MissingTestCaseParamsError)
+def _omits_expectations(metrics: Sequence[PreparedMetric], case: Case) -> bool:
+    has_expectations = bool(getattr(case, "expectations", None))
+    return has_expectations and not isinstance(metrics[-1], PreparedExpectations)
+
+
+def _record_before_votes(
+    id: str,
+    case: Case,
+    metrics: Sequence[PreparedMetric],
+    earlier: Record | None,
+    *,
+    is_named: bool,
+) -> Record:
+    """Returns a record with the case's identity and text, and no series yet.
+
+    `earlier` is the record that `load_cases` made the case from, if it did.
+    """
+
+    def redact(text: str) -> str:
+        for metric in metrics:
+            text = metric.redact(text)
+        return text
+
+    if earlier is not None and earlier.test_case is not None:
+        # The case keeps its id and fingerprint, whatever these metrics read, so labels find it.
+        if not is_named:
+            id = earlier.id
+            is_named = earlier.named
+        fields_read = set(earlier.test_case.also_read or ())
+        blank = replace(blank_record(id, case, redact, fields_read), judged_again=True)
+    else:
+        fields_read = {name for metric in metrics for name in metric.extra_fields}
+        blank = blank_record(id, case, redact, fields_read)
+    return replace(blank, named=is_named or blank.named)

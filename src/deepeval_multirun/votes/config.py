@@ -1,4 +1,8 @@
-"""The environment's settings, with those of the .env file that DeepEval loads."""
+"""Lets a test suite read the settings that its environment gives.
+
+This module is in `votes` because importing that package loads DeepEval, and with it the project's
+.env file, which counts as part of the environment.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +14,21 @@ __tracebackhide__ = True
 
 
 def should_use_multirun_evaluation() -> bool:
-    """The value of ENABLE_MULTIRUN, for a suite that votes only in some environments."""
+    """Returns whether the environment variable ENABLE_MULTIRUN is set to a true value.
+
+    This is for a suite that chooses between `assert_test` and `multirun_assert_test` by itself.
+    Nothing else in the library reads the variable.
+    """
     given = variable("ENABLE_MULTIRUN")
     return given is not None and given.flag()
 
 
 def get_multirun_config() -> dict[str, Any]:
-    """The settings in force, as `MultiRunEvaluator(**config)` takes them.
+    """Returns the settings in force, in the form that `MultiRunEvaluator(**config)` takes.
 
-    The Redis URL and the budget are left out and still apply. As arguments, the first could be
-    printed with its password, and the second would cover one evaluator instead of the run.
+    Some settings are left out, and still apply. The Redis URL, the cache's settings, the judges and
+    the labels could hold a password or an object. A budget that was passed as an argument would
+    cover one evaluator instead of the whole run.
     """
     config = Settings.read({}).shareable()
     del config["max_requests"], config["max_cost"]

@@ -1,4 +1,8 @@
-"""The voting metric: a real DeepEval metric, so DeepEval's runs, tables and totals keep working."""
+"""Defines `multirun(metric)`, which wraps a metric in one that votes.
+
+The wrapper is a real DeepEval metric, so DeepEval's runners, tables and totals keep working.
+Assertions use the same wrapper to show DeepEval the votes that they have already cast.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +31,8 @@ from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import AllSettings, Settings
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.votes.ahead import Finished, HandOver, vote_ahead, vote_now
 from deepeval_multirun.votes.explain import summarise
+from deepeval_multirun.votes.finished_votes import FinishedVotes, VotesLookup, vote_ahead, vote_now
 from deepeval_multirun.votes.prepared import PreparedMetric, Voting
 
 if TYPE_CHECKING:
@@ -36,21 +40,54 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
-_in_use: WeakSet[Voting] = WeakSet()
+# This is empty whenever no wrapper from `multirun` is alive.
+_votings_of_live_wrappers: WeakSet[Voting] = WeakSet()
 
 
-def _mirrored(name: str) -> Any:
-    return property(lambda self: vars(self).get(name, getattr(self.metric, name, None)))
+def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
+    """Wraps a DeepEval metric so that its judge votes several times whenever it is measured.
+
+    The wrapper can go wherever a metric can: in `deepeval.evaluate`, in `assert_test` or on a span.
+    It takes the settings of `MultiRunEvaluator`, and keeps them wherever it is used.
+
+        deepeval.evaluate(cases, [multirun(AnswerRelevancyMetric(), num_runs=3)])
+
+    After a measurement its `score` is the mean of the votes, and `is_successful()` is their
+    verdict. The metric that you pass in is not changed.
+    """
+    voting = Voting(Settings.read(settings))
+    inner = metric.metric if isinstance(metric, _VotingWrapper) else checked_metric(metric)
+    _votings_of_live_wrappers.add(voting)
+    hook_deepeval()
+    return as_voting_metric(PreparedMetric(inner, voting, Calling.ASYNC))
+
+
+def _delegated(name: str) -> Any:
+    """Returns a property that reads the wrapper's own value, or else that of the wrapped metric."""
+
+    def get(wrapper: _VotingWrapper) -> Any:
+        return vars(wrapper).get(name, getattr(wrapper.metric, name, None))
+
+    return property(get)
 
 
 class _VotingWrapper(Wrapper):
-    threshold, strict_mode, flaky = map(_mirrored, ("threshold", "strict_mode", "flaky"))
-    include_reason, requires_trace = map(_mirrored, ("include_reason", "requires_trace"))
+    """A metric whose measurement is a series of votes by the metric that it wraps.
+
+    If it has `finished`, the votes were cast in advance and it only looks them up.
+    """
+
+    threshold = _delegated("threshold")
+    strict_mode = _delegated("strict_mode")
+    flaky = _delegated("flaky")
+    include_reason = _delegated("include_reason")
+    requires_trace = _delegated("requires_trace")
 
     # DeepEval copies a metric by calling its constructor with the attributes of the same names.
     def __init__(
-        self, metric: Metric, voting: Voting, judge: str | None, finished: HandOver | None = None
+        self, metric: Metric, voting: Voting, judge: str | None, finished: VotesLookup | None = None
     ) -> None:
+        # Writing to `vars` bypasses `__setattr__`, which would pass these to the wrapped metric.
         vars(self).update(metric=metric, voting=voting, judge=judge, finished=finished)
         vars(self).update(runner_cache.never_matching(), evaluation_model=judge)
 
@@ -58,34 +95,50 @@ class _VotingWrapper(Wrapper):
         metric: Metric
         voting: Voting
         judge: str | None
-        finished: HandOver | None
+        finished: VotesLookup | None
 
     def __setattr__(self, name: str, value: object) -> None:
-        """A change such as `threshold = 0.8` goes to our own copy of the user's metric."""
+        """Passes a change such as `threshold = 0.8` on to a private copy of the wrapped metric."""
         if name in AllSettings.__annotations__:
             raise AttributeError(f"{name} is read-only; give it to multirun(...) to change it")
         if name not in (*RESULTS, *HOW_IT_RUNS):
             vars(self)["metric"] = shallow_copy(self.metric)
             setattr(self.metric, name, value)
-        if name != CACHED_FIELD:
+        if name != CACHED_FIELD:  # This field keeps DeepEval's cache from answering for a wrapper.
             vars(self)[name] = value
 
+    @property
+    def __name__(self) -> str:
+        return str(self.metric.__name__)
+
     def measure(self, test_case: Case, *args: Any, **kwargs: Any) -> Any:
+        """Lets the judge vote on the case, and returns the mean score."""
         if self.finished:
             return self.report(self.finished(test_case))
         calling = Calling.MEASURE if getattr(self, "async_mode", True) else Calling.SYNC
         return self.report(run_sync(vote_now(self.prepared(calling), test_case)))
 
     async def a_measure(self, test_case: Case, *args: Any, **kwargs: Any) -> Any:
+        """Does what `measure` does, from async code."""
         if self.finished:
             return self.report(self.finished(test_case))
         return self.report(await vote_now(self.prepared(Calling.ASYNC), test_case))
 
     def is_successful(self) -> bool | None:
-        """The vote's verdict. The mean score plays no part in it."""
-        return None if self.success is None and self.score is not None else bool(self.success)
+        """Returns the verdict of the votes, or None for a metric that only gives a score.
+
+        The mean score plays no part in the verdict.
+        """
+        if self.success is None and self.score is not None:
+            return None
+        return bool(self.success)
 
     def prepared(self, calling: Calling, caller: Voting | None = None) -> PreparedMetric:
+        """Prepares the wrapped metric to vote under the wrapper's own settings.
+
+        `caller` belongs to the assertion, evaluator or scorer that was given this wrapper. A panel
+        that only the caller has would be silently ignored, so it is refused.
+        """
         if caller and caller.panel and not self.voting.panel:
             names = [Judge(model).name for model in caller.panel]
             raise replace(caller.settings.source("judges"), value=names).refused(
@@ -94,48 +147,36 @@ class _VotingWrapper(Wrapper):
             )
         return PreparedMetric(self.metric, self.voting, calling, caller)
 
-    @property
-    def __name__(self) -> str:
-        return str(self.metric.__name__)
-
-    def report(self, finished: Finished) -> float | None:
-        """Show the votes as a metric's result."""
+    def report(self, finished: FinishedVotes) -> float | None:
+        """Sets the attributes from which DeepEval reads a result, and returns the score."""
         series = finished.series
         self.success: bool | None = None if series.score_only else series.outcome is Outcome.PASS
         vars(self)["flaky"] = series.advisory and not series.score_only
-        self.error = finished.error  # Or DeepEval would cache it as a failure.
+        self.error = finished.error  # Without it, DeepEval would cache "no verdict" as a failure.
         self.evaluation_cost = series.cost
-        self.score = None if finished.raises else series.mean_score
-        if finished.raises:
-            raise finished.raises
+        self.score = None if finished.exception else series.mean_score
+        if finished.exception:
+            raise finished.exception
         self.reason: str | None = summarise(series)
-        self.verbose_logs: str | None = finished.logs
+        self.verbose_logs: str | None = finished.verbose_logs
         return self.score
 
 
 class VotingMetric(_VotingWrapper, BaseMetric):
-    pass
+    """The wrapper for a metric that judges single-turn cases."""
 
 
 class ConversationalVotingMetric(_VotingWrapper, BaseConversationalMetric):
-    pass
+    """The wrapper for a metric that judges conversations."""
 
 
 class TwoKindVotingMetric(_VotingWrapper, BaseMetric, BaseConversationalMetric):  # type: ignore[misc]
-    """DeepEval gives a metric with both base classes both kinds of case."""
+    """The wrapper for a metric with both base classes, which DeepEval gives both kinds of case."""
 
 
-def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
-    """`metric` as a voting metric, for `deepeval.evaluate` or anywhere else that takes a metric."""
-    voting = Voting(Settings.read(settings))
-    inner = metric.metric if isinstance(metric, _VotingWrapper) else checked_metric(metric)
-    _in_use.add(voting)
-    hook_deepeval()
-    return as_metric(PreparedMetric(inner, voting, Calling.ASYNC))
-
-
-def as_metric(prepared: PreparedMetric, finished: HandOver | None = None) -> Metric:
-    arguments = prepared.original, prepared.voting, prepared.judge_names, finished
+def as_voting_metric(prepared: PreparedMetric, lookup: VotesLookup | None = None) -> Metric:
+    """Wraps a metric in the class that takes the same kinds of case as the metric does."""
+    arguments = (prepared.original, prepared.voting, prepared.judge_names, lookup)
     if not isinstance(prepared.original, BaseConversationalMetric):
         return VotingMetric(*arguments)
     if not isinstance(prepared.original, BaseMetric):
@@ -143,37 +184,50 @@ def as_metric(prepared: PreparedMetric, finished: HandOver | None = None) -> Met
     return TwoKindVotingMetric(*arguments)
 
 
-def prepare(metrics: object, voting: Voting, calling: Calling) -> list[PreparedMetric]:
-    """A metric that is wrapped already votes once, under the settings that it was wrapped with."""
+def prepare_metrics(metrics: object, voting: Voting, calling: Calling) -> list[PreparedMetric]:
+    """Checks a user's list of metrics, and prepares each one to vote.
+
+    A metric from `multirun` is unwrapped, so it casts one series of votes, under its own settings.
+    """
     if not isinstance(metrics, Sequence) or isinstance(metrics, str) or not metrics:
         shown = type(metrics) if isinstance(metrics, Metric) else metrics
         raise Given("metrics", shown).refused("give a list of one or more metrics")
-    return [
-        each.prepared(calling, voting)
-        if isinstance(each, _VotingWrapper)
-        else PreparedMetric(checked_metric(each), voting, calling)
-        for each in metrics
-    ]
+    prepared = []
+    for metric in metrics:
+        if isinstance(metric, _VotingWrapper):
+            prepared.append(metric.prepared(calling, voting))
+        else:
+            prepared.append(PreparedMetric(checked_metric(metric), voting, calling))
+    return prepared
 
 
 def hook_deepeval() -> None:
-    hook_runners(_with_finished_votes, lambda: bool(_in_use))
+    """Makes DeepEval's runners cast the votes of wrapped metrics before they start to measure."""
+    hook_runners(_metrics_with_finished_votes, lambda: bool(_votings_of_live_wrappers))
 
 
-async def _with_finished_votes(evaluation: Evaluation) -> list[Metric]:
+async def _metrics_with_finished_votes(evaluation: Evaluation) -> list[Metric]:
+    """Casts the votes, and returns the evaluation's metrics with wrappers that only report them."""
     metrics = list(evaluation.metrics)
-    live = {i: m for i, m in enumerate(metrics) if isinstance(m, _VotingWrapper) and not m.finished}
-    prepared = {place: wrapper.prepared(evaluation.calling) for place, wrapper in live.items()}
-    for place, hand_over in (await vote_ahead(evaluation, prepared)).items():
-        # Without async, DeepEval makes no copies, and the user reads the last result on theirs.
-        leave_on = live[place] if evaluation.calling is Calling.SYNC else None
-        metrics[place] = as_metric(prepared[place], partial(_also_on, leave_on, hand_over))
+    wrappers: dict[int, _VotingWrapper] = {}
+    prepared: dict[int, PreparedMetric] = {}
+    for position, metric in enumerate(metrics):
+        if isinstance(metric, _VotingWrapper) and not metric.finished:
+            wrappers[position] = metric
+            prepared[position] = metric.prepared(evaluation.calling)
+
+    lookups = await vote_ahead(evaluation, prepared)
+    for position, lookup in lookups.items():
+        if evaluation.calling is Calling.SYNC:
+            # DeepEval makes no copies here, so users read the last result on their own wrapper.
+            lookup = partial(_look_up_and_report, wrappers[position], lookup)
+        metrics[position] = as_voting_metric(prepared[position], lookup)
     return metrics
 
 
-def _also_on(wrapper: _VotingWrapper | None, hand_over: HandOver, case: Case) -> Finished:
-    finished = hand_over(case)
-    if wrapper:
-        with suppress(Exception):  # Our copy raises it next.
-            wrapper.report(finished)
+def _look_up_and_report(wrapper: _VotingWrapper, lookup: VotesLookup, case: Case) -> FinishedVotes:
+    """Looks up the votes on a case, and also shows them on the user's own wrapper."""
+    finished = lookup(case)
+    with suppress(Exception):  # The wrapper that DeepEval is measuring raises the same error next.
+        wrapper.report(finished)
     return finished

@@ -1,4 +1,4 @@
-"""A batch's progress bar, for a person at a terminal and no one else."""
+"""Draws the progress bar of a batch, but only at a terminal and never in CI."""
 
 from __future__ import annotations
 
@@ -19,32 +19,42 @@ _REFRESH_SECONDS = 0.1
 
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[Record], None]]:
-    """Gives the function to call with each finished case."""
+    """Shows a bar for `total` cases, and yields the function to call with each finished one."""
     in_ci = os.environ.get("CI", "").strip().lower() not in ("", "0", "false")
     if in_ci or total < 2 or not sys.stderr.isatty():
         yield lambda record: None
         return
-    columns = (
+    with Progress(
         "Voting",
         BarColumn(),
         MofNCompleteColumn(),
         "{task.description}",
         TimeRemainingColumn(),
-    )
-    split, spent, drawn = 0, Trial(), 0.0
-    # Drawn by hand, since rich's own refresh is a thread. Its redirect would move stdout to stderr.
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False) as bar:
-        task = bar.add_task("cases", total=total)
+        console=Console(stderr=True),
+        auto_refresh=False,  # rich would start a thread for it.
+        redirect_stdout=False,  # rich would move what is printed to stderr.
+    ) as progress:
+        yield _CaseBar(progress, total).advance
 
-        def advance(record: Record) -> None:
-            nonlocal split, spent, drawn
-            trials = (trial for series in record.series for trial in series.trials)
-            split, spent = split + record.split, Trial.spending([spent, *trials])
-            cost = dollars_spent(spent.cost, spent.unpriced_requests)
-            bar.update(task, advance=1, description=f"cases, {split} split, cost {cost}")
-            if time.monotonic() - drawn > _REFRESH_SECONDS:
-                drawn = time.monotonic()
-                bar.refresh()
 
-        yield advance
+class _CaseBar:
+    """A bar that also shows how many cases had split votes, and what has been spent."""
+
+    def __init__(self, progress: Progress, total: int) -> None:
+        self._progress = progress
+        self._task = progress.add_task("cases", total=total)
+        self._split_cases = 0
+        self._spent = Trial()
+        self._last_refresh = 0.0
+
+    def advance(self, record: Record) -> None:
+        if record.split:
+            self._split_cases += 1
+        trials = (trial for series in record.series for trial in series.trials)
+        self._spent = Trial.spending([self._spent, *trials])
+        cost = dollars_spent(self._spent.cost, self._spent.unpriced_requests)
+        description = f"cases, {self._split_cases} split, cost {cost}"
+        self._progress.update(self._task, advance=1, description=description)
+        if time.monotonic() - self._last_refresh > _REFRESH_SECONDS:
+            self._last_refresh = time.monotonic()
+            self._progress.refresh()

@@ -1,4 +1,4 @@
-"""DeepEval metrics as a scorer for rate tests."""
+"""Defines `metric_scorer`, which lets DeepEval metrics judge the samples of a rate test."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from deepeval_multirun.engine.settings import AllSettings, Settings
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.votes.case import CaseVotes
-from deepeval_multirun.votes.metric import prepare
+from deepeval_multirun.votes.expectations import with_expectations
+from deepeval_multirun.votes.metric import prepare_metrics
 from deepeval_multirun.votes.prepared import Voting, by_name, check_one_decides
 
 if TYPE_CHECKING:
@@ -22,33 +23,45 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
-# The environment sets these for assertions. Here they would multiply the cost of every sample.
-_ONLY_IF_GIVEN = ("num_runs", "pass_threshold", "strategy", "judges", "labels", "cache")
+# The environment sets these for assertions. Here they would multiply the cost of every sample, or
+# answer for it, so they count only as arguments.
+_ARGUMENTS_ONLY = ("num_runs", "pass_threshold", "strategy", "judges", "labels", "cache")
 
 
 def metric_scorer(
     metrics: Sequence[Metric], **settings: Unpack[AllSettings]
 ) -> Callable[[Case], bool]:
-    """Gives `judge(test_case) -> bool`, under the limits and retries.
+    """Returns a function that says whether a DeepEval test case passes all of `metrics`.
 
-    Each metric votes once, unless `num_runs`, `judges` or `strategy="adaptive"` is given here.
+    Use it as the scorer of `assert_eval` or `run_case`, or call it inside a scorer of your own:
+
+        is_relevant = metric_scorer([AnswerRelevancyMetric()])
+        run_case("relevant", is_relevant, case)
+
+    Each metric votes once, unless you pass `num_runs`, `judges` or `strategy="adaptive"` here.
+    The other settings of `MultiRunEvaluator`, such as the rate limit, the budget and the retries,
+    apply as usual. A cache is refused, since the samples of a rate must be independent.
     """
     if settings.get("cache"):
         raise ConfigError(
             "metric_scorer cannot take a cache: a rate's samples must be independent. Leave it out."
         )
     defaults: dict[str, Any] = {"enable_logging": False}
-    defaults |= {} if settings.get("judges") else {"num_runs": 1}
+    if not settings.get("judges"):
+        defaults["num_runs"] = 1
     given = {name: value for name, value in settings.items() if value is not None}
-    voting = Voting(Settings.read(defaults | given, _ONLY_IF_GIVEN))
-    prepared = prepare(metrics, voting, Calling.BY_MODE)
+    voting = Voting(Settings.read(defaults | given, arguments_only=_ARGUMENTS_ONLY))
+    prepared = prepare_metrics(metrics, voting, Calling.BY_MODE)
     check_one_decides(prepared)
 
     def judge(test_case: Case) -> bool:
         case = checked_case(test_case, by_name(prepared))
-        votes = CaseVotes(case.name or "a sample", case, prepared)
+        votes = CaseVotes(case.name or "a sample", case, with_expectations(prepared, case))
         record = run_sync(votes.cast())
+        # The votes are evidence for the sample that is being drawn, and no case in the summary.
         add_evidence(*(vote for series in record.series for vote in series.trials))
-        return votes.decided(MultiRunResult.from_record(record)).final_pass
+        result = MultiRunResult.from_record(record)
+        votes.raise_if_no_verdict(result)
+        return result.final_pass
 
     return judge

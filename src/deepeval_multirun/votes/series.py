@@ -1,15 +1,19 @@
-"""All the votes of one metric on one case."""
+"""Casts the votes of one metric on one case, until its stopping rule gives a verdict.
+
+`case.py` makes a `MetricVotes` for each metric. That asks a `Tally` for the next wave of votes,
+casts them at once (`vote.py`), and repeats. The result is the metric's `Series`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.engine.concurrency import together
-from deepeval_multirun.engine.tally import CascadeTally, Tally
-from deepeval_multirun.engine.verdicts import with_counts
+from deepeval_multirun.engine.tally import CascadeTally, Tally, with_counts
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
 from deepeval_multirun.records import Series, Trial, VotesNeeded
 from deepeval_multirun.stats.rules import Cascade, Early, Fixed, Outcome
@@ -20,83 +24,152 @@ from deepeval_multirun.votes.vote import Vote
 __tracebackhide__ = True
 
 
+class AgreeingVote(NamedTuple):
+    """A vote that is on the same side as its metric's verdict."""
+
+    trial: Trial
+    metric_attributes: Mapping[str, object]
+    """The attributes that the vote's copy of the metric set on itself as it measured."""
+
+
 class MetricVotes:
+    """The votes of one metric on one case. After `cast`, `series` holds them and their verdict."""
+
     def __init__(self, metric: PreparedMetric, key: str) -> None:
-        self.metric, self.series = metric, metric.blank_series(key)
+        self.metric = metric
+        self.series = metric.blank_series(key)
         self.needed: VotesNeeded = "all"
-        self.stop: Exception | None = None
-        """What ended its votes before the rule did."""
-        self.votes: list[Vote] = []
-        self._down: list[JudgeUnavailableError] = []
+        self.stopped_by: Exception | None = None
+        """The error that ended the votes before the rule did, if there was one."""
+        self._votes: list[Vote] = []
+        self._unavailable_judge_errors: list[JudgeUnavailableError] = []
+        """The error of each vote that is missing because one judge of a panel is unavailable."""
 
     @property
-    def cause(self) -> BaseException | None:
-        """The error behind the last missing vote."""
-        return next((vote.cause for vote in reversed(self.votes) if vote.cause), None)
+    def last_error(self) -> BaseException | None:
+        """The error behind the last missing vote, if a vote is missing."""
+        return next((vote.cause for vote in reversed(self._votes) if vote.cause), None)
 
-    async def cast(self, case: OpenCase, *, go_on: bool) -> None:
-        """Vote until the rule is satisfied, or the case is stopped."""
-        settings = self.metric.settings
-        rule, threshold = settings.rule, self.series.threshold
-        if isinstance(rule, Fixed) and self.needed != "all":
-            rule = Early(limit=rule.limit, needed=rule.needed)  # It gives the same verdicts.
-        tally = Tally(rule)
-        if isinstance(rule, Cascade) and threshold is not None:
-            tally = CascadeTally(rule, threshold)
+    @property
+    def lacks_params(self) -> bool:
+        """Whether the votes ended because the case lacks a field that the metric needs."""
+        return isinstance(self.stopped_by, MissingTestCaseParamsError)
 
-        async def cast(vote: Vote) -> Trial | None:
-            try:
-                return await vote.cast()
-            except (MultiRunError, MissingTestCaseParamsError) as error:
-                lost = vote.trial(Trial(error=str(error)))
-                if self.metric.has_panel and _is_one_judges(error, case):
-                    self._down.append(error)  # type: ignore[arg-type]
-                    return lost
-                self.stop = self.stop or error
-                if not (go_on and isinstance(error, MissingTestCaseParamsError)):
-                    case.stop = case.stop or error
-                return lost if lost.requests else None
+    async def cast(self, case: OpenCase, *, isolate_missing_params: bool) -> None:
+        """Casts waves of votes until the rule needs no more, or an error stops the case.
 
-        waves = tally.waves()
+        With `isolate_missing_params`, a field that the case lacks stops only this metric.
+        """
+        tally = self._new_tally()
+        waves: Iterator[range] = tally.waves()
         if self.needed in ("one", "one if it passes"):
+            # Screening casts the first vote alone, since it may be the only one needed.
             self.series = replace(self.series, screened=True)
             waves = chain([range(1, 2)], waves)
+
         for wave in waves:
-            self.votes += (votes := [Vote(self.metric, case, number) for number in wave])
-            trials = list(filter(None, await together(map(cast, votes))))
-            if self.stop:
+            votes = [Vote(self.metric, case, number) for number in wave]
+            self._votes += votes
+            results = await together(
+                self._cast_one(vote, case, isolate_missing_params) for vote in votes
+            )
+            trials = [trial for trial in results if trial is not None]
+            if self.stopped_by:
                 self._finish(tally.unfinished(trials))
                 return
             tally.add(trials)
-            if outcome := self._at_first_sight(tally.trials):
+            if outcome := self._screening_outcome(tally.trials):
                 self._finish(replace(tally.series(), outcome=outcome))
                 return
-        self._finish(tally.series())
-        too_few_left = settings.num_runs - len(self._down) < settings.pass_threshold
-        if self.series.outcome is None and self._down and too_few_left:
-            self.stop = self._down[-1]
 
-    def _at_first_sight(self, trials: Sequence[Trial]) -> Outcome | None:
-        """The outcome of a screened check, if its first vote is all that it needs."""
-        if not (self.series.screened and len(trials) == 1):
+        self._finish(tally.series())
+        if self.series.outcome is None and self._has_too_few_judges_left():
+            self.stopped_by = self._unavailable_judge_errors[-1]
+
+    def reuse(self, earlier: Series) -> None:
+        """Takes earlier votes in place of new ones. The metric keeps its present name."""
+        self.series = replace(earlier, name=self.series.name, title=self.series.title)
+
+    def agreeing_votes(self) -> list[AgreeingVote]:
+        """Returns the votes cast here that agree with the verdict, in the order of their numbers.
+
+        For a metric that only gives a score, these are all the votes that gave one.
+        """
+        series = self.series
+        if series.outcome is None:
+            return []
+        verdict = None if series.score_only else series.outcome is Outcome.PASS
+        # A series that was reused has trials, but no votes were cast for it here.
+        pairs = zip(self._votes, series.trials, strict=False)
+        return [
+            AgreeingVote(trial, vote.left)
+            for vote, trial in pairs
+            if trial.passed is verdict and trial.error is None
+        ]
+
+    def _new_tally(self) -> Tally:
+        rule = self.metric.settings.rule
+        threshold = self.series.threshold
+        if isinstance(rule, Cascade) and threshold is not None:
+            return CascadeTally(rule, threshold)
+        if isinstance(rule, Fixed) and self.needed != "all":
+            # Only the verdict is wanted, and stopping early always gives the same one.
+            return Tally(Early(limit=rule.limit, needed=rule.needed))
+        return Tally(rule)
+
+    async def _cast_one(
+        self, vote: Vote, case: OpenCase, isolate_missing_params: bool
+    ) -> Trial | None:
+        """Casts one vote. Returns None if it was stopped before it sent any request."""
+        try:
+            return await vote.cast()
+        except (MultiRunError, MissingTestCaseParamsError) as error:
+            missing_vote = vote.trial(Trial(error=str(error)))
+            is_the_cases_error = error is case.stop
+            if (
+                isinstance(error, JudgeUnavailableError)
+                and self.metric.has_panel
+                and not is_the_cases_error
+            ):
+                # The panel's other judges may still reach a verdict.
+                self._unavailable_judge_errors.append(error)
+                return missing_vote
+
+            self.stopped_by = self.stopped_by or error
+            is_isolated = isolate_missing_params and isinstance(error, MissingTestCaseParamsError)
+            if not is_isolated:
+                case.stop = case.stop or error
+            return missing_vote if missing_vote.requests else None
+
+    def _screening_outcome(self, trials: Sequence[Trial]) -> Outcome | None:
+        """Returns the outcome of a screened check, if its first vote is all that it needs."""
+        if not self.series.screened or len(trials) != 1:
             return None
-        if trials[0].passed:
+        first_vote = trials[0]
+        if first_vote.passed:
             return Outcome.PASS
-        return Outcome.FAIL if trials[0].passed is False and self.needed == "one" else None
+        if first_vote.passed is False and self.needed == "one":
+            return Outcome.FAIL
+        return None
+
+    def _has_too_few_judges_left(self) -> bool:
+        """Returns whether so much of the panel is unavailable that no case could pass."""
+        if not self._unavailable_judge_errors:
+            return False
+        settings = self.metric.settings
+        possible_votes = settings.num_runs - len(self._unavailable_judge_errors)
+        return possible_votes < settings.pass_threshold
 
     def _finish(self, counted: Series) -> None:
-        series = self.series
-        passed = counted.outcome is Outcome.PASS
-        pairs = zip(self.votes, counted.trials, strict=False)
-        if deciding := [
-            vote.left for vote, trial in pairs if trial.passed is passed and counted.outcome
-        ]:
-            # A metric may turn flaky, or write its own steps, as it measures.
-            flaky = all(left.get("flaky", series.advisory) for left in deciding)
-            criteria = series.criteria | self.metric.written_by_judge(deciding[0])
-            series = replace(series, advisory=flaky, criteria=criteria)
-        self.series = with_counts(series, counted)
-
-
-def _is_one_judges(error: Exception, case: OpenCase) -> bool:
-    return isinstance(error, JudgeUnavailableError) and error is not case.stop
+        """Copies the tally's counts into `series`, with what the metric decided as it measured."""
+        self.series = with_counts(self.series, counted)
+        agreeing = self.agreeing_votes()
+        if not agreeing or self.series.score_only:
+            return
+        # A metric may mark itself flaky, or write its own evaluation steps, as it measures.
+        was_flaky = self.series.advisory
+        is_flaky = all(vote.metric_attributes.get("flaky", was_flaky) for vote in agreeing)
+        written_criteria = self.metric.written_by_judge(agreeing[0].metric_attributes)
+        self.series = replace(
+            self.series, advisory=is_flaky, criteria=self.series.criteria | written_criteria
+        )

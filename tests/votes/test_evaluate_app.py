@@ -59,6 +59,15 @@ def test_an_async_app_that_returns_cases_and_a_dataset():
     assert ResultsAnalyzer.pass_hat_k(results, 5) == 1
 
 
+def test_each_output_has_the_tags_of_its_golden_and_then_its_own():
+    golden = Golden(input="?", additional_metadata={"tags": ["billing"]})
+    (result,) = MultiRunEvaluator(1).evaluate_app(
+        lambda _: case(tags=["slow", "billing"]), [golden], [geval(SimulatedJudge())], samples=2
+    )
+    assert [output.tags for output in result.record.samples] == [("billing", "slow")] * 2
+    assert result.tags == ["billing", "slow"]
+
+
 def test_outputs_that_a_custom_metric_could_tell_apart_are_each_judged():
     times = itertools.count()
     quick = SyncOnlyMetric(lambda test_case: float(test_case.completion_time < 2))
