@@ -12,7 +12,7 @@ from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import resolved
-from deepeval_multirun.engine.evidence import add_evidence
+from deepeval_multirun.engine.current_trial import add_judgements
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.rates.replies import read_verdict
 from deepeval_multirun.records import Trial
@@ -73,7 +73,7 @@ def make_judge(
         replies: list[str] = []
         for _ in range(_MAX_TRIES):
             request = _FOLLOW_UP.format(prompt=prompt, reply=replies[0]) if replies else prompt
-            add_evidence(Trial(requests=1))  # Counted first, as one that raises was sent too.
+            add_judgements(Trial(requests=1))  # Counted first, as one that raises was sent too.
             reply = resolved(complete(request)) or ""
             if not isinstance(reply, str):
                 raise Given("reply", reply, "from complete").refused("return the reply's text")
@@ -81,7 +81,7 @@ def make_judge(
                 replies.append(reply)
             verdict = read_verdict(reply)
             if verdict is not None:
-                add_evidence(Trial(reason="\n".join(replies)))
+                add_judgements(Trial(reason="\n".join(replies)))
                 return verdict
         raise EvaluationError(
             f"The judge gave no clear PASS or FAIL in {_MAX_TRIES} tries. Use a stronger model or "

@@ -11,7 +11,7 @@ from typing import Any
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.engine.concurrency import for_each, in_thread, resolved, run_sync
-from deepeval_multirun.engine.evidence import collecting
+from deepeval_multirun.engine.current_trial import inside_trial
 from deepeval_multirun.engine.faults import Loss, describe
 from deepeval_multirun.engine.run import current_run, origin
 from deepeval_multirun.engine.tally import RUN_STOPPING_ERRORS, Tally, no_verdict
@@ -104,16 +104,16 @@ class Sampler:
         It yields the function to call with the scorer's answer. If the block raises instead, the
         trial is recorded as missing.
         """
-        with collecting(sampled=True) as evidence:
+        with inside_trial(is_rate_sample=True) as evidence:
 
             def record_answer(answer: object) -> None:
-                self._wave_trials.append(evidence.trial(self._as_pass_or_fail(answer)))
+                self._wave_trials.append(evidence.to_trial(self._as_pass_or_fail(answer)))
 
             try:
                 yield record_answer
                 self._errors_in_a_row = 0
             except Exception as error:
-                self._wave_trials.append(evidence.trial(None, describe(error, redactor())))
+                self._wave_trials.append(evidence.to_trial(None, describe(error, redactor())))
                 self._count_error(error)
 
     def _count_error(self, error: Exception) -> None:

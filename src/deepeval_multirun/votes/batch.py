@@ -118,10 +118,10 @@ async def vote_on_case(
 ) -> JobResult:
     """Runs the job for one test case of `evaluate`."""
     votes = CaseVotes(id, case, with_expectations(metrics, case))
-    votes.open_case.insists = batch.is_first_job
+    votes.state.always_probes = batch.is_first_job
     # A budget that is used up refuses requests by itself, and lets free votes go on.
     if not isinstance(batch.stopped_by, BudgetExceededError):
-        votes.open_case.stop = batch.stopped_by
+        votes.state.stop = batch.stopped_by
     record = await votes.cast()
     return JobResult(record, votes.stopped_by)
 

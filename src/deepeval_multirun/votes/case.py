@@ -16,9 +16,9 @@ from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import numbered, one_line
-from deepeval_multirun.engine.budget import Ticket
+from deepeval_multirun.engine.case_limits import CaseLimits
 from deepeval_multirun.engine.concurrency import together
-from deepeval_multirun.engine.evidence import add_evidence, around, must_be_fresh
+from deepeval_multirun.engine.current_trial import add_judgements, current_trial, must_be_fresh
 from deepeval_multirun.engine.run import origin
 from deepeval_multirun.engine.tally import with_verdict
 from deepeval_multirun.errors import EvaluationError
@@ -27,13 +27,13 @@ from deepeval_multirun.recording import running_test
 from deepeval_multirun.records import Record, Series, VotesNeeded
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
+from deepeval_multirun.votes.case_state import CaseState
 from deepeval_multirun.votes.expectations import PreparedExpectations
-from deepeval_multirun.votes.open_case import OpenCase
 from deepeval_multirun.votes.prepared import (
     PreparedMetric,
     breakdown_keys,
     judges_in_use,
-    ticket_for,
+    limits_for,
 )
 from deepeval_multirun.votes.series import MetricVotes
 from deepeval_multirun.votes.stored import record_loaded_from
@@ -63,7 +63,7 @@ class CaseVotes:
         golden: AnyGolden | None = None,
         output_number: int | None = None,
         only_keys: Collection[str] | None = None,
-        reservation: Ticket | None = None,
+        limits: CaseLimits | None = None,
     ) -> None:
         """Gives the case its identity. No judge is asked yet.
 
@@ -71,8 +71,8 @@ class CaseVotes:
         the record. `golden` is the one that the case was made from, whose tags the record gets too.
 
         The rest is for `evaluate_app`. `output_number` says which of the golden's outputs this is,
-        from 1. `only_keys` names the metrics that are to judge it, if not all are. `reservation`
-        is the budget that the golden's outputs share, and the caller must give it back.
+        from 1. `only_keys` names the metrics that are to judge it, if not all are. `limits`
+        are shared by the golden's outputs, and the caller must release their reservation.
         """
         self.metrics: list[MetricVotes] = []
         for metric, key in zip(metrics, numbered(keys or _default_keys(metrics)), strict=True):
@@ -81,10 +81,10 @@ class CaseVotes:
         self.stopped_by: Exception | None = None
         """The error that left the case unfinished, if one did."""
         self._voting = metrics[0].voting
-        self._owns_reservation = reservation is None
+        self._owns_limits = limits is None
 
         test = running_test()
-        outer_trial = around()
+        outer_trial = current_trial()
         is_part_of_another_case = output_number is not None or outer_trial.inside_a_trial
         self._test = None if is_part_of_another_case else test
         """The running pytest test, if this is one of the cases that the test reports."""
@@ -97,15 +97,15 @@ class CaseVotes:
         self.id = blank.id
 
         round_number = test.round if test else 1
-        self.open_case = OpenCase(
+        self.state = CaseState(
             case,
             blank,
-            reservation or ticket_for(metrics),
-            (round_number, output_number or outer_trial.output),
+            limits or limits_for(metrics),
+            Draw(round_number, output_number or outer_trial.output_number),
             logs=self._voting.settings.enable_logging,
         )
         if _omits_expectations(metrics, case) and not outer_trial.inside_a_trial:
-            self.open_case.notes[_EXPECTATIONS_NOT_VOTED_ON] = None
+            self.state.add_note(_EXPECTATIONS_NOT_VOTED_ON)
 
     async def cast(
         self,
@@ -123,7 +123,7 @@ class CaseVotes:
         stops the other metrics too. With `ignore_errors` the others go on. With
         `skip_missing_params` they go on, and that metric is left out of the record.
         """
-        self.open_case.log("Starting multi-run evaluation for %s", one_line(self.id))
+        self.state.log("Starting multi-run evaluation for %s", one_line(self.id))
         self._avoid_needless_votes(use_deepevals_cache)
         await self._cast_undecided(isolate_missing_params=ignore_errors or skip_missing_params)
 
@@ -157,24 +157,24 @@ class CaseVotes:
         """
         metric = votes.metric
         identities = [metric.key]
-        for member in metric.in_turn:
+        for member in metric.members:
             for judge in member.judges.values():
                 identities.append(None if judge.known_by.change() else judge.key)
         is_full_set = votes.needed == "all" and not votes.series.settled
-        if None in identities or not is_full_set or not self.open_case.is_first_draw:
+        if None in identities or not is_full_set or not self.state.draw.is_first:
             return None
-        subject = (identities, metric.settings.rule, everything(self.open_case.case))
+        subject = (identities, metric.settings.rule, everything(self.state.case))
         return fingerprint(repr(subject), 64)
 
     def _avoid_needless_votes(self, use_deepevals_cache: bool) -> None:
         """Takes the verdicts that need no judge, and limits the votes of the other metrics."""
         # An output that is judged again tests the judge, so a label must not answer for it.
-        if not self.open_case.blank.judged_again:
+        if not self.state.blank.judged_again:
             self._settle_by_labels()
         if self._test:
             # In a further round of confirming, a check that is decided keeps its earlier votes.
             for votes in self.metrics:
-                if earlier := self._test.decided_votes(self.open_case.blank, votes.series):
+                if earlier := self._test.decided_votes(self.state.blank, votes.series):
                     votes.reuse(earlier)
             self.limit_votes(self._test.votes_needed)
         if use_deepevals_cache and not must_be_fresh():
@@ -188,7 +188,7 @@ class CaseVotes:
             if labels is None:
                 continue
             labels_by_key, notes = settling(labels, draft)
-            self.open_case.notes.update(dict.fromkeys(notes))
+            self.state.notes.update(dict.fromkeys(notes))
             if label := labels_by_key.get(votes.series.name):
                 outcome = Outcome.PASS if label.passed else Outcome.FAIL
                 votes.series = replace(
@@ -200,37 +200,40 @@ class CaseVotes:
             key = self.key_in_deepevals_cache(votes)
             if key is None:
                 continue
-            if cached := runner_cache.cached_votes(self.open_case.case, key):
+            if cached := runner_cache.cached_votes(self.state.case, key):
                 votes.reuse(cached)
 
     async def _cast_undecided(self, *, isolate_missing_params: bool) -> None:
         try:
             # If this case is judged inside another vote, that vote is busy and has not stalled.
-            with around().busy(), judges_in_use(votes.metric for votes in self.metrics):
+            with (
+                current_trial().pause_deadline(),
+                judges_in_use(votes.metric for votes in self.metrics),
+            ):
                 await together(
-                    votes.cast(self.open_case, isolate_missing_params=isolate_missing_params)
+                    votes.cast(self.state, isolate_missing_params=isolate_missing_params)
                     for votes in self._undecided_metrics()
                 )
         finally:
-            if self._owns_reservation:
-                self.open_case.ticket.give_back()
+            if self._owns_limits:
+                self.state.limits.reservation.release()
 
     def _undecided_metrics(self) -> list[MetricVotes]:
         return [votes for votes in self.metrics if votes.series.outcome is None]
 
     def _draft_record(self) -> Record:
         """Returns the record with each metric's series as it stands, and no verdict."""
-        return replace(self.open_case.blank, series=tuple(votes.series for votes in self.metrics))
+        return replace(self.state.blank, series=tuple(votes.series for votes in self.metrics))
 
     def _final_record(self, series: list[Series]) -> Record:
         settings = self._voting.settings.shareable()
-        # The delay of a shared reservation goes in the record of the golden.
-        delayed = round(self.open_case.ticket.delayed, 3) if self._owns_reservation else 0
+        # The delay of a shared limits goes in the record of the golden.
+        delayed = round(self.state.limits.seconds_delayed, 3) if self._owns_limits else 0
         record = replace(
-            self.open_case.blank,
+            self.state.blank,
             origin=origin(self._voting.run.id),
             delayed=delayed or None,
-            notes=tuple(self.open_case.notes),
+            notes=tuple(self.state.notes),
             settings={name: value for name, value in settings.items() if value is not None},
         )
         some_skipped = len(series) < len(self.metrics)
@@ -239,10 +242,10 @@ class CaseVotes:
     def _log_outcome(self, record: Record) -> None:
         id = one_line(record.id)
         if record.error:
-            self.open_case.log("Could not evaluate %s: %s", id, record.error)
+            self.state.log("Could not evaluate %s: %s", id, record.error)
             return
         confidence = "high" if record.confident else "low"
-        self.open_case.log(
+        self.state.log(
             "Completed evaluation for %s: Pass=%s, Confidence=%s", id, record.passed, confidence
         )
 
@@ -258,7 +261,7 @@ def case_id(case: Case | None) -> str:
     standalone_id = str(CaseId("golden") if case is None else CaseId("", question(case)))
     test = running_test()
     # A case inside a trial gets no record, so it must not use up one of the test's numbers.
-    if test is None or around().inside_a_trial:
+    if test is None or current_trial().inside_a_trial:
         return standalone_id
     return str(CaseId(test.node_id).nth("number", test.number_of(standalone_id)))
 
@@ -270,9 +273,9 @@ def publish_record(record: Record) -> MultiRunResult:
     instead.
     """
     result = MultiRunResult.from_record(record)
-    if not around().inside_a_trial:
+    if not current_trial().inside_a_trial:
         return put_in_summary(result)
-    add_evidence(*(vote for series in record.series for vote in series.trials))
+    add_judgements(*(vote for series in record.series for vote in series.trials))
     return result
 
 

@@ -39,7 +39,7 @@ from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.votes.batch import BatchState, JobResult
 from deepeval_multirun.votes.case import CaseVotes, VoteLimiter
 from deepeval_multirun.votes.expectations import with_expectations
-from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys, by_name, ticket_for
+from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys, by_name, limits_for
 
 __tracebackhide__ = True
 
@@ -122,7 +122,7 @@ class _GoldenOutputs:
         self._voting = evaluation.metrics[0].voting
         self._blank = evaluation.blank_record(id, golden)
         expected_outputs = 1 if evaluation.baseline else evaluation.rule.limit
-        self._reservation = ticket_for(evaluation.metrics, outputs=expected_outputs)
+        self._limits = limits_for(evaluation.metrics, outputs=expected_outputs)
         self.stopped_by = batch.stopped_by
         """The error that stopped the batch or this golden's votes, if one did."""
 
@@ -136,7 +136,7 @@ class _GoldenOutputs:
                 return await self._draw_until_decided(baseline)
             record = await self._draw_fixed_number()
         finally:
-            self._reservation.give_back()
+            self._limits.reservation.release()
         if baseline and not checks and record.outcome is not None:
             return replace(record, standing="NEW")
         return record
@@ -205,7 +205,7 @@ class _GoldenOutputs:
             origin=origin(self._voting.run.id),
             drawn="evaluate_app",
             tags=tuple(dict.fromkeys(tags)),
-            delayed=round(self._reservation.delayed, 3) or None,
+            delayed=round(self._limits.seconds_delayed, 3) or None,
         )
         return summed_up(record, outputs, rules, self.stopped_by)
 
@@ -231,12 +231,12 @@ class _GoldenOutputs:
             golden=self._golden,
             output_number=number,
             only_keys=only_keys,
-            reservation=self._reservation,
+            limits=self._limits,
         )
         if not votes.metrics:
             wanted = some_of(sorted(only_keys or ()))
             return f"the app gave a case that could not be judged on {wanted}"
-        votes.open_case.insists = self._is_first_job
+        votes.state.always_probes = self._is_first_job
         if limiter:
             votes.limit_votes(limiter)
         record = await votes.cast()
@@ -252,7 +252,7 @@ class _GoldenOutputs:
             with lent_loop():
                 return app(self._golden)
 
-        async with self._reservation.queue(self._voting.settings.max_concurrency, "app"):
+        async with self._limits.slot(self._voting.settings.max_concurrency, "app"):
             if inspect.iscoroutinefunction(app):
                 returned: object = app(self._golden)
             else:

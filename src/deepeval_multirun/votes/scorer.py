@@ -9,7 +9,7 @@ from deepeval_multirun.adapter import Case, Metric
 from deepeval_multirun.adapter.cases import checked_case
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.engine.concurrency import run_sync
-from deepeval_multirun.engine.evidence import add_evidence
+from deepeval_multirun.engine.current_trial import add_judgements
 from deepeval_multirun.engine.settings import AllSettings, Settings
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.results import MultiRunResult
@@ -59,7 +59,7 @@ def metric_scorer(
         votes = CaseVotes(case.name or "a sample", case, with_expectations(prepared, case))
         record = run_sync(votes.cast())
         # The votes are evidence for the sample that is being drawn, and no case in the summary.
-        add_evidence(*(vote for series in record.series for vote in series.trials))
+        add_judgements(*(vote for series in record.series for vote in series.trials))
         result = MultiRunResult.from_record(record)
         votes.raise_if_no_verdict(result)
         return result.final_pass

@@ -17,7 +17,7 @@ from deepeval_multirun.engine.tally import CascadeTally, Tally, with_counts
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
 from deepeval_multirun.records import Series, Trial, VotesNeeded
 from deepeval_multirun.stats.rules import Cascade, Early, Fixed, Outcome
-from deepeval_multirun.votes.open_case import OpenCase
+from deepeval_multirun.votes.case_state import CaseState
 from deepeval_multirun.votes.prepared import PreparedMetric
 from deepeval_multirun.votes.vote import Vote
 
@@ -55,7 +55,7 @@ class MetricVotes:
         """Whether the votes ended because the case lacks a field that the metric needs."""
         return isinstance(self.stopped_by, MissingTestCaseParamsError)
 
-    async def cast(self, case: OpenCase, *, isolate_missing_params: bool) -> None:
+    async def cast(self, case: CaseState, *, isolate_missing_params: bool) -> None:
         """Casts waves of votes until the rule needs no more, or an error stops the case.
 
         With `isolate_missing_params`, a field that the case lacks stops only this metric.
@@ -102,7 +102,7 @@ class MetricVotes:
         # A series that was reused has trials, but no votes were cast for it here.
         pairs = zip(self._votes, series.trials, strict=False)
         return [
-            AgreeingVote(trial, vote.left)
+            AgreeingVote(trial, vote.metric_attributes)
             for vote, trial in pairs
             if trial.passed is verdict and trial.error is None
         ]
@@ -118,13 +118,13 @@ class MetricVotes:
         return Tally(rule)
 
     async def _cast_one(
-        self, vote: Vote, case: OpenCase, isolate_missing_params: bool
+        self, vote: Vote, case: CaseState, isolate_missing_params: bool
     ) -> Trial | None:
         """Casts one vote. Returns None if it was stopped before it sent any request."""
         try:
             return await vote.cast()
         except (MultiRunError, MissingTestCaseParamsError) as error:
-            missing_vote = vote.trial(Trial(error=str(error)))
+            missing_vote = vote.with_spending(Trial(error=str(error)))
             is_the_cases_error = error is case.stop
             if (
                 isinstance(error, JudgeUnavailableError)
