@@ -1,4 +1,7 @@
-"""All that knows DeepEval's insides. No other package imports it."""
+"""The adapter holds all the code that knows DeepEval. No other package imports DeepEval.
+
+This module exports the DeepEval types that the rest of the library needs.
+"""
 
 # Importing DeepEval loads the project's .env file, which must happen before any setting is read.
 from deepeval.dataset import ConversationalGolden, EvaluationDataset, Golden
@@ -24,9 +27,13 @@ AnyGolden = Golden | ConversationalGolden
 
 
 class Wrapper:
-    """Marks a metric of ours, which looks after its own judge."""
+    """The base class of the metrics that `multirun(...)` returns, by which the adapter knows them.
+
+    Such a metric keeps the user's metric in its `metric` attribute. It casts its own votes, with
+    its own settings and judges.
+    """
 
 
-def is_deepevals(thing: object) -> bool:
-    """Whether a class or a function is DeepEval's own, and not a user's."""
-    return str(getattr(thing, "__module__", "")).startswith("deepeval.")
+def is_deepevals(class_or_function: object) -> bool:
+    """Returns whether a class or a function is defined in DeepEval."""
+    return str(getattr(class_or_function, "__module__", "")).startswith("deepeval.")

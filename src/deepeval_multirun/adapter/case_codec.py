@@ -1,15 +1,14 @@
-"""Turns a test case into JSON, and back into an equal case.
+"""Turns a test case into JSON for the results file, and back into an equal case.
 
-Only DeepEval's own classes and a few of Python's are made from a file. A case that holds any other
-object is kept as far as reports need it, and is marked as one that cannot be made again.
+Only DeepEval's own classes and a few of Python's are ever made from a file. A case that holds any
+other object is stored as far as reports need it, and its `loss` says why it cannot be rebuilt.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Set
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Set
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -27,13 +26,13 @@ from deepeval_multirun.core.secrets import with_secret_fields_hidden
 from deepeval_multirun.core.stored_case import TYPE, Loss, StoredCase, as_shown
 
 FIELD_LIMIT = 50_000
-"""The characters that a record keeps of each field beside the input and the output."""
-IN_THE_RECORD = ("input", "actual_output")
+"""The most characters that a record keeps of each field other than the input and the output."""
 
-_DEEPEST = 50
-_LONGEST_NUMBER = 10**100
-# Each of these is stored as {"$type": its name, "value": its text or its items}.
-_KEPT_AS_TEXT = {
+_KEPT_IN_THE_RECORD = ("input", "actual_output")
+_MAX_DEPTH = 50
+_MAX_INTEGER = 10**100
+# Each of these is stored as {"$type": its name, "value": its text}.
+_TYPES_STORED_AS_TEXT = {
     datetime: "datetime",
     date: "date",
     Decimal: "Decimal",
@@ -41,52 +40,66 @@ _KEPT_AS_TEXT = {
     type(Path()): "Path",
     float: "float",  # Only for infinity and NaN, which JSON lacks.
 }
-_FROM_VALUE: dict[str, Callable[[Any], object]] = {
+# What rebuilds an object from its "value", by the name in its "$type".
+_CONSTRUCTORS: dict[str, Callable[[Any], object]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
-    **{kind.__name__: kind for kind in (Decimal, UUID, Path, float, tuple, set, dict)},
+    "Decimal": Decimal,
+    "UUID": UUID,
+    "Path": Path,
+    "float": float,
+    "tuple": tuple,
+    "set": set,
+    "dict": dict,
 }
 
 
 class _NotStorableError(Exception):
-    """The value could not be made again from JSON."""
+    """The value could not be rebuilt from JSON."""
 
 
 def to_stored(
     case: Case,
     redact: Callable[[str], str],
     also_read: Set[str],
-    as_text: Mapping[str, Callable[[], str]],
+    fallback_texts: Mapping[str, Callable[[], str]],
 ) -> StoredCase:
-    """`as_text` gives the text of each field that reports show, for one that cannot be kept."""
-    encoder, fields = _Encoder(redact), {}
-    for name, value in _fields_of(case).items():
+    """Encodes a test case, with its secrets hidden.
+
+    `fallback_texts` has a function for each field that reports show. If the field cannot be stored
+    exactly, the text that this function returns is stored in its place.
+    """
+    encoder = _Encoder(redact)
+    fields = {}
+    for name, value in _constructor_arguments(case).items():
         try:
-            stored = encoder.encode_field(value)
+            encoded = encoder.encode_field(value)
         except _NotStorableError:
             encoder.loss = "object"
         else:
-            if name in IN_THE_RECORD:
+            if name in _KEPT_IN_THE_RECORD:  # It was encoded only to find secrets and pictures.
                 continue
-            if len(as_shown(stored)) <= FIELD_LIMIT:
-                fields[name] = stored
+            if len(as_shown(encoded)) <= FIELD_LIMIT:
+                fields[name] = encoded
                 continue
             encoder.loss = "cut"
-        if name in as_text:
-            fields[name] = as_text[name]()
+        if name in fallback_texts:
+            fields[name] = fallback_texts[name]()
 
-    private = internals.private_attributes(case)
-    marks = {name: value for name, value in private.items() if isinstance(value, str | int)}
     if type(case) not in (LLMTestCase, ConversationalTestCase):
         encoder.loss = "object"
-    if any(private[name] for name in private.keys() - marks.keys()):  # Only a trace is no mark.
-        encoder.loss = "trace"
-    if "trace" in as_text:
-        fields["trace"] = as_text["trace"]()
+    simple_private = {}
+    for name, value in internals.private_attributes(case).items():
+        if isinstance(value, str | int):
+            simple_private[name] = value
+        elif value:  # The only other private attributes are those of a trace.
+            encoder.loss = "trace"
+    if "trace" in fallback_texts:
+        fields["trace"] = fallback_texts["trace"]()
     return StoredCase(
         kind="LLMTestCase" if isinstance(case, LLMTestCase) else "ConversationalTestCase",
         fields=fields,
-        private=marks or None,
+        private=simple_private or None,
         also_read=tuple(sorted(also_read)) or None,
         pictures=encoder.pictures or None,
         loss=encoder.loss,
@@ -94,7 +107,7 @@ def to_stored(
 
 
 def from_stored(stored: StoredCase, input: str | None, output: str | None) -> Case:
-    """Raises whatever DeepEval does for fields that it will not take."""
+    """Rebuilds a test case. Raises whatever DeepEval raises for fields that it does not accept."""
     fields = _decode(stored.fields)
     case: Case
     if stored.kind == "LLMTestCase":
@@ -102,7 +115,9 @@ def from_stored(stored: StoredCase, input: str | None, output: str | None) -> Ca
     else:
         case = ConversationalTestCase(**fields)
     private = internals.private_attributes(case)
-    private.update({name: v for name, v in (stored.private or {}).items() if name in private})
+    for name, value in (stored.private or {}).items():
+        if name in private:
+            private[name] = value
     return case
 
 
@@ -115,97 +130,127 @@ class _Encoder:
         self.loss: Loss | None = None
 
     def encode_field(self, value: Any, depth: int = 0) -> Any:
-        if isinstance(value, list):  # Two tags, or two passages of context, are no name and value.
-            return [self._encode(each, depth + 1) for each in value]
+        """Encodes a field of a case or of one of its parts. Raises _NotStorableError."""
+        # `_encode` might take two tags, or two passages of context, for a secret's name and value.
+        if isinstance(value, list):
+            return self._encode_items(value, depth)
         return self._encode(value, depth)
 
-    def _encode(self, value: Any, depth: int) -> Any:
-        def items(values: Any) -> list[Any]:
-            return [self._encode(each, depth + 1) for each in values]
+    def _encode_items(self, items: Iterable[object], depth: int) -> list[Any]:
+        return [self._encode(item, depth + 1) for item in items]
 
-        if (hidden := with_secret_fields_hidden(value)) is not value:
-            value, self.loss = hidden, "hidden"
-        kind = type(value)
-        if depth > _DEEPEST or isinstance(value, Enum):
+    def _encode(self, value: Any, depth: int) -> Any:
+        without_secrets = with_secret_fields_hidden(value)
+        if without_secrets is not value:
+            value = without_secrets
+            self.loss = "hidden"
+        if depth > _MAX_DEPTH or isinstance(value, Enum):
             raise _NotStorableError
+
+        cls = type(value)
         if isinstance(value, str):
-            return self._text(value)
-        if value is None or (kind in (bool, int) and abs(value) < _LONGEST_NUMBER):
+            return self._encode_text(value)
+        if value is None or (cls in (bool, int) and abs(value) < _MAX_INTEGER):
             return value
         if isinstance(value, float) and math.isfinite(value):
             return float(value)
         if isinstance(value, list):
-            return items(value)
+            return self._encode_items(value, depth)
         if isinstance(value, dict):
-            if all(isinstance(name, str) for name in value) and TYPE not in value:
-                return dict(zip(items(value), items(value.values()), strict=True))
-            return {TYPE: "dict", "value": items(map(list, value.items()))}
-        if kind in (tuple, set):
-            return {TYPE: kind.__name__, "value": items(value)}
-        if kind in _KEPT_AS_TEXT:
-            return {TYPE: _KEPT_AS_TEXT[kind], "value": self._hidden(str(value))}
-        if name := _name_of(kind):
-            fields = _fields_of(value).items()
-            return {TYPE: name} | {key: self.encode_field(each, depth + 1) for key, each in fields}
-        raise _NotStorableError
+            return self._encode_dict(value, depth)
+        if cls in (tuple, set):
+            return {TYPE: cls.__name__, "value": self._encode_items(value, depth)}
+        if cls in _TYPES_STORED_AS_TEXT:
+            return {TYPE: _TYPES_STORED_AS_TEXT[cls], "value": self._hide_secrets(str(value))}
+        return self._encode_part_of_case(value, depth)
 
-    def _text(self, text: str) -> str:
-        self.pictures |= {id: self._hidden(url) for id, url in internals.pictures_in(text).items()}
-        return self._hidden(text)
+    def _encode_dict(self, mapping: dict[Any, Any], depth: int) -> dict[str, Any]:
+        """Encodes a dict as a JSON object if its keys allow that, or else as a list of pairs."""
+        if all(isinstance(key, str) for key in mapping) and TYPE not in mapping:
+            keys = self._encode_items(mapping, depth)
+            values = self._encode_items(mapping.values(), depth)
+            return dict(zip(keys, values, strict=True))
+        pairs = [[key, value] for key, value in mapping.items()]
+        return {TYPE: "dict", "value": self._encode_items(pairs, depth)}
 
-    def _hidden(self, text: str) -> str:
-        if (hidden := self._redact(text)) != text:
+    def _encode_part_of_case(self, part: object, depth: int) -> dict[str, Any]:
+        """Encodes one of DeepEval's objects, such as a Turn or a ToolCall."""
+        class_name = _stored_name_of(type(part))
+        if class_name is None:
+            raise _NotStorableError
+        encoded = {TYPE: class_name}
+        for name, value in _constructor_arguments(part).items():
+            encoded[name] = self.encode_field(value, depth + 1)
+        return encoded
+
+    def _encode_text(self, text: str) -> str:
+        for picture_id, url in internals.pictures_in(text).items():
+            self.pictures[picture_id] = self._hide_secrets(url)
+        return self._hide_secrets(text)
+
+    def _hide_secrets(self, text: str) -> str:
+        redacted = self._redact(text)
+        if redacted != text:
             self.loss = "hidden"
-        return hidden
+        return redacted
 
 
-def _decode(stored: Any) -> Any:
-    if isinstance(stored, list):
-        return [_decode(each) for each in stored]
-    if not isinstance(stored, dict):
-        return stored
-    fields = {name: _decode(each) for name, each in stored.items() if name != TYPE}
-    if TYPE not in stored:
+def _decode(encoded: Any) -> Any:
+    if isinstance(encoded, list):
+        return [_decode(item) for item in encoded]
+    if not isinstance(encoded, dict):
+        return encoded
+    fields = {name: _decode(value) for name, value in encoded.items() if name != TYPE}
+    if TYPE not in encoded:
         return fields
-    if stored[TYPE] in _FROM_VALUE:
-        return _FROM_VALUE[stored[TYPE]](fields["value"])
-    return _class_named(stored[TYPE])(**fields)
+    type_name = encoded[TYPE]
+    if type_name in _CONSTRUCTORS:
+        return _CONSTRUCTORS[type_name](fields["value"])
+    return _class_named(type_name)(**fields)
 
 
-def _name_of(kind: type) -> str | None:
-    """The name that a file has for a part of a case, such as "Turn". None for any other class."""
-    name = f"mcp.{kind.__name__}" if kind.__module__.startswith("mcp") else kind.__name__
-    with suppress(ImportError, ValueError):
-        return name if _class_named(name) is kind else None
-    return None
+def _stored_name_of(cls: type) -> str | None:
+    """Returns the name that a file has for a part of a case, or None for any other class."""
+    name = f"mcp.{cls.__name__}" if cls.__module__.startswith("mcp") else cls.__name__
+    try:
+        return name if _class_named(name) is cls else None
+    except (ImportError, ValueError):
+        return None
 
 
 @cache
 def _class_named(name: str) -> type:
-    """Looks only among the data classes of DeepEval's cases, and of the MCP calls in them."""
-    package, _, plain = name.rpartition(".")
-    module = "mcp.types" if package else internals.HOMES.get(name, "deepeval.test_case")
-    found = getattr(import_module(module), plain, None)
-    if isinstance(found, type) and (
-        issubclass(found, BaseModel) or dataclasses.is_dataclass(found)
-    ):
-        return found
+    """Returns the class with a stored name such as "Turn" or "mcp.Tool", or raises ValueError.
+
+    It looks only among the data classes of DeepEval's cases and of the MCP calls in them, so that a
+    file cannot have any other code run.
+    """
+    package, _, class_name = name.rpartition(".")
+    if package:
+        module = "mcp.types"
+    else:
+        module = internals.UNEXPORTED_CASE_PARTS.get(name, "deepeval.test_case")
+    cls = getattr(import_module(module), class_name, None)
+    if isinstance(cls, type) and (issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls)):
+        return cls
     raise ValueError(f"{name} is no part of a test case")
 
 
-def _fields_of(part: Any) -> dict[str, Any]:
-    """The arguments that make a case, or a part of one, without those that have their default."""
+def _constructor_arguments(part: Any) -> dict[str, Any]:
+    """Returns the arguments that make a case, or a part of one, except those at their default."""
     if isinstance(part, BaseModel):
         defaults = {name: field.default for name, field in type(part).model_fields.items()}
     else:
         defaults = {field.name: field.default for field in dataclasses.fields(part) if field.init}
-    fields = {}
+    arguments = {}
     for name, default in defaults.items():
-        if (value := getattr(part, name)) is not default:
-            fields[name] = value
-            # The class makes these again from their text.
-            if isinstance(default, Enum) or isinstance(value, AnyUrl):
-                fields[name] = getattr(value, "value", str(value))
-    if fields.get("url"):  # Audio reads its file again, which keeps the results small.
-        fields.pop("dataBase64", None)
-    return fields
+        value = getattr(part, name)
+        if value is default:
+            continue
+        # The class rebuilds an enum or a URL from its text.
+        if isinstance(default, Enum) or isinstance(value, AnyUrl):
+            value = getattr(value, "value", str(value))
+        arguments[name] = value
+    if arguments.get("url"):  # Audio reads its file again, which keeps the results small.
+        arguments.pop("dataBase64", None)
+    return arguments

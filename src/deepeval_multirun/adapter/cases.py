@@ -1,10 +1,18 @@
-"""What we take from DeepEval's cases and goldens: their identity, their text and their kind."""
+"""Makes the record of a case or a golden before any vote: its identity, and its text for reports.
+
+A record has three fingerprints. Baselines, results and labels store them, so none may change:
+
+    case           the input alone, which finds the case again in a later run
+    variant        the context and the expected results, which show whether the case was edited
+    fingerprint    the output, with all else that a judge may be shown
+"""
 
 from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Mapping, Set
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,240 +20,201 @@ from deepeval.dataset import Golden
 from deepeval.test_case import ConversationalTestCase, LLMTestCase
 from pydantic import TypeAdapter
 
-from deepeval_multirun.adapter import (
-    AnyGolden,
-    BaseConversationalMetric,
-    BaseMetric,
-    Case,
-    EvaluationDataset,
-    Metric,
-)
+from deepeval_multirun.adapter import AnyGolden, Case, internals
+from deepeval_multirun.adapter.case_checks import case_from as case_from
+from deepeval_multirun.adapter.case_checks import checked_case as checked_case
+from deepeval_multirun.adapter.case_checks import checked_cases as checked_cases
+from deepeval_multirun.adapter.case_checks import checked_goldens as checked_goldens
+from deepeval_multirun.adapter.case_checks import fits as fits
+from deepeval_multirun.adapter.case_checks import is_conversation as is_conversation
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
-from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.internals import (
-    spans_of,
-    trace_of,
-    with_media_named,
-    without_media_ids,
-)
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.adapter.frozen_description import frozen_text
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import redactor, with_secret_fields_hidden
 from deepeval_multirun.core.stored_case import NOT_THE_OUTPUT, as_dialogue
-from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
 
 __tracebackhide__ = True
 
-_FINGERPRINT_DIGITS = 16
-_ANY_VALUE: TypeAdapter[Any] = TypeAdapter(Any)
-_FROM_THE_DATASET = {
+_OUTPUT_DIGITS = 16
+_VARIANT_DIGITS = 12
+_VARIANT_FIELDS = {
     "context",
     "expected_output",
     "expected_tools",
     "expected_outcome",
     "user_description",
 }
-
-
-def question(case: Case | AnyGolden) -> str:
-    """A fingerprint of the input alone, since the output differs from run to run."""
-    if isinstance(case, LLMTestCase | Golden):
-        asked = case.input
-    else:
-        said = (turn.content for turn in case.turns or () if turn.role == "user")
-        asked = case.scenario or "\n".join(said)
-    return fingerprint(with_media_named(str(asked), fingerprint))
-
-
-def everything(case: Case) -> str:
-    """A fingerprint of all that a metric's code could read, such as timings."""
-    content = Content([_fields(case), trace_of(case), spans_of(case)])
-    return uuid.uuid4().hex if content.doubt else content.key()
+"""The fields beside the input that come from the dataset, and not from the application."""
+_ANY_VALUE: TypeAdapter[Any] = TypeAdapter(Any)
 
 
 def blank_record(
-    id: str, case: Case, redact: Callable[[str], str], read: Set[str] = frozenset()
+    id: str, case: Case, redact: Callable[[str], str], extra_fields: Set[str] = frozenset()
 ) -> Record:
-    """The case's identity and text, before any vote. A field that is `read` always counts."""
-    shown = _in_fingerprint(case, read)
-    texts = {name: partial(as_text, value, redact) for name, value in shown.items()}
-    stored = to_stored(case, redact, read & NOT_THE_OUTPUT, texts)
-    asked, answered = _input_and_output(case)
-    return Record(
-        id=id,
-        kind="votes",
-        named=id == case.name,
-        case=question(case),
-        variant=_variant(case),
-        fingerprint=Description(shown).key(_FINGERPRINT_DIGITS),
-        tags=tags_of(case, redact),
+    """Returns the record of a case before any vote.
+
+    `extra_fields` are those that a metric reads though they are usually no part of the output, such
+    as a timing. They count in the output's fingerprint.
+    """
+    dumped = _dump(case)
+    output_fields = _output_fields(case, dumped, extra_fields)
+    fallback_texts = {
+        name: partial(as_text, value, redact) for name, value in output_fields.items()
+    }
+    stored = to_stored(case, redact, extra_fields & NOT_THE_OUTPUT, fallback_texts)
+    input_text, output_text = _input_and_output(case)
+    return replace(
+        _identity_record(id, case, dumped, redact),
+        fingerprint=fingerprint(frozen_text(output_fields), _OUTPUT_DIGITS),
         advisory=bool(getattr(case, "flaky", False)),
-        input=redact(asked),
-        output=answered and redact(answered),
+        input=redact(input_text),
+        output=redact(output_text) if output_text else output_text,
         shown=stored.shown(),
         test_case=stored,
     )
 
 
-def fingerprint_of(case: Case, read: Set[str]) -> str:
-    """That of the output, with all else that a judge may be shown."""
-    return Description(_in_fingerprint(case, read)).key(_FINGERPRINT_DIGITS)
-
-
-def _in_fingerprint(case: Case, read: Set[str]) -> dict[str, Any]:
-    traced = {"trace": trace_of(case), "spans": spans_of(case)}
-    return _shown(_fields(case) | traced, NOT_THE_OUTPUT - read)
-
-
 def golden_record(id: str, golden: AnyGolden) -> Record:
-    asked = golden.input if isinstance(golden, Golden) else golden.scenario
+    """Returns the record of a golden, before the application has made any output for it."""
+    record = _identity_record(id, golden, _dump(golden, only=_VARIANT_FIELDS), redactor())
+    return replace(record, input=golden.input if isinstance(golden, Golden) else golden.scenario)
+
+
+def _identity_record(
+    id: str, case: Case | AnyGolden, dumped: Mapping[str, Any], redact: Callable[[str], str]
+) -> Record:
+    """Returns a record with only the fields that a golden and a case made from it both have."""
     return Record(
         id=id,
         kind="votes",
-        named=id == golden.name,
-        case=question(golden),
-        variant=_variant(golden),
-        tags=tags_of(golden, redactor()),
-        input=asked,
+        named=id == case.name,
+        case=question(case),
+        variant=_variant_fingerprint(dumped),
+        tags=tags_of(case, redact),
     )
+
+
+def question(case: Case | AnyGolden) -> str:
+    """Returns a fingerprint of the input alone, since the output differs from run to run.
+
+    A conversation's input is its scenario or, if it has none, what the user said.
+    """
+    if isinstance(case, LLMTestCase | Golden):
+        input_text = case.input
+    else:
+        user_turns = [turn.content for turn in case.turns or () if turn.role == "user"]
+        input_text = case.scenario or "\n".join(user_turns)
+    return fingerprint(internals.replace_media_ids(str(input_text), fingerprint))
+
+
+def fingerprint_of(case: Case, extra_fields: Set[str]) -> str:
+    """Returns the fingerprint of the output, as `blank_record` would store it."""
+    output_fields = _output_fields(case, _dump(case), extra_fields)
+    return fingerprint(frozen_text(output_fields), _OUTPUT_DIGITS)
+
+
+def everything(case: Case) -> str:
+    """Returns a cache key for all that a metric's code could read of a case, such as timings.
+
+    A case that cannot be read in full gets a random key, which never matches a stored one.
+    """
+    fields = _dump(case) | _excluded_fields(case)
+    description = Content([fields, internals.trace_of(case), internals.spans_of(case)])
+    return description.key or uuid.uuid4().hex
 
 
 def tags_of(case: Case | AnyGolden, redact: Callable[[str], str]) -> tuple[str, ...]:
-    given = case.tags if isinstance(case, Case) else (case.additional_metadata or {}).get("tags")
-    listed = sorted(given, key=str) if isinstance(given, Set) else given
-    listed = listed if isinstance(listed, list | tuple) else [listed]
-    return tuple(
-        dict.fromkeys(filter(None, (redact(str(t).strip()) for t in listed if t is not None)))
-    )
+    """Returns the tags without blanks or repeats. A golden keeps its tags in its metadata."""
+    tags = case.tags if isinstance(case, Case) else (case.additional_metadata or {}).get("tags")
+    if isinstance(tags, Set):
+        tags = sorted(tags, key=str)
+    elif not isinstance(tags, list | tuple):
+        tags = [tags]
+    texts = [redact(str(tag).strip()) for tag in tags if tag is not None]
+    return tuple(dict.fromkeys(text for text in texts if text))
 
 
-def case_from(golden: AnyGolden, output: object) -> Case:
-    """From what an application returned for the golden."""
-    if isinstance(output, Case):
-        expected = getattr(golden, "expectations", None)
-        lacks_them = expected and not output.expectations
-        return output.model_copy(update={"expectations": expected}) if lacks_them else output
-    if isinstance(output, str) and isinstance(golden, Golden):
-        given = {name: v for name, v in golden if v is not None}
-        shared = {name: v for name, v in given.items() if name in LLMTestCase.model_fields}
-        metadata = {"additional_metadata": golden.additional_metadata}
-        return LLMTestCase(**{**shared, **metadata, "actual_output": output})
-    wanted = "the output as text, or an LLMTestCase"
-    raise ConfigError(
-        f"The app returned {repr(output)[:80]} ({type(output).__name__}). Return "
-        f"{wanted if isinstance(golden, Golden) else 'a ConversationalTestCase'}."
-    )
+def _variant_fingerprint(dumped: Mapping[str, Any]) -> str | None:
+    """Returns None for a case that has none of the `_VARIANT_FIELDS`."""
+    fields = {name: value for name, value in dumped.items() if name in _VARIANT_FIELDS and value}
+    if not fields:
+        return None
+    return fingerprint(frozen_text(_normalized(fields)), _VARIANT_DIGITS)
 
 
-def fits(metric: Metric, case: Case | AnyGolden) -> bool:
-    """A metric with both base classes, such as AgentJudge, fits both kinds of case."""
-    return isinstance(metric, BaseConversationalMetric if is_conversation(case) else BaseMetric)
+def _output_fields(case: Case, dumped: dict[str, Any], extra_fields: Set[str]) -> dict[str, Any]:
+    """Returns the fields that count in the output's fingerprint."""
+    fields = dumped | _excluded_fields(case)
+    fields["trace"] = internals.trace_of(case)
+    fields["spans"] = internals.spans_of(case)
+    return _normalized(fields, left_out=NOT_THE_OUTPUT - extra_fields)
 
 
-def is_conversation(case: Case | AnyGolden) -> bool:
-    return not isinstance(case, LLMTestCase | Golden)
+def _dump(case: Case | AnyGolden, only: set[str] | None = None) -> dict[str, Any]:
+    """Dumps the fields that differ from their defaults.
 
-
-def checked_case(case: object, metrics: Mapping[str, Metric]) -> Case:
-    """`metrics` are by their names."""
-    if not isinstance(case, Case):
-        raise Given("test_case", case).refused("give an LLMTestCase or a ConversationalTestCase")
-    _check_fit(case, metrics)
-    return case
-
-
-def checked_cases(cases: object, metrics: Mapping[str, Metric]) -> list[Case]:
-    if isinstance(cases, EvaluationDataset):
-        if cases.goldens and not cases.test_cases:
-            raise ConfigError(
-                "The dataset has goldens but no test cases. Give it to evaluate_app, or run your "
-                "application on each golden and add the result with dataset.add_test_case(...)."
-            )
-        cases = cases.test_cases
-    return [checked_case(case, metrics) for case in _listed("test_cases", cases)]
-
-
-def checked_goldens(goldens: object, metrics: Mapping[str, Metric]) -> list[AnyGolden]:
-    if isinstance(goldens, EvaluationDataset):
-        if goldens.test_cases and not goldens.goldens:
-            raise ConfigError("The dataset has test cases but no goldens. Give it to evaluate.")
-        goldens = goldens.goldens
-    for golden in (listed := _listed("goldens", goldens)):
-        if not isinstance(golden, AnyGolden):
-            raise Given("golden", golden).refused("give a Golden or a ConversationalGolden")
-        _check_fit(golden, metrics)
-    return listed
-
-
-def _listed(name: str, given: object) -> list[Any]:
-    if isinstance(given, Case | AnyGolden | str) or not isinstance(given, Iterable):
-        raise Given(name, type(given)).refused("give a list or an EvaluationDataset")
-    return list(given)
-
-
-def _check_fit(case: Case | AnyGolden, metrics: Mapping[str, Metric]) -> None:
-    for name, metric in metrics.items():
-        if not fits(metric, case):
-            conversational = isinstance(metric, BaseConversationalMetric)
-            needs = "a ConversationalTestCase" if conversational else "an LLMTestCase"
-            raise ConfigError(f"The metric {name} needs {needs}, not {type(case).__name__}.")
-
-
-def _variant(case: Case | AnyGolden) -> str | None:
-    given = {name: v for name, v in _shown(_fields(case, _FROM_THE_DATASET), set()).items() if v}
-    return Description(given).key(12) if given else None
-
-
-def _fields(case: Case | AnyGolden, only: set[str] | None = None) -> dict[str, Any]:
-    """Without defaults, so that a field which a later DeepEval adds changes no fingerprint."""
+    A field that a later DeepEval adds has its default, and so changes no fingerprint.
+    """
     dumped = case.model_dump(include=only, exclude_defaults=True, warnings=False)
-    fields: dict[str, Any] = without_media_ids(dumped if only else dumped | _never_dumped(case))
+    fields: dict[str, Any] = internals.without_media_ids(dumped)
     return fields
 
 
-def _never_dumped(case: Case | AnyGolden) -> dict[str, Any]:
-    """The fields that `model_dump` leaves out though metrics read them, such as a call's audio."""
-    return {
-        name: _ANY_VALUE.dump_python(getattr(case, name), warnings=False)
-        for name, field in type(case).model_fields.items()
-        if field.exclude and getattr(case, name) != field.default
+def _excluded_fields(case: Case) -> dict[str, Any]:
+    """Dumps the fields that `model_dump` excludes though metrics read them, such as audio."""
+    fields = {}
+    for name, field in type(case).model_fields.items():
+        if field.exclude and getattr(case, name) != field.default:
+            dumped = _ANY_VALUE.dump_python(getattr(case, name), warnings=False)
+            fields[name] = internals.without_media_ids(dumped)
+    return fields
+
+
+def _normalized(fields: Mapping[str, Any], left_out: Set[str] = frozenset()) -> dict[str, Any]:
+    """Drops the fields of a case, a turn or a tool call that are None or are `left_out`."""
+    kept = {
+        name: value for name, value in fields.items() if value is not None and name not in left_out
     }
-
-
-def _shown(fields: Mapping[str, Any], left_out: Set[str]) -> dict[str, Any]:
-    shown = {name: v for name, v in fields.items() if v is not None and name not in left_out}
-    if shown.get("type") == "FUNCTION":  # A tool call's default, which DeepEval always writes out.
-        del shown["type"]
-    nested = {"turns": left_out, "tools_called": frozenset(), "expected_tools": frozenset()}
-    for name in nested.keys() & shown.keys():
-        shown[name] = [_shown(each, nested[name]) for each in shown[name]]
-    return shown
-
-
-def as_text(value: object, redact: Callable[[str], str]) -> str:
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        value = "\n\n".join(value)
-    if not isinstance(value, str):
-        plain = _with_all_secret_fields_hidden(json.loads(Description(value).text))
-        value = json.dumps(plain, ensure_ascii=False, indent=1)
-    text = redact(value)  # Before the cut, which could leave half a key that no pattern knows.
-    more = len(text) - FIELD_LIMIT
-    return f"{text[:FIELD_LIMIT]}... ({more:,} more characters)" if more > 0 else text
-
-
-def _with_all_secret_fields_hidden(plain: object) -> object:
-    plain = with_secret_fields_hidden(plain)
-    if isinstance(plain, dict):
-        return {name: _with_all_secret_fields_hidden(each) for name, each in plain.items()}
-    if isinstance(plain, list):
-        return [_with_all_secret_fields_hidden(each) for each in plain]
-    return plain
+    if kept.get("type") == "FUNCTION":  # A tool call's default, which DeepEval always writes out.
+        del kept["type"]
+    if "turns" in kept:
+        kept["turns"] = [_normalized(turn, left_out) for turn in kept["turns"]]
+    for name in ("tools_called", "expected_tools"):
+        if name in kept:  # A tool call keeps every field, even one with a name that is left out.
+            kept[name] = [_normalized(tool_call) for tool_call in kept[name]]
+    return kept
 
 
 def _input_and_output(case: Case) -> tuple[str, str | None]:
-    """For a conversation: all up to the last reply, and that reply."""
-    if not isinstance(case, ConversationalTestCase):
-        return case.input, case.actual_output
-    return as_dialogue((turn.role, turn.content) for turn in case.turns)
+    """A conversation's output is its last reply, and its input is all that came before."""
+    if isinstance(case, ConversationalTestCase):
+        return as_dialogue((turn.role, turn.content) for turn in case.turns)
+    return case.input, case.actual_output
+
+
+def as_text(value: object, redact: Callable[[str], str]) -> str:
+    """Returns any value as text for a report, with secrets hidden, and cut at `FIELD_LIMIT`."""
+    if isinstance(value, str):
+        text = value
+    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+        text = "\n\n".join(value)
+    else:
+        data = _hide_secret_fields(json.loads(frozen_text(value)))
+        text = json.dumps(data, ensure_ascii=False, indent=1)
+    text = redact(text)  # Before the cut, which could leave half of a key that no pattern matches.
+    excess = len(text) - FIELD_LIMIT
+    if excess > 0:
+        return f"{text[:FIELD_LIMIT]}... ({excess:,} more characters)"
+    return text
+
+
+def _hide_secret_fields(data: object) -> object:
+    """Applies `with_secret_fields_hidden` at every level of some JSON data."""
+    data = with_secret_fields_hidden(data)
+    if isinstance(data, dict):
+        return {name: _hide_secret_fields(value) for name, value in data.items()}
+    if isinstance(data, list):
+        return [_hide_secret_fields(item) for item in data]
+    return data

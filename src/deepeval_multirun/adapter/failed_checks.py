@@ -1,4 +1,8 @@
-"""Counts the checks that DeepEval's `assert_test` failed, which it raises as one error."""
+"""Counts the checks that fail in one call of DeepEval's `assert_test`.
+
+DeepEval raises a single error for all of them. From the count, an assertion can tell whether
+anything failed beside the metrics that voted, such as a classifier or a metric on a span.
+"""
 
 from __future__ import annotations
 
@@ -10,41 +14,47 @@ from typing import Any
 
 from deepeval_multirun.adapter import internals
 
-_watcher: ContextVar[FailedChecks | None] = ContextVar("failed_checks", default=None)
-
 
 class FailedChecks:
+    """The result of `counting_failed_checks`, which is filled in while its block runs."""
+
     count: int | None = None
-    """The metrics, classifiers and metrics on spans that failed. None if DeepEval did not say."""
+    """How many metrics, classifiers and metrics on spans failed. None if DeepEval did not say."""
+
+
+_current_counter: ContextVar[FailedChecks | None] = ContextVar("failed_checks", default=None)
 
 
 @contextmanager
 def counting_failed_checks() -> Iterator[FailedChecks]:
-    _hook_deepevals_results()
-    token = _watcher.set(failed := FailedChecks())
+    """Counts the failed checks of the case that DeepEval judges inside the block."""
+    _patch_deepeval()
+    counter = FailedChecks()
+    token = _current_counter.set(counter)
     try:
-        yield failed
+        yield counter
     finally:
-        _watcher.reset(token)
+        _current_counter.reset(token)
 
 
 @cache
-def _hook_deepevals_results() -> None:
-    """Where DeepEval makes a case's result is the one place that sees all of its checks."""
-    for module in internals.modules_with(internals.MAKES_RESULT):
-        hooked = _counting(getattr(module, internals.MAKES_RESULT))
-        setattr(module, internals.MAKES_RESULT, hooked)
+def _patch_deepeval() -> None:
+    """Wraps, once, the function that makes a case's result. Only it sees all the case's checks."""
+    name = internals.RESULT_FACTORY
+    for module in internals.runner_modules_with(name):
+        setattr(module, name, _with_counting(getattr(module, name)))
 
 
-def _counting(make_result: Callable[..., Any]) -> Callable[..., Any]:
+def _with_counting(make_result: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(make_result)
-    def hooked(api_test_case: Any, *args: Any, **kwargs: Any) -> Any:
+    def make_result_and_count(api_test_case: Any, *args: Any, **kwargs: Any) -> Any:
         result = make_result(api_test_case, *args, **kwargs)
-        if failed := _watcher.get():
-            failed.count = sum(map(_fails_its_case, internals.checks_in(api_test_case, result)))
+        if counter := _current_counter.get():
+            checks = internals.check_results(api_test_case, result)
+            counter.count = len([check for check in checks if _fails_its_case(check)])
         return result
 
-    return hooked
+    return make_result_and_count
 
 
 def _fails_its_case(check: Any) -> bool:

@@ -1,7 +1,17 @@
-"""What the cache knows a judge by: its name, its data and its files, or else its `cache_key`.
+"""Makes the key by which the cache knows a judge, and notices when the judge changes.
 
-A count or a list that grows during our own calls of it counts as it was before them. Any other
-change makes it another judge.
+A judge's key is in the key of every request to it, so a judge with a new key misses the cache for
+everything. What the key is made of depends on the judge:
+
+- A judge with a `cache_key` attribute or property: that value and its name, and nothing else.
+- One of DeepEval's model classes: its class, its settings, its name and the endpoint variables.
+- A class of the user's: its name, the endpoint variables, its attributes, and its code with the
+  variables and files that the code depends on. `cache_description.py` calls these its parts.
+
+Many judges count their calls or log their prompts, and would never have the same key twice. So if
+numbers rise or lists get longer while our votes use the judge, they count with the values that
+they had before. So does a file that is edited in that time, since the loaded code is still the old.
+Any other change makes it a different judge.
 """
 
 from __future__ import annotations
@@ -10,111 +20,149 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import is_deepevals
-from deepeval_multirun.adapter.content import Content, Lengths, Part, first_doubt
-from deepeval_multirun.adapter.internals import private_settings, settings_of
-from deepeval_multirun.adapter.project import slots_of
+from deepeval_multirun.adapter.cache_values import ListLength, ListLengths
+from deepeval_multirun.adapter.content import Content, Location, Part
+from deepeval_multirun.adapter.internals import model_settings, private_model_settings
+from deepeval_multirun.adapter.user_code import slots_of
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import some_of
 
-_before_it_grew: dict[tuple[object, str], Part] = {}
-"""By the place and the digest of each part as our calls left it."""
-_in_use: list[JudgeKey] = []
+_parts_before_growth: dict[tuple[Location, str], Part] = {}
+"""What each part was before it grew during our votes, by its location and its digest after them."""
+_keys_in_use: list[JudgeKey] = []
+"""The keys of the judges that are voting, once for each `in_use` block that is open."""
 _lock = threading.RLock()
 
 
 class JudgeKey:
-    def __init__(self, model: DeepEvalBaseLLM, name: Callable[[], str], endpoints: object) -> None:
-        self._model, self._name, self._endpoints = model, name, endpoints
+    """The cache's key for one judge, as the judge is at the moment when this object is made."""
+
+    def __init__(
+        self, model: DeepEvalBaseLLM, read_name: Callable[[], str], endpoints: object
+    ) -> None:
+        self._model = model
+        self._read_name = read_name
+        self._endpoints = endpoints
         with _lock:
-            for other in set(_in_use):  # They may share a counter with this one.
-                other._note_growth()
-            content = self._content()
-        self._itself = content.itself.digest
+            for other in set(_keys_in_use):  # Their judges may share a counter with this one.
+                other._record_growth()
+            description = self._describe_judge()
+        self._value_text = description.value_text
         self._parts = {
-            label: _before_it_grew.get((part.place, part.digest), part)
-            for label, part in content.parts.items()
+            name: _parts_before_growth.get((part.location, part.digest), part)
+            for name, part in description.parts.items()
         }
-        self._change: str | None = None
-        self.digests = {label: part.digest for label, part in sorted(self._parts.items())}
-        self.doubt = first_doubt(content.itself, *self._parts.values())
-        whole = self._itself + (str(self.digests) if self.digests else "")
-        self.value = None if self.doubt else fingerprint(whole, 64)
+        self._first_change: str | None = None
+
+        self.digests = {name: self._parts[name].digest for name in sorted(self._parts)}
+        """The digest of each part. A later run compares them to say why it missed the cache."""
+        self.doubt = _problem_with_cache_key(model) or description.doubt
+        """Why the judge's replies cannot be cached, or None if they can."""
+        self.value: str | None = None
+        """The key itself, or None if the judge's replies cannot be cached."""
+        if not self.doubt:
+            parts_text = str(self.digests) if self.digests else ""
+            self.value = fingerprint(self._value_text + parts_text, 64)
 
     def change(self) -> str | None:
         """Reads the judge again, and names what has changed since this key was made, if anything.
 
         A change that is undone later still counts, since a request may have been sent meanwhile.
         """
-        if self.value and not self._change:
-            # Without what was added to its lists, or a log would make each request slower.
-            lengths = {k: v for part in self._parts.values() for k, v in part.lengths.items()}
-            now = self._content(lengths)
-            labels = sorted(now.parts.keys() | self._parts.keys())
-            changed = [
-                label
-                for label in labels
-                if not _is_same_or_grown(self._parts.get(label), now.parts.get(label))
-            ]
-            if changed or now.itself.digest != self._itself:
-                self._change = some_of(changed) or "name or settings"
-        return self._change
+        if self.value and not self._first_change:
+            change = self._find_change()
+            if change:  # Another thread may have found one meanwhile, which None must not erase.
+                self._first_change = change
+        return self._first_change
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        _in_use.append(self)
+        """Marks the time in which our votes use the judge. Growth in that time keeps its key."""
+        _keys_in_use.append(self)
         try:
             yield
         finally:
             with _lock:
-                _in_use.remove(self)
-                if self not in _in_use:
-                    self._note_growth()
+                _keys_in_use.remove(self)
+                if self not in _keys_in_use:
+                    self._record_growth()
 
-    def _note_growth(self) -> None:
-        for label, part in self._content().parts.items() if self._parts else ():
-            before = self._parts.get(label)
-            if before and before.digest != part.digest and _is_same_or_grown(before, part):
-                _before_it_grew[part.place, part.digest] = before
+    def _find_change(self) -> str | None:
+        # What was appended to lists is not read, or a growing log would slow down each request.
+        earlier_lengths: dict[int, ListLength] = {}
+        for part in self._parts.values():
+            earlier_lengths.update(part.list_lengths)
+        current = self._describe_judge(earlier_lengths)
+        changed_parts = [
+            name
+            for name in sorted(current.parts.keys() | self._parts.keys())
+            if not _is_same_or_grown(self._parts.get(name), current.parts.get(name))
+        ]
+        if changed_parts:
+            return some_of(changed_parts)
+        if current.value_text != self._value_text:
+            return "name or settings"
+        return None
 
-    def _content(self, only_up_to: Lengths | None = None) -> Content:
-        model, name = self._model, self._name()
-        # Not one that it only forwards, from a judge inside it.
-        word = inspect.getattr_static(model, "cache_key", None) and model.cache_key  # type: ignore[attr-defined]
-        if word and not callable(word):
-            return Content([name, word])
+    def _record_growth(self) -> None:
+        """Remembers the parts that have only grown, so that later keys use their earlier values."""
+        if not self._parts:
+            return
+        for name, current in self._describe_judge().parts.items():
+            before = self._parts.get(name)
+            if before and before.digest != current.digest and _is_same_or_grown(before, current):
+                _parts_before_growth[current.location, current.digest] = before
+
+    def _describe_judge(self, earlier_lengths: ListLengths | None = None) -> Content:
+        model = self._model
+        name = self._read_name()
+        cache_key = _cache_key_of(model)
+        if cache_key and not callable(cache_key):
+            return Content([name, cache_key])
         if is_deepevals(type(model)):
-            return Content([model, private_settings(model), name, self._endpoints], judge=model)
-        content = Content(
+            private_settings = private_model_settings(model)
+            return Content([model, private_settings, name, self._endpoints], judge=model)
+        return Content(
             [type(model), name, self._endpoints],
             judge=model,
-            held=slots_of(model) | settings_of(model),
-            only_up_to=only_up_to,
+            judge_attributes=slots_of(model) | model_settings(model),
+            earlier_lengths=earlier_lengths,
         )
-        if word:
-            doubt = "its cache_key is no attribute or property"
-            content.itself = replace(content.itself, doubt=doubt)
-        return content
 
 
-def _is_same_or_grown(before: Part | None, now: Part | None) -> bool:
-    if before is None or now is None or now.doubt:
+def _cache_key_of(model: Any) -> object:
+    """Returns the judge's own `cache_key`, and not one that it forwards from a judge inside it."""
+    if inspect.getattr_static(model, "cache_key", None):
+        return model.cache_key
+    return None
+
+
+def _problem_with_cache_key(model: DeepEvalBaseLLM) -> str | None:
+    """Refuses a `cache_key` that is a method: the user relies on it, yet it is never called."""
+    if not is_deepevals(type(model)) and callable(_cache_key_of(model)):
+        return "its cache_key is no attribute or property"
+    return None
+
+
+def _is_same_or_grown(before: Part | None, current: Part | None) -> bool:
+    if before is None or current is None or current.uncacheable_reason:
         return False
-    return before.digest == now.digest or _has_only_grown(before.described, now.described)
+    return before.digest == current.digest or _has_only_grown(before.described, current.described)
 
 
-def _has_only_grown(before: Any, now: Any) -> bool:
-    """Whether two JSON values differ only in numbers that rose and in lists that got longer."""
-    if isinstance(before, dict) and isinstance(now, dict):
-        same_names = before.keys() == now.keys()
-        return same_names and all(_has_only_grown(before[name], now[name]) for name in before)
-    if isinstance(before, list) and isinstance(now, list):
-        return len(before) <= len(now) and all(map(_has_only_grown, before, now))
-    if type(before) in (int, float) and type(now) in (int, float):
-        return bool(before <= now)
-    return before is now or (type(before) is type(now) and before == now)
+def _has_only_grown(before: Any, current: Any) -> bool:
+    """Returns whether two JSON values differ only in numbers that rose and lists that grew."""
+    if isinstance(before, dict) and isinstance(current, dict):
+        if before.keys() != current.keys():
+            return False
+        return all(_has_only_grown(before[name], current[name]) for name in before)
+    if isinstance(before, list) and isinstance(current, list):
+        return len(before) <= len(current) and all(map(_has_only_grown, before, current))
+    if type(before) in (int, float) and type(current) in (int, float):  # A bool is no number here.
+        return bool(before <= current)
+    return before is current or (type(before) is type(current) and before == current)

@@ -1,4 +1,7 @@
-"""A user's metric: what it is, which judges it holds, and a copy of it for each vote."""
+"""Inspects a user's metric: what it is, which judges it holds, and what it reads of a case.
+
+It also makes the copy of the metric that each vote runs, with a stand-in in each judge's place.
+"""
 
 from __future__ import annotations
 
@@ -10,142 +13,185 @@ from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
-from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, leftovers, project
+from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, user_code
 from deepeval_multirun.adapter.content import Content
-from deepeval_multirun.adapter.copies import Copier
-from deepeval_multirun.adapter.describe import Description
-from deepeval_multirun.adapter.internals import NATIVE_FLAGS, RESULTS, is_native_model
-from deepeval_multirun.adapter.judges import Reshaped
+from deepeval_multirun.adapter.copies import Copier, CopiesById
+from deepeval_multirun.adapter.frozen_description import frozen_text
+from deepeval_multirun.adapter.generated_options import generated_option_names
+from deepeval_multirun.adapter.internals import RESULTS, is_model_of_any_kind, is_native_model
 from deepeval_multirun.adapter.sense import family_of
+from deepeval_multirun.adapter.stand_in import ReplyShapeAdapter
 from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import SECRET_OPTION
 from deepeval_multirun.core.stored_case import MEASURES
 
 __tracebackhide__ = True
 
 HOW_IT_RUNS = ("async_mode", "verbose_mode")
-_NOT_ITS_SETUP = {*HOW_IT_RUNS, "threshold", "flaky", "model", "audio_model", "system_one_model"}
-_UNNAMED = ("Base Metric", "Base Conversational Metric")
-_SHOWN_ON_REQUEST = {"metadata", "tags"}
-_RESULTS_BEFORE = "_multirun_results_before"
+"""The options that change how a metric runs, but not what it decides."""
+
+_NOT_IN_SETUP = {*HOW_IT_RUNS, "threshold", "flaky", "model", "audio_model", "system_one_model"}
+_BASE_CLASS_NAMES = ("Base Metric", "Base Conversational Metric")
+_FIELDS_SHOWN_ON_REQUEST = {"metadata", "tags"}
+"""The fields of a case that a judge sees only if they are among the `evaluation_params`."""
+_ORIGINAL_RESULTS = "_multirun_results_before"
+"""The attribute in which a metric keeps the results that it had before we wrote ours on it."""
 
 
 class UsersMetric:
+    """A metric as its user gave it, with what can be learned about it without running it."""
+
     def __init__(self, metric: Metric) -> None:
         self.original = metric
-        self.name = display_name(metric)
+        self.name = _display_name(metric)
         self.threshold: float | None = getattr(metric, "threshold", None)
         self.flaky = bool(getattr(metric, "flaky", False))
         self._copier = Copier(metric)
         self.judges = self._copier.judges
-        self._custom = [each for each in self._copier.metrics if not is_built_in(each)]
-        self.built_in = not self._custom
-        """All its code is DeepEval's, so we know what it reads of a reply."""
-        bases = {cls for each in self._copier.metrics for cls in type(each).__mro__}
-        self.families = {family_of(cls) for cls in bases if is_deepevals(cls)}
-        """DeepEval's metrics that it is, or holds."""
-        self._holds_a_wrapper = any(isinstance(each, Wrapper) for each in self._custom)
-        explained = (
+        """The judge models that it holds, at any depth."""
+
+        all_metrics = self._copier.metrics
+        self._custom_metrics = [inner for inner in all_metrics if not _is_built_in(inner)]
+        self._holds_a_wrapper = any(isinstance(inner, Wrapper) for inner in self._custom_metrics)
+        self.built_in = not self._custom_metrics
+        """Whether all of its code is DeepEval's, so that we know what it reads of a reply."""
+        classes = {cls for inner in all_metrics for cls in type(inner).__mro__}
+        self.families = {family_of(cls) for cls in classes if is_deepevals(cls)}
+        """The kinds of DeepEval's metrics that it is or holds, such as "faithfulness"."""
+
+        requests_are_known = (
             self.built_in or self._holds_a_wrapper or not getattr(metric, "needs_judge", True)
         )
-        self.may_ask_unseen = not explained or any(map(_is_another_model, self._copier.shared))
-        """It may send requests that pass none of our stand-ins."""
+        holds_another_model = any(map(_is_non_judge_model, self._copier.shared))
+        self.may_ask_unseen = holds_another_model or not requests_are_known
+        """Whether it may send requests that pass through none of our stand-ins."""
 
     @cached_property
     def options(self) -> dict[str, object]:
-        """What its user gave it, but for its threshold and its judge."""
-        names = _parameters(type(self.original)) - _NOT_ITS_SETUP
-        given = {name: vars(self.original).get(name) for name in names}
-        left = leftovers.of(self.original)
-        return {
-            k: v
-            for k, v in given.items()
-            if not (isinstance(v, DeepEvalBaseLLM | None) or k in left)
-        }
+        """The constructor's arguments that say what to judge: not its threshold or its judge."""
+        attributes = vars(self.original)
+        generated = generated_option_names(self.original)
+        options = {}
+        for name in _constructor_parameters(type(self.original)) - _NOT_IN_SETUP:
+            value = attributes.get(name)
+            if not isinstance(value, DeepEvalBaseLLM | None) and name not in generated:
+                options[name] = value
+        return options
 
     @cached_property
     def setup(self) -> str:
-        return Description(self.options, hiding=SECRET_OPTION).key(12)
+        """The fingerprint of its options that baselines, results and labels store."""
+        return fingerprint(frozen_text(self.options, hidden_names=SECRET_OPTION), 12)
 
     @cached_property
     def key(self) -> str | None:
-        """A fingerprint of all of it but its judges. None if that cannot be told."""
-        metric = self._copies(lambda judge: None)[id(self.original)]
-        for name in (*RESULTS, _RESULTS_BEFORE, *HOW_IT_RUNS):
+        """Its key in DeepEval's own cache, which covers all of it but its judges.
+
+        It is None if the metric holds something that cannot be read.
+        """
+        metric: Metric = self._fresh_copies(replace_judge=lambda judge: None)[id(self.original)]
+        for name in (*RESULTS, _ORIGINAL_RESULTS, *HOW_IT_RUNS):
             vars(metric).pop(name, None)
-        content = Content(metric)
-        return None if content.doubt else content.key()
+        return Content(metric).key
 
     @cached_property
     def extra_fields(self) -> set[str]:
-        """What it is seen to read of a case beside the output, such as its timing."""
-        shown = (getattr(each, "evaluation_params", None) or () for each in self._copier.metrics)
-        names = {getattr(param, "value", param) for params in shown for param in params}
-        own = (each for each in self._own_parts() if isinstance(each, FunctionType))
-        return (names & _SHOWN_ON_REQUEST) | (MEASURES & set().union(*map(project.names_in, own)))
+        """The fields of a case that are usually no part of the output, but that this metric reads.
 
-    def _own_parts(self) -> Iterator[object]:
-        """The methods that its user wrote, and all but judges that its copies share."""
-        yield from (each for each in self._copier.shared if not isinstance(each, DeepEvalBaseLLM))
-        for metric in self._custom:
-            classes = (cls for cls in type(metric).__mro__ if not is_deepevals(cls))
-            methods = (pair for cls in classes for pair in project.methods_of(cls))
-            yield from (method for name, method in methods if name != "__init__")
+        They are found in its `evaluation_params`, and by name in the user's own functions.
+        """
+        shown_to_judge = set()
+        for metric in self._copier.metrics:
+            for param in getattr(metric, "evaluation_params", None) or ():
+                shown_to_judge.add(getattr(param, "value", param))
+        named_in_code: set[str] = set()
+        for value in self._methods_and_shared_objects():
+            if isinstance(value, FunctionType):
+                named_in_code |= user_code.names_in(value)
+        return (shown_to_judge & _FIELDS_SHOWN_ON_REQUEST) | (named_in_code & MEASURES)
 
     @property
     def has_a_judge_out_of_reach(self) -> bool:
-        """As far as its attributes, and the variables that its methods use, show."""
+        """Whether it seems to use a judge that a panel's members could not replace.
+
+        This looks only at its attributes, and at the variables that its methods use.
+        """
         if not self.may_ask_unseen:
             return self._holds_a_wrapper
-        if not self.judges and _names_a_judge(self.original):
+        if not self.judges and _declares_a_judge(self.original):
             return True
-        used = [value for each in self._own_parts() for value in (each, *_used_by(each))]
-        builds = not self.judges and any(map(_makes_a_judge, used))
-        return builds or any(map(_is_or_holds_a_judge, used))
+        reachable = []
+        for value in self._methods_and_shared_objects():
+            reachable += [value, *_values_used_by(value)]
+        if not self.judges and any(map(_is_class_that_makes_a_judge, reachable)):
+            return True
+        return any(map(_is_or_holds_a_model, reachable))
 
-    def copy(self, stand_in: Callable[[DeepEvalBaseLLM], DeepEvalBaseLLM]) -> Metric:
-        """A fresh copy, with each judge replaced by a stand-in, which may be of another model."""
-        stand_ins = {id(judge): stand_in(judge) for judge in self.judges}
+    def _methods_and_shared_objects(self) -> Iterator[object]:
+        """Yields what its copies share, except judges, and the methods that its user wrote."""
+        for value in self._copier.shared:
+            if not isinstance(value, DeepEvalBaseLLM):
+                yield value
+        for metric in self._custom_metrics:
+            users_classes = [cls for cls in type(metric).__mro__ if not is_deepevals(cls)]
+            for cls in users_classes:
+                for name, method in user_code.methods_of(cls):
+                    if name != "__init__":
+                        yield method
 
-        def shaped_like(judge: DeepEvalBaseLLM) -> DeepEvalBaseLLM:
-            given, native = stand_ins[id(judge)], is_native_model(judge)
-            return given if is_native_model(given) == native else Reshaped(given, with_cost=native)
+    def copy(self, stand_in_for: Callable[[DeepEvalBaseLLM], DeepEvalBaseLLM]) -> Metric:
+        """Returns a fresh copy for one vote, with each judge replaced by its stand-in.
 
-        copies = self._copies(shaped_like)
+        The stand-in may be that of a panel member, whose replies may have another shape.
+        """
+        stand_ins = {id(judge): stand_in_for(judge) for judge in self.judges}
+        copies = self._fresh_copies(lambda judge: _replying_like(judge, stand_ins[id(judge)]))
+        # A metric with one of DeepEval's flags can read either shape, and so needs no adapter.
         for original in self._copier.metrics:
-            for name, flag in NATIVE_FLAGS.items():
-                given = stand_ins.get(id(vars(original).get(name)))
-                if given is not None and flag in vars(original):  # It can read either shape.
-                    vars(copies[id(original)]).update({name: given, flag: is_native_model(given)})
+            for attribute, flag in internals.NATIVE_MODEL_FLAGS.items():
+                stand_in = stand_ins.get(id(vars(original).get(attribute)))
+                if stand_in is not None and flag in vars(original):
+                    duplicate: Metric = copies[id(original)]
+                    vars(duplicate)[attribute] = stand_in
+                    vars(duplicate)[flag] = is_native_model(stand_in)
         metric: Metric = copies[id(self.original)]
-        metric.error, metric.skipped = None, False
+        metric.error = None
+        metric.skipped = False
         return metric
 
-    def _copies(self, stand_in: Callable[[DeepEvalBaseLLM], object]) -> dict[int, Any]:
-        """As its user made it, in any process."""
-        copies = self._copier.copy(stand_in)
+    def _fresh_copies(self, replace_judge: Callable[[DeepEvalBaseLLM], object]) -> CopiesById:
+        """Copies the metric as its user made it, without anything that earlier use left on it."""
+        copies = self._copier.copy(replace_judge)
         for original in self._copier.metrics:
-            _forget_left_result(metric := copies[id(original)])
-            vars(metric).update(dict.fromkeys(leftovers.of(metric)))
-        for node in self._copier.nodes:
-            internals.put_options_in_order(copies[id(node)])
+            metric: Metric = copies[id(original)]
+            _restore_original_results(metric)
+            for name in generated_option_names(metric):
+                vars(metric)[name] = None
+        for node in self._copier.dag_nodes:
+            internals.fix_order_of_options(copies[id(node)])
         return copies
 
 
 def about_to_leave_result(metric: Metric) -> None:
-    """Notes how it stands, so that no later vote starts from an earlier case's score or cost."""
-    before = {name: value for name, value in vars(metric).items() if name in RESULTS}
-    vars(metric).setdefault(_RESULTS_BEFORE, before)
+    """Saves a metric's results before we write ours on it for the first time.
+
+    Later votes start from the saved ones, and not from an earlier case's score or cost.
+    """
+    results = {name: value for name, value in vars(metric).items() if name in RESULTS}
+    vars(metric).setdefault(_ORIGINAL_RESULTS, results)
 
 
-def _forget_left_result(metric: Metric) -> None:
-    if (before := vars(metric).pop(_RESULTS_BEFORE, None)) is not None:
+def _restore_original_results(metric: Metric) -> None:
+    original_results = vars(metric).pop(_ORIGINAL_RESULTS, None)
+    if original_results is not None:
         for name in RESULTS:
             vars(metric).pop(name, None)
-        vars(metric).update(before)
+        vars(metric).update(original_results)
 
 
 def checked_metric(metric: object) -> Metric:
+    """Returns the argument if it is a DeepEval metric, and raises ConfigError otherwise."""
     if isinstance(metric, Metric):
         return metric
     if isinstance(metric, type):
@@ -155,48 +201,68 @@ def checked_metric(metric: object) -> Metric:
     raise Given("metric", metric).refused("give a DeepEval BaseMetric or BaseConversationalMetric")
 
 
-def display_name(metric: Metric) -> str:
-    return str(type(metric).__name__ if metric.__name__ in _UNNAMED else metric.__name__)
+def _display_name(metric: Metric) -> str:
+    has_own_name = metric.__name__ not in _BASE_CLASS_NAMES
+    return str(metric.__name__ if has_own_name else type(metric).__name__)
 
 
-def is_built_in(metric: Metric) -> bool:
+def _is_built_in(metric: Metric) -> bool:
     """DeepEval's RAGAS metrics hand the work to another library, and so count as custom."""
     return is_deepevals(type(metric)) and not type(metric).__module__.endswith(".ragas")
 
 
-def _parameters(cls: Any) -> set[str]:
-    constructors = (base.__init__ for base in cls.__mro__ if "__init__" in vars(base))
-    return {name for each in constructors for name in inspect.signature(each).parameters}
+def _replying_like(judge: DeepEvalBaseLLM, stand_in: DeepEvalBaseLLM) -> DeepEvalBaseLLM:
+    """Returns the stand-in, adapted if its replies have another shape than the judge's."""
+    with_cost = is_native_model(judge)
+    if is_native_model(stand_in) == with_cost:
+        return stand_in
+    return ReplyShapeAdapter(stand_in, with_cost=with_cost)
 
 
-def _used_by(function: object) -> Iterator[object]:
+def _constructor_parameters(cls: Any) -> set[str]:
+    """Returns the names of the parameters of a class's constructor, and of its bases' too."""
+    names: set[str] = set()
+    for base in cls.__mro__:
+        if "__init__" in vars(base):
+            names.update(inspect.signature(base.__init__).parameters)
+    return names
+
+
+def _values_used_by(function: object) -> Iterator[object]:
+    """Yields a partial's arguments, a bound method's object, or a user's function's variables."""
     if isinstance(function, partial):
-        yield from (*function.args, *function.keywords.values(), *_used_by(function.func))
+        yield from function.args
+        yield from function.keywords.values()
+        yield from _values_used_by(function.func)
     elif isinstance(function, MethodType):
         yield function.__self__
-    elif isinstance(function, FunctionType) and project.is_projects(function.__module__):
-        yield from project.variables_of(function).values()
+    elif isinstance(function, FunctionType) and user_code.is_users_module(function.__module__):
+        yield from user_code.variables_used_by(function).values()
 
 
-def _is_another_model(value: object) -> bool:
-    """Such as an embedding model, or DeepEval's System One."""
-    bases = () if isinstance(value, DeepEvalBaseLLM | type) else type(value).__mro__
-    return any(cls.__module__.startswith("deepeval.models.") for cls in bases)
+def _is_non_judge_model(value: object) -> bool:
+    """Returns whether it is a model that gets no stand-in: an embedding model or a System One."""
+    return not isinstance(value, DeepEvalBaseLLM | type) and is_model_of_any_kind(value)
 
 
-def _names_a_judge(metric: Metric) -> bool:
-    on_its_class = isinstance(metric.model, str | DeepEvalBaseLLM)
-    return bool(on_its_class or vars(metric).get("model") or metric.evaluation_model)
+def _declares_a_judge(metric: Metric) -> bool:
+    """Returns whether a metric's `model` or `evaluation_model` says that it has a judge."""
+    if isinstance(metric.model, str | DeepEvalBaseLLM):  # This also finds one on its class.
+        return True
+    return bool(vars(metric).get("model") or metric.evaluation_model)
 
 
-def _is_or_holds_a_judge(value: Any) -> bool:
-    is_client = hasattr(type(value), "base_url") and hasattr(type(value), "auth_headers")
-    holds = isinstance(value, Metric) and _names_a_judge(value)
-    return is_client or holds or isinstance(value, DeepEvalBaseLLM) or _is_another_model(value)
+def _is_or_holds_a_model(value: object) -> bool:
+    is_sdk_client = hasattr(type(value), "base_url") and hasattr(type(value), "auth_headers")
+    is_metric_with_judge = isinstance(value, Metric) and _declares_a_judge(value)
+    is_model = isinstance(value, DeepEvalBaseLLM) or _is_non_judge_model(value)
+    return is_sdk_client or is_metric_with_judge or is_model
 
 
-def _makes_a_judge(value: object) -> bool:
+def _is_class_that_makes_a_judge(value: object) -> bool:
+    """Returns whether it is the class of a judge, of an SDK's client, or of a metric with one."""
     if not isinstance(value, type):
         return False
-    takes_one = issubclass(value, Metric) and "model" in _parameters(value)
-    return takes_one or issubclass(value, DeepEvalBaseLLM) or hasattr(value, "auth_headers")
+    if issubclass(value, Metric) and "model" in _constructor_parameters(value):
+        return True
+    return issubclass(value, DeepEvalBaseLLM) or hasattr(value, "auth_headers")
