@@ -1,3 +1,5 @@
+"""Each vote gets a copy of the metric that keeps all its options and shares no state."""
+
 import inspect
 import threading
 from enum import Enum
@@ -50,7 +52,7 @@ def jev_arguments():
 
 
 def build(cls):
-    """With a value that is not the default for every argument that we know how to fill."""
+    """Builds a metric, with a non-default value for every argument that we know how to fill."""
     conversational = issubclass(cls, metrics.BaseConversationalMetric)
     turn_params = getattr(test_case, "MultiTurnParams", None) or test_case.TurnParams
     texts = ("name", "criteria", "domain", "role", "pattern", "task")
@@ -78,7 +80,7 @@ def build(cls):
 
 
 def walk(value, path="", seen=None):
-    """Every (path, object) that is reachable, stopping at models and functions."""
+    """Yields every reachable (path, object), stopping at models and functions."""
     seen = set() if seen is None else seen
     yield path, value
     if id(value) in seen or callable(value) or isinstance(value, Enum) or is_model(value):
@@ -107,20 +109,24 @@ def is_mutable(value):
 def test_a_copy_of_each_built_in_metric_keeps_everything_and_shares_nothing(name, server):
     original = build(EXPORTED[name])
     original.error, original.skipped = None, False
-    copied = UsersMetric(original)
-    everyone = [original, copied.copy(lambda judge: judge), copied.copy(lambda j: j)]
+    users_metric = UsersMetric(original)
+    metrics_to_compare = [
+        original,
+        users_metric.copy(lambda judge: judge),
+        users_metric.copy(lambda judge: judge),
+    ]
     contents = [
         [
             (path, type(v) if is_mutable(v) or isinstance(v, tuple) else v)
             for path, v in walk(metric)
         ]
-        for metric in everyone
+        for metric in metrics_to_compare
     ]
     assert contents[0] == contents[1] == contents[2]
-    mutable = [{id(v) for _, v in walk(metric) if is_mutable(v)} for metric in everyone]
+    mutable = [{id(v) for _, v in walk(metric) if is_mutable(v)} for metric in metrics_to_compare]
     assert len(set.union(*mutable)) == sum(map(len, mutable))
     judges = {id(v) for _, v in walk(original) if isinstance(v, DeepEvalBaseLLM)}
-    assert set(map(id, copied.judges)) == judges
+    assert set(map(id, users_metric.judges)) == judges
 
 
 def test_the_metrics_were_found():

@@ -1,4 +1,4 @@
-"""The rule itself: what works in plain DeepEval works voting, and is called in the same way."""
+"""A judge or a metric that works in plain DeepEval also works with votes, by the same calls."""
 
 import asyncio
 import functools
@@ -19,25 +19,28 @@ from tests.support.server import reply_with
 TEXT = json.dumps(reply_with(0.9))
 
 
-class Watch:
-    """Which methods were called, and from how many threads at once."""
+class CallLog:
+    """Records which methods were called, and from how many threads at once."""
 
     def __init__(self):
-        self.lock, self.methods, self.inside, self.most = threading.Lock(), set(), 0, 0
+        self.lock = threading.Lock()
+        self.methods = set()
+        self.inside = 0
+        self.most_at_once = 0
 
-    def saw(self, method):
+    def record(self, method):
         with self.lock:
             self.methods.add(method)
             self.inside += 1
-            self.most = max(self.most, self.inside)
+            self.most_at_once = max(self.most_at_once, self.inside)
         time.sleep(0.002)
         with self.lock:
             self.inside -= 1
 
 
 class Text(DeepEvalBaseLLM):
-    def __init__(self, watch):
-        self.watch = watch
+    def __init__(self, log):
+        self.log = log
 
     def load_model(self):
         return None
@@ -46,11 +49,11 @@ class Text(DeepEvalBaseLLM):
         return "simulated"
 
     def generate(self, prompt):
-        self.watch.saw("generate")
+        self.log.record("generate")
         return TEXT
 
     async def a_generate(self, prompt):
-        self.watch.saw("a_generate")
+        self.log.record("a_generate")
         return TEXT
 
 
@@ -79,16 +82,16 @@ class BridgedToSync(Text):
 
 class Delegating(Text):
     def __getattr__(self, name):
-        return getattr(self.watch, name)
+        return getattr(self.log, name)
 
 
 class Slotted(Text):
-    __slots__ = ("watch",)
+    __slots__ = ("log",)
 
 
 class Custom(BaseMetric):
-    def __init__(self, watch, async_mode, extra=None):
-        self.watch, self.async_mode, self.extra, self.threshold = watch, async_mode, extra, 0.5
+    def __init__(self, log, async_mode, extra=None):
+        self.log, self.async_mode, self.extra, self.threshold = log, async_mode, extra, 0.5
 
     def measure(self, test_case):
         return self.scored("measure")
@@ -97,7 +100,7 @@ class Custom(BaseMetric):
         return self.scored("a_measure")
 
     def scored(self, method):
-        self.watch.saw(method)
+        self.log.record(method)
         self.score, self.success, self.details = 0.9, True, ["looked"]
         return self.score
 
@@ -115,7 +118,7 @@ class Decorated(Custom):
 
 class Composite(Custom):
     def measure(self, test_case):
-        geval(Text(self.watch), async_mode=self.async_mode).measure(test_case)
+        geval(Text(self.log), async_mode=self.async_mode).measure(test_case)
         return super().measure(test_case)
 
     async def a_measure(self, test_case):
@@ -148,11 +151,11 @@ def chain(link):
 
 
 def judged_by(style, build=geval):
-    return lambda watch, async_mode: build(model=style(watch), async_mode=async_mode)
+    return lambda log, async_mode: build(model=style(log), async_mode=async_mode)
 
 
 def holding(build):
-    return lambda watch, async_mode: Custom(watch, async_mode, build())
+    return lambda log, async_mode: Custom(log, async_mode, build())
 
 
 JUDGES = Text, Schema, BridgedToAsync, OnTheCurrentLoop, BridgedToSync, Delegating, Slotted
@@ -172,11 +175,13 @@ STYLES = {
 @pytest.mark.parametrize("async_mode", [True, False])
 @pytest.mark.parametrize("run_async", [True, False])
 @pytest.mark.parametrize("style", STYLES)
-def test_plainly_and_voting(style, run_async, async_mode):
-    plainly, voting = Watch(), Watch()
-    plain, voted = (STYLES[style](watch, async_mode) for watch in (plainly, voting))
+def test_votes_call_the_same_methods_and_leave_the_same_result_as_plain_deepeval(
+    style, run_async, async_mode
+):
+    plainly, voting = CallLog(), CallLog()
+    plain, voted = (STYLES[style](log, async_mode) for log in (plainly, voting))
     result = multirun_assert_test(case(), [voted], run_async=run_async)
-    assert (only(result)["pass_count"], voting.most) == (5, 1)
+    assert (only(result)["pass_count"], voting.most_at_once) == (5, 1)
     if style == "OnTheCurrentLoop" and not run_async:
         return  # Plain DeepEval calls it in a thread that has no loop.
     deepeval.assert_test(case(), [plain], run_async=run_async)

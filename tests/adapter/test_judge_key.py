@@ -1,4 +1,4 @@
-"""What makes a user's own judge another judge, for the cache."""
+"""Which changes to a user's own judge give it a new key in the cache, and which do not."""
 
 import contextvars
 import functools
@@ -111,6 +111,7 @@ _numbers = itertools.count()
 @pytest.fixture
 def build(monkeypatch):
     def build(old="", new=""):
+        """Loads the user's judge from new files, with `old` replaced by `new` in their source."""
         (folder := Path(f"my-packages/{next(_numbers)}").absolute()).mkdir(parents=True)
         for name, source in (MODULES | {"users_judge": SOURCE}).items():
             path = folder / f"{name}.py"
@@ -123,7 +124,7 @@ def build(monkeypatch):
     return build
 
 
-def test_being_used_or_given_another_key_changes_nothing(build):
+def test_being_used_or_given_another_api_key_leaves_it_the_same_judge(build):
     used = build()
     before = Judge(used).key
     with Judge(used).known_by.in_use():
@@ -177,7 +178,7 @@ def test_an_edit_of_its_code_or_of_what_that_reads_makes_another_judge(old, new,
     ],
 )
 @pytest.mark.parametrize("used", [False, True])
-def test_so_does_a_change_of_its_settings(change, used, build, monkeypatch):
+def test_a_change_of_its_settings_makes_another_judge(change, used, build, monkeypatch):
     judge = build()
     before = Judge(judge).key
     with Judge(judge).known_by.in_use():
@@ -302,7 +303,7 @@ def test_an_environment_variable_counts_also_where_an_attribute_names_it(monkeyp
     assert Judge(Holding(variable="RUBRIC")).key != before
 
 
-def test_in_doubt_it_has_no_key():
+def test_an_unreadable_or_huge_value_or_a_callable_cache_key_leaves_it_with_no_key():
     weights = [bytes([number]) * 10**6 for number in range(60)]
     for held in ({"prompt": jinja2.Template("Be kind.")}, {"cache_key": str}, {"model": weights}):
         assert Judge(Holding(**held)).key is None
@@ -339,7 +340,7 @@ def test_a_large_value_in_a_request_counts_by_its_content(wrap):
     assert judge.calls == 2
 
 
-def test_one_whose_content_cannot_be_read_is_asked_afresh_with_a_note():
+def test_a_request_whose_content_cannot_be_read_is_asked_afresh_with_a_note():
     judge, evaluator = Counting(), MultiRunEvaluator(1, cache="cache")
     for _ in range(2):
         result = evaluator.evaluate_test_case(case(), [Showing(judge, lambda: (c for c in "ab"))])

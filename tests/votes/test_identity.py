@@ -1,3 +1,5 @@
+"""What a record says about its case, output, metric and judge, and what its fingerprints cover."""
+
 import pytest
 from deepeval.test_case import ConversationalTestCase, MLLMImage, ToolCall, Turn
 

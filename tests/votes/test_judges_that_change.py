@@ -132,7 +132,7 @@ def test_what_a_metric_writes_reaches_the_judge_of_its_own_vote_alone(change, as
 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_and_is_in_the_caches_key(change):
+def test_what_a_metric_writes_is_in_the_caches_key(change):
     assert vote(Asks(Judge()), cache="cache")["reasons"] == ["pass pass"] * 5
     assert vote(Asks(Judge(), change), cache="cache")["reasons"] == ["pass fail"] * 5
     again = vote(Asks(Judge(), change), cache="cache")
@@ -140,7 +140,7 @@ def test_and_is_in_the_caches_key(change):
     assert vote(Asks(Judge()), cache="cache")["reasons"] == ["pass pass"] * 5
 
 
-def test_also_where_the_judge_has_a_cache_key():
+def test_what_a_metric_writes_is_in_the_key_even_if_the_judge_has_a_cache_key():
     judge = Judge()
     judge.cache_key = "one judge"
     for system, passes in (("kind", 5), ("strict", 0)):
@@ -179,7 +179,7 @@ def test_a_metric_may_set_up_a_copy_of_its_judge(make_a_copy):
 
 
 @pytest.mark.parametrize("own", [Judge, partial(openai_model, api_key="unused")])
-def test_each_member_of_a_panel_gets_it(own):
+def test_each_member_of_a_panel_gets_what_the_metric_writes(own):
     class EitherShape(Asks):
         def _read(self, *replies):
             super()._read(*(each if isinstance(each, str) else each[0] for each in replies))
@@ -190,7 +190,7 @@ def test_each_member_of_a_panel_gets_it(own):
         assert [each.generate("Yes.") for each in panel] == ["pass", "pass"]
 
 
-def test_votes_inside_the_metric_get_it():
+def test_votes_inside_the_metric_get_what_it_writes():
     class Outer(Asks):
         async def a_measure(self, test_case):
             self.model.system = "strict"
@@ -254,7 +254,7 @@ class FallingBack(SimulatedJudge):
         return schema(score=9 if self.cheap else 1, reason="Simulated.")
 
 
-def test_nor_for_the_rest_of_a_batch_and_a_note_says_why():
+def test_a_judge_that_fell_back_is_uncached_for_the_rest_of_a_batch_and_a_note_says_why():
     evaluator = MultiRunEvaluator(cache="cache", max_concurrency=1)
     first, second = evaluator.evaluate([case(input="outage"), case()], [geval(FallingBack())])
     assert second.final_pass
@@ -262,7 +262,7 @@ def test_nor_for_the_rest_of_a_batch_and_a_note_says_why():
     assert not evaluator.evaluate_test_case(case(), [geval(FallingBack())]).final_pass
 
 
-def test_nor_is_a_votes_own_copy_that_fell_back():
+def test_a_votes_own_copy_that_fell_back_is_not_taken_for_the_judge_that_it_was():
     class Interrupted(Asks):
         def measure(self, test_case):
             self.model.system = "strict"
@@ -273,7 +273,7 @@ def test_nor_is_a_votes_own_copy_that_fell_back():
 
 
 @pytest.mark.parametrize(("asked", "is_kept"), [("outage", False), ("Hello", True)])
-def test_nor_does_deepevals_own_cache_keep_its_votes(asked, is_kept):
+def test_deepevals_own_cache_does_not_keep_the_votes_of_a_judge_that_fell_back(asked, is_kept):
     metric = multirun(geval(FallingBack())).prepared(Calling.ASYNC)
     votes = CaseVotes("id", case(input=asked), [metric])
     before = votes.key_in_deepevals_cache(votes.metrics[0])
