@@ -17,7 +17,7 @@ import numpy
 import pytest
 import requests
 from deepeval.metrics import GEval
-from deepeval.models import AnthropicModel
+from deepeval.models import AnthropicModel, DeepEvalBaseLLM
 
 from deepeval_multirun import MultiRunEvaluator
 from deepeval_multirun.adapter.judges import Judge
@@ -295,6 +295,22 @@ def in_context(rubric):
 def test_what_it_holds_counts_however_it_is_wrapped(hold):
     strict, again, kind = (Judge(Holding(**hold(w))).key for w in ("strict", "strict", "kind"))
     assert None is not strict == again != kind
+
+
+def test_a_judge_whose_class_was_made_by_calling_type_is_known_by_its_data_and_code():
+    def key(temperature=0, system="strict"):
+        methods = {
+            "load_model": lambda self: None,
+            "get_model_name": lambda self: "made",
+            "generate": lambda self, prompt: system + prompt,
+            "a_generate": None,
+        }
+        judge = type("Made", (DeepEvalBaseLLM,), methods)()
+        judge.temperature = temperature
+        return Judge(judge).key
+
+    assert key() == key() is not None
+    assert len({key(), key(temperature=1), key(system="kind")}) == 3
 
 
 def test_an_environment_variable_counts_also_where_an_attribute_names_it(monkeypatch):

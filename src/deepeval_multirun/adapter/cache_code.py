@@ -14,6 +14,8 @@ from pathlib import Path
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import NamedTuple
 
+from deepeval.models import DeepEvalBaseLLM
+
 from deepeval_multirun.adapter import user_code
 
 
@@ -50,6 +52,9 @@ class CodeDependencies:
         elif isinstance(code, FunctionType):
             # A decorator copies `__module__` from the function that it wraps, but not the globals.
             module_name = code.__globals__.get("__name__", "made by exec")
+        elif code.__module__ == "abc" and issubclass(code, DeepEvalBaseLLM):
+            # A judge's class that was made by calling `type(...)` gets the module of its metaclass.
+            return True
         else:
             module_name = code.__module__
         return user_code.is_users_module(module_name, [self._judges_package])
