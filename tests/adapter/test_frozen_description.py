@@ -322,4 +322,4 @@ def test_steps_that_the_judge_wrote_are_in_no_fingerprint():
 def test_a_golden_and_its_case_have_the_same_fingerprint_of_their_context():
     fields = {"context": ["a"], "expected_output": "b", "expected_tools": [ToolCall(name="c")]}
     assert blank_record("id", case(**fields), str).variant == "c8b7c8ec7361"
-    assert golden_record("id", Golden(input="?", **fields)).variant == "c8b7c8ec7361"
+    assert golden_record("id", Golden(input="?", **fields), str).variant == "c8b7c8ec7361"

@@ -31,7 +31,7 @@ from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.frozen_description import frozen_text
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.secrets import redactor, with_secret_fields_hidden
+from deepeval_multirun.core.secrets import with_secret_fields_hidden
 from deepeval_multirun.core.stored_case import NOT_THE_OUTPUT, as_dialogue
 from deepeval_multirun.records import Record
 
@@ -76,9 +76,9 @@ def blank_record(
     )
 
 
-def golden_record(id: str, golden: AnyGolden) -> Record:
+def golden_record(id: str, golden: AnyGolden, redact: Callable[[str], str]) -> Record:
     """Returns the record of a golden, before the application has made any output for it."""
-    record = _identity_record(id, golden, _dump(golden, only=_VARIANT_FIELDS), redactor())
+    record = _identity_record(id, golden, _dump(golden, only=_VARIANT_FIELDS), redact)
     return replace(record, input=golden.input if isinstance(golden, Golden) else golden.scenario)
 
 
