@@ -21,12 +21,6 @@ from deepeval.test_case import ConversationalTestCase, LLMTestCase
 from pydantic import TypeAdapter
 
 from deepeval_multirun.adapter import AnyGolden, Case, internals
-from deepeval_multirun.adapter.case_checks import case_from as case_from
-from deepeval_multirun.adapter.case_checks import checked_case as checked_case
-from deepeval_multirun.adapter.case_checks import checked_cases as checked_cases
-from deepeval_multirun.adapter.case_checks import checked_goldens as checked_goldens
-from deepeval_multirun.adapter.case_checks import fits as fits
-from deepeval_multirun.adapter.case_checks import is_conversation as is_conversation
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
 from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.frozen_description import frozen_text

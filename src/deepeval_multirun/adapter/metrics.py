@@ -19,7 +19,7 @@ from deepeval_multirun.adapter.copies import Copier, CopiesById
 from deepeval_multirun.adapter.frozen_description import frozen_text
 from deepeval_multirun.adapter.generated_options import generated_option_names
 from deepeval_multirun.adapter.internals import RESULTS, is_model_of_any_kind, is_native_model
-from deepeval_multirun.adapter.sense import family_of
+from deepeval_multirun.adapter.reply_validator import family_of
 from deepeval_multirun.adapter.stand_in import ReplyShapeAdapter
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint

@@ -17,7 +17,7 @@ from deepeval_multirun.adapter import Metric, is_deepevals
 from deepeval_multirun.adapter.internals import PRICE_TABLE, TOKEN_COST_METHOD
 from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.metrics import UsersMetric
-from deepeval_multirun.adapter.providers.bodies import tokens_of
+from deepeval_multirun.adapter.providers.sdk_replies import tokens_of
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
 

@@ -89,6 +89,7 @@ def score_off_the_scale(metric: Metric) -> str | None:
     It is called after the run, for what `fault_in` cannot see: only the metric knows the scale of
     its rubric, and a reply with log-probabilities has no schema.
     """
+    # Look through the copy as it is now, since `measure` may have made an inner metric.
     metrics = [metric] if is_deepevals(type(metric)) else Copier(metric).metrics
     for each in metrics:
         if not (is_deepevals(each.measure) and is_deepevals(each.a_measure)):

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from deepeval_multirun.adapter import AnyGolden, Case, Metric, MissingTestCaseParamsError, internals
-from deepeval_multirun.adapter.cases import checked_case
+from deepeval_multirun.adapter.case_checks import checked_case
 from deepeval_multirun.adapter.failed_checks import counting_failed_checks
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.runner import note_span_metrics, plain_assert_test

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from deepeval_multirun.adapter import AnyGolden
-from deepeval_multirun.adapter.cases import case_from, checked_case, golden_record
+from deepeval_multirun.adapter.case_checks import case_from, checked_case
+from deepeval_multirun.adapter.cases import golden_record
 from deepeval_multirun.core.checks import MAX_RUNS, Given
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import some_of
@@ -107,7 +108,8 @@ class AppEvaluation:
         """Returns the record of a golden before any output, with an empty series per metric."""
         keys = breakdown_keys(self.metrics)
         series = (metric.blank_series(key) for metric, key in zip(self.metrics, keys, strict=True))
-        return replace(golden_record(id, golden), series=tuple(series))
+        record = golden_record(id, golden, self.metrics[0].redact)
+        return replace(record, series=tuple(series))
 
 
 class _GoldenOutputs:

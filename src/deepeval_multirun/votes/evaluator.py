@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from deepeval_multirun.adapter import AnyGolden, Case, EvaluationDataset, Metric
-from deepeval_multirun.adapter.cases import checked_case, checked_cases, checked_goldens
+from deepeval_multirun.adapter.case_checks import checked_case, checked_cases, checked_goldens
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.engine.concurrency import run_sync

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Sequence
 
 from deepeval_multirun.adapter import AnyGolden, Case, internals
-from deepeval_multirun.adapter.cases import is_conversation
+from deepeval_multirun.adapter.case_checks import is_conversation
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.votes.prepared import PreparedMetric, Voting

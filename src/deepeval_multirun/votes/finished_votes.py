@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from deepeval_multirun.adapter import Case, runner_cache
-from deepeval_multirun.adapter.cases import fits
+from deepeval_multirun.adapter.case_checks import fits
 from deepeval_multirun.adapter.runner import Evaluation
 from deepeval_multirun.core.text import numbered
 from deepeval_multirun.engine.concurrency import for_each

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from deepeval_multirun.adapter import Case, Metric
-from deepeval_multirun.adapter.cases import checked_case
+from deepeval_multirun.adapter.case_checks import checked_case
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.current_trial import add_judgements
