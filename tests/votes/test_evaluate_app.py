@@ -150,3 +150,13 @@ def test_a_golden_whose_outputs_each_fail_another_metric_is_flagged():
     (result,) = MultiRunEvaluator().evaluate_app(lambda _: next(outputs), goldens(), metrics)
     assert (result.final_pass, result.confidence_level.value) == (True, "low")
     assert "only 0 of its 5 outputs passed them all" in result.record.notes[0]
+
+
+def test_a_judges_key_in_a_goldens_input_is_not_stored():
+    judge = SimulatedJudge()
+    judge.api_key = "a-key-of-no-known-shape"
+    golden = Golden(input=f"Is {judge.api_key} still valid?", name="key")
+    MultiRunEvaluator(1).evaluate_app(ever_new(), [golden], [geval(judge)], results_path="r.jsonl")
+    stored = Path("r.jsonl").read_text("utf-8")
+    assert "still valid?" in stored
+    assert judge.api_key not in stored

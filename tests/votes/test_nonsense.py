@@ -146,3 +146,14 @@ def test_a_fault_that_is_about_one_input_costs_only_that_case(fault, server):
     results = MultiRunEvaluator(max_concurrency=1).evaluate(cases(6), [geval()])
     assert [bool(result.error) for result in results] == [True] * 4 + [False] * 2
     assert server.requests == 30
+
+
+def test_a_score_off_the_scale_of_an_inner_metric_that_measure_makes_is_no_vote():
+    class MakesItsOwn(SyncOnlyMetric):
+        def measure(self, test_case):
+            self.inner = geval(SimulatedJudge(2.0))
+            self.inner.measure(test_case, _show_indicator=False)
+            self.score, self.success = 1.0, self.inner.success
+
+    (result,) = MultiRunEvaluator(1, max_retries=0).evaluate([case()], [MakesItsOwn(None)])
+    assert "off the scale" in result.error

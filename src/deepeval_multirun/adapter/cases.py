@@ -73,7 +73,8 @@ def blank_record(
 def golden_record(id: str, golden: AnyGolden, redact: Callable[[str], str]) -> Record:
     """Returns the record of a golden, before the application has made any output for it."""
     record = _identity_record(id, golden, _dump(golden, only=_VARIANT_FIELDS), redact)
-    return replace(record, input=golden.input if isinstance(golden, Golden) else golden.scenario)
+    input_text = golden.input if isinstance(golden, Golden) else golden.scenario
+    return replace(record, input=redact(input_text))
 
 
 def _identity_record(

@@ -27,7 +27,7 @@ from deepeval_multirun.recording import running_test
 from deepeval_multirun.records import Record, Series, VotesNeeded
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.votes.case_state import CaseState
+from deepeval_multirun.votes.case_state import CaseState, Draw
 from deepeval_multirun.votes.expectations import PreparedExpectations
 from deepeval_multirun.votes.prepared import (
     PreparedMetric,
