@@ -1,4 +1,4 @@
-"""Confirming through evaluate_app, and the bound that it rests on."""
+"""Tests confirming through `evaluate_app`, and the bound on false alarms that it rests on."""
 
 import uuid
 from collections import Counter
@@ -43,25 +43,27 @@ pytestmark = pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarni
 RATES = np.linspace(0.001, 0.999, 999)
 
 
-def doubt(n):
+def chance_of_split(n):
+    """Returns the chance of a split count in `n` outputs, at each of `RATES`."""
     return sum(binom.pmf(k, n, RATES) for k in range(n + 1) if is_split(Count(k, n)))
 
 
 @cache
 def chance_to_fail(rule, passes=0, trials=0):
-    """At each of `RATES`, by following every path from this count."""
+    """Returns the chance that the rule fails from this count on, at each of `RATES`."""
     if trials and (outcome := rule.verdict(passes, trials)):
         return float(outcome is Outcome.FAIL)
     assert trials < MOST_OUTPUTS
-    after_a_pass, after_a_failure = (chance_to_fail(rule, passes + n, trials + 1) for n in (1, 0))
+    after_a_pass = chance_to_fail(rule, passes + 1, trials + 1)
+    after_a_failure = chance_to_fail(rule, passes, trials + 1)
     return RATES * after_a_pass + (1 - RATES) * after_a_failure
 
 
 def share_used(n, share):
-    """The largest part of its share that the rule spends, at any true rate."""
+    """Returns the largest part of its share that the rule spends, at any true rate."""
     rules = {k: rule for k in range(n + 1) if (rule := rule_for(Count(k, n), share))}
     risk = sum(binom.pmf(k, n, RATES) * chance_to_fail(rule) for k, rule in rules.items())
-    return np.max(risk / (share * doubt(n)))
+    return np.max(risk / (share * chance_of_split(n)))
 
 
 @pytest.mark.parametrize("n", [2, 3, 5, 7, 10, 20, 50])
@@ -85,18 +87,24 @@ def test_the_p_value_is_fishers(before, after):
 @pytest.mark.parametrize(("k", "n"), [(5, 5), (4, 5), (10, 10), (16, 20)])
 @pytest.mark.parametrize("share", [0.03, 0.001])
 def test_a_pass_in_place_of_a_failure_never_hurts(k, n, share):
-    rule, worst_first = rule_for(Count(k, n), share), [Outcome.FAIL, None, Outcome.PASS]
+    rule = rule_for(Count(k, n), share)
+    worst_first = [Outcome.FAIL, None, Outcome.PASS]
     for trials in range(1, MOST_OUTPUTS + 1):
         ranks = [worst_first.index(rule.verdict(passes, trials)) for passes in range(trials + 1)]
         assert ranks == sorted(ranks)
 
 
-def has(letter):
+def fails_on(letter):
+    """Returns a metric that fails an output whose first word has this letter."""
     return SyncOnlyMetric(lambda case: float(letter not in case.actual_output.split()[0]))
 
 
-def run(scripts, metrics=None, save=False, **more):
-    """Each script is a case's outputs in turn. "F" fails, "!" crashes, and "=" is repeated."""
+def run(scripts, metrics=None, save=False, **options):
+    """Evaluates scripted cases. Returns the results, and how many outputs each case was asked for.
+
+    The words of a script are a case's outputs in turn, and the last word repeats. "F" fails the
+    default metric, and "!" crashes. Every output is made unique, unless its word has an "=".
+    """
     calls = Counter()
 
     def application(golden):
@@ -108,15 +116,17 @@ def run(scripts, metrics=None, save=False, **more):
         return word if "=" in word else f"{word} {uuid.uuid4()}"
 
     goldens = [Golden(input=name, name=name) for name in scripts]
-    more |= {} if save else {"baseline": "base.json"}
+    if not save:
+        options["baseline"] = "base.json"
     evaluator = MultiRunEvaluator(max_concurrency=1)
-    results = evaluator.evaluate_app(application, goldens, metrics or [has("F")], **more)
+    results = evaluator.evaluate_app(application, goldens, metrics or [fails_on("F")], **options)
     if save:
         save_baseline(results, "base.json")
     return results, list(calls.values())
 
 
-def named(results):
+def regressed(results):
+    """Returns the ids of the cases that regressed against base.json."""
     return [key.partition("::")[0] for key, _ in check_regression(results, "base.json")]
 
 
@@ -136,7 +146,7 @@ def test_each_standing():
         *[("BROKEN", False), ("PASSED", True), ("NEW", True)],
     ]
     assert calls == [1, 3, 1, 5, 5, 1, 5]
-    assert named(load_results("r.jsonl")) == ["d", "e"]
+    assert regressed(load_results("r.jsonl")) == ["d", "e"]
     check = compare([each.record for each in results], read_baseline(Path("base.json")))
     assert (check.watched, check.checks, check.mended) == (4, 7, ["f"])
     with pytest.raises(ConfigError, match="one output of most cases"):
@@ -170,7 +180,7 @@ def test_a_deeper_baseline_names_a_check_on_less_evidence():
 
 
 def test_a_failure_that_is_left_undecided_after_a_pass_still_stands():
-    metrics = [has("F"), has("G")]
+    metrics = [fails_on("F"), fails_on("G")]
     run({"a": "ok"}, metrics, save=True)
     (result,), _ = run({"a": "FG FG F FG F"}, metrics)
     assert [(each.k, each.n, each.outcome) for each in result.record.series] == [
@@ -190,10 +200,14 @@ def test_a_line_that_is_too_shallow_for_its_suite_is_named_after_17_failures(
     results, calls = run({"a": "F", "b": "F F ok"})
     assert ([each.standing for each in results], calls) == (["BROKEN", "FLAKY"], [17, 3])
     with pytest.warns(MultiRunWarning) as warned:
-        assert named(results) == ["a"]
+        assert regressed(results) == ["a"]
     planned = CliRunner().invoke(app, "plan --baseline base.json").output
-    for said in (capsys.readouterr().err, " ".join(str(each.message) for each in warned), planned):
-        assert "too few outputs of 2 checks for a suite of this size" in said
+    for message in (
+        capsys.readouterr().err,
+        " ".join(str(each.message) for each in warned),
+        planned,
+    ):
+        assert "too few outputs of 2 checks for a suite of this size" in message
     assert "at most 5%" not in planned
 
 
@@ -208,8 +222,8 @@ def test_plan_says_which_falls_a_baseline_can_see():
     rows = {line[:15].strip(): line[15:].split() for line in shown}
     for name, n in [("Now 5", 5), ("10", 10), ("20", 20)]:
         chance = chance_to_fail(rule_for(Count(n, n), 0.03 / 16))
-        named = [f"{np.interp(rate, RATES, chance):.0%}" for rate in (0, 0.25, 0.5)]
-        assert rows[name] == [*named, f"{50 * n:,}"]
+        chances = [f"{np.interp(rate, RATES, chance):.0%}" for rate in (0, 0.25, 0.5)]
+        assert rows[name] == [*chances, f"{50 * n:,}"]
 
 
 def test_a_crash_has_no_standing():
@@ -221,14 +235,14 @@ def test_a_crash_has_no_standing():
 
 
 def test_a_metric_that_always_fails_hides_no_other():
-    metrics = [has("F"), has("G")]
+    metrics = [fails_on("F"), fails_on("G")]
     run({"a": "F", "b": "F", "c": "ok"}, metrics, save=True)
     results, _ = run({"a": "FG", "b": "F", "c": "FG G ok"}, metrics)
     assert [each.standing for each in results] == ["BROKEN", "KNOWN", "FLAKY"]
 
 
 def test_a_further_output_is_judged_only_by_the_checks_that_are_undecided():
-    metrics = [has("F"), has("G"), has("H")]
+    metrics = [fails_on("F"), fails_on("G"), fails_on("H")]
     run({"a": "ok"}, metrics, save=True)
     (result,), _ = run({"a": "FG F"}, metrics)
     assert [series.n for series in result.record.series] == [5, 3, 1]
@@ -237,7 +251,7 @@ def test_a_further_output_is_judged_only_by_the_checks_that_are_undecided():
 
 def test_a_new_metric_that_fails_is_not_excused():
     run({"a": "F"}, save=True)
-    (result,), calls = run({"a": "FG"}, [has("F"), has("G")])
+    (result,), calls = run({"a": "FG"}, [fails_on("F"), fails_on("G")])
     assert (result.standing, result.final_pass, calls) == ("NEW", False, [5])
 
 
@@ -246,34 +260,37 @@ def test_an_output_that_repeats_has_votes_of_its_own():
     for text in ("=old", "=reworded"):
         (wavered,), calls = run({"a": text}, [SyncOnlyMetric(in_turn(*[0] * 5, *[1] * 6))])
         assert (wavered.standing, wavered.final_pass, calls) == ("FLAKY", True, [3])
-    (turned,), calls = run({"a": "=old"}, [has("=")])
-    assert (turned.standing, calls, named([turned])) == ("BROKEN", [5], ["a"])
+    (turned,), calls = run({"a": "=old"}, [fails_on("=")])
+    assert (turned.standing, calls, regressed([turned])) == ("BROKEN", [5], ["a"])
     assert "This very output passed in the baseline" in turned.record.why
 
 
 @pytest.mark.parametrize("strategy", ["fixed", "early", "adaptive", "cascade"])
 def test_a_deterministic_application_that_breaks_is_named_under_every_strategy(strategy):
-    def evaluate(output, score, **more):
+    def evaluate(output, score, **options):
         judges = {"judges": [NamedJudge(name, score) for name in "abc"]}
         panel = judges if strategy == "cascade" else {}
         return MultiRunEvaluator(strategy=strategy, **panel).evaluate_app(
-            lambda _: output, [Golden(input="?", name="a")], [geval(SimulatedJudge(score))], **more
+            lambda _: output,
+            [Golden(input="?", name="a")],
+            [geval(SimulatedJudge(score))],
+            **options,
         )
 
     save_baseline(evaluate("Right.", 0.9), "base.json")
-    assert named(evaluate("Wrong.", 0.1, baseline="base.json")) == ["a"]
+    assert regressed(evaluate("Wrong.", 0.1, baseline="base.json")) == ["a"]
 
 
 @pytest.mark.parametrize(("booked", "standing"), [((0, 1, 1), "FLAKY"), ((0,), "BROKEN")])
 def test_a_metric_that_reads_metadata(booked, standing):
-    def evaluate(*booked, **more):
+    def evaluate(*booked, **options):
         in_order = in_turn(*booked)
         metric = SyncOnlyMetric(lambda case: case.additional_metadata["booked"])
         return MultiRunEvaluator(strategy="early").evaluate_app(
             lambda _: case(additional_metadata={"booked": in_order(None)}),
             [Golden(input="?")],
             [metric],
-            **more,
+            **options,
         )
 
     save_baseline(evaluate(1), "base.json")
@@ -306,14 +323,17 @@ def test_a_baseline_that_0_3_0_saved_still_confirms():
 def test_a_drop_that_is_spread_thin():
     run({str(n): "=old" for n in range(8)}, save=True)
     flaky, _ = run({str(n): "F ok" if n < 4 else "ok" for n in range(8)})
-    assert ({each.standing for each in flaky}, named(flaky)) == ({"FLAKY", "PASSED"}, ["<suite>"])
-    assert named(flaky[1:]) == ["<suite>"]
-    assert named(flaky[1:4]) == []  # The same evidence, in a shard with less of the error rate.
+    assert ({each.standing for each in flaky}, regressed(flaky)) == (
+        {"FLAKY", "PASSED"},
+        ["<suite>"],
+    )
+    assert regressed(flaky[1:]) == ["<suite>"]
+    assert regressed(flaky[1:4]) == []  # The same evidence, in a shard with less of the error rate.
 
 
 def test_tests_that_judge_one_output_are_one_trial_of_the_suite():
     def judged(failing, **fields):
-        """Eight outputs, each of which three tests judge."""
+        """Returns the results of three tests on each of eight outputs."""
         return [
             voted(f"{n} {test}", [n >= failing] * 5, question=str(n), text=f"answer {n}", **fields)
             for n in range(8)
@@ -333,7 +353,7 @@ def test_tests_that_judge_one_output_are_one_trial_of_the_suite():
 def test_when_everything_breaks_ten_are_named():
     run({str(n): "ok" for n in range(12)}, save=True)
     results, calls = run({str(n): "F" for n in range(12)})
-    assert (len(named(results)), calls) == (10, [5] * 10 + [1] * 2)
+    assert (len(regressed(results)), calls) == (10, [5] * 10 + [1] * 2)
     assert [(each.standing, each.final_pass) for each in results[10:]] == [(None, False)] * 2
 
 
@@ -341,7 +361,7 @@ def test_when_everything_breaks_ten_are_named():
 def test_with_no_usable_baseline_every_sample_is_taken(baseline):
     with pytest.warns(MultiRunWarning, match="[Nn]o failure was confirmed") as caught:
         (result,) = MultiRunEvaluator().evaluate_app(
-            str, [Golden(input="a")], [has("F")], baseline=baseline
+            str, [Golden(input="a")], [fails_on("F")], baseline=baseline
         )
     assert (result.standing, len(result.record.samples), caught[0].filename) == (None, 5, __file__)
 
@@ -396,11 +416,11 @@ def test_a_new_threshold_or_new_criteria_break_nothing():
             False,
             True,
         )
-        assert named([result]) == []
+        assert regressed([result]) == []
 
 
 def test_must_pass():
-    metrics = [has("F")]
+    metrics = [fails_on("F")]
     run({"a": "ok", "b": "F"}, metrics, save=True)
     results, calls = run(
         {"a": "F ok", "b": "F", "c": "ok F ok"}, metrics, must_pass=["SyncOnlyMetric"]

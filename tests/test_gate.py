@@ -1,3 +1,5 @@
+"""Tests the plain gate, which compares counts with a baseline and confirms nothing."""
+
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -23,11 +25,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::deepeval_multirun.MultiRunWarni
 
 
 def gate(before, after, **options):
+    """Saves `before` in a file, and returns what `check_regression` finds in `after`."""
     save_baseline(before, "base.json")
     return check_regression(after, "base.json", **options)
 
 
 def suite_of(*passes):
+    """Returns a rate of 20 samples for each of these numbers of passes."""
     return [counted(f"case {index}", k, 20) for index, k in enumerate(passes)]
 
 
@@ -50,8 +54,8 @@ def test_a_drop_spread_over_the_suite():
 
 def test_five_votes_that_all_turn():
     steady = [voted(f"case {index}", [index % 2] * 5) for index in range(200)]
-    found = gate([*steady, voted("turned", [1] * 5)], [*steady, voted("turned", [0] * 5)])
-    assert found == [("turned::GEval", pytest.approx(1 / 252))]
+    regressions = gate([*steady, voted("turned", [1] * 5)], [*steady, voted("turned", [0] * 5)])
+    assert regressions == [("turned::GEval", pytest.approx(1 / 252))]
 
 
 def test_the_z_method_is_per_case_and_uncorrected():
@@ -92,51 +96,54 @@ def test_bad_input():
 
 
 def answer(name, passed, text, votes=5, question=None, **fields):
+    """Returns the record of a case whose votes on the output `text` all agree."""
     return voted(name, [passed] * votes, text=text, question=question or name, **fields).to_record()
 
 
-def check(before, after, **options):
+def comparison_of(before, after, **options):
     return compare(after, entries_of(before), **options)
 
 
-def merged(before, after):
+def saved_in_turn(before, after):
+    """Returns the baseline that results from saving one run and then the other."""
     saved = save_into({}, before, Saving.SAVE, lambda _: True).baseline
     return save_into(saved, after, Saving.SAVE, lambda _: True).baseline
 
 
-def found(*sides, **options):
-    return [(each.id, each.pvalue) for each in check(*sides, **options).regressions]
+def drops(before, after, **options):
+    """Returns the id and the p-value of each regression."""
+    return [(drop.id, drop.pvalue) for drop in comparison_of(before, after, **options).regressions]
 
 
 def test_the_votes_on_a_new_output_are_one_trial():
     before, after = [answer("a", 1, "old"), answer("b", 0, "old")], [answer("a", 0, "new")]
-    result = check(before, [*after, answer("b", 1, "new")])
+    result = comparison_of(before, [*after, answer("b", 1, "new")])
     assert (result.regressions, result.turned) == ([], {"a::GEval": False, "b::GEval": True})
     fell, rose, advice = result.notes
     assert fell == "Turned from pass to fail: a::GEval."
     assert rose == "Turned from fail to pass: b::GEval."
     assert "evaluate_app" in advice
-    assert found(before, after, deterministic=True) == [("a::GEval", pytest.approx(1 / 252))]
-    assert found(before, after, method="z") == []
+    assert drops(before, after, deterministic=True) == [("a::GEval", pytest.approx(1 / 252))]
+    assert drops(before, after, method="z") == []
 
 
 @pytest.mark.parametrize(("turned", "expected"), [(5, []), (6, [("<suite>", 1 / 64)])])
 def test_many_new_outputs_that_turn_are_a_sign_test(turned, expected):
     before = [answer(str(n), 1, "old") for n in range(50)]
-    assert found(before, [answer(str(n), n >= turned, "new") for n in range(50)]) == expected
+    assert drops(before, [answer(str(n), n >= turned, "new") for n in range(50)]) == expected
 
 
 def test_the_metrics_on_one_new_output_are_one_trial():
     def suite(passed, text):
         return [answer("a", passed, text, metric=f"Metric{n}") for n in range(10)]
 
-    assert check(suite(1, "old"), suite(0, "new")).compared == 10
-    assert found(suite(1, "old"), suite(0, "new")) == []
+    assert comparison_of(suite(1, "old"), suite(0, "new")).compared == 10
+    assert drops(suite(1, "old"), suite(0, "new")) == []
 
 
 def test_verdicts_under_different_rules_are_compared_by_their_first_votes():
     before = [voted(str(n), [0, 1, 1], text="old", question=str(n)).to_record() for n in range(9)]
-    assert found(before, [answer(str(n), 0, "new", votes=1) for n in range(9)]) == []
+    assert drops(before, [answer(str(n), 0, "new", votes=1) for n in range(9)]) == []
 
 
 def test_sampled_outputs_name_a_single_case():
@@ -145,16 +152,16 @@ def test_sampled_outputs_name_a_single_case():
         return [voted("a", [each.passed for each in outputs], samples=outputs).to_record()]
 
     good, bad = ([f"{word} {n}" for n in range(5)] for word in ("good", "bad"))
-    assert found(sampled(*good), sampled(*bad)) == [("a::GEval", pytest.approx(1 / 252))]
-    assert found([answer("a", 1, "good")], sampled(*bad)) == []
+    assert drops(sampled(*good), sampled(*bad)) == [("a::GEval", pytest.approx(1 / 252))]
+    assert drops([answer("a", 1, "good")], sampled(*bad)) == []
 
 
 def test_one_verdict_on_a_repeated_output_is_not_five():
     def sampled(passed):
         return [voted("a", [passed] * 5, samples=(answer("a", passed, "same"),) * 5).to_record()]
 
-    assert found(sampled(1), sampled(0)) == []
-    assert check(sampled(1), sampled(0)).turned == {"a::GEval": False}
+    assert drops(sampled(1), sampled(0)) == []
+    assert comparison_of(sampled(1), sampled(0)).turned == {"a::GEval": False}
 
 
 def test_a_version_1_baseline_counts_every_vote_and_says_so():
@@ -167,10 +174,10 @@ def test_a_settled_case_is_neither_compared_nor_missed_nor_overwritten():
     label = Series(name="GEval", metric="GEval", outcome=Outcome.FAIL, k=0, n=0, settled=True)
     before = [answer("a", 1, "old"), answer("b", 1, "old")]
     after = [answer("a", 0, "old", series=(label,)), before[1]]
-    assert check(before, after).notes == [
+    assert comparison_of(before, after).notes == [
         "Not compared for being settled by a person's label: a::GEval."
     ]
-    assert merged(before, after)["a::geval"].k == 5
+    assert saved_in_turn(before, after)["a::geval"].k == 5
 
 
 def test_a_metric_keeps_its_counts_when_another_of_its_class_is_added():
@@ -179,5 +186,5 @@ def test_a_metric_keeps_its_counts_when_another_of_its_class_is_added():
 
     before = [answer("a", 1, "same", series=(metric("GEval", "Tone", 1),))]
     after = [answer("a", 0, "same", series=(metric("Fit", "Fit", 1), metric("Tone", "Tone", 0)))]
-    assert [name for name, _ in found(before, after)] == ["a::Tone"]
-    assert sorted(merged(before, after)) == ["a::fit", "a::tone"]
+    assert [name for name, _ in drops(before, after)] == ["a::Tone"]
+    assert sorted(saved_in_turn(before, after)) == ["a::fit", "a::tone"]

@@ -1,4 +1,4 @@
-"""One vote at first sight, through evaluate_app. pytest's option is in tests/pytest_plugin."""
+"""Tests screening through `evaluate_app`. The tests of pytest's option are with the plugin's."""
 
 import uuid
 from pathlib import Path
@@ -23,9 +23,10 @@ from tests.support.judges import NamedJudge, SyncOnlyMetric, geval, only
 
 
 def run(scripts, strategy="fixed", threshold=0.5, **options):
-    """Each word of a script is an output, as the votes on it: + passes, - fails and ! is an error.
+    """Evaluates scripted cases, each of which is tagged with its own name.
 
-    The last word, and the last vote of a word, repeat.
+    Each word of a script is an output, spelt as the votes on it: + passes, - fails and ! is an
+    error. The last word, and the last vote of a word, repeat.
     """
     words = {name: script.split() for name, script in scripts.items()}
     votes = {}
@@ -34,7 +35,8 @@ def run(scripts, strategy="fixed", threshold=0.5, **options):
         return remaining.pop(0) if len(remaining) > 1 else remaining[0]
 
     def application(golden):
-        votes[output := str(uuid.uuid4())] = list(next_of(words[golden.name]))
+        output = str(uuid.uuid4())
+        votes[output] = list(next_of(words[golden.name]))
         return LLMTestCase(input=golden.input, actual_output=output)
 
     def score(case):

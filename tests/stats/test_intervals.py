@@ -1,3 +1,5 @@
+"""Tests the Wilson interval and the z-test against SciPy."""
+
 import math
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tests the statistics of paired differences, against SciPy where it has the same method."""
+
 import itertools
 from random import Random
 
@@ -29,8 +31,8 @@ def test_on_rates_it_is_scipys_permutation_test(seed):
 
 def test_over_every_choice_of_signs_it_keeps_its_level():
     sizes = [0.013, 0.2, 0.21, 0.37, 0.5, 0.51, 0.77, 0.9]
-    every = itertools.product(*([size, -size] for size in sizes))
-    assert 0.03 < numpy.mean([sign_flip_pvalue(each) <= 0.05 for each in every]) <= 0.05
+    all_signs = itertools.product(*([size, -size] for size in sizes))
+    assert 0.03 < numpy.mean([sign_flip_pvalue(signed) <= 0.05 for signed in all_signs]) <= 0.05
 
 
 def test_a_few_large_moves_among_many_small_ones_prove_nothing():

@@ -1,21 +1,66 @@
+"""Tests what every stopping rule must do, each rule's own behaviour, and the exact forecasts."""
+
 import csv
 import itertools
 import random
+from typing import get_args
 
 import pytest
 from scipy import stats
 
 from deepeval_multirun.stats.exact import forecast
 from deepeval_multirun.stats.intervals import normal_tail
-from deepeval_multirun.stats.rules import Adaptive, Early, Fixed, Outcome, Sequential, Wilson
+from deepeval_multirun.stats.rules import (
+    Adaptive,
+    AnyRule,
+    Cascade,
+    Confirming,
+    Early,
+    Fixed,
+    Outcome,
+    Sequential,
+    Wilson,
+)
 from deepeval_multirun.stats.rules.adaptive import chance_leader_is_right
 from tests.benchmarks.flip_rate import votes_and_flips
 from tests.support.programs import ROOT
 from tests.support.records import drawn
 
+# Keep the limits small, since one test runs every sequence of trials.
+EXAMPLE_RULES = [
+    Fixed(limit=5, needed=3),
+    Early(limit=7, needed=5),
+    Adaptive(limit=9),
+    Adaptive(limit=10),
+    Cascade(limit=3, margin=0.15),
+    Wilson(limit=10, threshold=0.5),
+    Sequential(limit=11, threshold=0.4, first=3, batch=3),
+    Confirming(limit=9, failures_needed=(3, 4, 5)),
+]
+
 
 def sequences(length):
     return itertools.product([True, False], repeat=length)
+
+
+def test_every_kind_of_rule_has_an_example_and_a_name_of_its_own():
+    kinds = get_args(AnyRule)
+    assert {type(rule) for rule in EXAMPLE_RULES} == set(kinds)
+    assert len({rule.name for rule in EXAMPLE_RULES}) == len(kinds)
+
+
+@pytest.mark.parametrize("rule", EXAMPLE_RULES, ids=repr)
+def test_a_rule_decides_at_its_limit(rule):
+    for passes in range(rule.limit + 1):
+        assert rule.verdict(passes, rule.limit) is not None
+
+
+@pytest.mark.parametrize("rule", EXAMPLE_RULES, ids=repr)
+def test_a_pass_in_place_of_a_failure_never_gives_a_worse_result(rule):
+    rank = {Outcome.FAIL: 0, None: 1, Outcome.INCONCLUSIVE: 1, Outcome.PASS: 2}
+    for trials in range(1, rule.limit + 1):
+        ranks = [rank[rule.verdict(passes, trials)] for passes in range(trials + 1)]
+        assert ranks == sorted(ranks)
 
 
 @pytest.mark.parametrize("limit", range(1, 9))
@@ -33,17 +78,7 @@ def test_early_gives_the_fixed_verdict_and_starts_no_vote_that_was_not_needed(li
         assert (early.n, fixed.n) == (first_settled, limit)
 
 
-@pytest.mark.parametrize(
-    "rule",
-    [
-        Early(limit=7, needed=5),
-        Adaptive(limit=9),
-        Adaptive(limit=10),
-        Wilson(limit=10, threshold=0.5),
-        Sequential(limit=11, threshold=0.4, first=3, batch=3),
-    ],
-    ids=repr,
-)
+@pytest.mark.parametrize("rule", EXAMPLE_RULES, ids=repr)
 def test_the_recursion_equals_running_the_engine_on_every_sequence(rule):
     chances, mean = dict.fromkeys(Outcome, 0.0), 0.0
     for votes in sequences(rule.limit):

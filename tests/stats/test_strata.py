@@ -1,3 +1,5 @@
+"""Tests the stratified estimates of how a judge compares with people."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,13 +1,18 @@
-"""Finds a case's lines in the baseline by what it asks, and says what would break each."""
+"""Finds the baseline's entries for a case, and gives each the rule that confirms its failures.
+
+This is the step before `standing.py`. It also divides the false-alarm rate among the checks, since
+a check's rule depends on its share. `lookup.py` has the details of recognising a case or a metric.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from deepeval_multirun.core.ids import CaseId, family_of, is_fingerprinted
+from deepeval_multirun.core.ids import CaseId, family_of
+from deepeval_multirun.gate import lookup
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.confirming import LAST_RESORT, is_reliable, is_split, rule_for
 from deepeval_multirun.stats.regression import Count
@@ -15,26 +20,25 @@ from deepeval_multirun.stats.rules import Confirming
 from deepeval_multirun.storage.entry import Entry
 
 ALPHA = 0.05
-"""The most that an unchanged suite may be blamed. The parts below add up to it."""
+"""The bound on the chance that an unchanged suite ends red. The parts below add up to it."""
+
 FOR_SINGLE_CHECKS = 0.03
-FOR_THE_SUITE = 0.01
-"""It can be spent twice: once by the shards between them, and once on their joined results."""
-_ANY_CONTEXT = "any"
-_TRIES_TO_MEND = 30
-"""A mended line may be the luckiest of many updates, so it has the error rate of one in so many."""
+"""The part of `ALPHA` that all the checks share, for calling one of them broken."""
+
+SUITE_ALPHA = 0.01
+"""The part of `ALPHA` for a drop across the suite.
+
+It can be spent twice: once by the shards between them, and once on their joined results.
+"""
+
+# A mended entry may be the luckiest of many updates, so its share is divided by this.
+_MENDED_SHARE_DIVISOR = 30
 
 IsGone = Callable[[Entry], bool]
-"""Whether a line that no case of the run claimed has gone, and was not just left out."""
-MayTake = Callable[[Record, Entry], bool]
-"""Whether a case may take a line that asks the same, but was saved under another id."""
+"""Says whether an unclaimed entry's check no longer exists, rather than just was not run."""
 
-# From the surest sign that a metric is a line's to the weakest.
-_SAME_METRIC: tuple[Callable[[Entry], Hashable], ...] = (
-    lambda each: (each.metric, each.setup, each.threshold, each.judge),
-    lambda each: (each.metric, each.setup, each.threshold),
-    lambda each: (each.metric, each.setup),
-    lambda each: each.metric,
-)
+MayTake = Callable[[Record, Entry], bool]
+"""Says whether a case may take an entry that has its question, but was saved under another id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,240 +47,174 @@ class Check:
 
     line: Entry
     rule: Confirming | None = None
-    """Decides whether a failure is chance. None if the check is not watched."""
+    """The rule that decides whether a failure is chance, or None if the check is not watched."""
     is_too_shallow: bool = False
-    """Its line has too few outputs for a suite of this size, so its rule is over its share."""
+    """Whether the entry has too few outputs for this suite, so that the rule exceeds its share."""
     change: str | None = None
-    """What makes this run's verdicts unlike the line's, such as a new judge."""
+    """Why this run's verdicts are unlike the entry's, such as "its judge changed from a to b"."""
 
     @property
     def is_comparable(self) -> bool:
-        """Whether a failure can be confirmed against the line."""
+        """Whether the entry counts several outputs, which were judged as this run judges."""
         return self.line.confirmable and not self.change
 
     @property
     def is_known_to_fail(self) -> bool:
+        """Whether the entry counts several outputs, of which too few passed to be reliable."""
         return self.line.confirmable and not is_reliable(Count(self.line.k, self.line.n))
 
 
 class BaselineIndex:
-    """Finding one case takes the same time however large the baseline is."""
+    """A baseline, indexed so that finding one case takes the same time however large it is."""
 
     def __init__(self, baseline: Mapping[str, Entry]) -> None:
         self.lines = baseline
-        self.case_count = len({_case_of(line) for line in baseline.values()})
-        self._by_clue: defaultdict[Hashable, list[Entry]] = defaultdict(list)
-        self._confirmable: defaultdict[Hashable, list[Entry]] = defaultdict(list)
-        for line in baseline.values():
-            for clue in _clues_to(line) if line.id else ():
-                self._by_clue[clue].append(line)
-            if line.confirmable and not line.advisory:
-                self._confirmable[_case_of(line)].append(line)
-        self._cases_in_doubt = {
-            case
-            for case, lines in self._confirmable.items()
-            if any(line.mended or is_split(Count(line.k, line.n)) for line in lines)
-        }
+        self.case_count = len({lookup.case_of(entry) for entry in baseline.values()})
+        self._by_clue: defaultdict[lookup.Clue, list[Entry]] = defaultdict(list)
+        self._confirmable_by_case: defaultdict[Hashable, list[Entry]] = defaultdict(list)
+        self._split_cases: set[Hashable] = set()
+        for entry in baseline.values():
+            for clue in lookup.clues_of_entry(entry):
+                self._by_clue[clue].append(entry)
+            if entry.confirmable and not entry.advisory:
+                case = lookup.case_of(entry)
+                self._confirmable_by_case[case].append(entry)
+                # A mended entry has only passes, but its check failed before, so it counts too.
+                if entry.mended or is_split(Count(entry.k, entry.n)):
+                    self._split_cases.add(case)
 
     @property
     def can_confirm(self) -> bool:
-        """Whether any line counts several outputs."""
-        return bool(self._confirmable)
+        """Whether any entry that can decide a case counts several outputs."""
+        return bool(self._confirmable_by_case)
 
     def some_lines(self) -> list[Entry]:
-        """The lines of one confirmable case, to tell how the baseline was drawn."""
-        return next(iter(self._confirmable.values()), [])
+        """Returns the entries of one confirmable case, which show how the baseline was drawn."""
+        return next(iter(self._confirmable_by_case.values()), [])
 
     def cases(self) -> list[list[Check]]:
-        """The checks of each case whose failures can be confirmed."""
-        return [list(map(self.check_of, lines)) for lines in self._confirmable.values()]
+        """Returns the checks that count several outputs and can decide a case, case by case."""
+        return [
+            [self.check_of(entry) for entry in entries]
+            for entries in self._confirmable_by_case.values()
+        ]
 
     def checks(self) -> list[Check]:
-        """The checks of all those cases."""
+        """Returns the checks that count several outputs and can decide a case, in one list."""
         return [check for case in self.cases() for check in case]
 
-    def check_of(self, line: Entry) -> Check:
-        """The line with the rule that keeps to its share of the risk. See `stats/confirming.py`."""
-        count = Count(line.k, line.n)
-        if line.advisory or not (line.confirmable and line.n > 1 and is_reliable(count)):
-            return Check(line)
-        case = _case_of(line)
-        # The plain gate compares the other cases, and has their part of the error rate.
-        for_all_cases = FOR_SINGLE_CHECKS * len(self._confirmable) / self.case_count
-        others_in_doubt = len(self._cases_in_doubt) - (case in self._cases_in_doubt)
-        share = for_all_cases / (1 + others_in_doubt) / len(self._confirmable[case])
-        if line.mended:
-            share /= _TRIES_TO_MEND
-        if rule := rule_for(count, share):
-            return Check(line, rule)
-        # Left unwatched it could break unseen, and red at its first failure it would often be so.
-        return Check(line, LAST_RESORT, is_too_shallow=True)
+    def share_of_cases(self, cases: int) -> float:
+        """Returns what fraction of the baseline's cases this number is, up to 1."""
+        return min(cases / max(self.case_count, 1), 1)
+
+    def check_of(self, entry: Entry) -> Check:
+        """Returns an entry's check, with the rule that confirms its failures if it is watched."""
+        count = Count(entry.k, entry.n)
+        is_watched = entry.confirmable and entry.n > 1 and is_reliable(count) and not entry.advisory
+        if not is_watched:
+            return Check(entry)
+        if rule := rule_for(count, self._alpha_share(entry)):
+            return Check(entry, rule)
+        # No rule keeps to so small a share. An unwatched check could break unseen, and one that
+        # was red at its first failure would often be red by chance.
+        return Check(entry, LAST_RESORT, is_too_shallow=True)
+
+    def _alpha_share(self, entry: Entry) -> float:
+        """Returns a watched check's share of the false-alarm rate. See `stats/confirming.py`."""
+        case = lookup.case_of(entry)
+        # The plain gate compares the cases that are not confirmable, and has their part.
+        for_all_cases = FOR_SINGLE_CHECKS * len(self._confirmable_by_case) / self.case_count
+        other_split_cases = len(self._split_cases)
+        if case in self._split_cases:
+            other_split_cases -= 1
+        for_this_case = for_all_cases / (1 + other_split_cases)
+        share = for_this_case / len(self._confirmable_by_case[case])
+        return share / _MENDED_SHARE_DIVISOR if entry.mended else share
 
     def find(
         self, case: Record, may_take: MayTake = lambda *_: True, taken: Container[str] = ()
     ) -> dict[str, Check]:
-        """The checks of a case, by the names that they have in this run.
+        """Finds the baseline's checks for a case, by the names that they have in this run.
 
-        A case whose input or context was edited has none. `taken` has the keys of the lines that
-        belong to other cases already.
+        A case whose input or context was edited has none. A case with no entries under its own id
+        gets those with the same question that `may_take` allows, so that it survives a rename.
+        `taken` has the keys of the entries that belong to other cases already.
         """
-        own, of_others = _clues_from(case)
-        lines = self._lines(own, taken)
-        if not lines:
-            lines = [line for line in self._lines(of_others, taken) if may_take(case, line)]
-        # Where a test or a batch asks one question twice, their order is all that tells them apart.
-        lines.sort(key=lambda line: _turn(str(line.id)) != _turn(case.id))
-        metrics = {series.name: Entry.of(case, series) for series in case.series}
+        clues = lookup.clues_of_case(case)
+        entries = self._entries_under(clues.own, taken)
+        if not entries:
+            elsewhere = self._entries_under(clues.elsewhere, taken)
+            entries = [entry for entry in elsewhere if may_take(case, entry)]
+        # Where a test or a batch asks one question twice, only their order tells the cases apart.
+        # So the entries of the same occurrence are tried first.
+        occurrence = lookup.occurrence_of(case.id)
+        entries.sort(key=lambda entry: lookup.occurrence_of(str(entry.id)) != occurrence)
+
+        current = {series.name: Entry.of(case, series) for series in case.series}
         checks = {}
-        for name, line in _pair_metrics(metrics, lines).items():
-            change = _change_between(line, metrics[name])
-            checks[name] = Check(line, change=change) if change else self.check_of(line)
+        for name, entry in lookup.pair_metrics(current, entries).items():
+            change = lookup.describe_judging_change(entry, current[name])
+            checks[name] = Check(entry, change=change) if change else self.check_of(entry)
         return checks
 
-    def without_repeat(self, case: Record) -> Record | None:
-        """The case as it would be if its test were not repeated, since all repeats share a line.
+    def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:
+        """Finds the checks of each case of a run. An entry's own case has the first claim to it."""
+        found: list[dict[str, Check]] = [{} for _ in cases]
+        taken: set[str] = set()
+        for may_take in (_take_none, self.taking_from(is_gone)):
+            for case, checks in zip(cases, found, strict=True):
+                if not checks:
+                    checks.update(self.find(case, may_take, taken))
+                    taken.update(check.line.key for check in checks.values())
+        return found
 
-        None if it is no repeat, or has lines of its own in a baseline that was saved with repeats.
+    def find_for_repeat(self, case: Record) -> dict[str, Check]:
+        """Finds the checks that a case shares with the other repeats of its test, if it has any."""
+        unrepeated = self.without_repeat(case)
+        return self.find(unrepeated, _take_none) if unrepeated else {}
+
+    def without_repeat(self, case: Record) -> Record | None:
+        """Returns the case as it would be without pytest-repeat, since all repeats share entries.
+
+        Returns None if it is not a repeat, or if the baseline has entries for this very repeat.
         """
         if not case.repeat_of:
             return None
         id = replace(CaseId.parse(case.id), repeat=0)
         if id.base == case.test:
             id = replace(id, base=case.repeat_of)
-        if str(id) != case.id and self.find(case, _only_its_own):
+        if str(id) != case.id and self.find(case, _take_none):
             return None
         return replace(case, id=str(id), test=case.repeat_of, lasting_test=None, repeat_of=None)
 
-    def find_for_repeat(self, case: Record) -> dict[str, Check]:
-        """The checks that a case shares with the other repeats of its test."""
-        unrepeated = self.without_repeat(case)
-        return self.find(unrepeated, _only_its_own) if unrepeated else {}
-
-    def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:
-        """The checks of each case of a run. A line goes to its own case before any other."""
-        found: list[dict[str, Check]] = [{} for _ in cases]
-        taken: set[str] = set()
-        for may_take_anothers in (_only_its_own, self.taking_from(is_gone)):
-            for case, checks in zip(cases, found, strict=True):
-                if not checks:
-                    checks.update(self.find(case, may_take_anothers, taken))
-                    taken.update(check.line.key for check in checks.values())
-        return found
-
     def taking_from(self, is_gone: IsGone) -> MayTake:
-        """A test that is still there keeps its lines, even if another asks the same questions."""
+        """Returns the test of whether a case may take an entry that was saved under another id.
 
-        def may_take(case: Record, line: Entry) -> bool:
-            if not (case.test and (test := line.judged_in)):
+        A test that still exists keeps its entries, even if another asks the same questions.
+        """
+
+        def may_take(case: Record, entry: Entry) -> bool:
+            entry_test = entry.judged_in
+            if not case.test or not entry_test:
                 return True
-            was_given_a_name = test in (case.test, case.lasting_test)
-            is_by_place = case.numbered and family_of(test) == family_of(case.test)
-            has_shifted = is_by_place and line.key in self._lines_that_can_shift
-            return was_given_a_name or has_shifted or is_gone(line)
+            if entry_test in (case.test, case.lasting_test):
+                return True  # It is the same test, whose case has been given a name.
+            is_in_same_list = case.numbered and family_of(entry_test) == family_of(case.test)
+            if is_in_same_list and entry.key in self._keys_that_can_shift:
+                return True  # The case has moved to another place in its list of parameters.
+            return is_gone(entry)
 
         return may_take
 
     @cached_property
-    def _lines_that_can_shift(self) -> set[str]:
-        """The lines of tests that are known by their place in a list of different questions.
+    def _keys_that_can_shift(self) -> set[str]:
+        return lookup.keys_that_can_shift(self.lines.values())
 
-        Where the tests of a list ask the same question, their numbers are settings, such as top_k.
-        """
-        by_place = [
-            (line, test, family_of(test))
-            for line in self.lines.values()
-            if (test := line.judged_in) and not is_fingerprinted(test)
-        ]
-        tests, tests_asking = defaultdict(set), defaultdict(set)
-        for line, test, family in by_place:
-            tests[family].add(test)
-            tests_asking[family, line.case, line.variant].add(test)
-        return {
-            line.key
-            for line, _, family in by_place
-            if len(tests[family]) > 1 and len(tests_asking[family, line.case, line.variant]) == 1
-        }
-
-    def _lines(self, clues: Sequence[Hashable], taken: Container[str]) -> list[Entry]:
-        found = {line.key: line for clue in clues for line in self._by_clue.get(clue, ())}
-        return [line for key, line in found.items() if key not in taken]
+    def _entries_under(self, clues: Sequence[lookup.Clue], taken: Container[str]) -> list[Entry]:
+        found = {entry.key: entry for clue in clues for entry in self._by_clue.get(clue, ())}
+        return [entry for key, entry in found.items() if key not in taken]
 
 
-def _only_its_own(case: Record, line: Entry) -> bool:
+def _take_none(case: Record, entry: Entry) -> bool:
+    """Lets no case take an entry that was saved under another id."""
     return False
-
-
-def _case_of(line: Entry) -> Hashable:
-    """The same for all the lines of one case, however many assertions judged it."""
-    return (CaseId.parse(line.id).case, line.case, line.variant) if line.id else line.key
-
-
-def _turn(case_id: str) -> tuple[int, int]:
-    id = CaseId.parse(case_id)
-    return id.number if id.question else 0, id.again
-
-
-def _owner(id: CaseId) -> CaseId:
-    """The name or the test that a case belongs to."""
-    return CaseId(id.base, repeat=id.repeat)
-
-
-def _clues_to(line: Entry) -> Iterator[Hashable]:
-    """What a line is filed under. Its `case` is None if that changed between runs."""
-    context = _ANY_CONTEXT if line.fits_any_context else line.variant
-    id = replace(CaseId.parse(str(line.id)), again=0)
-    yield "id", id
-    yield "own", _owner(id) if line.case else id, line.case, context
-    if not line.named:
-        yield "moved", id.in_file
-        yield "asked", line.case or id.in_file, context
-
-
-def _clues_from(case: Record) -> tuple[list[Hashable], list[Hashable]]:
-    """Where to look for a case's lines: under its own id, and then under any other."""
-    ids = [replace(CaseId.parse(case.id), again=0)]
-    if case.lasting_test and ids[0].base == case.test:
-        ids.insert(0, replace(ids[0], base=case.lasting_test))
-    own: list[Hashable] = []
-    of_others: list[Hashable] = []
-    for id in ids:
-        if case.case is None:  # A rate asks nothing, and a marked test may fail before it asks.
-            own.append(("id", id))
-            of_others += [("moved", id.in_file)] if id.in_file else []
-            continue
-        for variant in (case.variant, _ANY_CONTEXT):
-            own += [("own", _owner(id), case.case, variant), ("own", id, None, variant)]
-            of_others += [("asked", asked, variant) for asked in (case.case, id.in_file) if asked]
-    return own, of_others
-
-
-def _pair_metrics(metrics: Mapping[str, Entry], lines: Sequence[Entry]) -> dict[str, Entry]:
-    """Gives each metric the line that is most like it, and no line to two metrics."""
-    free = {line.key: line for line in lines}
-    paired: dict[str, Entry] = {}
-    for likeness in _SAME_METRIC:
-        for name, metric in metrics.items():
-            alike = (line for line in free.values() if likeness(line) == likeness(metric))
-            if name not in paired and (line := next(alike, None)):
-                paired[name] = free.pop(line.key)
-    return paired
-
-
-def _change_between(line: Entry, now: Entry) -> str | None:
-    """Names a change of judge or criteria. What either side does not know has not changed."""
-
-    def differs(before: str | None, after: str | None) -> bool:
-        if not (before and after):
-            return False
-        if now.metric:
-            return before != after
-        # A marked test lists all that it voted with, and a run that fails may not get to them all.
-        return not set(after.split(", ")) <= set(before.split(", "))
-
-    if differs(line.judge, now.judge):
-        return f"its judge changed from {line.judge} to {now.judge}"
-    if differs(line.setup, now.setup):
-        return "its criteria or options changed"
-    if now.metric and line.threshold is not None and line.threshold != now.threshold:
-        return f"its threshold changed from {line.threshold} to {now.threshold}"
-    return "it was advisory" if line.advisory and not now.advisory else None

@@ -1,102 +1,157 @@
-"""A whole run laid beside a baseline: which line is whose, and what is left over on either side."""
+"""Pairs each check of a finished run with its entry in the baseline, and lists what is left over.
+
+A check has two keys. Its key in the run, such as "refund::GEval", is the one that users are given.
+Its entry's key, such as "refund::correctness[geval]", is made to last when metrics are added or
+tests reordered. Everything here is keyed by the first.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from deepeval_multirun.analysis.pairing import Pair
-from deepeval_multirun.gate.confirmed import ConfirmedCase, was_confirmed
-from deepeval_multirun.gate.entries import entries_of, gated, pair_the_rest
+from deepeval_multirun.analysis.pairing import Pair, pair
+from deepeval_multirun.core.ids import CaseId
+from deepeval_multirun.gate.confirmed_run import ConfirmedCase, went_through_confirming
+from deepeval_multirun.gate.entries import entries_of, gated_checks
 from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.entry import Entry
 
 
 class Matching:
-    """Every key here is the one that a check has in this run, which its line may not share."""
+    """The checks of one run, paired with the entries of a baseline."""
 
     def __init__(
         self, records: Sequence[Record], baseline: Mapping[str, Entry], is_gone: IsGone
     ) -> None:
-        self.cases = sorted((each for each in records if each.is_gated), key=lambda each: each.id)
-        self.entries = entries_of(self.cases)
+        self.cases = sorted((case for case in records if case.is_gated), key=lambda case: case.id)
+        self.run_entries = entries_of(self.cases)
         """The checks of this run that have a count."""
         self.index = BaselineIndex(baseline)
-        self.lines: dict[str, Entry] = {}
-        """Each check's line. A check with no count has one too, so that its line is not missed."""
-        self.confirmed: list[ConfirmedCase] = []
+        self.baseline_entries: dict[str, Entry] = {}
+        """Each check's entry. A check with no count claims its entry too, which is not missing."""
+        self.confirmed_cases: list[ConfirmedCase] = []
         self._confirmed_checks: dict[str, Check] = {}
 
-        found = self.index.find_all(self.cases, is_gone)
-        for case, by_name in zip(self.cases, found, strict=True):
-            if was_confirmed(case):
-                by_name = self.index.find_for_repeat(case) or by_name
-            checks = {case.key(s): by_name[s.name] for s in case.series if s.name in by_name}
-            self.lines |= {key: check.line for key, check in checks.items()}
-            if was_confirmed(case):
-                self.confirmed.append(ConfirmedCase(case, by_name))
-                self._confirmed_checks |= checks
-        not_confirmed = [case for case in self.cases if not was_confirmed(case)]
-        for line, entry in pair_the_rest(not_confirmed, baseline.values(), self.lines, is_gone):
-            self.lines[entry.key] = line
+        for case, checks in zip(self.cases, self.index.find_all(self.cases, is_gone), strict=True):
+            self._add_case(case, checks)
+        self._pair_leftovers(is_gone)
+
+    def _add_case(self, case: Record, checks: dict[str, Check]) -> None:
+        is_confirmed = went_through_confirming(case)
+        if is_confirmed:
+            checks = self.index.find_for_repeat(case) or checks
+            self.confirmed_cases.append(ConfirmedCase(case, checks))
+        for series in case.series:
+            if check := checks.get(series.name):
+                self.baseline_entries[case.key(series)] = check.line
+                if is_confirmed:
+                    self._confirmed_checks[case.key(series)] = check
+
+    def _pair_leftovers(self, is_gone: IsGone) -> None:
+        """Pairs, for the plain gate only, the checks that the index did not find by their question.
+
+        Those are the checks whose case was edited, and those whose entry is of version 1, which
+        has only a key.
+        """
+        claimed = {entry.key for entry in self.baseline_entries.values()}
+        free_entries = [
+            entry
+            for entry in self.index.lines.values()
+            if entry.key not in claimed and (entry.named or not entry.id or is_gone(entry))
+        ]
+        plain_cases = [case for case in self.cases if not went_through_confirming(case)]
+        unpaired = [
+            Entry.of(case, series)
+            for case, series in gated_checks(plain_cases)
+            if case.key(series) not in self.baseline_entries
+        ]
+        partners = pair([_without_question_in_id(entry) for entry in free_entries], unpaired)
+        for run_position, baseline_position in partners.items():
+            self.baseline_entries[unpaired[run_position].key] = free_entries[baseline_position]
 
     @cached_property
-    def new(self) -> list[str]:
-        """The checks of which the baseline has no count."""
-        return sorted(key for key in self.entries if not (key in self.lines and self.lines[key].n))
+    def new_keys(self) -> list[str]:
+        """The checks that have a count in this run, but none in the baseline."""
+        counted = {key for key, entry in self.baseline_entries.items() if entry.n}
+        return sorted(self.run_entries.keys() - counted)
 
     @cached_property
-    def changed(self) -> list[str]:
-        """The confirmed checks that have a new judge or new criteria."""
+    def changed_keys(self) -> list[str]:
+        """The checks of confirmed cases whose judge or criteria differ from the baseline's."""
         return [key for key, check in self._confirmed_checks.items() if check.change]
 
     @cached_property
-    def compared(self) -> list[Pair]:
-        keys = self.entries.keys() - {*self.new, *self.changed}
-        return [(self.lines[key], self.entries[key]) for key in sorted(keys)]
+    def compared_pairs(self) -> list[Pair]:
+        """The baseline's entry and this run's, for each check that is neither new nor changed."""
+        keys = self.run_entries.keys() - {*self.new_keys, *self.changed_keys}
+        return [(self.baseline_entries[key], self.run_entries[key]) for key in sorted(keys)]
 
     @cached_property
-    def plain(self) -> list[Pair]:
-        """Those of the compared that were not confirmed, and so are left to the plain gate."""
-        return [(old, new) for old, new in self.compared if new.key not in self._confirmed_checks]
+    def plain_pairs(self) -> list[Pair]:
+        """The compared pairs that were not confirmed, and so are left to the plain gate."""
+        return [
+            (before, after)
+            for before, after in self.compared_pairs
+            if after.key not in self._confirmed_checks
+        ]
 
     @cached_property
-    def absent(self) -> list[Entry]:
-        """The lines that no case of this run claimed."""
-        claimed = {line.key for line in self.lines.values()}
-        return [line for key, line in sorted(self.index.lines.items()) if key not in claimed]
+    def unclaimed_entries(self) -> list[Entry]:
+        claimed = {entry.key for entry in self.baseline_entries.values()}
+        return [entry for key, entry in sorted(self.index.lines.items()) if key not in claimed]
 
-    def no_verdict(self) -> list[str]:
-        """The checks with a line that have no verdict here, or whose case has none."""
-        return sorted(
-            case.key(series)
-            for case, series in gated(self.cases)
-            if case.key(series) in self.lines and not series.advisory
-            if not (case.outcome and series.outcome)
-        )
+    def keys_without_verdict(self) -> list[str]:
+        """Returns the checks that have an entry, but no verdict of their own or for their case."""
+        keys = []
+        for case, series in gated_checks(self.cases):
+            has_verdict = case.outcome is not None and series.outcome is not None
+            if not has_verdict and not series.advisory and self._has_entry(case.key(series)):
+                keys.append(case.key(series))
+        return sorted(keys)
 
-    def unjudged(self) -> int:
-        """How many checks with a line should have been judged, and were not."""
-        return sum(
-            case.key(series) in self.lines
-            and not (series.advisory or series.outcome or case.skipped)
-            for case, series in gated(self.cases)
-        )
+    def count_unjudged(self) -> int:
+        """Counts the checks that have an entry and should have got a verdict, but did not."""
+        unjudged = 0
+        for case, series in gated_checks(self.cases):
+            needs_verdict = not series.advisory and not case.skipped
+            if needs_verdict and series.outcome is None and self._has_entry(case.key(series)):
+                unjudged += 1
+        return unjudged
 
     @cached_property
-    def deciding(self) -> dict[str, bool]:
-        """Whether it must pass, for each check that can decide a case."""
-        checks = ((case, each) for case, each in gated(self.cases) if not case.advisory)
-        return {case.key(each): each.must_pass for case, each in checks if not each.advisory}
+    def deciding(self) -> dict[str, Series]:
+        """The checks that can decide a case, which are those that are not advisory."""
+        return {
+            case.key(series): series
+            for case, series in gated_checks(self.cases)
+            if not case.advisory and not series.advisory
+        }
 
     def unwatched(self) -> dict[str, Check | None]:
-        """The deciding checks that no drop could turn red, each as the baseline knows it."""
+        """Returns the deciding checks that no drop could turn red. One with no entry has None."""
         watched = {key for key, check in self._confirmed_checks.items() if check.rule}
-        watched |= {new.key for old, new in self.plain if old.has_a_pass_to_lose}
-        return {
-            key: self._confirmed_checks.get(key)
-            or (Check(self.lines[key]) if key in self.lines else None)
-            for key, must_pass in self.deciding.items()
-            if not (must_pass or key in watched)
-        }
+        watched |= {after.key for before, after in self.plain_pairs if before.has_a_pass_to_lose}
+        unwatched: dict[str, Check | None] = {}
+        for key, series in self.deciding.items():
+            if series.must_pass or key in watched:
+                continue
+            if key in self._confirmed_checks:
+                unwatched[key] = self._confirmed_checks[key]
+            elif self._has_entry(key):
+                unwatched[key] = Check(self.baseline_entries[key])
+            else:
+                unwatched[key] = None
+        return unwatched
+
+    def _has_entry(self, key: str) -> bool:
+        return key in self.baseline_entries
+
+
+def _without_question_in_id(entry: Entry) -> Entry:
+    """Takes the question's fingerprint out of an entry's id, since an edit would change it."""
+    if entry.named or entry.version or not entry.id:
+        return entry
+    return replace(entry, id=str(replace(CaseId.parse(entry.id), question=None)))

@@ -1,4 +1,7 @@
-"""Checks that are never forgiven: one failed verdict is red."""
+"""Enforces the `must_pass` setting, which names the checks whose failures are never excused.
+
+One failed verdict of such a check is red, whatever the baseline or a minimum pass rate would say.
+"""
 
 from __future__ import annotations
 
@@ -16,77 +19,86 @@ __tracebackhide__ = True
 
 @dataclass(frozen=True)
 class MustPass:
+    """The metrics and tags that the user said must pass."""
+
     names: Sequence[Given] = ()
-    """Each is a metric's name or class, or a tag. Letter case and spaces make no difference."""
+    """Each is a metric's name or class, or a tag, in any letter case. See `_matches`."""
+
+    def covers(self, check: Entry) -> bool:
+        """Returns whether any of the names matches the check's metric or one of its tags."""
+        return any(_matches(check, str(name.value)) for name in self.names)
 
     def enforce(self, record: Record) -> Record:
-        """Marks the checks that must pass. If one failed any output, so has its case."""
+        """Marks the case's checks that must pass, and fails it if one of them failed any output."""
         if record.judged_again:
             return record  # It tests a judge, and people may well have failed this output.
         if self.names:
-            marked = (self._marked(record, series) for series in record.series)
-            record = replace(record, series=tuple(marked))
-        if record.advisory or not any(_failed_once(record, each) for each in record.series):
+            marked = tuple(self._mark(record, series) for series in record.series)
+            record = replace(record, series=marked)
+        if record.advisory or not any(_is_violated(record, series) for series in record.series):
             return record
-        series = tuple(
-            replace(each, outcome=Outcome.FAIL) if _failed_once(record, each) else each
-            for each in record.series
+        all_series = tuple(
+            replace(series, outcome=Outcome.FAIL) if _is_violated(record, series) else series
+            for series in record.series
         )
-        failed = some_of([each.label or "The test" for each in series if each.broke_must_pass])
-        why = f"{failed} must pass, so one failed verdict is red."
+        failed = [series.label or "The test" for series in all_series if series.broke_must_pass]
         return replace(
             record,
-            series=series,
+            series=all_series,
             outcome=Outcome.FAIL,
             standing=None,
-            why=why,
+            why=f"{some_of(failed)} must pass, so one failed verdict is red.",
             standing_checks=None,
         )
 
     def refuse_unknown(self, records: Iterable[Record], baseline: Iterable[Entry]) -> None:
-        """A name that matches nothing would protect nothing."""
+        """Raises `ConfigError` for a name that matches no check, since it would protect nothing."""
         if not self.names:
             return
-        own = (record for record in records if not record.judged_again)
         checks = [
-            *(Entry.of(record, series) for record in own for series in record.series),
-            *baseline,
+            Entry.of(record, series)
+            for record in records
+            if not record.judged_again
+            for series in record.series
         ]
+        checks += baseline
         for name in self.names:
-            if not any(_is_called(check, str(name.value)) for check in checks):
-                known = {each for check in checks for each in (check.metric, *check.tags) if each}
-                choice = f"; give one of {some_of(sorted(known), 20)}" if known else ""
-                raise name.refused(
-                    f"no metric or tag in the run or the baseline is so named{choice}"
-                )
+            if any(_matches(check, str(name.value)) for check in checks):
+                continue
+            known = {word for check in checks for word in (check.metric, *check.tags) if word}
+            choices = f"; give one of {some_of(sorted(known), 20)}" if known else ""
+            raise name.refused(f"no metric or tag in the run or the baseline is so named{choices}")
 
-    def covers(self, check: Entry) -> bool:
-        return any(_is_called(check, str(name.value)) for name in self.names)
-
-    def _marked(self, record: Record, series: Series) -> Series:
+    def _mark(self, record: Record, series: Series) -> Series:
         return replace(series, must_pass=True) if self.covers(Entry.of(record, series)) else series
 
 
 def names_in(given: Given) -> Iterator[Given]:
-    """The names in an argument, which is a list of them or a single one."""
+    """Yields each name in a `must_pass` argument, which is a list of names or a single one."""
     names = [given.value] if isinstance(given.value, str) else given.value
     if not isinstance(names, Iterable):
         raise given.refused("give a list of metrics' names or tags")
     for name in names:
-        if not (isinstance(name, str) and name.strip()):
+        if not isinstance(name, str) or not name.strip():
             raise replace(given, value=name).refused("give a metric's name or a tag, as text")
         yield replace(given, value=name.strip())
 
 
-def _is_called(check: Entry, name: str) -> bool:
-    # The key of a line from before version 4 ends in the metric's class.
-    metric_class = check.metric_class or (check.version and check.key.rpartition("::")[2]) or ""
-    metrics = spellings_of(check.metric or "") | {metric_id(metric_class)}
-    return metric_id(name) in metrics or name.casefold() in map(str.casefold, check.tags)
+def _matches(check: Entry, name: str) -> bool:
+    """Returns whether `name` is the check's metric, with or without spaces, or one of its tags."""
+    metric_class = check.metric_class or ""
+    if not metric_class and check.version:
+        # The key of an entry from before version 4 ends in the metric's class.
+        metric_class = check.key.rpartition("::")[2]
+    metric_names = spellings_of(check.metric or "") | {metric_id(metric_class)}
+    tags = (tag.casefold() for tag in check.tags)
+    return metric_id(name) in metric_names or name.casefold() in tags
 
 
-def _failed_once(record: Record, series: Series) -> bool:
+def _is_violated(record: Record, series: Series) -> bool:
+    """Returns whether the check must pass, and failed as a whole or on any one of its outputs."""
     if not series.must_pass or series.advisory:
         return False
+    # A rate is allowed some failed samples, so only its verdict counts.
     has_failed_output = record.counts_outputs and record.kind != "rate" and series.k < series.n
     return series.outcome is Outcome.FAIL or has_failed_output

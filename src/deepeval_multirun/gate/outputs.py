@@ -1,4 +1,9 @@
-"""A case's outputs: summed up in one record, taken out of it again, and read check by check."""
+"""Converts between the records of a case's single outputs and the one record that sums them up.
+
+The record of one output has a series for each check, whose trials are the judge's votes. The record
+of a case with several outputs has a series for each check too, but its trials are those outputs,
+which it keeps in `samples`. A marked test has one series, whose trials are its runs.
+"""
 
 from __future__ import annotations
 
@@ -15,69 +20,80 @@ from deepeval_multirun.stats.confirming import passes_to_be_reliable
 from deepeval_multirun.stats.rules import Confirming, Early, Fixed, Outcome
 
 OutputRule = Fixed | Early | Confirming
-"""Says how many outputs of a check are drawn, and whether the check passes."""
-
-_SPREAD = "{} passed each metric often enough, but only {} of its {} outputs passed them all."
+"""A rule that says how many outputs of a check are drawn, and whether the check passes."""
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
-    """What the votes of one check made of one output."""
+class OutputVerdict:
+    """The verdict of one check on one output."""
 
     votes: Series
     fingerprint: str | None
+    """The output's fingerprint."""
 
     @property
     def passed(self) -> bool | None:
+        """Whether the output passed, or None if errors left the votes undecided."""
         return None if self.votes.outcome is None else self.votes.outcome is Outcome.PASS
 
 
-def verdicts_by_check(outputs: Sequence[Record]) -> dict[str, list[Verdict]]:
-    """The verdicts of each check that decides the case, in the order in which they were drawn."""
+def verdicts_by_check(outputs: Sequence[Record]) -> dict[str, list[OutputVerdict]]:
+    """Returns the verdicts of each check that is not advisory, in the order of the outputs."""
     verdicts = defaultdict(list)
     for output in outputs:
         for votes in output.series:
             if not votes.advisory:
-                verdicts[votes.name].append(Verdict(votes, output.fingerprint))
+                verdicts[votes.name].append(OutputVerdict(votes, output.fingerprint))
     return dict(verdicts)
 
 
 def outputs_of(record: Record) -> Sequence[Record]:
-    """The outputs that a case's record sums up. Those of a marked test are its runs."""
+    """Returns a record for each output of a case, or for each run of a marked test."""
     if record.kind == "votes":
         return record.voted_outputs
     (runs,) = record.series
-    return [replace(record, series=(with_counts(runs, series_of_one_run(r)),)) for r in runs.trials]
+    return [
+        replace(record, series=(with_counts(runs, series_of_one_run(run)),)) for run in runs.trials
+    ]
 
 
 def series_of_one_run(run: Trial) -> Series:
-    """One run of a marked test, in the shape that the votes on one output have."""
-    return _count([run], until_one_passes(1))
+    """Returns one run of a marked test in the shape that the votes on one output have."""
+    return _apply_rule(until_one_passes(1), [run])
 
 
-def until_one_passes(drawn: int) -> Early:
-    """The rule of a check that is not being confirmed, so that one output is all it needs."""
-    return Early(limit=drawn, needed=1)
+def until_one_passes(outputs: int) -> Early:
+    """Returns the rule of a check that is not being confirmed, for which one pass is enough."""
+    return Early(limit=outputs, needed=1)
 
 
-def rule_for_a_line(drawn: int) -> Fixed:
-    """The rule of a check whose outputs were drawn for a baseline: it passes if it is reliable."""
-    return Fixed(limit=drawn, needed=passes_to_be_reliable(drawn))
+def rule_for_new_entry(outputs: int) -> Fixed:
+    """Returns the rule of a check that was drawn for a baseline, which passes if it is reliable."""
+    return Fixed(limit=outputs, needed=passes_to_be_reliable(outputs))
+
+
+def only(values: set[str | None]) -> str | None:
+    """Returns the set's value if it has just one, and otherwise None."""
+    return next(iter(values)) if len(values) == 1 else None
 
 
 def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
-    """The record of a case whose outputs come from several runs of its test."""
-    asked = [each for each in outputs if each.case]
-    # What differs between the runs is no part of the case.
+    """Returns the record of a case whose outputs come from separate runs of its test.
+
+    `rules` has the rule that each check's outputs were drawn by, as for `sum_up_outputs`.
+    """
+    with_question = [output for output in outputs if output.case]
+    # A question or a context that differs between the runs is no part of the case.
     case = replace(
         outputs[0],
-        case=only({each.case for each in asked}),
-        variant=only({each.variant for each in asked}),
+        case=only({output.case for output in with_question}),
+        variant=only({output.variant for output in with_question}),
     )
     if case.kind == "reruns":
-        return _of_runs(case, outputs, rules)
+        return _sum_up_runs(case, outputs, rules)
     if len(outputs) == 1:
         return case
+
     blank = replace(
         case,
         outcome=None,
@@ -88,39 +104,46 @@ def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> R
         test_case=None,
         delayed=None,
     )
-    numbered = [replace(o, id=str(CaseId(o.id, output=n))) for n, o in enumerate(outputs, start=1)]
-    record = summed_up(blank, numbered, rules)
-    if lost := next((each for each in outputs if each.outcome is None), None):
-        return replace(record, outcome=None, error=lost.error, stopped=lost.stopped)
+    numbered_outputs = [
+        replace(output, id=str(CaseId(output.id, output=number)))
+        for number, output in enumerate(outputs, start=1)
+    ]
+    record = summed_up(blank, numbered_outputs, rules)
+    for output in outputs:
+        if output.outcome is None:  # One output without a verdict leaves the case without one.
+            return replace(record, outcome=None, error=output.error, stopped=output.stopped)
     return record
 
 
-def only(values: set[str | None]) -> str | None:
-    """The one value that all have, or None if they differ."""
-    return next(iter(values)) if len(values) == 1 else None
-
-
-def _of_runs(test: Record, runs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
-    """A marked test is one check, whose trials are its runs."""
-    of_runs, crash = [run.series[0] for run in runs], runs[-1].error
-    trials = [each.trials[0] for each in of_runs]
-    counted = _count(trials, rules.get("") or until_one_passes(len(trials)))
+def _sum_up_runs(test: Record, runs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
+    """Returns the record of a marked test, which is one check with no name."""
+    run_series = [run.series[0] for run in runs]
+    trials = [series.trials[0] for series in run_series]
+    counted = _apply_rule(rules.get("") or until_one_passes(len(trials)), trials)
+    crash = runs[-1].error
     series = replace(
         counted,
         outcome=None if crash else counted.outcome,
-        judge=_fullest([each.judge for each in of_runs]),
-        setup=_fullest([each.setup for each in of_runs]),
-        must_pass=any(each.must_pass for each in of_runs),
+        judge=_list_that_holds_all([series.judge for series in run_series]),
+        setup=_list_that_holds_all([series.setup for series in run_series]),
+        must_pass=any(series.must_pass for series in run_series),
     )
-    confident = series.confident
-    return replace(test, series=(series,), outcome=series.outcome, confident=confident, error=crash)
+    return replace(
+        test, series=(series,), outcome=series.outcome, confident=series.confident, error=crash
+    )
 
 
-def _fullest(lists: Sequence[str | None]) -> str | None:
-    """The list of judges or criteria that holds all the others. None if they vary between runs."""
-    named = {each: set(each.split(", ")) for each in lists if each}
-    in_all = {name for names in named.values() for name in names}
-    return next((each for each, names in named.items() if names == in_all), None)
+def _list_that_holds_all(lists: Sequence[str | None]) -> str | None:
+    """Returns the comma-separated list that holds the items of all the others, if there is one.
+
+    Each run of a marked test lists its judges and its criteria, but one that fails may stop short.
+    """
+    items_by_list = {text: set(text.split(", ")) for text in lists if text}
+    all_items = {item for items in items_by_list.values() for item in items}
+    for text, items in items_by_list.items():
+        if items == all_items:
+            return text
+    return None
 
 
 def summed_up(
@@ -129,71 +152,105 @@ def summed_up(
     rules: Mapping[str, OutputRule],
     stop: Exception | None = None,
 ) -> Record:
-    """The record of a case, in which each check's trials are the outputs that it judged.
+    """Returns the record of a case, in which each check's trials are the outputs that it judged.
 
-    A text in `outputs` says why one is missing. A check that is not in `rules` was drawn until
-    one output passed. `stop` is what ended the drawing early.
+    `blank` is the case's record with no results yet. A string in `outputs` says why that output is
+    missing. A check that is not in `rules` was drawn until one output passed. `stop` is the error
+    that ended the drawing early, if one did.
     """
-    judged = tuple(each for each in outputs if isinstance(each, Record))
-    # An output can have more than the metrics that were given, such as its expectations.
-    metrics = {each.name: each for record in (blank, *judged) for each in record.series}
-    series = []
+    judged = tuple(output for output in outputs if isinstance(output, Record))
+    # An output can have more checks than the metrics that were given, such as its expectations.
+    metrics = {series.name: series for record in (blank, *judged) for series in record.series}
+    all_series = []
     for name, metric in metrics.items():
-        trials = [trial for output in outputs if (trial := _as_trial(output, name))]
-        rule = rules.get(name) or until_one_passes(max(len(trials), 1))
-        if not stop and not rule.stops_early:
-            trials += [Trial(error=f"it was not judged on {name}")] * (rule.limit - len(trials))
-        counted = Tally(rule).unfinished(trials) if stop else _count(trials, rule)
-        series.append(_over_outputs(metric, judged, counted))
+        counted = _count_outputs(name, outputs, rules.get(name), was_stopped=bool(stop))
+        all_series.append(_describe_over_outputs(metric, judged, counted))
 
-    notes = tuple(dict.fromkeys(note for each in judged for note in each.notes))
+    notes = tuple(dict.fromkeys(note for output in judged for note in output.notes))
     settings = judged[0].settings if judged else {}
     blank = replace(blank, notes=notes, settings=settings, samples=judged)
-    record = with_verdict(blank, series, stop, "outputs")
-    needs = {name: rule.needed for name, rule in rules.items() if isinstance(rule, Fixed | Early)}
-    if not needs or needs.keys() != metrics.keys():
+    record = with_verdict(blank, all_series, stop, "outputs")
+
+    passes_needed = {
+        name: rule.needed for name, rule in rules.items() if isinstance(rule, Fixed | Early)
+    }
+    if not passes_needed or passes_needed.keys() != metrics.keys():
         # Confirming chose when to stop drawing, so the counts are no measure of doubt.
-        return replace(record, confident=all(each.confident for each in judged))
-    passed_all = sum(each.passed for each in judged)
-    if record.passed and passed_all < min(needs.values()):
-        note = _SPREAD.format(one_line(record.id), passed_all, len(outputs))
+        return replace(record, confident=all(output.confident for output in judged))
+    passed_every_check = sum(output.passed for output in judged)
+    if record.passed and passed_every_check < min(passes_needed.values()):
+        note = (
+            f"{one_line(record.id)} passed each metric often enough, but only "
+            f"{passed_every_check} of its {len(outputs)} outputs passed them all."
+        )
         return replace(record, confident=False, notes=(*record.notes, note))
     return record
 
 
-def _count(trials: Sequence[Trial], rule: OutputRule) -> Series:
-    """Follows the rule one output at a time. A failure that it has not excused yet stands."""
-    tally = Tally(rule)
-    for trial in trials:
-        tally.add([trial])
-    counted = tally.series()
-    is_unconfirmed = isinstance(rule, Confirming) and not (counted.outcome or counted.errors)
-    return replace(counted, outcome=Outcome.FAIL) if is_unconfirmed else counted
-
-
-def _over_outputs(metric: Series, outputs: Sequence[Record], counted: Series) -> Series:
-    voted = [each for output in outputs for each in output.series if each.name == metric.name]
-    # A metric may call itself flaky on some outputs only.
-    agreeing = [each.advisory for each in voted if each.outcome is counted.outcome]
-    advisory = all(agreeing) if agreeing else metric.advisory
-    judge = next(filter(None, (each.judge for each in (metric, *voted))), None)
-    # Criteria that are made anew for each output say nothing of a change.
-    setup = only({each.setup for each in voted}) if voted else metric.setup
-    blank = replace(metric, advisory=advisory, settled=False, note=None, judge=judge, setup=setup)
-    # Its trials are outputs, so one of them stands for one vote only if that vote decided.
-    blank = replace(blank, screened=len(voted) == 1 and voted[0].decided_at_first_sight)
-    return with_counts(blank, counted)
+def _count_outputs(
+    check: str, outputs: Sequence[Record | str], rule: OutputRule | None, *, was_stopped: bool
+) -> Series:
+    """Returns one check's counts and outcome, with a trial for each output that it judged."""
+    trials = []
+    for output in outputs:
+        if trial := _as_trial(output, check):
+            trials.append(trial)
+    if rule is None:
+        rule = until_one_passes(max(len(trials), 1))
+    if was_stopped:
+        return Tally(rule).unfinished(trials)
+    if not rule.stops_early:
+        missing = rule.limit - len(trials)
+        trials += [Trial(error=f"it was not judged on {check}")] * missing
+    return _apply_rule(rule, trials)
 
 
 def _as_trial(output: Record | str, check: str) -> Trial | None:
-    """What one output says for one check, or None if that check did not judge it."""
+    """Returns one output as a trial of one check, or None if that check did not judge it."""
     if isinstance(output, str):
         return Trial(error=output)
-    if not (series := next((each for each in output.series if each.name == check), None)):
+    votes = next((series for series in output.series if series.name == check), None)
+    if votes is None:
         return None
-    spent = replace(Trial.spending(series.trials), judge=series.judge)
-    if series.outcome is None:
-        return replace(spent, error=output.error or "its votes gave no verdict")
-    passed = None if series.score_only else series.outcome is Outcome.PASS
-    reason = series.reason_for_verdict()
-    return replace(spent, passed=passed, score=series.mean_score, reason=reason)
+    trial = replace(Trial.spending(votes.trials), judge=votes.judge)
+    if votes.outcome is None:
+        return replace(trial, error=output.error or "its votes gave no verdict")
+    passed = None if votes.score_only else votes.outcome is Outcome.PASS
+    return replace(trial, passed=passed, score=votes.mean_score, reason=votes.reason_for_verdict())
+
+
+def _apply_rule(rule: OutputRule, trials: Sequence[Trial]) -> Series:
+    """Returns the series of these trials, with the first outcome that the rule gives on the way."""
+    tally = Tally(rule)
+    for trial in trials:
+        tally.add([trial])
+    series = tally.series()
+    if isinstance(rule, Confirming) and series.outcome is None and not series.errors:
+        # Confirming ended before it had excused the failure, so the failure stands.
+        return replace(series, outcome=Outcome.FAIL)
+    return series
+
+
+def _describe_over_outputs(metric: Series, outputs: Sequence[Record], counted: Series) -> Series:
+    """Returns the `counted` series with the metric's name, judge and criteria over all outputs."""
+    all_votes = [
+        votes for output in outputs for votes in output.series if votes.name == metric.name
+    ]
+    # A metric may be advisory on some outputs only. Those that agree with the outcome decide.
+    agreeing = [votes for votes in all_votes if votes.outcome is counted.outcome]
+    advisory = all(votes.advisory for votes in agreeing) if agreeing else metric.advisory
+    judge = next((series.judge for series in (metric, *all_votes) if series.judge), None)
+    # Criteria that are made anew for each output say nothing of a change.
+    setup = only({votes.setup for votes in all_votes}) if all_votes else metric.setup
+    # The trials are outputs, so the series rests on one vote only if its one output did.
+    screened = len(all_votes) == 1 and all_votes[0].decided_at_first_sight
+    described = replace(
+        metric,
+        advisory=advisory,
+        judge=judge,
+        setup=setup,
+        screened=screened,
+        settled=False,
+        note=None,
+    )
+    return with_counts(described, counted)

@@ -1,4 +1,8 @@
-"""What makes a whole run red, what keeps it from becoming the baseline, and what to do about it."""
+"""Decides what makes a whole run red, and whether a run may be saved in the baseline.
+
+pytest and the commands share these decisions. Most come back as a `Notice`, whose `failed` says
+that the run is red.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +12,16 @@ from itertools import count
 from pathlib import Path
 
 from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.gate import SUITE, BaselineCheck, Regression
-from deepeval_multirun.gate.changes import describe
-from deepeval_multirun.gate.entries import ONE_OUTPUT, gated, has_count, took_one_output
+from deepeval_multirun.gate.change_report import describe_changes
+from deepeval_multirun.gate.comparison import BaselineCheck
+from deepeval_multirun.gate.entries import (
+    ONE_OUTPUT_A_CASE,
+    gated_checks,
+    has_count,
+    took_one_output,
+)
 from deepeval_multirun.gate.index import IsGone
+from deepeval_multirun.gate.regressions import SUITE, Regression
 from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.storage.baseline import update_baseline
@@ -22,26 +32,29 @@ BLIND = Notice(
     failed=True,
     about="baseline",
 )
-_NO_OBSTACLE_TO_SAVING = ("check", "pass_rate", "complete", "must_pass")
+_TOPICS_THAT_ALLOW_SAVING = ("check", "pass_rate", "complete", "must_pass")
 
 
 @dataclass(frozen=True)
 class Commands:
-    """What to type, with the user's own settings."""
+    """The commands that change the baseline, as this user would type them."""
 
     update: str
     accept: Callable[[Sequence[str]], str]
-    """Is given the tests to draw again, or none for all that were selected."""
+    """Returns the command that draws the given tests again, or all the selected ones if none."""
 
 
-def on_baseline(check: BaselineCheck, path: object) -> Iterator[Notice]:
-    if check.regressions:
-        cases = [each.id for each in check.regressions if each.id != SUITE]
-        named = f": {some_of(cases)}" if cases else ""
-        said = [f"The run regressed against {path}{named}."]
-        said += (describe_suite_drop(each) for each in check.regressions if each.id == SUITE)
-        yield Notice(" ".join(said), failed=True, about="regression")
-    elif check.blind:
+def on_baseline(comparison: BaselineCheck, path: object) -> Iterator[Notice]:
+    """Yields a failure if the run regressed, or if it has too few verdicts to tell."""
+    if comparison.regressions:
+        keys = [regression.id for regression in comparison.regressions if regression.id != SUITE]
+        listed = f": {some_of(keys)}" if keys else ""
+        sentences = [f"The run regressed against {path}{listed}."]
+        for regression in comparison.regressions:
+            if regression.id == SUITE:
+                sentences.append(describe_suite_drop(regression))
+        yield Notice(" ".join(sentences), failed=True, about="regression")
+    elif comparison.blind:
         yield BLIND
 
 
@@ -54,18 +67,25 @@ def describe_suite_drop(regression: Regression) -> str:
     )
 
 
-def advice(check: BaselineCheck, records: Sequence[Record], commands: Commands) -> Iterator[Notice]:
-    if check.regressions:
-        dropped = {each.id for each in check.regressions}
-        broken = (r for r in records if r.id in dropped or dropped & set(map(r.key, r.series)))
-        tests = sorted({record.test for record in broken if record.test})
-        yield Notice(commands.accept(tests), about="accept")
-    elif check.is_out_of_date:
+def advice(
+    comparison: BaselineCheck, records: Sequence[Record], commands: Commands
+) -> Iterator[Notice]:
+    """Yields the command that accepts the run's regressions, or that updates a stale baseline."""
+    if comparison.regressions:
+        regressed = {regression.id for regression in comparison.regressions}
+        tests = set()
+        for record in records:
+            ids = {record.id, *(record.key(series) for series in record.series)}
+            if record.test and not ids.isdisjoint(regressed):
+                tests.add(record.test)
+        yield Notice(commands.accept(sorted(tests)), about="accept")
+    elif comparison.is_out_of_date:
         yield Notice(f"To bring the baseline up to date, run: {commands.update}", about="baseline")
 
 
 def on_must_pass(records: Iterable[Record]) -> Notice | None:
-    failed = sorted(r.id for r in records if r.broke_must_pass and not r.advisory)
+    """Returns a failure if any case failed a check that must pass."""
+    failed = sorted(case.id for case in records if case.broke_must_pass and not case.advisory)
     if not failed:
         return None
     text = f"{plural(len(failed), 'case')} failed a check that must pass: {some_of(failed)}."
@@ -73,6 +93,7 @@ def on_must_pass(records: Iterable[Record]) -> Notice | None:
 
 
 def on_completeness(not_compared: Sequence[str], total: int) -> Notice | None:
+    """Returns a failure if any of the baseline's `total` checks were not compared."""
     if not not_compared:
         return None
     text = (
@@ -83,62 +104,75 @@ def on_completeness(not_compared: Sequence[str], total: int) -> Notice | None:
 
 
 def counted(records: Iterable[Record]) -> list[Record]:
-    """The cases that a pass rate is of."""
-    return [each for each in records if each.is_gated and not (each.advisory or each.skipped)]
+    """Returns the cases that count towards a minimum pass rate."""
+    return [case for case in records if case.is_gated and not case.advisory and not case.skipped]
 
 
-def on_pass_rate(records: Sequence[Record], least: float) -> Notice:
-    judged, met = counted(records), False
-    if missing := sorted(record.id for record in judged if not record.outcome):
+def on_pass_rate(records: Sequence[Record], minimum: float) -> Notice:
+    """Returns whether the run meets a minimum pass rate. A case with no verdict fails it."""
+    cases = counted(records)
+    if not cases:
+        text = "No case was judged, so the minimum pass rate had nothing to decide."
+        return Notice(text, about="pass_rate")
+    if undecided := sorted(case.id for case in cases if not case.outcome):
         text = (
-            f"{plural(len(missing), 'case')} had no verdict, which a minimum pass rate never "
-            f"forgives: {some_of(missing)}."
+            f"{plural(len(undecided), 'case')} had no verdict, which a minimum pass rate never "
+            f"forgives: {some_of(undecided)}."
         )
-    elif not judged:
-        text, met = "No case was judged, so the minimum pass rate had nothing to decide.", True
-    else:
-        passed = sum(record.passed for record in judged)
-        needed = next(passes for passes in count() if passes / len(judged) >= least)
-        met = passed >= needed
-        text = (
-            f"{passed:,} of {plural(len(judged), 'judged case')} passed, which "
-            f"{'meets' if met else 'is below'} the minimum pass rate of "
-            f"{least * 100:g}% ({needed:,} needed)."
-        )
-    return Notice(text, failed=not met, about="pass_rate")
+        return Notice(text, failed=True, about="pass_rate")
+
+    passed = sum(case.passed for case in cases)
+    # Rounding the product up could be one too many: 0.07 * 100 is 7.000000000000001.
+    needed = next(passes for passes in count() if passes / len(cases) >= minimum)
+    is_met = passed >= needed
+    text = (
+        f"{passed:,} of {plural(len(cases), 'judged case')} passed, which "
+        f"{'meets' if is_met else 'is below'} the minimum pass rate of "
+        f"{minimum * 100:g}% ({needed:,} needed)."
+    )
+    return Notice(text, failed=not is_met, about="pass_rate")
 
 
 def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str | None:
-    """Failed verdicts and assertions are no obstacle, unless they are a regression."""
-    failed = [each for each in notices if each.failed and each.about not in _NO_OBSTACLE_TO_SAVING]
-    if CUT_SHORT in failed:
+    """Returns why the run is unfit for the baseline, or None if it is fit.
+
+    Failed verdicts and assertions are no obstacle, unless they are a regression.
+    """
+    obstacles = [
+        notice
+        for notice in notices
+        if notice.failed and notice.about not in _TOPICS_THAT_ALLOW_SAVING
+    ]
+    if CUT_SHORT in obstacles:
         return "the run was cut short"
     if stopped := sum(record.stopped for record in records):
         return f"the budget or the judge gave out on {plural(stopped, 'case')}"
-    if crashed := sorted({each.test for each in failed if each.test}):
+    if crashed := sorted({notice.test for notice in obstacles if notice.test}):
         return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
-    if BLIND in failed:
+    if BLIND in obstacles:
         return "most of its cases had no verdict"
-    return "the run regressed" if failed else None
+    return "the run regressed" if obstacles else None
 
 
 def why_nothing_to_save(records: Sequence[Record]) -> str | None:
+    """Returns why the run has no counts for a baseline, or None if it has some."""
     if took_one_output(records):
-        return ONE_OUTPUT
-    has_counts = any(has_count(series) for _, series in gated(records))
-    return None if has_counts else "no test voted, was rerun or recorded a rate"
+        return ONE_OUTPUT_A_CASE
+    if not any(has_count(series) for _, series in gated_checks(records)):
+        return "no test voted, was rerun or recorded a rate"
+    return None
 
 
 def save(
-    records: Sequence[Record], path: Path, shown: object, how: Saving, is_gone: IsGone
+    records: Sequence[Record], path: Path, shown_path: object, mode: Saving, is_gone: IsGone
 ) -> list[str]:
-    """Puts the run's checks in the baseline, and says what that changed."""
-    said: list[str] = []
+    """Saves the run's checks in the baseline file, and returns the lines that say what changed."""
+    report: list[str] = []
 
     def update(old: dict[str, Entry]) -> dict[str, Entry] | None:
-        saved = save_into(old, records, how, is_gone)
-        said.extend(describe(old, saved, shown))
+        saved = save_into(old, records, mode, is_gone)
+        report.extend(describe_changes(old, saved, shown_path))
         return saved.baseline if saved.changes else None
 
     update_baseline(path, update)
-    return said
+    return report

@@ -1,64 +1,71 @@
-"""Distributions over whole numbers, each a dict from value to chance."""
+"""Discrete probability distributions, from which the exact tests and forecasts are built."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
 
-Chances = dict[int, float]
+Distribution = dict[int, float]
+"""The chance of each whole number. Numbers whose chance is negligible are left out."""
 
 # Dropping chances this small keeps a distribution about as wide as its standard deviation.
-NEGLIGIBLE = 1e-30
+_NEGLIGIBLE = 1e-30
 
 
-def binomial(trials: int, rate: float) -> Chances:
-    if rate in (0, 1):
-        return {round(rate) * trials: 1.0}
-    log_pass, log_fail = math.log(rate), math.log1p(-rate)
-    return _from_logs(
-        {
-            k: _log_comb(trials, k) + k * log_pass + (trials - k) * log_fail
-            for k in range(trials + 1)
-        }
-    )
+def binomial(trials: int, rate: float) -> Distribution:
+    """Returns the distribution of the number of passes in independent trials."""
+    if rate == 0:
+        return {0: 1.0}
+    if rate == 1:
+        return {trials: 1.0}
+    log_pass = math.log(rate)
+    log_fail = math.log1p(-rate)
+    log_weights = {
+        k: _log_comb(trials, k) + k * log_pass + (trials - k) * log_fail for k in range(trials + 1)
+    }
+    return _from_log_weights(log_weights)
 
 
-def hypergeometric(passes: int, trials: int, drawn: int) -> Chances:
-    """How many of all the `passes` fall among `drawn` of the `trials`, by chance alone."""
-    possible = range(max(0, passes + drawn - trials), min(passes, drawn) + 1)
-    return _from_logs(
-        {k: _log_comb(passes, k) + _log_comb(trials - passes, drawn - k) for k in possible}
-    )
+def hypergeometric(passes: int, trials: int, drawn: int) -> Distribution:
+    """Returns the distribution of the passes among `drawn` trials, picked at random from all."""
+    fewest = max(0, passes + drawn - trials)
+    most = min(passes, drawn)
+    log_weights = {
+        k: _log_comb(passes, k) + _log_comb(trials - passes, drawn - k)
+        for k in range(fewest, most + 1)
+    }
+    return _from_log_weights(log_weights)
 
 
-def add(first: Chances, second: Chances) -> Chances:
-    """The distribution of the sum of two independent values."""
-    total: Chances = defaultdict(float)
-    for a, chance_a in first.items():
-        for b, chance_b in second.items():
-            total[a + b] += chance_a * chance_b
-    return {value: chance for value, chance in total.items() if chance > NEGLIGIBLE}
+def convolve(first: Distribution, second: Distribution) -> Distribution:
+    """Returns the distribution of the sum of two independent values."""
+    total: Distribution = defaultdict(float)
+    for first_value, first_chance in first.items():
+        for second_value, second_chance in second.items():
+            total[first_value + second_value] += first_chance * second_chance
+    return {value: chance for value, chance in total.items() if chance > _NEGLIGIBLE}
 
 
-def at_most(chances: Chances, limit: int) -> float:
-    return min(1.0, sum(chance for value, chance in chances.items() if value <= limit))
+def chance_of_at_most(distribution: Distribution, limit: int) -> float:
+    return min(1.0, sum(chance for value, chance in distribution.items() if value <= limit))
 
 
-def mean(chances: Chances) -> float:
-    return sum(value * chance for value, chance in chances.items())
+def mean(distribution: Distribution) -> float:
+    return sum(value * chance for value, chance in distribution.items())
 
 
-def variance(chances: Chances) -> float:
-    centre = mean(chances)
-    return sum((value - centre) ** 2 * chance for value, chance in chances.items())
+def variance(distribution: Distribution) -> float:
+    centre = mean(distribution)
+    return sum((value - centre) ** 2 * chance for value, chance in distribution.items())
 
 
 def _log_comb(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
-def _from_logs(logs: dict[int, float]) -> Chances:
-    top = max(logs.values())
-    weights = {value: math.exp(log - top) for value, log in logs.items()}
+def _from_log_weights(log_weights: dict[int, float]) -> Distribution:
+    """Normalises weights that are given as logarithms, since they could overflow a float."""
+    largest = max(log_weights.values())
+    weights = {value: math.exp(log - largest) for value, log in log_weights.items()}
     total = sum(weights.values())
-    return {value: weight / total for value, weight in weights.items() if weight > NEGLIGIBLE}
+    return {value: weight / total for value, weight in weights.items() if weight > _NEGLIGIBLE}

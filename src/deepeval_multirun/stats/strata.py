@@ -1,10 +1,12 @@
-"""A judge against people, over cases of which only some are labelled.
+"""Estimates how a judge compares with people, from cases of which only some are labelled.
 
-Cases are grouped into strata, and each stratum's labels speak for that stratum alone, so it does
-not matter that people label some kinds more than others. Each stratum has a Wilson interval, at
-a level lowered so that their sum has the right width: Yan and Su's stratified Wilson interval. The
-strata then share one allowance for errors that no label has shown, where a prior or a full interval
-for each would add up and understate a good judge.
+Cases are grouped into strata, and a stratum's labels speak for that stratum alone. So it does not
+matter that people label some kinds of case more than others.
+
+The intervals are Yan and Su's stratified Wilson interval: each stratum has a Wilson interval, at a
+level that is lowered so that their sum has the right width. The strata then share one allowance for
+errors that no label has shown. A prior or a full interval for each would add up, and understate a
+good judge.
 """
 
 from __future__ import annotations
@@ -14,56 +16,63 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from deepeval_multirun.stats.intervals import score_interval
+from deepeval_multirun.stats.intervals import wilson_interval_of_rate
 
 Interval = tuple[float, float]
 
 _Z = 1.96
 # In labels. With none, coverage dips to 92%; with the usual half it is well above 95%.
-_CONTINUITY = 0.23
+_CONTINUITY_CORRECTION = 0.23
 _ANGLES = [math.tau * step / 64 for step in range(64)]
 
 
 @dataclass(frozen=True, slots=True)
 class Stratum:
+    """A group of similar cases, with the counts of people's labels on them."""
+
     verdict: bool | None
-    """The judge's. None where it had no say."""
+    """Whether the judge passed these cases, or None if it did not decide them."""
     cases: int
     labelled: int
     passed: int
-    """By people, of the labelled."""
+    """How many of the labelled cases people passed."""
 
     @property
-    def rate(self) -> float:
-        return self.passed / self.labelled if self.labelled else 0.5
-
-    @property
-    def passes(self) -> float:
-        """Of all its cases. Whole, with no rounding error, where all are labelled."""
+    def estimated_passes(self) -> float:
+        """How many of all its cases people would pass. It is exact if all are labelled."""
         return self.cases * self.passed / self.labelled if self.labelled else self.cases / 2
 
     @property
-    def size(self) -> float:
-        """Its labels are worth more than their number, since its cases are finite."""
+    def effective_size(self) -> float:
+        """The number of its labels, raised by the finite population correction."""
         return self.labelled * (self.cases - 1) / (self.cases - self.labelled)
 
     @property
-    def error(self) -> float:
-        """The standard error of `passes`, with two more labels imagined on each side."""
+    def standard_error(self) -> float:
+        """The error of `estimated_passes`, with Agresti and Coull's two more labels a side."""
         rate = (self.passed + 2) / (self.labelled + 4)
-        return self.cases * math.sqrt(rate * (1 - rate) / self.size)
+        return self.cases * math.sqrt(rate * (1 - rate) / self.effective_size)
 
-    def bounds(self, z: float, whole: float) -> Interval:
-        """Of `passes`. It takes its share of the correction for continuity in the `whole` error."""
-        step = _CONTINUITY * (self.error / whole) ** 2 / self.labelled
-        low = score_interval(max(self.rate - step, 0.0), self.size, z)[0]
-        high = score_interval(min(self.rate + step, 1.0), self.size, z)[1]
-        most = self.passed + self.cases - self.labelled
-        return max(low * self.cases, self.passed), min(high * self.cases, most)
+    def passes_interval(self, z: float, total_error: float) -> Interval:
+        """Returns the Wilson interval of `estimated_passes`, within what the labels leave possible.
+
+        The stratum takes a part of the continuity correction in proportion to its part of the
+        variance. `total_error` is the standard error of all the strata together.
+        """
+        rate = self.passed / self.labelled
+        variance_share = (self.standard_error / total_error) ** 2
+        correction = _CONTINUITY_CORRECTION * variance_share / self.labelled
+        low, _ = wilson_interval_of_rate(max(rate - correction, 0.0), self.effective_size, z)
+        _, high = wilson_interval_of_rate(min(rate + correction, 1.0), self.effective_size, z)
+        most_possible = self.passed + self.cases - self.labelled
+        return max(low * self.cases, self.passed), min(high * self.cases, most_possible)
 
 
 class Confusion(NamedTuple):
-    """Cases by what the judge said, and whether people agree."""
+    """A confusion matrix: the cases by the judge's verdict, and by whether people agree with it.
+
+    Each method returns None where its figure is undefined.
+    """
 
     true_passes: float
     false_passes: float
@@ -77,81 +86,123 @@ class Confusion(NamedTuple):
         return _share(self.false_passes + self.false_fails, self.true_passes + self.true_fails)
 
     def false_pass_rate(self) -> float | None:
+        """Returns the share that the judge passes of the cases that people fail."""
         return _share(self.false_passes, self.true_fails)
 
     def false_fail_rate(self) -> float | None:
+        """Returns the share that the judge fails of the cases that people pass."""
         return _share(self.false_fails, self.true_passes)
 
     def kappa(self) -> float | None:
-        """Cohen's."""
-        a, b, c, d = self
-        by_chance = (a + b) * (b + d) + (a + c) * (c + d)
-        return 2 * (a * d - b * c) / by_chance if by_chance else None
+        """Returns Cohen's kappa, which is 1 for full agreement and 0 for that of chance."""
+        judge_passes = self.true_passes + self.false_passes
+        judge_fails = self.false_fails + self.true_fails
+        people_pass = self.true_passes + self.false_fails
+        people_fail = self.false_passes + self.true_fails
+        chance_disagreement = judge_passes * people_fail + people_pass * judge_fails
+        if not chance_disagreement:
+            return None
+        determinant = self.true_passes * self.true_fails - self.false_passes * self.false_fails
+        return 2 * determinant / chance_disagreement
 
 
 def pass_rate(strata: Sequence[Stratum]) -> tuple[float, Interval]:
-    """The share of all the cases that people would pass."""
-    cases = sum(each.cases for each in strata)
-    low, middle, high = (passes / cases for passes in map(_passes(strata), (-1, 0, 1)))
-    return middle, (low, high)
+    """Returns the share of all the cases that people would pass, and its 95% interval."""
+    passes = _EstimatedPasses(strata)
+    low = passes.at(-1) / passes.cases
+    high = passes.at(1) / passes.cases
+    return passes.at(0) / passes.cases, (low, high)
 
 
 def estimate(
     strata: Sequence[Stratum], figure: Callable[[Confusion], float | None]
 ) -> tuple[float | None, Interval | None]:
-    """A figure of the table, and the range that it takes over all the plausible tables."""
-    sides = [[each for each in strata if each.verdict is verdict] for verdict in (True, False)]
-    passed, failed = (sum(each.cases for each in side) for side in sides)
-    among_passed, among_failed = map(_passes, sides)
+    """Returns a figure of the confusion matrix, such as its kappa, and the figure's 95% interval.
 
-    def at(first: float, second: float) -> float | None:
-        of_passed, of_failed = among_passed(first), among_failed(second)
-        return figure(Confusion(of_passed, passed - of_passed, of_failed, failed - of_failed))
+    The matrix has two unknowns: how many cases people pass among those that the judge passed, and
+    among those that it failed. The interval is the figure's range around the ellipse whose axes
+    are the margins of those two. Both results are None without labels, or if the figure is.
+    """
+    among_passed = _EstimatedPasses([stratum for stratum in strata if stratum.verdict is True])
+    among_failed = _EstimatedPasses([stratum for stratum in strata if stratum.verdict is False])
 
-    if (value := at(0, 0)) is None or not any(each.labelled for each in strata):
+    def figure_at(offset_among_passed: float, offset_among_failed: float) -> float | None:
+        true_passes = among_passed.at(offset_among_passed)
+        false_fails = among_failed.at(offset_among_failed)
+        false_passes = among_passed.cases - true_passes
+        true_fails = among_failed.cases - false_fails
+        return figure(Confusion(true_passes, false_passes, false_fails, true_fails))
+
+    point_estimate = figure_at(0, 0)
+    if point_estimate is None or not any(stratum.labelled for stratum in strata):
         return None, None
-    plausible = (at(math.cos(angle), math.sin(angle)) for angle in _ANGLES)
-    values = [value, *(each for each in plausible if each is not None)]
-    return value, (min(values), max(values))
+    on_ellipse = (figure_at(math.cos(angle), math.sin(angle)) for angle in _ANGLES)
+    values = [point_estimate, *(value for value in on_ellipse if value is not None)]
+    return point_estimate, (min(values), max(values))
 
 
 def beyond_these(strata: Sequence[Stratum]) -> list[Stratum]:
-    """For a claim about the judge on any such cases, which labelling all of these cannot settle."""
-    return [replace(each, cases=each.cases * 1_000_000) for each in strata]
+    """Returns the strata as if their cases were endless, which removes the finite correction.
+
+    That suits a claim about the judge on any such cases, which labelling all these cannot settle.
+    """
+    return [replace(stratum, cases=stratum.cases * 1_000_000) for stratum in strata]
 
 
 def next_labels(strata: Sequence[Stratum], count: int) -> list[int]:
-    """The strata in which `count` more labels would narrow the pass rate most, best first."""
-    labelled = [each.labelled for each in strata]
+    """Returns the index of the stratum in which to take each of `count` more labels, best first.
 
-    def gain(index: int) -> float:
-        each, n = strata[index], labelled[index]
-        rate = (each.passed + 1) / (each.labelled + 2)
-        return each.cases**2 * rate * (1 - rate) / max(n * (n + 1), 0.01)
+    Each label goes where it would most reduce the variance of the pass rate.
+    """
+    labelled = [stratum.labelled for stratum in strata]
 
-    chosen: list[int] = []
+    def variance_removed(index: int) -> float:
+        stratum = strata[index]
+        rate = (stratum.passed + 1) / (stratum.labelled + 2)
+        n = labelled[index]
+        # This is 1/n - 1/(n + 1) of the variance, kept finite for a stratum with no label.
+        return stratum.cases**2 * rate * (1 - rate) / max(n * (n + 1), 0.01)
+
+    chosen = []
     for _ in range(count):
-        if left := [index for index, each in enumerate(strata) if labelled[index] < each.cases]:
-            chosen.append(max(left, key=gain))
-            labelled[chosen[-1]] += 1
+        unfinished = [index for index, n in enumerate(labelled) if n < strata[index].cases]
+        if not unfinished:
+            break
+        best = max(unfinished, key=variance_removed)
+        chosen.append(best)
+        labelled[best] += 1
     return chosen
 
 
-def _passes(strata: Sequence[Stratum]) -> Callable[[float], float]:
-    """How many cases people would pass, moved by a part of the margin: -1 is all the way down."""
-    cases, middle = sum(each.cases for each in strata), math.fsum(each.passes for each in strata)
-    unknown = sum(each.cases for each in strata if not each.labelled) / 2  # They may go either way.
-    sampled = [each for each in strata if 0 < each.labelled < each.cases]
-    errors = [each.error for each in sampled]
-    whole = math.hypot(*errors)
-    z = _Z * whole / (sum(errors) or 1.0)
-    down, up = (sum(abs(s.bounds(z, whole)[end] - s.passes) for s in sampled) for end in (0, 1))
+class _EstimatedPasses:
+    """How many of the cases in some strata people would pass, with a margin on either side."""
 
-    def moved(part: float) -> float:
-        margin = part * (up if part > 0 else down) + math.copysign(unknown, part)
-        return min(max(middle + margin, 0.0), cases) if part else middle
+    def __init__(self, strata: Sequence[Stratum]) -> None:
+        self.cases = sum(stratum.cases for stratum in strata)
+        self._estimate = math.fsum(stratum.estimated_passes for stratum in strata)
+        # The cases of a stratum with no label may all go either way.
+        self._unlabelled_margin = sum(s.cases for s in strata if not s.labelled) / 2
 
-    return moved
+        partly_labelled = [stratum for stratum in strata if 0 < stratum.labelled < stratum.cases]
+        errors = [stratum.standard_error for stratum in partly_labelled]
+        total_error = math.hypot(*errors)
+        lowered_z = _Z * total_error / (sum(errors) or 1.0)
+        margins_below = []
+        margins_above = []
+        for stratum in partly_labelled:
+            low, high = stratum.passes_interval(lowered_z, total_error)
+            margins_below.append(abs(low - stratum.estimated_passes))
+            margins_above.append(abs(high - stratum.estimated_passes))
+        self._margin_below = sum(margins_below)
+        self._margin_above = sum(margins_above)
+
+    def at(self, offset: float) -> float:
+        """Returns the estimate at an offset of 0, and the ends of its interval at -1 and 1."""
+        if not offset:
+            return self._estimate
+        margin = self._margin_above if offset > 0 else self._margin_below
+        shift = offset * margin + math.copysign(self._unlabelled_margin, offset)
+        return min(max(self._estimate + shift, 0.0), self.cases)
 
 
 def _share(part: float, rest: float) -> float | None:

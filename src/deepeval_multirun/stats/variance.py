@@ -1,6 +1,7 @@
-"""The variance of a vote, split into that of cases, of a case's outputs, and of an output's votes.
+"""Measures how much votes vary, and why.
 
-A nested analysis of variance, by moments. Cases weigh alike, however many votes each had.
+`variance_components` splits the variance of a vote among cases, outputs and votes.
+`krippendorff_alpha` sets the variance among the judges of one output against the total variance.
 """
 
 from __future__ import annotations
@@ -18,58 +19,112 @@ class OutputVotes(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """A part that cannot be told is None, and is counted in the one above it."""
+    """The variance of one vote, by its source.
+
+    A component that cannot be estimated is None, and is included in the one listed before it.
+    """
 
     cases: float | None
     application: float | None
+    """The variance among the outputs of one case."""
     judge: float | None
+    """The variance among the votes on one output."""
     application_left: float
     """What the application adds to the variance of a case's mean, with the outputs that it had."""
     judge_left: float
+    """What the judge adds to the variance of a case's mean, with the votes that it had."""
+
+
+class _CaseMoments(NamedTuple):
+    mean: float
+    outputs: int
+    output_variance: float | None
+    """The variance among its outputs, less the judge's part. None if it has only one."""
+    judge_in_mean: float
+    """What the judge adds to the variance of `mean`."""
 
 
 def split_variance(cases: Sequence[Sequence[OutputVotes]]) -> Parts:
-    judge = _known_mean(
-        _known_mean(_variance(votes) for times, votes in case for _ in range(times))
-        for case in cases
-    )
-    means, spreads, sizes, judge_left = zip(*(_case(c, judge or 0.0) for c in cases), strict=True)
-    application = _not_negative(_known_mean(spreads))
-    application_left = fmean(
-        ((application or 0.0) if spread is None else spread) / size
-        for spread, size in zip(spreads, sizes, strict=True)
-    )
-    application_left = max(application_left, 0.0)
-    between = _variance(means)
-    between = None if between is None else between - application_left - fmean(judge_left)
-    return Parts(_not_negative(between), application, judge, application_left, fmean(judge_left))
+    """Returns the components of a nested analysis of variance, by the method of moments.
+
+    Each case is given as its distinct outputs. Cases weigh alike, however many votes each had.
+    """
+    judge = _mean_of_known(_judge_variance(outputs) for outputs in cases)
+    moments = [_case_moments(outputs, judge or 0.0) for outputs in cases]
+    judge_in_mean = fmean([case.judge_in_mean for case in moments])
+
+    application = _clamped(_mean_of_known(case.output_variance for case in moments))
+    added_by_application = []
+    for case in moments:
+        output_variance = case.output_variance
+        if output_variance is None:
+            output_variance = application or 0.0
+        added_by_application.append(output_variance / case.outputs)
+    application_in_mean = max(fmean(added_by_application), 0.0)
+
+    between_cases = _sample_variance([case.mean for case in moments])
+    if between_cases is not None:
+        between_cases = between_cases - application_in_mean - judge_in_mean
+    return Parts(_clamped(between_cases), application, judge, application_in_mean, judge_in_mean)
 
 
-def _case(outputs: Sequence[OutputVotes], judge: float) -> tuple[float, float | None, int, float]:
-    """Its mean, the variance of its outputs, their number, and what the judge adds to the mean."""
+def _judge_variance(outputs: Sequence[OutputVotes]) -> float | None:
+    """Returns the mean variance of the votes on an output, over the outputs of one case."""
+    variances = []
+    for output in outputs:
+        variances += [_sample_variance(output.votes)] * output.times
+    return _mean_of_known(variances)
+
+
+def _case_moments(outputs: Sequence[OutputVotes], usual_judge_variance: float) -> _CaseMoments:
+    """Sums up one case. An output with a single vote is taken to have the usual variance."""
     size = sum(output.times for output in outputs)
-    mean = sum(times * fmean(votes) for times, votes in outputs) / size
-    spread = judge_left = 0.0
-    for times, votes in outputs:
-        # The copies of an output share their votes, and so their error.
-        error = (judge if (own := _variance(votes)) is None else own) / len(votes)
-        spread += times * ((fmean(votes) - mean) ** 2 - (1 - times / size) * error)
-        judge_left += (times / size) ** 2 * error
-    return mean, spread / (size - 1) if size > 1 else None, size, judge_left
+    mean = sum(output.times * fmean(output.votes) for output in outputs) / size
+    sum_of_squares = 0.0
+    judge_in_mean = 0.0
+    for output in outputs:
+        vote_variance = _sample_variance(output.votes)
+        if vote_variance is None:
+            vote_variance = usual_judge_variance
+        # The copies of an output share their votes, and so the error in the mean of those votes.
+        error_variance = vote_variance / len(output.votes)
+        weight = output.times / size
+        squared_deviation = (fmean(output.votes) - mean) ** 2
+        sum_of_squares += output.times * (squared_deviation - (1 - weight) * error_variance)
+        judge_in_mean += weight**2 * error_variance
+    output_variance = sum_of_squares / (size - 1) if size > 1 else None
+    return _CaseMoments(mean, size, output_variance, judge_in_mean)
 
 
-def _variance(values: Sequence[float]) -> float | None:
+def _sample_variance(values: Sequence[float]) -> float | None:
     if len(values) < 2:
         return None
     mean = fmean(values)
     return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
 
 
-def _known_mean(values: Iterable[float | None]) -> float | None:
+def _mean_of_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
 
 
-def _not_negative(estimate: float | None) -> float | None:
-    """A difference of two estimates can fall below zero, or a rounding error above it."""
-    return None if estimate is None else estimate if estimate > 1e-12 else 0.0
+def _clamped(variance: float | None) -> float | None:
+    """Replaces with 0 an estimate that subtraction left below zero, or a rounding error above."""
+    if variance is None:
+        return None
+    return variance if variance > 1e-12 else 0.0
+
+
+def krippendorff_alpha(units: Iterable[tuple[int, int]]) -> float | None:
+    """Returns Krippendorff's alpha for verdicts, which is 1 for full agreement and 0 for chance.
+
+    Each unit is the (passes, ratings) of one output. The result is None where it is undefined: if
+    no unit has two ratings, or if all the ratings are the same.
+    """
+    pairable = [(k, n) for k, n in units if n >= 2]
+    passes = sum(k for k, _ in pairable)
+    ratings = sum(n for _, n in pairable)
+    if passes in (0, ratings):
+        return None
+    disagreement = sum(k * (n - k) / (n - 1) for k, n in pairable)
+    return 1 - disagreement * (ratings - 1) / (passes * (ratings - passes))

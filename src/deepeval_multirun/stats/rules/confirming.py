@@ -1,3 +1,5 @@
+"""The rule that decides whether a watched check that failed is broken or only flaky."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -12,20 +14,29 @@ class Confirming(Rule):
 
     It passes once passes outnumber failures, so a first output that passes ends it. It also passes
     once it has so many passes that the remaining outputs could not rule out chance.
-    `stats/confirming.py` chooses the numbers for a line of a baseline.
+    `stats/confirming.py` chooses `failures_needed` for each entry of a baseline.
     """
 
     name: Literal["confirming"] = "confirming"
     failures_needed: tuple[int, ...]
-    """The failures that rule out chance beside no pass, beside one pass, and so on."""
+    """The number of failures that rules out chance, indexed by the number of passes.
+
+    (5, 7, 9) means five failures with no pass, seven with one pass, or nine with two. A third pass
+    then excuses the check.
+    """
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         failures = trials - passes
         if passes > failures or passes >= len(self.failures_needed):
             return Outcome.PASS
-        return Outcome.FAIL if failures >= self.failures_needed[passes] else None
+        if failures >= self.failures_needed[passes]:
+            return Outcome.FAIL
+        return None
 
     def describe(self) -> str:
-        enough = len(self.failures_needed)
-        passes = "one pass" if enough == 1 else f"more passes than failures, or {enough} passes"
-        return f"{passes}, before it has too many failures for its baseline"
+        passes_needed = len(self.failures_needed)
+        if passes_needed == 1:
+            to_pass = "one pass"
+        else:
+            to_pass = f"more passes than failures, or {passes_needed} passes"
+        return f"{to_pass}, before it has too many failures for its baseline"

@@ -1,4 +1,4 @@
-"""Pass on `needed` of `limit` trials."""
+"""The two rules that pass if at least `needed` of `limit` trials do, such as 3 votes of 5."""
 
 from __future__ import annotations
 
@@ -13,16 +13,20 @@ def majority(trials: int) -> int:
     return trials // 2 + 1
 
 
-def settled(passes: int, trials: int, needed: int, limit: int) -> Outcome | None:
-    """The outcome, once the remaining trials cannot change it."""
+def outcome_if_settled(passes: int, trials: int, needed: int, limit: int) -> Outcome | None:
+    """Returns the outcome if the remaining trials cannot change it, and otherwise None."""
     if passes >= needed:
         return Outcome.PASS
-    return Outcome.FAIL if passes + limit - trials < needed else None
+    remaining = limit - trials
+    if passes + remaining < needed:
+        return Outcome.FAIL
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class _KOfN(Rule):
     needed: int
+    """The fewest passes with which the series passes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,12 +35,14 @@ class _KOfN(Rule):
 
 @dataclass(frozen=True, kw_only=True)
 class Fixed(_KOfN):
-    """Takes every trial."""
+    """Draws all `limit` trials, and then passes if at least `needed` of them did."""
 
     name: Literal["fixed"] = "fixed"
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
-        return settled(passes, trials, self.needed, self.limit) if trials == self.limit else None
+        if trials != self.limit:
+            return None
+        return outcome_if_settled(passes, trials, self.needed, self.limit)
 
     def next_look(self, trials: int) -> int:
         return self.limit
@@ -47,12 +53,12 @@ class Fixed(_KOfN):
 
 @dataclass(frozen=True, kw_only=True)
 class Early(_KOfN):
-    """Gives the verdict of `Fixed`, as soon as it is settled."""
+    """Gives the same verdict as `Fixed`, but stops once the other trials cannot change it."""
 
     name: Literal["early"] = "early"
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
-        return settled(passes, trials, self.needed, self.limit)
+        return outcome_if_settled(passes, trials, self.needed, self.limit)
 
     def describe(self) -> str:
         return f"{self.needed} of at most {self.limit}"

@@ -1,3 +1,5 @@
+"""The rule that decides a pass rate from a fixed number of samples."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -8,15 +10,18 @@ from deepeval_multirun.stats.rules.base import Outcome, Rule
 
 
 def compare(interval: tuple[float, float], threshold: float) -> Outcome:
+    """Returns PASS for an interval above the threshold, FAIL below it, and else INCONCLUSIVE."""
     low, high = interval
     if low > threshold:
         return Outcome.PASS
-    return Outcome.FAIL if high < threshold else Outcome.INCONCLUSIVE
+    if high < threshold:
+        return Outcome.FAIL
+    return Outcome.INCONCLUSIVE
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wilson(Rule):
-    """Takes every trial, then compares the Wilson interval with the threshold."""
+    """Draws all `limit` trials, and then compares the Wilson score interval with the threshold."""
 
     name: Literal["wilson"] = "wilson"
     threshold: float
@@ -31,6 +36,7 @@ class Wilson(Rule):
         return self.limit
 
     def interval(self, passes: int, trials: int, missing: int = 0) -> tuple[float, float]:
+        """Returns the interval of the pass rate. Only `Sequential` has a use for `missing`."""
         return wilson_interval(passes, trials, self.z)
 
     def describe(self) -> str:
