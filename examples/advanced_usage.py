@@ -1,4 +1,7 @@
-"""A batch with adaptive votes, a budget and logs: `python examples/advanced_usage.py`."""
+"""Judges a batch of cases with adaptive votes, a rate limit, a budget and logging.
+
+Run it with `python examples/advanced_usage.py`.
+"""
 
 import logging
 

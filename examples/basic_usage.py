@@ -1,10 +1,10 @@
-"""Five votes on one answer: `python examples/basic_usage.py`."""
+"""Takes five votes on one output. Run it with `python examples/basic_usage.py`."""
 
 from support_bot import GOOD, correctness
 
 from deepeval_multirun import multirun_assert_test
 
-# In place of deepeval.assert_test. It raises AssertionError unless three votes of five pass.
+# This replaces deepeval.assert_test. It raises AssertionError unless three of five votes pass.
 result = multirun_assert_test(GOOD, [correctness])
 
 votes = result.metrics_breakdown["GEval"]

@@ -1,6 +1,7 @@
-"""Is a cheaper judge as good? `python examples/change_the_judge.py`
+"""Checks whether a cheaper judge is as good, by letting it score stored outputs.
 
-It writes results.jsonl, again.jsonl and labels.csv in the current folder. Then, for the page:
+Run it with `python examples/change_the_judge.py`. It writes results.jsonl, again.jsonl and
+labels.csv in the current folder. To get the HTML report, then run:
 
     deepeval-multirun compare-judges results.jsonl again.jsonl --labels labels.csv -o judges.html
 
@@ -18,7 +19,7 @@ from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun import MultiRunEvaluator, compare_judges, load_cases
 
-# DeepEval 4 renamed it.
+# DeepEval 3 calls this class LLMTestCaseParams.
 Params = getattr(test_case, "SingleTurnParams", None) or test_case.LLMTestCaseParams
 
 RIGHT, VAGUE, WRONG = "You have 30 days.", "You have a few weeks.", "All sales are final."
@@ -26,7 +27,7 @@ ANSWERS = {f"order {n}": answer for n, answer in enumerate([RIGHT, RIGHT, VAGUE,
 
 
 class SimulatedJudge(DeepEvalBaseLLM):
-    """Fails a wrong answer. The small one passes a vague answer, unless told to look for that."""
+    """Fails a wrong output. The small judge passes a vague one, unless its criteria forbid that."""
 
     def load_model(self):
         return self
@@ -57,7 +58,7 @@ for name in ("results.jsonl", "again.jsonl", "labels.csv"):
     if Path(name).exists():
         raise SystemExit(f"This would overwrite {name}. Run it in an empty folder.")
 
-# What you have already: a run by today's judge, and people's labels of its outputs.
+# This makes what a real project already has: a run by the present judge, and labels for it.
 evaluator = MultiRunEvaluator(rate_limit_delay=0, enable_logging=False)
 judged = [
     test_case.LLMTestCase(

@@ -1,6 +1,7 @@
-"""Is a new prompt better? From goldens to a verdict: `python examples/compare_prompts.py`.
+"""Measures an application under two prompts, and says whether the new prompt is better.
 
-The application and the judge are both simulated, so this needs no key and costs nothing.
+Run it with `python examples/compare_prompts.py`. The application and the judge are both simulated,
+so this needs no key and costs nothing.
 """
 
 import os
@@ -19,20 +20,20 @@ goldens = [
 ]
 
 
-_dice = {}
+_generators = {}
 
 
-def dice(name):
-    """Seeded by name, so that the order of the calls does not change what is printed."""
-    return _dice.setdefault(name, random.Random(name))
+def generator_for(name):
+    """Returns a generator for each name, so that the order of calls does not affect the result."""
+    return _generators.setdefault(name, random.Random(name))
 
 
-def simulated_app(prompt, slips):
-    """Stands in for a model that is given `prompt`. It slips more on the rarer policies."""
+def simulated_app(prompt, error_rate):
+    """Returns a simulated application, which makes fewer mistakes about the 30-day policy."""
 
     def app(golden):
-        chance = slips / 4 if golden.expected_output == "30 days" else slips
-        wrong = dice(prompt + golden.input).random() < chance
+        chance = error_rate / 4 if golden.expected_output == "30 days" else error_rate
+        wrong = generator_for(prompt + golden.input).random() < chance
         return f"You have {'a few weeks' if wrong else golden.expected_output}."
 
     return app
@@ -46,8 +47,9 @@ class SimulatedCorrectness(BaseMetric):
 
     def measure(self, test_case):
         right = test_case.expected_output in test_case.actual_output
-        doubt = dice(test_case.input + test_case.actual_output).triangular(0, 0.65, 0.1)
-        self.score = 1 - doubt if right else doubt
+        generator = generator_for(test_case.input + test_case.actual_output)
+        noise = generator.triangular(0, 0.65, 0.1)
+        self.score = 1 - noise if right else noise
 
     def is_successful(self):
         return self.score >= self.threshold
@@ -55,8 +57,8 @@ class SimulatedCorrectness(BaseMetric):
 
 evaluator = MultiRunEvaluator(num_runs=3, rate_limit_delay=0, enable_logging=False)
 metrics = [SimulatedCorrectness()]
-old_app = simulated_app("Answer the customer.", slips=0.5)
-new_app = simulated_app("Answer the customer. Quote the policy exactly.", slips=0.15)
+old_app = simulated_app("Answer the customer.", error_rate=0.5)
+new_app = simulated_app("Answer the customer. Quote the policy exactly.", error_rate=0.15)
 
 print(f"Two simulated prompts and a simulated judge: {len(goldens)} goldens, 5 outputs each.")
 before = evaluator.evaluate_app(old_app, goldens, metrics, samples=5)
@@ -70,8 +72,9 @@ print(
 )
 print(f"It won {comparison.wins} cases, lost {comparison.losses} and tied {comparison.ties}.")
 
-was, now = (ResultsAnalyzer.pass_hat_k(results, 3) for results in (before, after))
-print(f"Three good answers in a row: {was:.0%} of the time before, {now:.0%} after.")
+old_rate = ResultsAnalyzer.pass_hat_k(before, 3)
+new_rate = ResultsAnalyzer.pass_hat_k(after, 3)
+print(f"Three good answers in a row: {old_rate:.0%} of the time before, {new_rate:.0%} after.")
 
 for shares in ResultsAnalyzer.split_noise(before).values():
     parts = ", ".join(f"{part} {share:.0%}" for part, share in shares.items())

@@ -1,4 +1,7 @@
-"""A plain DeepEval suite, with a flaky, a known and a broken case. It needs no key.
+"""Shows confirming on a plain DeepEval suite, with a flaky, a known and a broken case.
+
+The first command records a baseline, and the second simulates a bad edit to the prompt. They pass
+as options the settings that your own project would keep in pyproject.toml.
 
     pytest examples/confirming.py --multirun --multirun-baseline=llm-baseline.json --multirun-update
     PROMPT=edited pytest examples/confirming.py --multirun --multirun-confirm \\
@@ -27,9 +30,9 @@ CASES = {
 
 
 def answer(name):
-    """The simulated application. It has never known about customs."""
+    """Simulates the application, which has never been able to answer about customs."""
     edited = os.environ.get("PROMPT") == "edited"
-    # A further round passes for an xdist worker. This is how the example scripts its bad luck.
+    # Further rounds look like xdist workers, so this makes "exchange" fail in the first round only.
     first_round = "PYTEST_XDIST_WORKER" not in os.environ
     if name == "customs" or (name == "exchange" and edited and first_round):
         return UNSURE
@@ -44,7 +47,7 @@ def test_support(name):
     case = LLMTestCase(
         name=name,
         input=question,
-        # Like a real application's, no two answers are quite the same.
+        # As with a real application, no two outputs are quite the same.
         actual_output=f"{answer(name)} (Ticket {secrets.token_hex(3)})",
         expected_output=expected,
         tags=["returns" if name in ("exchange", "refund") else "orders"],

@@ -1,4 +1,4 @@
-"""Settings from the environment.
+"""Reads the settings from the environment, as programs for the earlier deepeval-multirun do.
 
 ENABLE_MULTIRUN=true MULTIRUN_NUM_RUNS=7 python examples/environment_config.py
 """

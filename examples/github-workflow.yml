@@ -10,8 +10,8 @@
 #   pytest --multirun-update
 #
 # Each shard runs its part of the goldens once, and again only to confirm a failure. The next job
-# joins their results, so it sees a lost shard, and a drop that is too thin for any one shard to
-# see. Every night the last job brings the baseline up to date, and adds a run to the history.
+# joins their results, so it notices a lost shard, or a drop that is too small to show in any one
+# shard. Every night the last job brings the baseline up to date, and adds a run to the history.
 name: LLM tests
 
 on:
@@ -38,7 +38,7 @@ jobs:
       MULTIRUN_MAX_COST: "2"
     steps:
       # A pull request from a fork or from Dependabot gets no key. GitHub counts a skipped job as
-      # passed, so this one fails. Do not use pull_request_target: it lends a fork's code the key.
+      # passed, so this one fails. Do not use pull_request_target: it gives the key to a fork's code.
       - name: Require the judge's key
         env:
           HAS_KEY: ${{ secrets.OPENAI_API_KEY != '' }}
@@ -62,7 +62,7 @@ jobs:
       - id: restore
         uses: actions/cache/restore@v6
         with:
-          path: .llm-cache # The folder, since a killed run can leave SQLite's journal in it.
+          path: .llm-cache # Save the folder, since a killed run can leave SQLite's journal in it.
           key: llm-cache-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: llm-cache-${{ matrix.shard }}-
 
@@ -109,8 +109,8 @@ jobs:
           path: llm-results
           merge-multiple: true
 
-      # A report exits with 1 on a regression, which is for the gate to say. A shard also fails for
-      # what no baseline covers, such as a crash or a new test that fails.
+      # `report` exits with 1 on a regression. That is ignored here, so that `gate` decides. The last
+      # line catches what no baseline covers, such as a crash or a new test that fails in a shard.
       - name: Report on the whole suite, and gate it
         env:
           SHARDS: ${{ needs.shard.result }}
@@ -153,7 +153,7 @@ jobs:
           key: llm-history-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: llm-history-
 
-      # It has no cache of replies, so that it notices a judge which has drifted. A drop fails this
+      # This step uses no cache, so that it notices a judge which has drifted. A drop fails the
       # step, and is never written to the baseline.
       - name: Bring the baseline up to date
         env:
@@ -181,8 +181,8 @@ jobs:
           path: llm-history
           overwrite: true
 
-      # Allow Actions to create pull requests, in the repository's settings. One that is opened with
-      # this token starts no workflow, so close and reopen it to get its checks.
+      # In the repository's settings, allow Actions to create pull requests. A pull request that is
+      # opened with this token starts no workflow, so close and reopen it to run its checks.
       - name: Propose the new baseline
         env:
           GH_TOKEN: ${{ github.token }}

@@ -1,4 +1,4 @@
-"""One suite that votes only where it is asked to.
+"""Votes only if ENABLE_MULTIRUN is on, as suites for the earlier deepeval-multirun do.
 
 ENABLE_MULTIRUN=true pytest examples/pytest_integration.py
 """

@@ -1,6 +1,7 @@
-"""Gates a suite against a baseline: `python examples/regression_gate.py`.
+"""Compares pass rates with a baseline, using the gate without confirming.
 
-The application is simulated: each case passes at a set rate. No judge is called.
+Run it with `python examples/regression_gate.py`. The application is simulated: each case passes at
+a set rate, and no judge is called.
 """
 
 import random

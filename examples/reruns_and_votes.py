@@ -1,4 +1,4 @@
-"""When to vote and when to rerun: `pytest examples/reruns_and_votes.py`.
+"""Shows when to vote and when to rerun. Run it with `pytest examples/reruns_and_votes.py`.
 
 Votes steady a random judge. Reruns steady a random application. Together they can cost 25 times
 one run: five runs of five votes.

@@ -1,4 +1,4 @@
-"""What the examples test: a shop's support answers, and a judge for them.
+"""Provides the cases and metrics that the other examples share, for a shop's support bot.
 
 The judge is OpenAI's when OPENAI_API_KEY is set. Otherwise it is simulated, and says so.
 """
@@ -13,7 +13,7 @@ from deepeval.metrics import AnswerRelevancyMetric, GEval
 from deepeval.models import DeepEvalBaseLLM
 from deepeval.test_case import LLMTestCase
 
-# DeepEval 4 renamed it.
+# DeepEval 3 calls this class LLMTestCaseParams.
 Params = getattr(test_case, "SingleTurnParams", None) or test_case.LLMTestCaseParams
 
 
@@ -32,7 +32,7 @@ WRONG = _case("wrong answer", "Yes, within 30 days, for store credit.")
 
 
 class SimulatedJudge(DeepEvalBaseLLM):
-    """Gives each answer scripted scores out of 10, as unsteady as a real judge's."""
+    """Gives each answer scripted scores out of 10, which vary as a real judge's do."""
 
     def load_model(self):
         self.scripts = {
@@ -47,8 +47,14 @@ class SimulatedJudge(DeepEvalBaseLLM):
     def get_model_name(self):
         return "simulated judge"
 
+    def next_score(self, prompt):
+        for text, scores in self.scripts.items():
+            if text in prompt:
+                return next(scores)
+        return 9
+
     def generate(self, prompt, schema):
-        score = next((next(script) for text, script in self.scripts.items() if text in prompt), 9)
+        score = self.next_score(prompt)
         reason = "it allows the return." if score >= 5 else "it does not match the refund policy."
         return schema(
             score=score,

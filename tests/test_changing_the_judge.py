@@ -1,4 +1,4 @@
-"""Follows docs/changing-the-judge.md, with the real OpenAI client and a simulated provider."""
+"""Follows docs/how-to/changing-the-judge.md, with OpenAI's client and a simulated provider."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from tests.support.confirming import command
 from tests.support.judges import SyncOnlyMetric, cases
 from tests.support.programs import ROOT
 
-PAGE = (ROOT / "docs/changing-the-judge.md").read_text("utf-8")
+PAGE = (ROOT / "docs/how-to/changing-the-judge.md").read_text("utf-8")
 if not hasattr(test_case, "SingleTurnParams"):
     PAGE = PAGE.replace("SingleTurnParams", "LLMTestCaseParams")
 
@@ -62,7 +62,7 @@ def test_the_steps(suite, server, monkeypatch):
         assert "agree on 12 of 12 outputs" in shown.output
 
     monkeypatch.setenv("JUDGE", "gpt-4.1-mini")
-    run("test_bot.py").stdout.fnmatch_lines(["*load_cases*docs/changing-the-judge.md."])
+    run("test_bot.py").stdout.fnmatch_lines(["*load_cases*docs/how-to/changing-the-judge.md."])
 
 
 def test_the_test_of_the_judge_needs_no_label_on_every_kind_of_agreement():

@@ -9,12 +9,17 @@ import deepeval_multirun
 from deepeval_multirun.cli import app
 from tests.support.programs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(language):
+    """Returns every code block of this language in the manual, each as a test parameter."""
     return [
-        pytest.param(block, id=f"{page.name}-{number}")
+        pytest.param(block, id=f"{name_of(page)}-{number}")
         for page in PAGES
         for number, block in enumerate(
             re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
@@ -42,14 +47,31 @@ def test_console_blocks_show_real_output(session):
     assert CliRunner().invoke(app, command.split()[2:]).output == shown
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def local_links(page):
+    """Yields the file and the anchor of each link that stays in the repository."""
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
         target = page.parent / path if path else page
+        yield target.resolve(), anchor
+
+
+def anchors_in(page):
+    """Returns the anchor that GitHub gives to each heading."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8").lower(), re.M)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    for target, anchor in local_links(page):
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert anchor in anchors_in(target)
+
+
+def test_the_readme_links_to_every_page():
+    readme, *pages = PAGES
+    linked = {target for target, _ in local_links(readme)}
+    assert [name_of(page) for page in pages if page.resolve() not in linked] == []
 
 
 def test_every_public_name_loads_and_is_documented():

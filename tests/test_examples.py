@@ -1,3 +1,5 @@
+"""Runs each file in examples/, and checks what it prints."""
+
 import runpy
 import sys
 
@@ -14,10 +16,18 @@ SCRIPTS = {
     "regression_gate.py": "Nothing changed: no regression\nOne case broke: question 7",
     "compare_prompts.py": "The new prompt is BETTER.",
 }
+SCRIPTS_THAT_CAN_USE_A_KEY = [
+    "basic_usage.py",
+    "advanced_usage.py",
+    "environment_config.py",
+    "complete_demo.py",
+]
 
 
 @pytest.fixture
 def run_script(monkeypatch, capsys):
+    """Provides a function that runs an example as a script, and returns what it printed."""
+
     def run_script(name):
         monkeypatch.syspath_prepend(EXAMPLES)
         try:
@@ -38,7 +48,7 @@ def test_with_no_key_a_script_says_that_it_is_simulated(name, run_script):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", list(SCRIPTS)[:4])
+@pytest.mark.parametrize("name", SCRIPTS_THAT_CAN_USE_A_KEY)
 def test_with_a_key_a_script_uses_the_real_client(name, run_script, server):
     assert "Judge: gpt-4.1-mini" in run_script(name)
     assert server.requests > 0

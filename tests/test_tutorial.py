@@ -20,10 +20,12 @@ BLOCKS = re.findall(r"(.*?)^```(\w+)\n(.*?)^```", PAGE, re.S | re.M)
 
 
 def file_named_last(prose):
+    """Returns the file that a block belongs in, which is the last one that its prose names."""
     return Path(re.findall(r"`(\w+\.(?:py|csv|toml))`", prose)[-1])
 
 
 def edit(path, diff):
+    """Applies a diff of one removed line and one added line."""
     old, new = (line[1:] for line in diff.splitlines())
     text = path.read_text("utf-8")
     assert old in text
@@ -31,7 +33,7 @@ def edit(path, diff):
 
 
 def assert_shows(printed, shown):
-    """Each line is there, in this order, and in whole words. `...` stands for any one word."""
+    """Asserts that each shown line was printed, in order. `...` stands for any one word."""
     rest = printed
     for line in filter(None, shown.splitlines()):
         pattern = r"\w+".join(map(re.escape, line.split("...")))
@@ -42,14 +44,14 @@ def assert_shows(printed, shown):
 
 @pytest.fixture
 def shell(suite, monkeypatch, recwarn):
-    """Runs one command, and gives its exit code and what it printed.
+    """Provides a function that runs one command, and returns its exit code and what it printed.
 
-    `recwarn` takes the warning that pytest-asyncio gives in a folder that does not configure it.
+    `recwarn` catches the warning that pytest-asyncio gives in a folder that does not configure it.
     """
     (suite.path / "tox.ini").unlink()  # The reader's folder is empty.
     monkeypatch.delenv("MULTIRUN_RATE_LIMIT_DELAY")
 
-    def run(command):
+    def run(command, in_new_process=False):
         program, *arguments = shlex.split(command)
         if program == "export":
             monkeypatch.setenv(*arguments[0].split("="))
@@ -58,9 +60,8 @@ def shell(suite, monkeypatch, recwarn):
             Path(*arguments).touch()
             return 0, ""
         if program == "pytest":
-            # Only a real process can be repeated in a new one, and only these need to be.
-            draws = any("baseline" in each for each in arguments)
-            result = (suite.runpytest_subprocess if draws else suite.runpytest)(*arguments)
+            run_pytest = suite.runpytest_subprocess if in_new_process else suite.runpytest
+            result = run_pytest(*arguments)
             return result.ret, result.stdout.str()
         assert program == "deepeval-multirun"
         result = CliRunner().invoke(app, arguments)
@@ -74,7 +75,9 @@ def test_the_tutorial_prints_what_it_shows(shell):
     for prose, language, code in BLOCKS:
         if language == "sh":
             for command in code.replace("\\\n", "").splitlines():
-                exit_code, printed = shell(command)
+                # The settings turn confirming on, and only a real process can start further rounds.
+                is_confirming = Path("pyproject.toml").exists()
+                exit_code, printed = shell(command, in_new_process=is_confirming)
                 assert exit_code == bool(re.search(r"^=+ \d+ failed", printed, re.M)), printed
         elif language == "text":
             assert_shows(printed, code)
@@ -87,7 +90,7 @@ def test_the_tutorial_prints_what_it_shows(shell):
     assert Path("pyproject.toml").exists()
 
 
-def test_the_recommended_section_saves_a_first_baseline(shell):
+def test_the_recommended_settings_save_a_first_baseline(shell):
     for prose, language, code in BLOCKS:
         if language in ("py", "toml"):
             file_named_last(prose).write_text(code, "utf-8")
@@ -98,6 +101,12 @@ def test_the_recommended_section_saves_a_first_baseline(shell):
     exit_code, printed = shell("pytest -k customs")
     assert exit_code == 0
     assert_shows(printed, "GREEN: 1 known to fail.")
+
+
+@pytest.mark.parametrize("path", ["README.md", "docs/how-to/running-in-ci.md"])
+def test_other_pages_recommend_the_same_settings(path):
+    (settings,) = (code for _, language, code in BLOCKS if language == "toml")
+    assert f"```toml\n{settings}```" in (ROOT / path).read_text("utf-8")
 
 
 def test_the_readme_quotes_the_tutorial():

@@ -1,4 +1,4 @@
-"""The example workflow's own scripts, run in bash as GitHub runs them."""
+"""Runs the scripts of examples/github-workflow.yml in bash, as GitHub runs them."""
 
 import os
 import re
@@ -40,9 +40,8 @@ def test_it(golden):
 @pytest.mark.slow
 def test_shards_the_gate_and_the_nightly_update(suite, server, monkeypatch):
     def run_script(commands, **variables):
-        return bash(
-            commands.replace("-n 4", "-n 0"), **variables
-        )  # A worker takes seconds to start.
+        without_workers = commands.replace("-n 4", "-n 0")  # A worker takes seconds to start.
+        return bash(without_workers, **variables)
 
     def shard(number):
         return run_script(RUN_TESTS, SHARD=str(number)).returncode
