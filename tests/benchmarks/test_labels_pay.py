@@ -119,6 +119,8 @@ def test_the_best_rule():
             f"{how}, {len(found[how])} rules: error {error:.1%}, {calls:.2f} calls; reported less "
             f"real: false passes {false_passes:+.1%}, false fails {false_fails:+.1%}"
         )
+    single_gaps = [abs(gap) for _, _, *gaps in found["at random"] for gap in gaps]
+    print(f"a single reported rate is off by {fmean(single_gaps):.1%} on average")
     assert means["at random"][0] <= 0.315
     for _, calls, *gaps in (means["at random"], means["mostly splits"]):
         assert calls <= 2

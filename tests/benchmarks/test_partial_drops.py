@@ -70,11 +70,16 @@ def weighted(values, case_of):
     return [(case_of(value), count / len(values)) for value, count in Counter(values).items()]
 
 
-def rules(before, suite, samples):
-    """Each rule that a baseline of `samples` may give the case `before`, with its chance."""
-    in_doubt = sum(
+def share_that_is_split(suite, samples):
+    """The share of cases that have both passes and failures in a baseline of `samples`."""
+    return sum(
         share * (1 - case.passes**samples - (1 - case.passes) ** samples) for case, share in suite
     )
+
+
+def rules(before, suite, samples):
+    """Each rule that a baseline of `samples` may give the case `before`, with its chance."""
+    in_doubt = share_that_is_split(suite, samples)
     counts = binom.pmf(range(samples + 1), samples, before.passes)
     chances = Counter()
     for others, chance in enumerate(binom.pmf(range(CASES), CASES - 1, in_doubt)):
@@ -123,6 +128,7 @@ def test_the_targets():
         assert each["outputs"] <= 1.1
         assert each["false alarms"] <= FOR_SINGLE_CHECKS
         assert not screen or (each["votes"] <= 1.5 and each[0] >= 0.88)
+    print(f"split in a baseline of 5: {share_that_is_split(weighted(RATES, Case.at), 5):.1%}")
     assert figures[10, False][0.25] >= 0.6
     assert figures[5, False][0.25] >= 0.25
     assert figures[20, False][0.5] >= 0.25
