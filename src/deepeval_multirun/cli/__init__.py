@@ -1,8 +1,22 @@
-"""The `deepeval-multirun` command. It exits with 1 on a regression and with 2 on bad input."""
+"""Defines the `deepeval-multirun` program, with one module for each of its commands.
+
+A command reads its files, has `analysis/` or `gate/` do the work, and prints what `reports/` words.
+It exits with 1 on a regression, and with 2 on bad input. Typer builds the `--help` text from each
+command's docstring and the annotations of its parameters, so users read those.
+"""
 
 import typer
 
-from deepeval_multirun.cli import calibrate, compare_judges, diff, gate, history, plan, report
+from deepeval_multirun.cli import (
+    calibrate,
+    compare_judges,
+    diff,
+    gate,
+    history,
+    plan,
+    report,
+    save_baseline,
+)
 
 app = typer.Typer(
     help="""Review, gate and compare stored LLM test results, and plan what a run will cost.
@@ -23,7 +37,7 @@ app = typer.Typer(
 app.command()(report.report)
 app.command()(gate.gate)
 app.command("compare", hidden=True)(gate.gate)
-app.command("save-baseline")(gate.save_baseline)
+app.command("save-baseline")(save_baseline.save_baseline)
 app.command()(diff.diff)
 app.command()(calibrate.calibrate)
 app.command("compare-judges")(compare_judges.compare_judges)

@@ -1,4 +1,4 @@
-"""`deepeval-multirun compare-judges`."""
+"""The `compare-judges` command, which compares an old and a new judge on the same outputs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,16 +7,17 @@ import typer
 
 from deepeval_multirun.analysis import judges
 from deepeval_multirun.cli.common import (
-    check_output,
+    HTML_SUFFIXES,
+    check_output_path,
     only_finished_runs,
+    option,
     plain_errors,
-    styled,
-    terminal,
+    print_lines,
+    stdout_terminal,
 )
-from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports.html import render_judges
-from deepeval_multirun.reports.judges import lines
+from deepeval_multirun.reports.judges import terminal_lines
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.labels import load_labels
 
@@ -39,21 +40,21 @@ def compare_judges(
     In Python, load_cases gives the outputs of a results file, for the new judge to judge.
     """
     with plain_errors(), only_finished_runs():
-        if output and output.suffix.lower() not in (".html", ".htm"):
-            raise Given("--output", str(output), "command line").refused("end it in .html")
-        check_output(output, before, after, labels)
-        given = load_labels(labels) if labels else None
-        comparison = judges.compare_judges(before, after, given, metric)
+        if output and output.suffix.lower() not in HTML_SUFFIXES:
+            raise option("--output", str(output)).refused("end it in .html")
+        check_output_path(output, before, after, labels)
+        loaded_labels = load_labels(labels) if labels else None
+        comparison = judges.compare_judges(before, after, loaded_labels, metric)
         if output:
-            files.write_report(output, render_judges(comparison, given), "--output")
+            files.write_report(output, render_judges(comparison, loaded_labels), "--output")
         if labels and not comparison.labelled:
             raise ConfigError(
                 f"No label in {labels} is of an output that both judged. Give the labels of this "
                 "run, or leave out --labels."
             )
-    typer.echo(styled(lines(comparison, terminal())), nl=False)
+    print_lines(terminal_lines(comparison, stdout_terminal()))
     if output:
-        typer.echo(f"Wrote {terminal().safe(str(output))}")
+        typer.echo(f"Wrote {stdout_terminal().safe(str(output))}")
     elif comparison.agreement < 1:
         typer.echo("To read the disagreements and label them, add -o judges.html.")
     raise typer.Exit(1 if comparison.verdict == "WORSE" else 0)

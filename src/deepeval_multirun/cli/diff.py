@@ -1,4 +1,4 @@
-"""`deepeval-multirun diff`."""
+"""The `diff` command, which compares the results of two runs, such as two prompts."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +7,14 @@ import typer
 
 from deepeval_multirun.analysis.comparison import compare_results
 from deepeval_multirun.cli.common import (
-    check_output,
+    HTML_SUFFIXES,
+    check_output_path,
     only_finished_runs,
+    option,
     plain_errors,
-    styled,
-    terminal,
+    print_lines,
+    stdout_terminal,
 )
-from deepeval_multirun.core.checks import Given
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.reports.diff import render_markdown, terminal_lines
 from deepeval_multirun.reports.html import render_diff
@@ -36,20 +37,22 @@ def diff(
 ) -> None:
     """Say whether one run is better than another. Exits with 1 if it is WORSE."""
     with plain_errors(), only_finished_runs():
-        alpha = Given("--alpha", alpha, "command line").fraction()
-        if output and output.suffix.lower() not in (".html", ".htm", ".md"):
-            raise Given("--output", str(output), "command line").refused("end it in .html or .md")
-        check_output(output, before, after, labels)
-        given = load_labels(labels) if labels else None
-        comparison = compare_results(before, after, alpha, given)
+        alpha = option("--alpha", alpha).fraction()
+        if output and output.suffix.lower() not in (*HTML_SUFFIXES, ".md"):
+            raise option("--output", str(output)).refused("end it in .html or .md")
+        check_output_path(output, before, after, labels)
+        loaded_labels = load_labels(labels) if labels else None
+        comparison = compare_results(before, after, alpha, loaded_labels)
         if output:
-            page = output.suffix.lower() != ".md"
-            text = render_diff(comparison, given) if page else render_markdown(comparison)
+            if output.suffix.lower() == ".md":
+                text = render_markdown(comparison)
+            else:
+                text = render_diff(comparison, loaded_labels)
             files.write_report(output, text, "--output")
         if comparison.people and not comparison.people.informed:
             raise ConfigError(
                 f"In {labels}, no case whose output changed is labelled in both runs. Label some "
                 "on the page (-o diff.html), or leave out --labels. " + " ".join(comparison.notes)
             )
-        typer.echo(styled(terminal_lines(comparison, terminal())), nl=False)
+        print_lines(terminal_lines(comparison, stdout_terminal()))
     raise typer.Exit(1 if comparison.final_verdict == "WORSE" else 0)

@@ -1,44 +1,79 @@
-"""`deepeval-multirun gate`, which is also called `compare`, and `save-baseline`."""
+"""The `gate` command, also called `compare`, which decides whether results broke a baseline.
 
-import shlex
-from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
+It asks only whether anything dropped. A case that failed, but is no worse than in the baseline, is
+a matter for the pytest run that judged it, and is excused here.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from deepeval_multirun.cli.common import Verbose, only_finished_runs, plain_errors, styled, terminal
-from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.ids import family_of
-from deepeval_multirun.errors import ConfigError
+from deepeval_multirun.cli.common import (
+    BaselineArgument,
+    VerboseOption,
+    only_finished_runs,
+    option,
+    plain_errors,
+    print_lines,
+    pytest_commands,
+    require_baseline,
+    stdout_terminal,
+)
 from deepeval_multirun.gate import BaselineCheck, compare, policy
-from deepeval_multirun.gate.entries import JUDGED_AGAIN, were_all_judged_again
-from deepeval_multirun.gate.from_runs import pooled
-from deepeval_multirun.gate.index import IsGone
 from deepeval_multirun.gate.must_pass import MustPass, names_in
-from deepeval_multirun.gate.notes import note
-from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal_account import TerminalAccount
-from deepeval_multirun.storage.baseline import read_baseline
-from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import read_results
 
-_Baseline = Annotated[Path, typer.Argument(help="The baseline file.")]
-_Shards = Annotated[list[Path], typer.Argument(help="One run's results files, a shard each.")]
-_Runs = Annotated[list[Path], typer.Argument(help="The results files of one or more runs.")]
-_DECIDED_ANEW = ("regression", "baseline", "pass_rate", "complete", "must_pass", "accept")
+# The gate decides these itself, from all the shards, so it drops what each shard said of them.
+_TOPICS_DECIDED_HERE = ("regression", "baseline", "pass_rate", "complete", "must_pass", "accept")
 _NOTHING_COMPARED = Notice(
     "The gate cannot pass a run in which nothing was compared.", failed=True, about="baseline"
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Findings:
+    """What the gate found, from which both the report and the exit code are made."""
+
+    records: Sequence[Record]
+    comparison: BaselineCheck
+    pass_rate: Notice | None
+    """Whether --min-pass-rate was met. None without that option."""
+    incomplete: Notice | None
+    """The failure of --complete, if it failed."""
+    broke_must_pass: Notice | None
+    """The failure of the checks that must pass, if any failed."""
+    stored_notices: Sequence[Notice]
+    """The notices in the results files, apart from those that the gate decides again."""
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether a failed test or a missing verdict fails the gate.
+
+        Confirming and a minimum pass rate speak for the whole run. A plain comparison speaks only
+        for the cases that both sides have.
+        """
+        was_confirmed = self.comparison.watched is not None
+        return was_confirmed or self.pass_rate is not None
+
+    @property
+    def missed_pass_rate(self) -> bool:
+        return self.pass_rate is not None and self.pass_rate.failed
+
+    def is_failed_by(self, stored: Notice) -> bool:
+        """Returns whether a notice from the results files fails the gate."""
+        return self.is_strict and stored.failed and bool(stored.test)
+
+
 def gate(
-    baseline: _Baseline,
-    results: _Shards,
+    baseline: BaselineArgument,
+    results: Annotated[list[Path], typer.Argument(help="One run's results files, a shard each.")],
     complete: Annotated[
         bool, typer.Option("--complete", help="Exit with 2 if a check could not be compared.")
     ] = False,
@@ -61,137 +96,126 @@ def gate(
         list[str] | None,
         typer.Option(help="Exit with 1 on any failed verdict of this metric or tag; repeatable."),
     ] = None,
-    verbose: Verbose = False,
+    verbose: VerboseOption = False,
 ) -> None:
     """Did this run break a case of the baseline? Exits with 1 if so, and 2 if it cannot tell."""
     with plain_errors(), only_finished_runs():
         records, notices = read_results(*results)
-        saved = existing_baseline(baseline)
-        never_forgiven = MustPass(
-            list(names_in(Given("--must-pass", must_pass or [], "command line")))
-        )
-        never_forgiven.refuse_unknown(records, saved.values())
-        records = list(map(never_forgiven.enforce, records))
-        check = compare(records, saved, alpha, method, deterministic)
-        rate = None
+        entries = require_baseline(baseline)
+        must_pass_checks = MustPass(list(names_in(option("--must-pass", must_pass or []))))
+        must_pass_checks.refuse_unknown(records, entries.values())
+        records = [must_pass_checks.enforce(record) for record in records]
+        comparison = compare(records, entries, alpha, method, deterministic)
+        pass_rate = None
         if min_pass_rate is not None:
-            least = Given("--min-pass-rate", min_pass_rate, "command line").fraction(ends=True)
-            rate = policy.on_pass_rate(records, least)
-    incomplete = policy.on_completeness(check.missing, check.total) if complete else None
-    if incomplete and check.absent:
-        text = f"{incomplete.text} Check first that the results file of every shard was given."
-        incomplete = replace(incomplete, text=text)
-    broke_must_pass = policy.on_must_pass(records)
-    verdicts = [
-        *policy.on_baseline(check, baseline),
-        *filter(None, (rate, incomplete, broke_must_pass)),
-        *([] if check.compared else [_NOTHING_COMPARED]),
-        *policy.advice(check, records, commands_for(baseline)),
-    ]
-    # A plain comparison is only of the cases that both sides have.
-    is_strict = check.watched is not None or bool(rate)
-    of_the_run = [each for each in notices if each.about not in _DECIDED_ANEW]
-    of_the_run = [each if is_strict and each.test else _as_a_note(each) for each in of_the_run]
-    failed_tests = {each.test for each in of_the_run if each.failed}
-    is_excused = _excuses(
-        check, failed_tests, is_strict=is_strict, is_rate_missed=bool(rate and rate.failed)
+            minimum = option("--min-pass-rate", min_pass_rate).fraction(ends=True)
+            pass_rate = policy.on_pass_rate(records, minimum)
+    findings = _Findings(
+        records=records,
+        comparison=comparison,
+        pass_rate=pass_rate,
+        incomplete=_check_completeness(comparison) if complete else None,
+        broke_must_pass=policy.on_must_pass(records),
+        stored_notices=[notice for notice in notices if notice.about not in _TOPICS_DECIDED_HERE],
     )
-    summary = Summary(records, check, [*of_the_run, *verdicts], is_excused)
-    # A run that could not start leaves the last run's file in place.
-    times = sorted(record.origin.time for record in records if record.origin)
-    when = [f"These results are from {time[:16]} UTC." for time in times[:1]]
-    typer.echo(styled(TerminalAccount(summary, terminal(), verbose=verbose).lines(when)), nl=False)
-
-    if (check.regressions or broke_must_pass) and not incomplete:
-        raise typer.Exit(1)
-    crashed = is_strict and (check.unjudged or any(each.failed for each in of_the_run))
-    gave_out = any(record.stopped for record in records)
-    saw_too_little = incomplete or check.blind or gave_out or not check.compared
-    if saw_too_little or crashed or check.unconfirmed:
-        raise typer.Exit(2)
-    raise typer.Exit(1 if rate and rate.failed else 0)
+    summary = Summary(records, comparison, _notices(findings, baseline), _excuse_rule(findings))
+    account = TerminalAccount(summary, stdout_terminal(), verbose=verbose)
+    print_lines(account.lines(_date_of_results(records)))
+    raise typer.Exit(_exit_code(findings))
 
 
-def _excuses(
-    check: BaselineCheck,
-    failed_tests: Container[str | None],
-    *,
-    is_strict: bool,
-    is_rate_missed: bool,
-) -> Callable[[Record], bool]:
-    """The gate asks whether anything dropped. A case that merely failed is its own run's matter."""
-    unconfirmed = set(check.unconfirmed)
+def _exit_code(findings: _Findings) -> int:
+    """Returns 1 if the run got worse, 2 if the gate cannot tell, and otherwise 0.
+
+    The code is not derived from the account, although the account is red when it is not 0. The
+    account has no notion of "cannot tell", so these conditions would be needed anyway, and this way
+    no change to a report's wording can turn CI green. `_notices` and `_excuse_rule` keep the
+    account in step, and tests/pytest_plugin/test_account.py checks that they do.
+    """
+    comparison = findings.comparison
+    if findings.incomplete:
+        return 2
+    if comparison.regressions or findings.broke_must_pass:
+        return 1
+    saw_too_little = comparison.blind or not comparison.compared
+    budget_or_judge_gave_out = any(record.stopped for record in findings.records)
+    lacks_verdicts = findings.is_strict and comparison.unjudged > 0
+    has_failed_test = any(findings.is_failed_by(notice) for notice in findings.stored_notices)
+    if (
+        saw_too_little
+        or budget_or_judge_gave_out
+        or lacks_verdicts
+        or has_failed_test
+        or comparison.unconfirmed
+    ):
+        return 2
+    return 1 if findings.missed_pass_rate else 0
+
+
+def _check_completeness(comparison: BaselineCheck) -> Notice | None:
+    """Returns a failure if any check of the baseline could not be compared."""
+    failure = policy.on_completeness(comparison.missing, comparison.total)
+    if failure and comparison.absent:
+        hint = "Check first that the results file of every shard was given."
+        return replace(failure, text=f"{failure.text} {hint}")
+    return failure
+
+
+def _notices(findings: _Findings, baseline: Path) -> list[Notice]:
+    """Returns the notices to report: those from the results files, and the gate's own."""
+    notices = []
+    for notice in findings.stored_notices:
+        if notice.failed and not findings.is_failed_by(notice):
+            # It failed pytest but does not fail the gate, so it becomes a note.
+            tests = [notice.test] if notice.test else []
+            notices.append(Notice(phrases.alert(notice.text, tests)))
+        else:
+            notices.append(notice)
+
+    comparison = findings.comparison
+    notices += policy.on_baseline(comparison, baseline)
+    notices += filter(None, (findings.pass_rate, findings.incomplete, findings.broke_must_pass))
+    if not comparison.compared:
+        notices.append(_NOTHING_COMPARED)
+    notices += policy.advice(comparison, findings.records, pytest_commands(baseline))
+    return notices
+
+
+def _excuse_rule(findings: _Findings) -> Callable[[Record], bool]:
+    """Returns the function that tells `Summary` which cases may fail without failing the gate."""
+    comparison = findings.comparison
+    unconfirmed_ids = set(comparison.unconfirmed)
+    failed_tests = {
+        notice.test for notice in findings.stored_notices if findings.is_failed_by(notice)
+    }
+
+    def lacks_a_verdict_to_compare(case: Record) -> bool:
+        return any(
+            series.outcome is None
+            and not series.advisory
+            and case.key(series) in comparison.baseline
+            for series in case.series
+        )
 
     def is_excused(case: Record) -> bool:
-        if case.stopped or case.id in unconfirmed or case.test in failed_tests:
+        if case.stopped or case.id in unconfirmed_ids or case.test in failed_tests:
             return False
         if case.broke_must_pass and not case.advisory:
             return False
-        deciding = (each for each in case.series if not (each.advisory or each.outcome))
-        lacks_a_verdict = any(case.key(each) in check.baseline for each in deciding)
-        if lacks_a_verdict and is_strict:
+        if findings.is_strict and lacks_a_verdict_to_compare(case):
             return False
-        return not (is_rate_missed and case.is_gated)
+        return not (findings.missed_pass_rate and case.is_gated)
 
     return is_excused
 
 
-def _as_a_note(notice: Notice) -> Notice:
-    """Words a failure of the run that does not decide the gate."""
-    if not notice.failed:
-        return notice
-    return Notice(phrases.alert(notice.text, [notice.test] if notice.test else []))
+def _date_of_results(records: Iterable[Record]) -> list[str]:
+    """Returns a line with the time of the earliest record, or no line if none has a time.
 
-
-def save_baseline(baseline: _Baseline, results: _Runs) -> None:
-    """Put checks in a baseline, from ordinary runs or from the shards of one that was saving.
-
-    Where several runs have a case, each gives one output of it: its first.
+    A run that could not start leaves the last run's file in place, and the date gives that away.
     """
-    with plain_errors(), only_finished_runs():
-        files, screened = [], []
-        for path in {path.resolve(): path for path in results}.values():
-            of_file, notices = read_results(path, may_be_several_runs=True)
-            if reason := policy.why_not_to_save(of_file, notices):
-                raise ConfigError(f"The baseline was not saved, as in {path} {reason}.")
-            if were_all_judged_again(of_file):
-                raise ConfigError(f"The baseline was not saved, as in {path} {JUDGED_AGAIN}.")
-            files.append(of_file)
-            if any(record.screened for record in of_file):
-                screened.append(str(path))
-        checks = pooled(files)
-        if reason := policy.why_nothing_to_save(checks):
-            raise ConfigError(f"The baseline was not saved, as {reason}.")
-        said = policy.save(checks, baseline, baseline, Saving.SAVE, _gone_from(checks))
-    said += note(
-        "A screened check is no sample for a baseline, so those were left out of", screened
-    )
-    typer.echo("\n".join(terminal().safe(text, 8_000) for text in said))
-
-
-def _gone_from(records: Sequence[Record]) -> IsGone:
-    """Results do not say which tests were left out, so a line has gone only if its own test ran.
-
-    A test with a number in its id may stand at another's place, and proves nothing.
-    """
-    ran = {
-        record.test for record in records if record.test and family_of(record.test) == record.test
-    }
-    return lambda line: line.judged_in in ran
-
-
-def commands_for(baseline: Path) -> policy.Commands:
-    """These work whether or not an ini file has the settings."""
-    pytest = ["pytest", "--multirun", f"--multirun-baseline={baseline}"]
-    return policy.Commands(
-        update=shlex.join([*pytest, "--multirun-update"]),
-        accept=lambda tests: shlex.join([*pytest, "--multirun-accept", *tests]),
-    )
-
-
-def existing_baseline(path: Path) -> dict[str, Entry]:
-    if (baseline := read_baseline(path)) is None:
-        raise ConfigError(
-            f"There is no baseline {path}. Make one with: {commands_for(path).update}"
-        )
-    return baseline
+    times = [record.origin.time for record in records if record.origin]
+    if not times:
+        return []
+    to_the_minute = min(times)[: len("2025-01-31T12:00")]
+    return [f"These results are from {to_the_minute} UTC."]

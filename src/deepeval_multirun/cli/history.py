@@ -1,4 +1,4 @@
-"""`deepeval-multirun history`."""
+"""The `history` command, which follows each check through the results of many runs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,14 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis.history import read_history
-from deepeval_multirun.cli.common import check_output, plain_errors, styled, terminal
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.cli.common import (
+    HTML_SUFFIXES,
+    check_output_path,
+    option,
+    plain_errors,
+    print_lines,
+    stdout_terminal,
+)
 from deepeval_multirun.reports.history import render_html, terminal_lines
 from deepeval_multirun.storage import files
 
@@ -20,10 +26,10 @@ def history(
 ) -> None:
     """Show what broke in which run, what is flaky, and what has always failed."""
     with plain_errors():
-        if output and output.suffix.lower() not in (".html", ".htm"):
-            raise Given("--output", str(output), "command line").refused("end it in .html")
-        check_output(output, *results)
-        found = read_history(results)
+        if output and output.suffix.lower() not in HTML_SUFFIXES:
+            raise option("--output", str(output)).refused("end it in .html")
+        check_output_path(output, *results)
+        run_history = read_history(results)
         if output:
-            files.write_report(output, render_html(found), "--output")
-    typer.echo(styled(terminal_lines(found, terminal())), nl=False)
+            files.write_report(output, render_html(run_history), "--output")
+    print_lines(terminal_lines(run_history, stdout_terminal()))

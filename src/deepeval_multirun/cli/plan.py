@@ -1,22 +1,30 @@
-"""`deepeval-multirun plan`."""
+"""The `plan` command, which forecasts verdicts and costs without asking any judge.
 
+Its options select one of three plans: for votes, for a rate test, or for confirming.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from deepeval_multirun.cli.common import plain_errors
-from deepeval_multirun.cli.gate import commands_for, existing_baseline
+from deepeval_multirun.cli.common import option, plain_errors, pytest_commands, require_baseline
 from deepeval_multirun.core.checks import MAX_SAMPLES, Given
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate.index import BaselineIndex
+from deepeval_multirun.records import Record
 from deepeval_multirun.reports.plan import Price, plan_lines
 from deepeval_multirun.reports.plan_confirming import confirming_lines
 from deepeval_multirun.stats.rules import Rule, Sequential, Wilson
 from deepeval_multirun.storage.results_file import read_results
 
-_RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
+_DEFAULT_TRUE_RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
+_MAX_CASES = 10**9
+
+_Options = dict[str, Given]
+"""The options that the user gave, by the name of their parameter."""
 
 
 def plan(
@@ -43,49 +51,75 @@ def plan(
 
     For @pytest.mark.llm, plan --strategy early --pass-threshold 4.
     """
-    votes = _flags(
+    vote_options = _given_options(
         strategy=strategy, num_runs=num_runs, pass_threshold=pass_threshold, max_runs=max_runs
     )
-    rates = _flags(threshold=threshold, n_samples=n_samples, max_samples=max_samples)
-    sized = getattr(context.get_parameter_source("cases"), "name", None) != "DEFAULT"
+    rate_options = _given_options(threshold=threshold, n_samples=n_samples, max_samples=max_samples)
+    given_cases = cases if _was_given(context, "cases") else None
     with plain_errors():
-        if votes and rates:
-            vote_flag, rate_flag = (next(iter(flags.values())).name for flags in (votes, rates))
+        if vote_options and rate_options:
             raise ConfigError(
-                f"{vote_flag} plans votes and {rate_flag} a rate test. Give one kind."
+                f"{_first(vote_options).name} plans votes and {_first(rate_options).name} a rate "
+                "test. Give one kind."
             )
-        records = read_results(*results)[0] if results else []
+        records = read_results(*results)[0] if results else None
         if baseline:
-            if idle := votes | rates | _flags(cases=cases if sized else None, rate=rate or None):
-                raise next(iter(idle.values())).refused("--baseline plans by itself; leave it out")
-            if not (index := BaselineIndex(existing_baseline(baseline))).can_confirm:
-                raise ConfigError(
-                    f"The baseline {baseline} does not hold several outputs of each case. Draw "
-                    f"them with: {commands_for(baseline).update}"
-                )
-            lines = confirming_lines(index, Price.of(records, "verdict") if results else None)
+            suite_options = _given_options(cases=given_cases, rate=rate or None)
+            if unused := vote_options | rate_options | suite_options:
+                raise _first(unused).refused("--baseline plans by itself; leave it out")
+            lines = _plan_confirming(baseline, records)
         else:
-            if "strategy" in votes:  # A cascade's cost rests on scores, which `calibrate` has.
-                votes["strategy"].choice(("fixed", "early", "adaptive"))
-            price = Price.of(records, "sample" if rates else "vote") if results else None
-            rule = _rate_rule(rates) if rates else Settings.of(votes).rule
-            true_rates = [_flag("rate", each).fraction(ends=True) for each in rate or _RATES]
-            size = price.cases if price and not sized else cases
-            lines = plan_lines(rule, true_rates, _flag("cases", size).count(most=10**9), price)
+            if "strategy" in vote_options:
+                # A cascade is refused: its cost depends on scores, which only `calibrate` has.
+                vote_options["strategy"].choice(("fixed", "early", "adaptive"))
+            price = None
+            if records is not None:
+                price = Price.of(records, "sample" if rate_options else "vote")
+                if given_cases is None:
+                    cases = price.cases
+            rule = _rate_rule(rate_options) if rate_options else Settings.of(vote_options).rule
+            true_rates = [
+                option("--rate", value).fraction(ends=True) for value in rate or _DEFAULT_TRUE_RATES
+            ]
+            cases = option("--cases", cases).count(most=_MAX_CASES)
+            lines = plan_lines(rule, true_rates, cases, price)
         typer.echo("\n".join(lines))
 
 
-def _flag(name: str, value: object) -> Given:
-    return Given("--" + name.replace("_", "-"), value, "command line")
+def _plan_confirming(baseline: Path, records: Sequence[Record] | None) -> Iterator[str]:
+    index = BaselineIndex(require_baseline(baseline))
+    if not index.can_confirm:
+        raise ConfigError(
+            f"The baseline {baseline} does not hold several outputs of each case. Draw "
+            f"them with: {pytest_commands(baseline).update}"
+        )
+    price = None if records is None else Price.of(records, "verdict")
+    return confirming_lines(index, price)
 
 
-def _flags(**values: object) -> dict[str, Given]:
-    return {name: _flag(name, value) for name, value in values.items() if value is not None}
+def _rate_rule(options: _Options) -> Rule:
+    """Returns the rule of a rate test: sequential with --max-samples, and else of a fixed size."""
+    options = _given_options(threshold=0.8, n_samples=20) | options
+    threshold = options["threshold"].fraction()
+    if "max_samples" in options:
+        return Sequential(limit=options["max_samples"].count(most=MAX_SAMPLES), threshold=threshold)
+    return Wilson(limit=options["n_samples"].count(most=MAX_SAMPLES), threshold=threshold)
 
 
-def _rate_rule(flags: dict[str, Given]) -> Rule:
-    threshold = flags.get("threshold", _flag("threshold", 0.8)).fraction()
-    if "max_samples" in flags:
-        return Sequential(limit=flags["max_samples"].count(most=MAX_SAMPLES), threshold=threshold)
-    size = flags.get("n_samples", _flag("n_samples", 20)).count(most=MAX_SAMPLES)
-    return Wilson(limit=size, threshold=threshold)
+def _given_options(**values: object) -> _Options:
+    """Wraps the values for checking, and leaves out those that are None."""
+    return {
+        name: option("--" + name.replace("_", "-"), value)
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def _first(options: _Options) -> Given:
+    return next(iter(options.values()))
+
+
+def _was_given(context: typer.Context, parameter: str) -> bool:
+    """Returns whether the user set the parameter, even if to its default value."""
+    source = context.get_parameter_source(parameter)
+    return source is None or source.name != "DEFAULT"

@@ -1,4 +1,4 @@
-"""`deepeval-multirun report`."""
+"""The `report` command, which shows stored results in any of the forms that `reports/` has."""
 
 import json
 import textwrap
@@ -9,13 +9,19 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis.calibration import Calibration, calibrate_records
-from deepeval_multirun.cli.common import Verbose, check_output, plain_errors, styled, terminal
-from deepeval_multirun.cli.gate import existing_baseline
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.cli.common import (
+    VerboseOption,
+    check_output_path,
+    join_lines,
+    option,
+    plain_errors,
+    require_baseline,
+    stdout_terminal,
+)
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import compare
 from deepeval_multirun.records import CUT_SHORT
-from deepeval_multirun.reports import calibration as trust
+from deepeval_multirun.reports import calibration as calibration_report
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.json_report import as_json
 from deepeval_multirun.reports.markdown import render_markdown
@@ -28,7 +34,13 @@ from deepeval_multirun.storage.labels import load_labels
 from deepeval_multirun.storage.results_file import read_results
 
 _FORMS = ("terminal", "html", "markdown", "json", "csv")
-_SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".csv": "csv"}
+_FORM_BY_SUFFIX = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".json": "json",
+    ".csv": "csv",
+}
 
 
 def report(
@@ -46,59 +58,86 @@ def report(
     level: Annotated[
         str | None, typer.Option(help="What a row of CSV is: case, metric (the default) or vote.")
     ] = None,
-    verbose: Verbose = False,
+    verbose: VerboseOption = False,
 ) -> None:
     """Show results in the terminal, or as HTML, Markdown, JSON or CSV."""
     with plain_errors():
-        implied = _SUFFIXES.get(output.suffix.lower(), "terminal") if output else "terminal"
-        form = Given("--format", form or implied, "command line").choice(_FORMS)
-        for option, idle, fix in (
-            ("--deterministic", deterministic and not baseline, "Add --baseline"),
-            ("--metric", metric and not labels, "Add --labels"),
-            ("--labels", labels and form == "csv", "Choose another --format"),
-            ("--level", level and form != "csv", "Add --format csv"),
-        ):
-            if idle:
-                raise ConfigError(f"{option} would do nothing here. {fix}, or leave it out.")
-        check_output(output, *results, baseline, labels)
-        given = load_labels(labels) if labels else None
+        form = option("--format", form or _form_implied_by(output)).choice(_FORMS)
+        if deterministic and not baseline:
+            raise _has_no_effect("--deterministic", "Add --baseline")
+        if metric and not labels:
+            raise _has_no_effect("--metric", "Add --labels")
+        if labels and form == "csv":
+            raise _has_no_effect("--labels", "Choose another --format")
+        if level and form != "csv":
+            raise _has_no_effect("--level", "Add --format csv")
+        check_output_path(output, *results, baseline, labels)
+
+        loaded_labels = load_labels(labels) if labels else None
         records, notices = read_results(*results)
         comparison = None
         if baseline:
-            comparison = compare(records, existing_baseline(baseline), deterministic=deterministic)
+            comparison = compare(records, require_baseline(baseline), deterministic=deterministic)
         summary = Summary(records, comparison, notices)
-        found = None if given is None else calibrate_records(records, given, metric)
-        text = {
-            "terminal": lambda: styled(_lines(summary, found, verbose), colour=not output),
-            "html": lambda: render_html(summary, given, found),
-            "markdown": lambda: _markdown(summary, found),
-            "json": lambda: _json(summary, found),
-            "csv": lambda: render_csv(summary, level or "metric"),
-        }[form]()
+        calibration = None
+        if loaded_labels is not None:
+            calibration = calibrate_records(records, loaded_labels, metric)
+
+        if form == "terminal":
+            text = join_lines(_terminal_lines(summary, calibration, verbose), coloured=not output)
+        elif form == "html":
+            text = render_html(summary, loaded_labels, calibration)
+        elif form == "markdown":
+            text = _markdown(summary, calibration)
+        elif form == "json":
+            text = _json(summary, calibration)
+        else:
+            text = render_csv(summary, level or "metric")
+
         if output:
             files.write_report(output, text, "--output")
-        else:
-            typer.echo(text if form == "terminal" else files.encoded(text), nl=False)
+        elif form == "terminal":
+            typer.echo(text, nl=False)
+        else:  # These forms are UTF-8, whatever the terminal's encoding is.
+            typer.echo(files.encoded(text), nl=False)
     if summary.regressions:
         raise typer.Exit(1)
     raise typer.Exit(2 if baseline and CUT_SHORT in notices else 0)
 
 
-def _lines(summary: Summary, found: Calibration | None, verbose: bool) -> list[Line]:
-    lines = [Line("The file holds no results.")]
-    if summary.records or summary.notices or summary.comparison:
-        lines = TerminalAccount(summary, terminal(), verbose=verbose).lines()
-    return [*lines, Line(), *trust.lines(found, terminal())] if found else lines
+def _form_implied_by(output: Path | None) -> str:
+    if output is None:
+        return "terminal"
+    return _FORM_BY_SUFFIX.get(output.suffix.lower(), "terminal")
 
 
-def _markdown(summary: Summary, found: Calibration | None) -> str:
-    if not found:
-        return render_markdown(summary)
-    # In an indented block, no id or judge's name is markup.
-    block = textwrap.indent(styled(trust.lines(found, terminal()), colour=False), "    ")
-    return f"{render_markdown(summary)}\n### Calibration\n\n{block}"
+def _has_no_effect(name: str, remedy: str) -> ConfigError:
+    return ConfigError(f"{name} would do nothing here. {remedy}, or leave it out.")
 
 
-def _json(summary: Summary, found: Calibration | None) -> str:
-    calibration = {"calibration": asdict(found)} if found else {}
-    return json.dumps(as_json(summary) | calibration, indent=2) + "\n"
+def _terminal_lines(summary: Summary, calibration: Calibration | None, verbose: bool) -> list[Line]:
+    terminal = stdout_terminal()
+    if summary.records or summary.notices or summary.was_compared:
+        lines = TerminalAccount(summary, terminal, verbose=verbose).lines()
+    else:
+        lines = [Line("The file holds no results.")]
+    if calibration:
+        lines += [Line(), *calibration_report.terminal_lines(calibration, terminal)]
+    return lines
+
+
+def _markdown(summary: Summary, calibration: Calibration | None) -> str:
+    text = render_markdown(summary)
+    if calibration:
+        lines = calibration_report.terminal_lines(calibration, stdout_terminal())
+        # In an indented block, no id or judge's name is read as markup.
+        block = textwrap.indent(join_lines(lines, coloured=False), "    ")
+        text += f"\n### Calibration\n\n{block}"
+    return text
+
+
+def _json(summary: Summary, calibration: Calibration | None) -> str:
+    data = as_json(summary)
+    if calibration:
+        data["calibration"] = asdict(calibration)
+    return json.dumps(data, indent=2) + "\n"

@@ -1,10 +1,14 @@
-"""A calibration in words and tables, which the terminal, Markdown and the page all show."""
+"""Words a calibration, which measures the judge against people's labels.
+
+`analysis/calibration.py` computes the figures. This module arranges them in sections, which the
+terminal, the Markdown and `templates/page.html` all show.
+"""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from deepeval_multirun.analysis.best_rule import ENOUGH_LABELS, BestRule
 from deepeval_multirun.analysis.calibration import AmongPeople, AtThreshold, Calibration
@@ -12,158 +16,202 @@ from deepeval_multirun.core.text import one_line, plural, some_of
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 from deepeval_multirun.stats.strata import Interval
 
-_ERRORS = ["Agreement", "False passes", "False fails"]
-_RULES = ["Rule", *_ERRORS[1:], "Calls a case"]
-_MEASURED = "On labels left out of its choice, the best rule {}."
-_NO_RULE = (
+_ERROR_COLUMNS = ["False passes", "False fails"]
+_NEEDS_MORE_LABELS = (
     f"To choose a better rule it takes {ENOUGH_LABELS} labels, with five passes and five failures, "
     "and some on each common kind of case."
 )
-_ONE_METRIC = "To choose a better rule, name one metric that gives scores, with --metric."
-_EXACT = " (exact)"
-_WHY_EXACT = "Exact means that no further label on these cases could change it."
+_NEEDS_ONE_METRIC = "To choose a better rule, name one metric that gives scores, with --metric."
+_EXACT_MARK = " (exact)"
+_EXACT_EXPLAINED = "Exact means that no further label on these cases could change it."
+_MAX_IDS = 10
+_ROUNDING_ERROR = 1e-9
 
 
-class Section(NamedTuple):
-    head: list[str]
+@dataclass(frozen=True)
+class Section:
+    """A table, with what to conclude from it."""
+
+    header: list[str]
     rows: list[list[str]]
     conclusion: str = ""
     code: str = ""
-    """Lines of Python to paste."""
+    """Lines of Python for the user to paste."""
+
+    @property
+    def caption(self) -> str:
+        """The text under the table: what "exact" means, if a cell says it, and the conclusion."""
+        if any(_EXACT_MARK in cell for row in self.rows for cell in row):
+            return f"{_EXACT_EXPLAINED} {self.conclusion}".strip()
+        return self.conclusion.strip()
 
 
-def headline(found: Calibration) -> str:
-    of = f" of {one_line(found.metric)}" if found.metric else ""
-    labels, cases = plural(found.labelled, "label"), plural(found.cases, "case")
-    lost = f", and {found.undecided:,} with no verdict" if found.undecided else ""
-    return f"The judge{of} against people: {labels} on {cases}{lost}"
+def terminal_lines(calibration: Calibration, terminal: Terminal) -> Iterator[Line]:
+    yield Line(terminal.safe(headline(calibration)))
+    for section in sections(calibration):
+        yield Line()
+        yield from terminal.table([Row(section.header), None, *map(Row, section.rows)])
+        if section.caption:
+            yield Line(terminal.safe(section.caption, 2_000))
+        for line in section.code.splitlines():
+            yield Line(f"    {terminal.safe(line, 2_000)}")
+    yield Line()
+    for note in calibration.notes:
+        yield Line(terminal.safe(note, 2_000), "yellow")
+    id_lists = {"Disagreements": calibration.disagreements, "Label next": calibration.label_next}
+    for title, ids in id_lists.items():
+        if ids:
+            yield Line(terminal.safe(f"{title}: {some_of(ids, _MAX_IDS)}", 4_000))
 
 
-def tables(found: Calibration) -> Iterator[Section]:
-    for each in _tables(found):
-        exact = any(_EXACT in cell for row in each.rows for cell in row)
-        yield each._replace(conclusion=f"{_WHY_EXACT * exact} {each.conclusion}".strip())
+def headline(calibration: Calibration) -> str:
+    judge = f"The judge of {one_line(calibration.metric)}" if calibration.metric else "The judge"
+    text = (
+        f"{judge} against people: {plural(calibration.labelled, 'label')} on "
+        f"{plural(calibration.cases, 'case')}"
+    )
+    if calibration.undecided:
+        text += f", and {calibration.undecided:,} with no verdict"
+    return text
 
 
-def _tables(found: Calibration) -> Iterator[Section]:
-    agreement, false_passes, false_fails = _errors(found)
+def sections(calibration: Calibration) -> Iterator[Section]:
+    """Yields the sections for which the calibration has figures, in the order to show them."""
+    yield _estimates_section(calibration)
+    if calibration.best_rule:
+        yield _best_rule_section(calibration, calibration.best_rule)
+    if calibration.among_people:
+        yield _people_section(calibration.among_people)
+    yield _kinds_section(calibration)
+    if calibration.by_judge and calibration.labelled:
+        yield _judges_section(calibration)
+    if calibration.by_threshold:
+        yield _thresholds_section(calibration)
+
+
+def _estimates_section(calibration: Calibration) -> Section:
+    false_passes, false_fails = _error_cells(calibration)
     rows = [
-        ["The judge passed", percent(found.judged_pass_rate)],
-        ["People would pass", percent(found.pass_rate, found.interval)],
-        ["Agreement", agreement],
-        ["Kappa", _figure(found.kappa, found.kappa_interval, ".2f")],
+        ["The judge passed", percent(calibration.judged_pass_rate)],
+        ["People would pass", percent(calibration.pass_rate, calibration.interval)],
+        ["Agreement", _agreement_cell(calibration)],
+        ["Kappa", _format_estimate(calibration.kappa, calibration.kappa_interval, ".2f")],
         ["False passes, of what people fail", false_passes],
         ["False fails, of what people pass", false_fails],
     ]
-    yield Section(["Figure", "Estimate (95% interval)"], rows)
-    if found.best_rule:
-        yield _rules(found, found.best_rule)
-    if found.among_people:
-        yield _people(found.among_people)
-    yield Section(
-        ["Kind of case", "Cases", "Labelled", "People passed"],
-        [
-            [kind, f"{each.cases:,}", f"{each.labelled:,}", f"{each.passed:,}"]
-            for kind, each in found.by_kind.items()
-        ],
-        _ONE_METRIC if found.labelled and not (found.by_threshold or found.metric) else "",
-    )
-    if found.by_judge and found.labelled:
-        yield _judges(found)
-    if found.by_threshold:
-        yield _thresholds(found)
+    return Section(["Figure", "Estimate (95% interval)"], rows)
 
 
-def lines(found: Calibration, terminal: Terminal) -> Iterator[Line]:
-    yield Line(terminal.safe(headline(found)))
-    for head, rows, conclusion, code in tables(found):
-        yield Line()
-        yield from terminal.table([Row(head), None, *map(Row, rows)])
-        if conclusion:
-            yield Line(terminal.safe(conclusion, 2_000))
-        yield from (Line(f"    {terminal.safe(line, 2_000)}") for line in code.splitlines())
-    yield Line()
-    yield from (Line(terminal.safe(note, 2_000), "yellow") for note in found.notes)
-    for lead, ids in (("Disagreements", found.disagreements), ("Label next", found.label_next)):
-        if ids:
-            yield Line(terminal.safe(f"{lead}: {some_of(ids, 10)}", 4_000))
-
-
-def _rules(found: Calibration, rule: BestRule) -> Section:
+def _best_rule_section(calibration: Calibration, best: BestRule) -> Section:
+    """Compares the rule in use with the one that fits the labels best, and says which to use."""
+    header = ["Rule", *_ERROR_COLUMNS, "Calls a case"]
     rows = [
-        ["Today's", *_both_errors(found), f"{rule.calls_today:.2f}"],
-        ["Best", *_both_errors(rule), f"{rule.calls:.2f}"],
+        ["Today's", *_error_cells(calibration), f"{best.calls_today:.2f}"],
+        ["Best", *_error_cells(best), f"{best.calls:.2f}"],
     ]
-    today = (found.false_pass_rate or 0.0) + (found.false_fail_rate or 0.0)
-    if rule.clear:
+    errors_today = (calibration.false_pass_rate or 0.0) + (calibration.false_fail_rate or 0.0)
+    errs_less = best.false_pass_rate + best.false_fail_rate < errors_today - _ROUNDING_ERROR
+    if best.clear:
         gain = "errs clearly less than today's"
-    elif rule.false_pass_rate + rule.false_fail_rate < today - 1e-9:
+    elif errs_less:
         gain = "errs less than today's, but that gain could be chance"
     else:
         gain = "errs no less than today's"
-        if rule.calls >= rule.calls_today:
-            return Section(_RULES, rows, _MEASURED.format(gain) + " Keep today's.")
+    finding = f"On labels left out of its choice, the best rule {gain}."
+    if best.clear or errs_less or best.calls < best.calls_today:
+        return Section(header, rows, f"{finding} To use it:", _code_for_rule(calibration, best))
+    return Section(header, rows, f"{finding} Keep today's.")
+
+
+def _code_for_rule(calibration: Calibration, rule: BestRule) -> str:
+    """Returns the Python that sets the rule's threshold and, for a panel, its judges."""
     code = f"metric.threshold = {rule.threshold:g}"
-    if len(rule.judges) > 1 or found.by_judge:
-        how = f'strategy="cascade", margin={rule.margin:g}' if rule.judges[1:] else "num_runs=1"
+    is_cascade = len(rule.judges) > 1
+    if is_cascade or calibration.by_judge:
+        options = f'strategy="cascade", margin={rule.margin:g}' if is_cascade else "num_runs=1"
         judges = json.dumps([one_line(judge) for judge in rule.judges], ensure_ascii=False)
-        code += f"\nmultirun_assert_test(case, [metric], judges={judges}, {how})"
-    return Section(_RULES, rows, _MEASURED.format(gain) + " To use it:", code)
+        code += f"\nmultirun_assert_test(case, [metric], judges={judges}, {options})"
+    return code
 
 
-def _people(among: AmongPeople) -> Section:
+def _people_section(people: AmongPeople) -> Section:
+    """Compares the judge's agreement with people to people's agreement with one another."""
     rows = [
-        ["One person and another", percent(among.agreement)],
-        ["The judge and a person", percent(among.judge_agreement)],
+        ["One person and another", percent(people.agreement)],
+        ["The judge and a person", percent(people.judge_agreement)],
     ]
-    reached = among.judge_agreement >= among.agreement
-    advice = "The judge has reached it: stop tuning." if reached else "The judge is below it."
-    if among.outputs < ENOUGH_LABELS:
+    if people.outputs < ENOUGH_LABELS:
         advice = f"It takes about {ENOUGH_LABELS} such outputs to place the judge against it."
+    elif people.judge_agreement >= people.agreement:
+        advice = "The judge has reached it: stop tuning."
+    else:
+        advice = "The judge is below it."
     return Section(
-        [f"On {plural(among.outputs, 'output')} with several labels", "Agreement"],
+        [f"On {plural(people.outputs, 'output')} with several labels", "Agreement"],
         rows,
         f"People's agreement is about the most to expect of a judge. {advice}",
     )
 
 
-def _judges(found: Calibration) -> Section:
-    rows = [[one_line(judge), *_errors(each)] for judge, each in found.by_judge.items()]
-    sure = "clearly" if found.best_judge else "but not clearly on these labels"
-    return Section(["Judge", *_ERRORS], rows, f"{rows[0][0]} agrees most with people, {sure}.")
+def _kinds_section(calibration: Calibration) -> Section:
+    """Shows how the labels are spread over the kinds of case."""
+    rows = [
+        [kind, f"{counts.cases:,}", f"{counts.labelled:,}", f"{counts.passed:,}"]
+        for kind, counts in calibration.by_kind.items()
+    ]
+    needs_metric = calibration.labelled and not (calibration.by_threshold or calibration.metric)
+    header = ["Kind of case", "Cases", "Labelled", "People passed"]
+    return Section(header, rows, _NEEDS_ONE_METRIC if needs_metric else "")
 
 
-def _thresholds(found: Calibration) -> Section:
+def _judges_section(calibration: Calibration) -> Section:
+    """Ranks the judges of a panel. `by_judge` has the one that agrees most with people first."""
+    rows = [
+        [one_line(judge), _agreement_cell(figures), *_error_cells(figures)]
+        for judge, figures in calibration.by_judge.items()
+    ]
+    leader = rows[0][0]
+    certainty = "clearly" if calibration.best_judge else "but not clearly on these labels"
+    header = ["Judge", "Agreement", *_ERROR_COLUMNS]
+    return Section(header, rows, f"{leader} agrees most with people, {certainty}.")
+
+
+def _thresholds_section(calibration: Calibration) -> Section:
     rows = [
         [
-            f"{each.threshold:g}{' (now)' if each.current else ''}",
-            *map(percent, (each.judged_pass_rate, each.agreement)),
-            *_both_errors(each),
+            f"{figures.threshold:g}{' (now)' if figures.current else ''}",
+            percent(figures.judged_pass_rate),
+            percent(figures.agreement),
+            *_error_cells(figures),
         ]
-        for each in found.by_threshold
+        for figures in calibration.by_threshold
     ]
-    return Section(["Threshold", "Passes", *_ERRORS], rows, "" if found.best_rule else _NO_RULE)
+    header = ["Threshold", "Passes", "Agreement", *_ERROR_COLUMNS]
+    return Section(header, rows, "" if calibration.best_rule else _NEEDS_MORE_LABELS)
 
 
-def _errors(found: Calibration) -> list[str]:
-    return [percent(found.agreement, found.agreement_interval), *_both_errors(found)]
+def _agreement_cell(calibration: Calibration) -> str:
+    return percent(calibration.agreement, calibration.agreement_interval)
 
 
-def _both_errors(found: Calibration | AtThreshold | BestRule) -> list[str]:
+def _error_cells(figures: Calibration | AtThreshold | BestRule) -> list[str]:
     return [
-        percent(found.false_pass_rate, found.false_pass_interval),
-        percent(found.false_fail_rate, found.false_fail_interval),
+        percent(figures.false_pass_rate, figures.false_pass_interval),
+        percent(figures.false_fail_rate, figures.false_fail_interval),
     ]
 
 
 def percent(value: float | None, interval: Interval | None = None) -> str:
-    return _figure(value, interval, ".0%")
+    """Words a share, as in "80%", "80% (70% to 88%)", "80% (exact)" or "unknown"."""
+    return _format_estimate(value, interval, ".0%")
 
 
-def _figure(value: float | None, interval: Interval | None, form: str) -> str:
+def _format_estimate(value: float | None, interval: Interval | None, spec: str) -> str:
     if value is None:
         return "unknown"
     if interval is None:
-        return f"{value:{form}}"
+        return f"{value:{spec}}"
     low, high = interval
-    return f"{value:{form}}" + (f" ({low:{form}} to {high:{form}})" if low < high else _EXACT)
+    if low < high:
+        return f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
+    return f"{value:{spec}}{_EXACT_MARK}"

@@ -1,6 +1,8 @@
-"""One self-contained page. Its text stays text, and only its own script may run.
+"""Renders the HTML pages: the report of a run, and those of `diff` and `compare-judges`.
 
-The template holds what is said of the whole run. The cases are data, which the script draws.
+Each page is one self-contained file. A template from `templates/` lays out what is said of the
+whole run. The cases are embedded as JSON, built by `page/`, and drawn by the files in `scripts/`.
+Users' text is always escaped, and the page's security policy lets only its own script run.
 """
 
 from __future__ import annotations
@@ -19,81 +21,129 @@ from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.judges import JudgeComparison
 from deepeval_multirun.core.text import dollars, printable, shortened
 from deepeval_multirun.records import Record
-from deepeval_multirun.reports import calibration as trust
+from deepeval_multirun.reports import calibration as calibration_report
 from deepeval_multirun.reports import diff, judges, phrases
 from deepeval_multirun.reports.account import Account
-from deepeval_multirun.reports.page_cases import case_rows, criteria
-from deepeval_multirun.reports.page_filters import VIEWS, figures_of
-from deepeval_multirun.reports.page_judges import judges_data, outputs_to_show
-from deepeval_multirun.reports.page_labels import diff_queue, label_data, report_queues
+from deepeval_multirun.reports.page.cases import criteria_data, run_cases_data
+from deepeval_multirun.reports.page.filters import MENU_FILTERS, status_filters
+from deepeval_multirun.reports.page.judges import judges_data, outputs_to_show
+from deepeval_multirun.reports.page.labels import diff_queue_data, labels_data, run_queues_data
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage.labels import Labels
 
-_LABELS = ("log", "csv", "kept", "standing", "labels", "name", "form")
-_LABELLING = ("dom", *_LABELS, "plots", "case", "labelling", "queue")
+# The files in `scripts/` that each of these pages needs. They are joined in this order, and share
+# one scope. A page's own script follows them, and "main" comes last.
+_SHARED_SCRIPTS = (
+    "dom",
+    "log",
+    "csv",
+    "kept",
+    "standing",
+    "labels",
+    "name",
+    "form",
+    "plots",
+    "case",
+    "labelling",
+    "queue",
+)
 
 
 def render_html(
     summary: Summary, labels: Labels | None = None, calibration: Calibration | None = None
 ) -> str:
-    cases = case_rows(summary)
-    filters = {name for case in cases for name in case["figures"]}
-    queues = report_queues(summary.records, calibration)
-    data = {"cases": cases, **queues, "criteria": criteria(summary.records)}
+    """Returns the report of one run as a page."""
+    cases = run_cases_data(summary)
+    data = {
+        "cases": cases,
+        **run_queues_data(summary.records, calibration),
+        "criteria": criteria_data(summary.records),
+        **labels_data(summary.records, labels),
+    }
+    filters_in_use = {name for case in cases for name in case["figures"]}
+    metrics = [name.removeprefix("all:") for name in filters_in_use if name.startswith("all:")]
     return render_page(
         "page.html",
         summary=summary,
-        account=Account.of(summary),
+        account=Account(summary),
         phrases=phrases,
         calibration=calibration,
-        trust=trust,
-        figures=figures_of(summary),
-        views={name: words for name, words in VIEWS.items() if name in filters},
-        metrics=sorted(each.removeprefix("all:") for each in filters if each.startswith("all:")),
+        calibration_report=calibration_report,
+        status_filters=status_filters(summary),
+        menu_filters={
+            name: title for name, title in MENU_FILTERS.items() if name in filters_in_use
+        },
+        metrics=sorted(metrics),
         tags=sorted({tag for case in cases for tag in case.get("tags", ())}),
-        **_scripted(data, summary.records, labels, "list"),
+        **_script_values(data, own_scripts=["list"]),
     )
 
 
 def render_diff(comparison: Comparison, labels: Labels | None = None) -> str:
-    outputs = [output for both in comparison.to_label for output in both]
-    data = {**diff_queue(comparison.to_label), "criteria": criteria(outputs)}
-    script = _scripted(data, outputs, labels)
-    return render_page("diff.html", comparison=comparison, says=diff, outputs=_outputs, **script)
+    """Returns the page that compares two runs."""
+    outputs = [output for pair in comparison.to_label for output in pair]
+    data = {
+        **diff_queue_data(comparison.to_label),
+        "criteria": criteria_data(outputs),
+        **labels_data(outputs, labels),
+    }
+    return render_page(
+        "diff.html",
+        comparison=comparison,
+        says=diff,
+        outputs=_count_distinct_outputs,
+        **_script_values(data),
+    )
+
+
+def _count_distinct_outputs(case: Record) -> list[tuple[Record, int]]:
+    """Returns each distinct output of a case and how often it came, with the failures first."""
+    copies: dict[object, list[Record]] = {}
+    for output in case.samples or [case]:
+        copies.setdefault((output.fingerprint, output.output, output.outcome), []).append(output)
+    failures_first = sorted(copies.values(), key=lambda same: same[0].passed)
+    return [(same[0], len(same)) for same in failures_first]
 
 
 def render_judges(comparison: JudgeComparison, labels: Labels | None = None) -> str:
+    """Returns the page that compares two judges on the same outputs."""
     shown = outputs_to_show(comparison.shared)
-    told = criteria(side.output for each in shown for side in (each.before, each.after))
-    data = {**judges_data(shown), "criteria": told}
-    script = _scripted(data, comparison.labelled_run, labels, "judges")
-    return render_page("judges.html", comparison=comparison, says=judges, **script)
+    of_both_runs = [side.output for shared in shown for side in (shared.before, shared.after)]
+    data = {
+        **judges_data(shown),
+        "criteria": criteria_data(of_both_runs),
+        **labels_data(comparison.labelled_run, labels),
+    }
+    return render_page(
+        "judges.html",
+        comparison=comparison,
+        judges_report=judges,
+        **_script_values(data, own_scripts=["judges"]),
+    )
 
 
-def _scripted(
-    data: dict[str, Any], records: Sequence[Record], labels: Labels | None, *more: str
-) -> dict[str, str]:
-    """What a page needs in order to label these records' outputs."""
-    data = {**data, **label_data(records, labels)}
-    paths = (files(__package__) / "scripts" / f"{name}.js" for name in (*_LABELLING, *more, "main"))
-    script = "\n".join(each.read_text(encoding="utf-8") for each in paths)
+def _script_values(data: dict[str, Any], own_scripts: Sequence[str] = ()) -> dict[str, str]:
+    """Returns what `base.html` embeds: the data, the script, and the hash that lets it run."""
+    folder = files(__package__) / "scripts"
+    script = "\n".join(
+        (folder / f"{name}.js").read_text(encoding="utf-8")
+        for name in (*_SHARED_SCRIPTS, *own_scripts, "main")
+    )
+    data_json = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return {
-        # With no "<" in it, no text can end the element.
-        "data": json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"),
+        # With no "<" in the JSON, no text in it can close its <script> element.
+        "data": data_json.replace("<", r"\u003c"),
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
 
 
-def _outputs(record: Record) -> list[tuple[Record, int]]:
-    """Each distinct output and how often it came, with the failures first."""
-    copies: dict[object, list[Record]] = {}
-    for output in record.samples or [record]:
-        copies.setdefault((output.fingerprint, output.output, output.outcome), []).append(output)
-    return sorted(((same[0], len(same)) for same in copies.values()), key=lambda o: o[0].passed)
-
-
 def render_page(template: str, **values: object) -> str:
+    """Fills a template from `templates/`.
+
+    HTML is escaped automatically. The filter `text(limit)` also cuts a long text, and spells out
+    its control characters.
+    """
     jinja = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,

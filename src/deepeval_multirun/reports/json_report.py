@@ -1,4 +1,4 @@
-"""A run as JSON. Programs read its keys, so they stay as they were released."""
+"""Gives a run as JSON. Programs read it, so a released key keeps its name and its meaning."""
 
 from __future__ import annotations
 
@@ -13,33 +13,40 @@ from deepeval_multirun.storage import codec
 
 
 def as_json(summary: Summary) -> dict[str, Any]:
-    account = Account.of(summary)
-    advisory = sum(Status.of(case) is Status.ALLOWED for case in summary.cases)
-    of_the_gate = {note.text for note in summary.check.remarks}
-    remarks = [note.text for note in account.notes if note.text not in of_the_gate]
+    """Returns the report as plain data, ready for `json.dumps`."""
+    account = Account(summary)
+    advisory_failures = sum(Status.of_record(case) is Status.ALLOWED for case in summary.cases)
+    # The gate's notes have the key "notes", so "remarks" holds only the others.
+    gate_notes = {note.text for note in summary.comparison.remarks}
+    other_notes = [note.text for note in account.notes if note.text not in gate_notes]
     return {
         "red": account.is_red,
         "headline": account.headline,
-        "totals": summary.totals | {"advisory_failures": advisory},
-        "standings": _standings(summary),
-        "alerts": [phrases.alert(*each) for each in summary.faults.of_tests.items()],
-        "remarks": [*remarks, *account.tips],
+        "totals": summary.totals | {"advisory_failures": advisory_failures},
+        "standings": _describe_standings(summary),
+        "alerts": [phrases.alert(fault, tests) for fault, tests in summary.faults.of_tests.items()],
+        "remarks": [*other_notes, *account.tips],
         "panel": codec.to_plain(summary.panel),
         "regressions": codec.to_plain(tuple(summary.regressions)),
-        "notes": summary.check.notes,
+        "notes": summary.comparison.notes,
         "cases": codec.to_plain(tuple(summary.records)),
     }
 
 
-def _standings(summary: Summary) -> str | None:
-    """Counts the cases that did not pass, in a run whose failures were confirmed."""
-    check = summary.check
-    if check.watched is None and not any(case.standing for case in summary.cases):
+def _describe_standings(summary: Summary) -> str | None:
+    """Counts the cases that did not pass, as in "0 broken, 1 flaky; watching 4 of 6 checks".
+
+    Returns None for a run without confirming.
+    """
+    watched = summary.comparison.watched
+    if watched is None and not any(case.standing for case in summary.cases):
         return None
-    counts = {Status.BROKEN: 0} | summary.counts
-    said = ", ".join(
-        f"{n:,} {s.value.lower()}" for s, n in counts.items() if s is not Status.PASSED
+    counts = {Status.BROKEN: 0} | summary.status_counts
+    text = ", ".join(
+        f"{count:,} {status.value.lower()}"
+        for status, count in counts.items()
+        if status is not Status.PASSED
     )
-    if check.watched is None:
-        return said
-    return f"{said}; watching {check.watched:,} of {plural(check.checks, 'check')}"
+    if watched is None:
+        return text
+    return f"{text}; watching {watched:,} of {plural(summary.comparison.checks, 'check')}"

@@ -1,4 +1,7 @@
-"""A comparison of two judges in words and a table, which the terminal and the page both show."""
+"""Words the comparison of two judges, for the terminal and for `templates/judges.html`.
+
+`analysis/judges.py` makes the comparison.
+"""
 
 from __future__ import annotations
 
@@ -10,35 +13,65 @@ from deepeval_multirun.reports.calibration import percent
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
 _COLOURS = {"BETTER": "green", "WORSE": "red", "INCONCLUSIVE": "yellow"}
-_MOST_IDS = 10
+_MAX_IDS = 10
 
 
-def headline(found: JudgeComparison) -> str:
-    """How often the two agree, which is stricter, who is right more often, and what each costs."""
-    agreeing = found.outputs - len(found.now_pass) - len(found.now_fail)
-    agreement = f"agree on {agreeing:,} of {plural(found.outputs, 'output')}"
-    if found.undecided:
-        agreement += f", and {found.undecided:,} more had no verdict"
-    *traits, last = filter(None, (_strictness(found), _rightness(found), _price(found)))
-    new_one = f"{', '.join(traits)}{',' * (len(traits) > 1)} and {last}" if traits else last
-    opening = f"{found.verdict}: the judges" if found.verdict else "The judges"
-    return f"{opening} {agreement}; the new one {new_one}."
+def terminal_lines(comparison: JudgeComparison, terminal: Terminal) -> Iterator[Line]:
+    yield Line(terminal.safe(headline(comparison), 2_000), _COLOURS.get(comparison.verdict or ""))
+    yield Line(advice(comparison))
+    yield Line()
+    header, *rows = table(comparison)
+    yield from terminal.table([Row(header), None, *map(Row, rows)])
+    yield Line()
+    for title, ids in (("Now pass", comparison.now_pass), ("Now fail", comparison.now_fail)):
+        if ids:
+            yield Line(terminal.safe(f"{title} ({len(ids):,}): {some_of(ids, _MAX_IDS)}", 4_000))
+    for note in comparison.notes:
+        yield Line(terminal.safe(note, 2_000), "yellow")
 
 
-def _strictness(found: JudgeComparison) -> str | None:
-    if len(found.now_fail) == len(found.now_pass):
-        return "is as strict" if found.now_fail else None
-    return "is stricter" if len(found.now_fail) > len(found.now_pass) else "is more lenient"
+def headline(comparison: JudgeComparison) -> str:
+    """Says how often the judges agree, which is stricter, which is right, and what each costs."""
+    opening = f"{comparison.verdict}: the judges" if comparison.verdict else "The judges"
+    agreeing = comparison.outputs - len(comparison.now_pass) - len(comparison.now_fail)
+    agreement = f"agree on {agreeing:,} of {plural(comparison.outputs, 'output')}"
+    if comparison.undecided:
+        agreement += f", and {comparison.undecided:,} more had no verdict"
+    clauses = [
+        _strictness_clause(comparison),
+        _accuracy_clause(comparison),
+        _price_clause(comparison),
+    ]
+    differences = _join_with_and([clause for clause in clauses if clause])
+    return f"{opening} {agreement}; the new one {differences}."
 
 
-def _rightness(found: JudgeComparison) -> str | None:
-    if not (labelled := found.before_right + found.after_right):
+def _join_with_and(clauses: list[str]) -> str:
+    """Returns "a", "a and b" or "a, b, and c"."""
+    if len(clauses) <= 2:
+        return " and ".join(clauses)
+    return f"{', '.join(clauses[:-1])}, and {clauses[-1]}"
+
+
+def _strictness_clause(comparison: JudgeComparison) -> str | None:
+    now_fail, now_pass = len(comparison.now_fail), len(comparison.now_pass)
+    if now_fail > now_pass:
+        return "is stricter"
+    if now_fail < now_pass:
+        return "is more lenient"
+    return "is as strict" if now_fail else None
+
+
+def _accuracy_clause(comparison: JudgeComparison) -> str | None:
+    labelled = comparison.before_right + comparison.after_right
+    if not labelled:
         return None
-    return f"is right on {found.after_right:,} of {plural(labelled, 'labelled disagreement')}"
+    return f"is right on {comparison.after_right:,} of {plural(labelled, 'labelled disagreement')}"
 
 
-def _price(found: JudgeComparison) -> str:
-    before, after = found.before, found.after
+def _price_clause(comparison: JudgeComparison) -> str:
+    """Compares the judges in dollars, or in requests if either has no known price."""
+    before, after = comparison.before, comparison.after
     if before.cost is None or after.cost is None:
         old, new = f"{before.requests:.3g}", f"{after.requests:.3g}"
         price = f"takes {new} request{'' if new == '1' else 's'} an output"
@@ -48,14 +81,14 @@ def _price(found: JudgeComparison) -> str:
     return f"{price}, like the old one" if old == new else f"{price} against {old}"
 
 
-def advice(found: JudgeComparison) -> str:
-    """What the verdict means, or how to get one."""
-    differing = len(found.now_pass) + len(found.now_fail)
-    unlabelled = differing - found.before_right - found.after_right
-    if not differing and found.undecided:
+def advice(comparison: JudgeComparison) -> str:
+    """Says what the comparison's verdict means, or how to get one."""
+    differing = len(comparison.now_pass) + len(comparison.now_fail)
+    unlabelled = differing - comparison.before_right - comparison.after_right
+    if not differing and comparison.undecided:
         return (
             "They agree wherever both gave a verdict. Find out why a judge gave none on "
-            f"{plural(found.undecided, 'output')} before you take the two to be as good."
+            f"{plural(comparison.undecided, 'output')} before you take the two to be as good."
         )
     if not differing:
         return "On these outputs the new judge is as good as the old, and makes the same mistakes."
@@ -64,57 +97,46 @@ def advice(found: JudgeComparison) -> str:
             f"They differ on only {differing}, and it takes {FEWEST_TO_TELL} labelled "
             "disagreements to rule out chance. Read those, or compare on more outputs."
         )
-    if found.verdict is None:
+    if comparison.verdict is None:
         return (
             f"To learn which is right, label the {plural(differing, 'output')} on which they "
             "differ, and give the labels with --labels."
         )
-    if found.verdict != "INCONCLUSIVE":
-        judge = "new" if found.verdict == "BETTER" else "old"
-        said = f"People side with the {judge} judge too often for chance (p = {found.pvalue:.2g})."
-        caveat = (
+    if comparison.verdict == "INCONCLUSIVE":
+        if unlabelled:
+            remedy = f"Label more of the {plural(unlabelled, 'disagreement')} without a label"
+        else:
+            remedy = "Every disagreement has a label, so it would take outputs of more cases"
+        return f"This gap could be chance, which does not show that the two are as good. {remedy}."
+    winner = "new" if comparison.verdict == "BETTER" else "old"
+    text = (
+        f"People side with the {winner} judge too often for chance (p = {comparison.pvalue:.2g})."
+    )
+    if unlabelled:
+        text += (
             " If the labels come from comparing another pair of judges, they are no fair sample: "
             f"label the other {plural(unlabelled, 'disagreement')} first."
         )
-        return said + caveat if unlabelled else said
-    more = (
-        f"Label more of the {plural(unlabelled, 'disagreement')} without a label"
-        if unlabelled
-        else "Every disagreement has a label, so it would take outputs of more cases"
-    )
-    return f"This gap could be chance, which does not show that the two are as good. {more}."
+    return text
 
 
-def table(found: JudgeComparison) -> list[list[str]]:
-    """The first row is the head."""
-
-    def cells(judge: JudgeSummary) -> dict[str, str]:
-        errors = {
-            "Wrong, by the labels": percent(judge.error_rate, judge.error_interval),
-            "False passes": percent(judge.false_pass_rate, judge.false_pass_interval),
-            "False fails": percent(judge.false_fail_rate, judge.false_fail_interval),
-        }
-        return {
-            "Judge": judge.name or "unknown",
-            "Passes": percent(judge.pass_rate),
-            **(errors if found.labelled else {}),
-            "Split votes": percent(judge.split_rate),
-            "Requests an output": f"{judge.requests:.3g}",
-            "Cost an output": dollars(judge.cost),
-        }
-
-    old, new = cells(found.before), cells(found.after)
-    return [[some_of(found.metrics), "Old", "New"], *([row, old[row], new[row]] for row in old)]
+def table(comparison: JudgeComparison) -> list[list[str]]:
+    """Returns a header row, and then a row for each figure, with the old and the new judge's."""
+    has_labels = bool(comparison.labelled)
+    old = _judge_column(comparison.before, has_labels=has_labels)
+    new = _judge_column(comparison.after, has_labels=has_labels)
+    header = [some_of(comparison.metrics), "Old", "New"]
+    return [header, *([title, old[title], new[title]] for title in old)]
 
 
-def lines(found: JudgeComparison, terminal: Terminal) -> Iterator[Line]:
-    yield Line(terminal.safe(headline(found), 2_000), _COLOURS.get(found.verdict or ""))
-    yield Line(advice(found))
-    yield Line()
-    head, *rows = table(found)
-    yield from terminal.table([Row(head), None, *map(Row, rows)])
-    yield Line()
-    for lead, ids in (("Now pass", found.now_pass), ("Now fail", found.now_fail)):
-        if ids:
-            yield Line(terminal.safe(f"{lead} ({len(ids):,}): {some_of(ids, _MOST_IDS)}", 4_000))
-    yield from (Line(terminal.safe(note, 2_000), "yellow") for note in found.notes)
+def _judge_column(judge: JudgeSummary, *, has_labels: bool) -> dict[str, str]:
+    """Returns one judge's cells, by the title of their row."""
+    cells = {"Judge": judge.name or "unknown", "Passes": percent(judge.pass_rate)}
+    if has_labels:
+        cells["Wrong, by the labels"] = percent(judge.error_rate, judge.error_interval)
+        cells["False passes"] = percent(judge.false_pass_rate, judge.false_pass_interval)
+        cells["False fails"] = percent(judge.false_fail_rate, judge.false_fail_interval)
+    cells["Split votes"] = percent(judge.split_rate)
+    cells["Requests an output"] = f"{judge.requests:.3g}"
+    cells["Cost an output"] = dollars(judge.cost)
+    return cells

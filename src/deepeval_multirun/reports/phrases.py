@@ -1,4 +1,4 @@
-"""The words for counts, costs and panels, which every form of report shares."""
+"""Words counts, costs and panels, so that every form of report says them alike."""
 
 from __future__ import annotations
 
@@ -13,64 +13,81 @@ from deepeval_multirun.stats.rules import Cascade
 
 
 def alert(fault: str, tests: Sequence[str]) -> str:
+    """Words a failure that is not a verdict, as in "pytest failed in test_a: KeyError"."""
     return f"pytest failed{within(tests, 'test')}: {fault}"
 
 
 def within(names: Sequence[str], noun: str) -> str:
-    if len(names) > 1:
-        return f" in {plural(len(names), noun)} ({some_of(names, 2)})"
-    return f" in {names[0]}" if names else ""
+    """Returns " in a" or " in 3 tests (a, b and 1 more)", or "" if there are no names."""
+    if not names:
+        return ""
+    if len(names) == 1:
+        return f" in {names[0]}"
+    return f" in {plural(len(names), noun)} ({some_of(names, 2)})"
 
 
-def by_cascade(series: Series) -> bool:
+def is_decided_by_cascade(series: Series) -> bool:
+    """Returns whether a cascade's scores decided, in which case a count of votes would mislead."""
     return isinstance(series.rule, Cascade) and bool(series.scores) and not series.score_only
 
 
-def counts(record: Record, shown: Iterable[Series]) -> str:
-    """Such as "Correctness 3 of 5", with its own verdict where that is not the case's."""
-    return ", ".join(
-        count_of(record, series)
-        + (
-            ""
-            if series.outcome in (None, record.outcome) or series.advisory
-            else f" ({Status.of_outcome(series.outcome).value.lower()})"
-        )
-        for series in shown
-    )
+def check_counts(record: Record, checks: Iterable[Series]) -> str:
+    """Words the counts of several checks, as in "Facts 1 of 5, Tone 3 of 5 (passed)".
+
+    A check's verdict is added where it differs from the case's.
+    """
+    parts = []
+    for series in checks:
+        text = check_count(record, series)
+        if series.outcome not in (None, record.outcome) and not series.advisory:
+            text += f" ({Status.of_outcome(series.outcome).value.lower()})"
+        parts.append(text)
+    return ", ".join(parts)
 
 
-def count_of(record: Record, series: Series) -> str:
+def check_count(record: Record, series: Series) -> str:
+    """Words the count of one check, as in "Correctness 3 of 5"."""
     if series.settled:
         return f"{series.label} by a person's label"
-    unit = " outputs" if record.samples else ""
-    if record.standing and record.kind == "votes" and not record.samples:
-        unit = " votes"  # Its neighbours in a report count outputs.
-    errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
-    advisory = " (advisory)" if series.advisory else ""
-    count = f"{series.k} of {series.n}{unit}"
     if series.decided_at_first_sight:
         count = f"{series.k} of 1 vote (screened)"
-    elif by_cascade(series):  # Its scores decide, so it can pass with one vote in three.
+    elif is_decided_by_cascade(series):  # It can pass with one vote in three.
         count = f"{series.mean_score:.3g} from {plural(series.n, 'judge')}"
+    elif record.samples:
+        count = f"{series.k} of {series.n} outputs"
+    elif record.standing and record.kind == "votes":
+        # The cases beside it in a confirmed run count outputs, so the unit must be named.
+        count = f"{series.k} of {series.n} votes"
+    else:
+        count = f"{series.k} of {series.n}"
+    errors = f" ({plural(len(series.errors), 'error')})" if series.errors else ""
+    advisory = " (advisory)" if series.advisory else ""
     return f"{series.label} {count}{errors}{advisory}".strip()
 
 
 def interval(series: Series) -> str:
-    return "{:.0%} to {:.0%}".format(*series.interval) if series.interval else ""
+    """Words the interval of a pass rate, as in "64% to 95%". Returns "" if there is none."""
+    if not series.interval:
+        return ""
+    low, high = series.interval
+    return f"{low:.0%} to {high:.0%}"
 
 
 def cost(totals: dict[str, Any]) -> str:
+    """Words the cost in the result of `analysis.totals.spending`, as in "at least $0.5000"."""
     if not totals["total_requests"]:
         return dollars(0.0)
     return dollars_spent(totals["total_cost"], totals["unpriced_requests"])
 
 
 def spending(totals: dict[str, Any]) -> str:
-    spent = f"{plural(totals['total_requests'], 'judge request')}, cost {cost(totals)}"
-    if not totals["total_cached"]:
-        return spent
-    saved = f", which saved {dollars(totals['total_saved'])}" if totals["total_saved"] else ""
-    return f"{spent}; the cache answered {plural(totals['total_cached'], 'request')}{saved}"
+    """Words the result of `analysis.totals.spending`: requests, cost and what the cache saved."""
+    text = f"{plural(totals['total_requests'], 'judge request')}, cost {cost(totals)}"
+    if totals["total_cached"]:
+        text += f"; the cache answered {plural(totals['total_cached'], 'request')}"
+        if totals["total_saved"]:
+            text += f", which saved {dollars(totals['total_saved'])}"
+    return text
 
 
 def panel_headline(panel: PanelFigures) -> str:
@@ -81,6 +98,7 @@ def panel_headline(panel: PanelFigures) -> str:
 
 
 def judge_table(panel: PanelFigures) -> Iterator[list[str]]:
+    """Yields a header row, and then one row for each judge of the panel."""
     yield ["Judge", "Passed", "Stood alone", "Missing", "Cost"]
     for judge in panel.judges:
         rate = f" ({judge.passes / judge.votes:.0%})" if judge.votes else ""

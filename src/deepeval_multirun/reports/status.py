@@ -1,4 +1,4 @@
-"""What a case is called, in every report. Each case has exactly one status."""
+"""Defines the statuses that reports give to cases. Each case has exactly one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ from deepeval_multirun.stats.rules import Outcome
 
 
 class Status(Enum):
-    """In the order in which reports list them. The value is the word that they all use."""
+    """What a report calls a case.
+
+    Reports list the statuses in this order, and show the value. The page uses the name, in lower
+    case, for its filters and CSS classes.
+    """
 
     BROKEN = "Broken"
     FAILED = "Failed"
@@ -33,12 +37,17 @@ class Status(Enum):
 
     @classmethod
     def of_standing(cls, standing: Standing | None) -> Status | None:
-        """None where the standing leaves a case to be called by its outcome."""
-        return cls[standing] if standing in ("BROKEN", "FLAKY", "KNOWN") else None
+        """Returns the status that a standing implies, or None if the outcome should decide."""
+        if standing in ("BROKEN", "FLAKY", "KNOWN"):
+            return cls[standing]
+        return None
 
     @classmethod
-    def of(cls, record: Record) -> Status:
-        """As far as the record tells. `Summary.status` also knows the baseline and the tests."""
+    def of_record(cls, record: Record) -> Status:
+        """Returns the status that the record alone implies.
+
+        `Summary.status` is the final word, as it also knows the regressions and the excused tests.
+        """
         if by_standing := cls.of_standing(record.standing):
             return by_standing
         if record.outcome is None and record.skipped:
@@ -49,8 +58,16 @@ class Status(Enum):
 
 
 def needs_review(record: Record) -> bool:
-    """Low confidence, unless only because a single vote was all that was asked for."""
+    """Returns whether a person should review the verdict, because its confidence is low.
+
+    A single vote always has low confidence, so a case that asked for only one needs no review.
+    """
     if record.kind != "votes" or record.outcome is None or not record.doubtful:
         return False
-    voted = (s for each in (record, *record.samples) for s in each.series if not s.settled)
-    return {series.rule.limit if series.rule else series.n for series in voted} != {1}
+    trials_asked_for = {
+        series.rule.limit if series.rule else series.n
+        for part in (record, *record.samples)
+        for series in part.series
+        if not series.settled
+    }
+    return trials_asked_for != {1}
