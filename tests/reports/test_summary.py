@@ -163,6 +163,17 @@ def test_a_regression_without_confirming_is_one_broken_case():
     assert "The run regressed against b.json: a." in shown(*now, notices=notices)[0]
 
 
+def test_a_case_that_regressed_on_one_metric_and_has_no_verdict_on_another_is_broken():
+    before = case("a", [1], series=(votes("Facts", [1] * 21), votes("Tone", [1] * 21)))
+    lost = votes("Tone", [1], k=0, n=0, outcome=None, trials=(Trial(error="Down."),))
+    dropped = votes("Facts", [1] * 11 + [0] * 10)
+    now = case("a", [1], series=(dropped, lost), outcome=None, error="Down.", test="t")
+    comparison = gate.compare([now], gate.entries_of([before]))
+    lines, _ = shown(now, comparison=comparison, notices=[Notice("Down.", "t", failed=True)])
+    assert lines[:3] == ["RED: 1 broken, 1 other failure.", "", "Broken: a"]
+    assert "Down." in lines
+
+
 def test_a_long_text_keeps_its_two_ends():
     question = "Dear shop, " + "and so on " * 500 + "where is my order?"
     lines, markdown = shown(

@@ -102,20 +102,20 @@ def _case_groups(summary: Summary, red_cases: Sequence[Record]) -> Iterator[Prob
     """Yields one group for each pair of a status and its advice that the red cases have."""
     by_status_and_advice: defaultdict[tuple[Status, str], list[Record]] = defaultdict(list)
     status_counts: Counter[Status] = Counter()
-    first_case_by_test: dict[str | None, Record] = {}
+    first_in_test: dict[str | None, Record] = {}
     for case in red_cases:
         status = summary.status(case)
         by_status_and_advice[status, _advice_for(case, status)].append(case)
         status_counts[status] += 1
         if case.outcome:
-            first_case_by_test.setdefault(case.test, case)
+            first_in_test.setdefault(case.test, case)
 
     for (status, advice), cases in by_status_and_advice.items():
         if status is Status.ERROR:
             problems = _problems_by_error(summary, cases)
         else:
             problems = [
-                _case_problem(summary, case, is_first_in_test=first_case_by_test[case.test] is case)
+                _case_problem(summary, case, is_first_in_test=first_in_test.get(case.test) is case)
                 for case in cases
             ]
         yield ProblemGroup(
@@ -193,7 +193,9 @@ def _test_failure_groups(summary: Summary, red_cases: Sequence[Record]) -> Itera
     """Yields a group of the crashes and plain assertions that no red case reports already."""
     tests_with_red_verdict = {case.test for case in red_cases if case.outcome}
     reported_errors = {
-        (case.test, summary.faults.cause_of(case)) for case in red_cases if not case.outcome
+        (case.test, summary.faults.cause_of(case))
+        for case in red_cases
+        if summary.status(case) is Status.ERROR
     }
     problems = []
     for fault, tests in summary.faults.of_tests.items():
