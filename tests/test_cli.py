@@ -1,3 +1,5 @@
+"""The `report`, `gate` and `plan` commands, from results files to output and exit code."""
+
 import json
 import sys
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Fixtures that open the HTML pages in a real browser."""
+
 from pathlib import Path
 
 import pytest
@@ -30,27 +32,34 @@ REMEMBER_NAME = """(name) => {
 
 @pytest.fixture
 def device():
-    """A test that parametrizes this runs on each."""
+    """The key in DEVICES of the screen to emulate. A test can parametrize it."""
     return "desktop"
 
 
 @pytest.fixture
 def labeller():
-    """The name that the browser remembers. A test that parametrizes this with None is asked."""
+    """The name that the browser remembers. Parametrize it with None to have the page ask."""
     return "Ann"
 
 
 @pytest.fixture
 def visit(browser, device, labeller):
     """Opens a file offline. Any error, message or request of the page fails the test."""
-    context, problems = browser.new_context(offline=True, **DEVICES[device]), []
+    context = browser.new_context(offline=True, **DEVICES[device])
+    problems = []
     context.set_default_timeout(15_000)
 
     def visit(path):
-        page, address = context.new_page(), Path(path).resolve().as_uri()
+        address = Path(path).resolve().as_uri()
+
+        def on_request(request):
+            if request.url != address:
+                problems.append(request.url)
+
+        page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda request: request.url == address or problems.append(request.url))
+        page.on("request", on_request)
         page.goto(address)
         if labeller is not None:
             page.evaluate(REMEMBER_NAME, labeller)
@@ -63,6 +72,8 @@ def visit(browser, device, labeller):
 
 @pytest.fixture
 def show(visit):
+    """Opens the report of some results. `before` are the results that make its baseline."""
+
     def show(results, before=None, notices=(), labels=None):
         records = to_records(results)
         comparison = before and gate.compare(records, gate.entries_of(to_records(before)))

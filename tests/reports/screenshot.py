@@ -13,7 +13,7 @@ from deepeval_multirun.results import to_records
 from tests.support.programs import ROOT, program
 
 
-def take():
+def take_screenshot():
     sys.path.append(str(ROOT / "examples"))
     from support_bot import GOOD, VAGUE, WRONG, correctness
 
@@ -33,4 +33,4 @@ def take():
 
 
 if __name__ == "__main__":
-    take()
+    take_screenshot()

@@ -1,3 +1,5 @@
+"""The basics of the report's page, in a real browser."""
+
 from playwright.sync_api import expect
 
 from tests.support.records import counted, voted

@@ -14,6 +14,8 @@ from tests.support.records import voted
 
 @pytest.fixture
 def compared(visit):
+    """Runs compare-judges on two lists of results, and opens its page."""
+
     def compared(before, after, options=""):
         save_results(before, "old.jsonl")
         save_results(after, "new.jsonl")

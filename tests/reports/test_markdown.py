@@ -1,3 +1,5 @@
+"""The Markdown report keeps users' text from becoming markup, and fits in a GitHub comment."""
+
 from html import escape
 
 from markdown_it import MarkdownIt

@@ -1,3 +1,5 @@
+"""The options of the `report` command."""
+
 import csv
 import json
 from pathlib import Path

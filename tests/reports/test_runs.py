@@ -32,6 +32,8 @@ def _files():
 
 @pytest.fixture
 def page_of(visit):
+    """Runs a command with `-o page.html`, and opens that page."""
+
     def page_of(line):
         command(f"{line} -o page.html")
         return visit("page.html")
@@ -56,9 +58,9 @@ def test_an_inconclusive_diff_says_what_is_ruled_out_and_what_would_settle_it():
 
 def test_diff_says_when_metrics_move_both_ways():
     saved_runs(*([scored(str(n), {"A": a, "B": 1.5 - a}) for n in range(9)] for a in (0.6, 0.9)))
-    said = command("diff run0.jsonl run1.jsonl").output
-    assert "moved both ways" in said
-    assert "Clearly worse: B score.\nClearly better: A score." in said
+    output = command("diff run0.jsonl run1.jsonl").output
+    assert "moved both ways" in output
+    assert "Clearly worse: B score.\nClearly better: A score." in output
 
 
 def test_history_leads_with_what_broke_and_in_which_run():
@@ -74,10 +76,10 @@ def test_history_leads_with_what_broke_and_in_which_run():
     for path in paths[1:]:
         with path.open("a", encoding="utf-8") as file:
             file.write(to_line(Notice("KeyError: 'x'", "test_crash", failed=True)))
-    said = command(f"history {' '.join(map(str, paths[::-1]))}").output.replace(
+    output = command(f"history {' '.join(map(str, paths[::-1]))}").output.replace(
         '  "A question?"', ""
     )
-    lines = [" ".join(line.split()) for line in said.splitlines() if line]
+    lines = [" ".join(line.split()) for line in output.splitlines() if line]
     assert lines[:15] == [
         "6 runs: 1 broke, 2 flaky, 1 always failed, 1 mended",
         "Broke (1):",
@@ -110,9 +112,9 @@ def test_history_takes_the_word_of_confirming():
         return [voted(id, [scores[s]], standing=s) for id, s in zip("abc", standings, strict=True)]
 
     saved_runs(run("PASSED", "FLAKY", "PASSED"), run("FLAKY", "BROKEN", "KNOWN"))
-    said = command("history run0.jsonl run1.jsonl").output
-    assert said.startswith("2 runs: 1 broke, 2 flaky\n\nBroke (1):\n  b: GEval")
-    assert "Passed 2 of 2 runs. In 1 run it passed only when tried again." in said
+    output = command("history run0.jsonl run1.jsonl").output
+    assert output.startswith("2 runs: 1 broke, 2 flaky\n\nBroke (1):\n  b: GEval")
+    assert "Passed 2 of 2 runs. In 1 run it passed only when tried again." in output
 
 
 def test_an_unnamed_case_is_shown_with_its_question():
@@ -198,8 +200,8 @@ def test_an_inconclusive_rate_is_called_so_and_only_an_error_has_no_verdict(page
             from_record(replace(sampled("b", judged).record, samples=(*judged, erred))),
         ],
     )
-    said = command("diff run0.jsonl run1.jsonl -o diff.md").output
-    for report in (said, Path("diff.md").read_text("utf-8")):
+    output = command("diff run0.jsonl run1.jsonl -o diff.md").output
+    for report in (output, Path("diff.md").read_text("utf-8")):
         assert "0 of 2 cases passed, 1 inconclusive" in report
         assert "passed -> inconclusive, passed 100% -> 85%" in report
     page = page_of("diff run0.jsonl run1.jsonl")

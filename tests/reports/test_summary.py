@@ -6,6 +6,7 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.records import CUT_SHORT, Notice, Record, Series, Trial
+from deepeval_multirun.reports import account
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.status import needs_review
 from deepeval_multirun.reports.summary import Summary
@@ -23,10 +24,12 @@ def case(case_id, scores, **fields):
 
 
 def votes(metric, scores, **fields):
+    """Returns one metric's series, with a vote for each score."""
     return replace(case("", scores, metric=metric).series[0], **fields)
 
 
 def shown(*records, comparison=None, notices=(), verbose=False):
+    """Returns the terminal's lines, with single spaces, and the Markdown of one run."""
     summary = Summary(records, comparison, notices)
     lines = TerminalAccount(summary, Terminal(120, "utf-8"), verbose=verbose).lines()
     return [" ".join(line.text.split()) for line in lines], render_markdown(summary)
@@ -249,15 +252,29 @@ def test_a_panel_and_a_judge_that_was_down():
     lines, markdown = shown(*records, notices=[NO_TEST_FAILED])
     assert "c 1 of 3 (33%) 1 1 $0.0030" in lines
     assert "| `c` | 1 of 3 (33%) | 1 | 1 | $0.0030 |" in markdown
-    for said in ("Panel of 3 judges: agreement 0.64", "c missed 1 of 4 votes", "error: Wrong key."):
-        assert said in "\n".join(lines)
-        assert said in markdown
+    for phrase in (
+        "Panel of 3 judges: agreement 0.64",
+        "c missed 1 of 4 votes",
+        "error: Wrong key.",
+    ):
+        assert phrase in "\n".join(lines)
+        assert phrase in markdown
 
 
 def test_repeats_that_bought_nothing():
     lines, markdown = shown(*(case(str(n), [1] * 5) for n in range(5)))
     assert lines[-2].startswith("Repeating the judge bought nothing")
     assert lines[-2] in markdown
+
+
+def test_tips_are_computed_only_where_they_are_shown(monkeypatch):
+    calls = []
+    monkeypatch.setattr(account, "find_tips", lambda summary: calls.append(summary) or [])
+    red = case("a", [0] * 5)
+    shown(red)
+    assert not calls
+    shown(red, verbose=True)
+    assert len(calls) == 1
 
 
 def test_advice_on_where_the_noise_comes_from():

@@ -1,3 +1,5 @@
+"""The account of a run in a narrow terminal."""
+
 from deepeval_multirun import MultiRunEvaluator
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal

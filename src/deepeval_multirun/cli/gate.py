@@ -127,10 +127,10 @@ def gate(
 def _exit_code(findings: _Findings) -> int:
     """Returns 1 if the run got worse, 2 if the gate cannot tell, and otherwise 0.
 
-    The code is not derived from the account, although the account is red when it is not 0. The
-    account has no notion of "cannot tell", so these conditions would be needed anyway, and this way
-    no change to a report's wording can turn CI green. `_notices` and `_excuse_rule` keep the
-    account in step, and tests/pytest_plugin/test_account.py checks that they do.
+    The code is not derived from the account, which knows only red and green. Telling 1 from 2 would
+    take these conditions anyway, and this way no change to a report can turn CI green. `_notices`
+    and `_excuse_rule` are there to make the account red when the code is not 0, and
+    tests/pytest_plugin/test_account.py compares the two.
     """
     comparison = findings.comparison
     if findings.incomplete:

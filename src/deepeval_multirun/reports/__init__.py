@@ -10,7 +10,7 @@ The report of one run is made in three steps, and each step reads only from thos
 | | `summary` | `Summary`: each case's status, whether it made the run red, and the totals |
 | 2. Sentences | `account/` | `Account`: the headline, the problems, the notes and the cost |
 | | `phrases` | short pieces of wording that several reports share |
-| 3. Forms | `terminal_account` | the account as lines, with the lines and tables of `terminal` |
+| 3. Forms | `terminal_report` | the account as lines, with the lines and tables of `terminal` |
 | | `markdown` | the account as Markdown |
 | | `json_report` | the summary and the account as JSON |
 | | `csv_report` | the records as CSV, whose columns `analysis/rows.py` defines |
@@ -23,7 +23,7 @@ To add a field about the whole run:
 
 1. Compute the fact in `Summary`.
 2. Word it in `Account`. `Account.cost` is a small example to follow through the forms.
-3. Show it in `TerminalAccount.lines`, `markdown._lines`, `json_report.as_json` and
+3. Show it in `TerminalReport.lines`, `markdown._lines`, `json_report.as_json` and
    `templates/page.html`.
 4. Test it in `tests/reports/test_summary.py`, which reads the terminal and the Markdown together.
 
