@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from deepeval_multirun import ResultsAnalyzer, load_results
-from deepeval_multirun.analysis.levels import fair_trials
+from deepeval_multirun.analysis.levels import unbiased_trials
 from deepeval_multirun.analysis.noise import advice
 from deepeval_multirun.results import to_records
 from deepeval_multirun.stats.rules import Adaptive, Early, Fixed
@@ -60,7 +60,7 @@ def test_fair_trials_are_exactly_unbiased(rule):
     rate, mean, variance = 0.7, 0.0, 0.0
     for votes in itertools.product([True, False], repeat=5):
         chance = math.prod(rate if vote else 1 - rate for vote in votes)
-        fair = [trial.passed for trial in fair_trials(drawn(rule, iter(votes).__next__))]
+        fair = [trial.passed for trial in unbiased_trials(drawn(rule, iter(votes).__next__))]
         k, n = sum(fair), len(fair)
         mean += chance * k / n
         variance += chance * k * (n - k) / (n * (n - 1))

@@ -3,7 +3,8 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepeval_multirun.analysis.pairing import Identity, pair, pair_records
+from deepeval_multirun.analysis.pairing import pair, pair_records
+from deepeval_multirun.storage.entry import Entry
 from tests.support.records import voted
 
 
@@ -71,5 +72,5 @@ def test_a_metric_keeps_its_identity_beside_another_of_its_class():
 
 def test_what_has_only_a_key_pairs_by_it():
     record = placed("test", "a")
-    now = [Identity.of(record, record.series[0])]
-    assert pair([Identity(key="other"), Identity(key="test::GEval")], now) == {0: 1}
+    now = [Entry.of(record, record.series[0])]
+    assert pair([Entry(key="other"), Entry(key="test::GEval")], now) == {0: 1}

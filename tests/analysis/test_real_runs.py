@@ -72,7 +72,9 @@ def test_history_tells_the_judges_flips_from_the_applications():
         evaluate(answer, answer, judge=SimulatedJudge(score), results_path=path)
     history = read_history(sorted(paths))
     assert [run.path for run in history.runs] == paths
-    assert [track.flips for track in history.flipping] == [{"judge": 1, "output": 1}] * 8
+    assert [check.flips for check in history.tracks if check.flips] == [
+        {"judge": 1, "output": 1}
+    ] * 8
     assert render_html(history).count(">unknown</td>") == 3  # This judge has no price.
 
 

@@ -1,4 +1,11 @@
-"""The judges, threshold and margin that people's labels choose, tried on labels left out."""
+"""Chooses the judges, threshold and margin that fit people's labels best, for `calibrate`.
+
+The rule is a cascade: its first judge decides alone, unless that judge's score is within the margin
+of the threshold, and then the mean of all its judges decides. A rule always looks good on the
+labels that chose it, so its error rates are measured by cross-validation.
+
+Here a higher score is always better. Callers flip the sign of scores where lower is better.
+"""
 
 from __future__ import annotations
 
@@ -9,132 +16,215 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.judged import Judged
+from deepeval_multirun.analysis.judged import JudgedOutput
 from deepeval_multirun.stats import cuts
 from deepeval_multirun.stats.intervals import weighted_interval
 from deepeval_multirun.stats.strata import Interval
 
 ENOUGH_LABELS = 30
+"""The fewest labels that give a first idea of a judge."""
 _FOLDS = 5
-_MOST_UNSEEN = 0.2  # The share of the cases whose kind may have no label.
-_CLEARLY_MORE = 1.1  # A mean of all the judges is hard to beat, and a small lead is mostly luck.
-_FEW_CASES = 0.02
-_STEPS = 1000  # Thresholds and margins have three decimals.
+_MAX_SHARE_OF_UNLABELLED_KINDS = 0.2
+# A mean of all the judges is hard to beat, and a small lead over it is mostly luck.
+_FULL_PANEL_BONUS = 1.1
+# The share of the outputs on which the best judge may do worse than another, and still go first.
+_FIRST_JUDGE_TOLERANCE = 0.02
+_STEPS_PER_UNIT = 1000  # Thresholds and margins have three decimals.
 
 Scores = Sequence[float]
-"""Each judge's score on one case, with the sign turned where lower is better."""
+"""Each judge's score on one output."""
+
+
+class ScoredOutput(NamedTuple):
+    output: JudgedOutput
+    scores: Scores
 
 
 @dataclass(frozen=True, kw_only=True)
 class BestRule:
-    """Its error rates are measured on labels that were left out of the choice."""
+    """The judges, threshold and margin that fit people's labels best.
+
+    Its error rates are measured on labels that were left out of the choice.
+    """
 
     judges: list[str]
-    """In the order to ask them."""
+    """The judges' names, in the order in which to ask them."""
     threshold: float
     margin: float
+    """The other judges are asked only if the first one's score is this near the threshold."""
     calls: float
-    """For each of these cases, on average."""
+    """The mean number of votes that this rule would take on an output of the run."""
     calls_today: float
+    """The mean number of votes that the run did take."""
     false_pass_rate: float
     false_pass_interval: Interval
     false_fail_rate: float
     false_fail_interval: Interval
     clear: bool
-    """It errs less than today's rule, beyond chance."""
+    """Whether it errs less than the run's own rule, beyond chance."""
 
 
-class _Choice(NamedTuple):
+class _Rule(NamedTuple):
+    """A candidate cascade."""
+
     judges: list[int]
+    """Indexes into `Scores`, in the order in which the judges are asked."""
     threshold: float
-    margin: int = 0
+    margin_steps: int = 0
 
-    def distance(self, scores: Scores) -> int:
-        return math.ceil(round(_STEPS * abs(scores[self.judges[0]] - self.threshold), 6))
+    def steps_from_threshold(self, scores: Scores) -> int:
+        """Returns how far the first judge's score is from the threshold, rounded up."""
+        distance = abs(scores[self.judges[0]] - self.threshold)
+        # Rounding first keeps a floating-point error from adding a step.
+        return math.ceil(round(_STEPS_PER_UNIT * distance, 6))
 
-    def asked(self, scores: Scores) -> list[int]:
-        return self.judges if self.distance(scores) <= self.margin else self.judges[:1]
+    def judges_asked(self, scores: Scores) -> list[int]:
+        is_close = self.steps_from_threshold(scores) <= self.margin_steps
+        return self.judges if is_close else self.judges[:1]
 
     def passes(self, scores: Scores) -> bool:
-        return _mean(scores, self.asked(scores)) >= self.threshold
+        return _mean_score(scores, self.judges_asked(scores)) >= self.threshold
 
 
-def best_rule(
-    cases: Sequence[tuple[Judged, Scores]], judges: Sequence[str], sign: int
-) -> BestRule | None:
-    """None if the labels are too few, on either side or where most of the cases are."""
-    sizes = Counter(row.kind for row, _ in cases)
-    # In this order, each fold gets its share of the passes and of the failures.
-    known = sorted((c for c in cases if c[0].person is not None), key=lambda c: bool(c[0].person))
-    labelled = Counter(row.kind for row, _ in known)
-    labels = [(bool(row.person), sizes[row.kind] / labelled[row.kind]) for row, _ in known]
-    passes = sum(passed for passed, _ in labels)
-    few = len(labels) < ENOUGH_LABELS or min(passes, len(labels) - passes) < _FOLDS
-    if few or sum(sizes[kind] for kind in sizes.keys() - labelled) > _MOST_UNSEEN * len(cases):
+class _FittedRule(NamedTuple):
+    rule: _Rule
+    mismatches: int
+    """The number of outputs on which it decides otherwise than the mean of all its judges."""
+
+
+def best_rule(outputs: Sequence[ScoredOutput], judges: Sequence[str], sign: int) -> BestRule | None:
+    """Returns the rule that fits the labels best, or None if the labels are too few to choose one.
+
+    `judges` names the scores, and `sign` is -1 if the caller flipped them.
+    """
+    labelled = [scored for scored in outputs if scored.output.people_passed is not None]
+    if not _has_enough_labels(outputs, labelled):
         return None
-    every = [scores for _, scores in cases]
+    # In this order, each fold gets its share of the passes and of the failures.
+    labelled.sort(key=lambda scored: bool(scored.output.people_passed))
+    labels = _labels_with_weights(outputs, labelled)
+    labelled_scores = [scored.scores for scored in labelled]
+    all_scores = [scored.scores for scored in outputs]
 
-    def chosen_without(fold: int | None) -> _Choice:
-        kept = [at for at in range(len(known)) if at % _FOLDS != fold]
-        weighted = cuts.balanced([labels[at] for at in kept])
-        return _choose([known[at][1] for at in kept], weighted, every)
-
-    choice, *by_fold = map(chosen_without, (None, *range(_FOLDS)))
-    verdicts = [by_fold[at % _FOLDS].passes(scores) for at, (_, scores) in enumerate(known)]
-    weighted = cuts.balanced(labels)
-    wrong = [verdict != passed for verdict, (passed, _) in zip(verdicts, labels, strict=True)]
-    false_passes, false_fails = cuts.by_side(wrong, weighted)
+    balanced = cuts.balanced(labels)
+    rule = _choose_rule(labelled_scores, balanced, all_scores)
+    verdicts = _cross_validated_verdicts(labelled_scores, labels, all_scores)
+    is_wrong = [verdict != passed for verdict, (passed, _) in zip(verdicts, labels, strict=True)]
+    false_pass_rate, false_fail_rate = cuts.by_side(is_wrong, balanced)
+    failure_weights = [weight for passed, weight in labels if not passed]
+    pass_weights = [weight for passed, weight in labels if passed]
+    current_verdicts = [scored.output.judge_passed for scored in labelled]
     return BestRule(
-        judges=[judges[index] for index in choice.judges],
-        threshold=sign * choice.threshold or 0.0,
-        margin=choice.margin / _STEPS,
-        calls=fmean(len(choice.asked(scores)) for scores in every),
-        calls_today=fmean(len(row.series[0].trials) for row, _ in cases),
-        false_pass_rate=false_passes,
-        false_pass_interval=weighted_interval(false_passes, [w for p, w in labels if not p]),
-        false_fail_rate=false_fails,
-        false_fail_interval=weighted_interval(false_fails, [w for p, w in labels if p]),
-        clear=cuts.clear_gain([bool(row.kind.verdict) for row, _ in known], verdicts, weighted),
+        judges=[judges[index] for index in rule.judges],
+        threshold=(sign * rule.threshold) or 0.0,  # Never -0.0, which would be printed so.
+        margin=rule.margin_steps / _STEPS_PER_UNIT,
+        calls=fmean(len(rule.judges_asked(scores)) for scores in all_scores),
+        calls_today=fmean(len(scored.output.series[0].trials) for scored in outputs),
+        false_pass_rate=false_pass_rate,
+        false_pass_interval=weighted_interval(false_pass_rate, failure_weights),
+        false_fail_rate=false_fail_rate,
+        false_fail_interval=weighted_interval(false_fail_rate, pass_weights),
+        clear=cuts.clear_gain(current_verdicts, verdicts, balanced),
     )
 
 
-def _choose(
-    known: Sequence[Scores], labels: Sequence[cuts.Weighted], every: Sequence[Scores]
-) -> _Choice:
-    """The labels choose the judges and the threshold. All the cases choose the rest."""
-
-    def merit(judges: Sequence[int]) -> float:
-        return cuts.separation([_mean(scores, judges) for scores in known], labels)
-
-    ranked = sorted(range(len(known[0])), key=lambda judge: -merit([judge]))
-    panels = [ranked[:size] for size in range(1, len(ranked) + 1)]
-    panel = max(panels, key=lambda each: merit(each) * (_CLEARLY_MORE if each == ranked else 1))
-    threshold = round(cuts.even_odds([_mean(scores, panel) for scores in known], labels), 3)
-    if len(panel) == 1:
-        return _Choice(panel, threshold)
-    orders = ([first, *(judge for judge in panel if judge != first)] for first in panel)
-    by_all = [_mean(scores, panel) >= threshold for scores in every]
-    cascades = [_cascade(_Choice(order, threshold), every, by_all) for order in orders]
-    # The best judge goes first, unless it is too strict or lenient to share the mean's threshold.
-    allowed = min(astray for astray, _ in cascades) + _FEW_CASES * len(every)
-    return next(choice for astray, choice in cascades if astray <= allowed)
+def _has_enough_labels(outputs: Sequence[ScoredOutput], labelled: Sequence[ScoredOutput]) -> bool:
+    """Returns whether each fold can have a pass and a failure, and the common kinds have labels."""
+    passes = sum(bool(scored.output.people_passed) for scored in labelled)
+    failures = len(labelled) - passes
+    if len(labelled) < ENOUGH_LABELS or min(passes, failures) < _FOLDS:
+        return False
+    labelled_kinds = {scored.output.kind for scored in labelled}
+    of_unlabelled_kinds = sum(scored.output.kind not in labelled_kinds for scored in outputs)
+    return of_unlabelled_kinds <= _MAX_SHARE_OF_UNLABELLED_KINDS * len(outputs)
 
 
-def _cascade(choice: _Choice, every: Sequence[Scores], by_all: list[bool]) -> tuple[int, _Choice]:
-    """With the margin that follows the panel's mean best, and the cases on which it does not.
-
-    The others are asked on at most half of the cases, and for at most two calls a case.
-    """
-    judges, distances = choice.judges, [choice.distance(scores) for scores in every]
-    too_far = sorted(distances)[len(every) // max(2, len(judges) - 1)]
-    astray = [
-        distance
-        for distance, scores, passed in zip(distances, every, by_all, strict=True)
-        if (scores[judges[0]] >= choice.threshold) != passed
+def _labels_with_weights(
+    outputs: Sequence[ScoredOutput], labelled: Sequence[ScoredOutput]
+) -> list[tuple[bool, float]]:
+    """Returns people's verdict on each labelled output, and how many of its kind it stands for."""
+    outputs_of_kind = Counter(scored.output.kind for scored in outputs)
+    labels_of_kind = Counter(scored.output.kind for scored in labelled)
+    return [
+        (bool(output.people_passed), outputs_of_kind[output.kind] / labels_of_kind[output.kind])
+        for output, _ in labelled
     ]
-    margin = max((distance for distance in astray if distance < too_far), default=0)
-    return sum(distance > margin for distance in astray), choice._replace(margin=margin)
 
 
-def _mean(scores: Scores, judges: Sequence[int]) -> float:
+def _cross_validated_verdicts(
+    labelled_scores: Sequence[Scores],
+    labels: Sequence[tuple[bool, float]],
+    all_scores: Sequence[Scores],
+) -> list[bool]:
+    """Returns each labelled output's verdict under a rule that was chosen without its fold."""
+    rules = []
+    for fold in range(_FOLDS):
+        training = [index for index in range(len(labels)) if index % _FOLDS != fold]
+        training_scores = [labelled_scores[index] for index in training]
+        training_labels = cuts.balanced([labels[index] for index in training])
+        rules.append(_choose_rule(training_scores, training_labels, all_scores))
+    return [rules[index % _FOLDS].passes(scores) for index, scores in enumerate(labelled_scores)]
+
+
+def _choose_rule(
+    labelled_scores: Sequence[Scores], labels: Sequence[cuts.Weighted], all_scores: Sequence[Scores]
+) -> _Rule:
+    """Chooses the judges and the threshold by the labels, and the rest by all the outputs."""
+    panel = _choose_panel(labelled_scores, labels)
+    panel_means = [_mean_score(scores, panel) for scores in labelled_scores]
+    threshold = round(cuts.even_odds(panel_means, labels), 3)
+    if len(panel) == 1:
+        return _Rule(panel, threshold)
+
+    panel_verdicts = [_mean_score(scores, panel) >= threshold for scores in all_scores]
+    candidates = []
+    for first in panel:
+        order = [first, *(judge for judge in panel if judge != first)]
+        candidates.append(_fit_margin(_Rule(order, threshold), all_scores, panel_verdicts))
+    # The best judge goes first, unless it is too strict or lenient to share the mean's threshold.
+    fewest_mismatches = min(candidate.mismatches for candidate in candidates)
+    allowed = fewest_mismatches + _FIRST_JUDGE_TOLERANCE * len(all_scores)
+    return next(candidate.rule for candidate in candidates if candidate.mismatches <= allowed)
+
+
+def _choose_panel(labelled_scores: Sequence[Scores], labels: Sequence[cuts.Weighted]) -> list[int]:
+    """Returns the top judges, best first, whose mean score correlates best with the labels."""
+
+    def correlation(judges: Sequence[int]) -> float:
+        return cuts.separation([_mean_score(scores, judges) for scores in labelled_scores], labels)
+
+    judge_count = len(labelled_scores[0])
+
+    def merit(panel: Sequence[int]) -> float:
+        bonus = _FULL_PANEL_BONUS if len(panel) == judge_count else 1
+        return correlation(panel) * bonus
+
+    best_first = sorted(range(judge_count), key=lambda judge: -correlation([judge]))
+    return max((best_first[:size] for size in range(1, judge_count + 1)), key=merit)
+
+
+def _fit_margin(
+    rule: _Rule, all_scores: Sequence[Scores], panel_verdicts: Sequence[bool]
+) -> _FittedRule:
+    """Gives a rule the margin with which it follows the mean of all its judges most closely.
+
+    The margin is limited, so that the other judges are asked on at most half of the outputs, and
+    an output takes at most two votes on average.
+    """
+    distances = [rule.steps_from_threshold(scores) for scores in all_scores]
+    other_judges = len(rule.judges) - 1
+    max_close_outputs = len(all_scores) // max(2, other_judges)
+    too_wide = sorted(distances)[max_close_outputs]
+
+    overturned = []  # The distances at which the mean overturns the first judge.
+    for distance, scores, panel_passed in zip(distances, all_scores, panel_verdicts, strict=True):
+        first_judge_passed = scores[rule.judges[0]] >= rule.threshold
+        if first_judge_passed != panel_passed:
+            overturned.append(distance)
+    margin = max((distance for distance in overturned if distance < too_wide), default=0)
+    mismatches = sum(distance > margin for distance in overturned)
+    return _FittedRule(rule._replace(margin_steps=margin), mismatches)
+
+
+def _mean_score(scores: Scores, judges: Sequence[int]) -> float:
     return round(sum(scores[judge] for judge in judges) / len(judges), 9)

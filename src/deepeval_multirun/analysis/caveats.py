@@ -1,16 +1,20 @@
-"""What else differs between two runs, and so could pass for a change in the application."""
+"""Finds what else differs between two runs, and could be mistaken for a change in the application.
+
+Examples are another judge, edited criteria, and cases that only one run has. `diff` prints these
+as its notes, and the gate asks the same of a run and its baseline.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
-from deepeval_multirun.analysis.levels import design
+from deepeval_multirun.analysis.levels import votes_per_output
 from deepeval_multirun.analysis.pairing import Pair, PairedCase
 from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.records import Record
+from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.entry import Entry
 
-_CONDITIONS = ("case", "variant", "setup", "judge", "threshold")
+_FIELDS_TO_COMPARE = ("case", "variant", "setup", "judge", "threshold")
 TO_COMPARE_JUDGES = (
     "To learn whether the judging is as good as it was, judge the stored outputs again with "
     "load_cases, and run compare-judges. The manual's page is docs/changing-the-judge.md."
@@ -20,73 +24,123 @@ TO_COMPARE_JUDGES = (
 def caveats(
     before: Sequence[Record], after: Sequence[Record], pairs: Sequence[PairedCase]
 ) -> Iterator[str]:
-    labels = {p.after.key(new): new.label for p in pairs for _, new in p.series}
-    changed = what_else_changed(
-        [(Entry.of(p.before, old), Entry.of(p.after, new)) for p in pairs for old, new in p.series]
-    )
-    if changed["judge"]:
-        sides = zip(*changed["judge"], strict=True)
-        was, now = (some_of(sorted({str(each.judge) for each in side})) for side in sides)
-        yield f"The judge differs: {was} before, {now} after. A change may be the judge's."
-    # A rate's threshold moves no count.
-    if redefined := {labels[e.key] for _, e in changed["setup"] + changed["threshold"] if e.metric}:
-        yield f"The criteria or threshold of {some_of(sorted(redefined))} differ between the runs."
-    if changed["judge"] or redefined:
-        yield TO_COMPARE_JUDGES
-    if unlike := [p.after.id for p in pairs if not (p.after.run or sampled_alike(p))]:
+    """Yields a note for each thing that a reader should know before trusting the comparison."""
+    entry_pairs = [
+        (Entry.of(case.before, old), Entry.of(case.after, new))
+        for case in pairs
+        for old, new in case.series
+    ]
+    changed = what_else_changed(entry_pairs)
+    yield from _notes_on_judging(changed, pairs)
+
+    sampled_differently = [
+        case.after.id for case in pairs if not case.after.run and not sampled_alike(case)
+    ]
+    if sampled_differently:
         yield (
-            f"The runs took their outputs or votes by different rules in {_cases(unlike)}, "
-            "as when only one of them confirmed a failure. That can itself move a pass rate."
+            "The runs took their outputs or votes by different rules in "
+            f"{_list_cases(sampled_differently)}, as when only one of them confirmed a failure. "
+            "That can itself move a pass rate."
         )
-    if edited := list(dict.fromkeys(str(new.id) for _, new in changed["case"])):
-        yield f"The input differs between the runs in {_cases(edited)}."
-    if settled := [p.after.id for p in pairs if p.before.settled != p.after.settled]:
-        yield f"A label decided one run and the judge the other in {_cases(settled)}."
-    paired = {id(series) for pair in pairs for both in pair.series for series in both}
-    for side, records in (("before", before), ("after", after)):
-        yield from _left_out(side, records, paired)
+    edited = list(dict.fromkeys(str(new.id) for _, new in changed["case"]))
+    if edited:
+        yield f"The input differs between the runs in {_list_cases(edited)}."
+    settled_once = [case.after.id for case in pairs if case.before.settled != case.after.settled]
+    if settled_once:
+        yield f"A label decided one run and the judge the other in {_list_cases(settled_once)}."
 
-
-def sampled_alike(pair: PairedCase) -> bool:
-    voted = ((old, new) for old, new in pair.series if old.n and new.n)
-    return all(design(pair.before, old) == design(pair.after, new) for old, new in voted)
+    paired_series_ids = {id(series) for case in pairs for both in case.series for series in both}
+    yield from _notes_on_left_out("before", before, paired_series_ids)
+    yield from _notes_on_left_out("after", after, paired_series_ids)
 
 
 def what_else_changed(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
-    """The pairs that differ, by field. Where a side is unknown, as in an older file, none does."""
+    """Returns the pairs that differ in "case", "variant", "setup", "judge" and "threshold".
 
-    def differs(field: str, pair: Pair) -> bool:
-        old, new = (getattr(each, field) for each in pair)
-        return old is not None and new is not None and old != new
+    A field that one side does not know, as in an older file, is not counted as different.
+    """
 
-    return {field: [pair for pair in pairs if differs(field, pair)] for field in _CONDITIONS}
+    def differs(field: str, old: Entry, new: Entry) -> bool:
+        old_value, new_value = getattr(old, field), getattr(new, field)
+        return old_value is not None and new_value is not None and old_value != new_value
+
+    return {
+        field: [(old, new) for old, new in pairs if differs(field, old, new)]
+        for field in _FIELDS_TO_COMPARE
+    }
 
 
-def _left_out(side: str, records: Sequence[Record], paired: set[int]) -> Iterator[str]:
-    alone: list[str] = []
-    metrics: set[str] = set()
-    for record in records:
-        own = [series.label for series in record.series if id(series) not in paired]
-        if len(own) < len(record.series):
-            metrics.update(own)
-        elif record.outcome:
-            alone.append(record.id)
-    if alone:
-        yield f"Left out, as only in the run {side}: {_cases(alone)}."
-    if metrics:
-        yield f"Left out where only the run {side} used them: {some_of(sorted(metrics))}."
-    if missing := [record.id for record in records if _has_gaps(record)]:
+def sampled_alike(case: PairedCase) -> bool:
+    """Returns whether both runs drew the case's outputs and votes by the same rules.
+
+    Different rules alone can move a verdict.
+    """
+    return all(
+        _sampling_rules(case.before, old) == _sampling_rules(case.after, new)
+        for old, new in case.series
+        if old.n and new.n
+    )
+
+
+def _sampling_rules(record: Record, series: Series) -> Hashable:
+    """Returns a value that is equal for checks which were to take as many outputs and votes."""
+    voting_rule = None
+    if record.samples:
+        rules = (votes.rule for votes in votes_per_output(record, series) if votes.rule)
+        voting_rule = next(rules, None)
+    return series.rule or series.n, voting_rule, record.screened
+
+
+def _notes_on_judging(changed: dict[str, list[Pair]], pairs: Sequence[PairedCase]) -> Iterator[str]:
+    """Yields notes on a change of judge, criteria or threshold."""
+    if changed["judge"]:
+        old_judges = some_of(sorted({str(old.judge) for old, _ in changed["judge"]}))
+        new_judges = some_of(sorted({str(new.judge) for _, new in changed["judge"]}))
         yield (
-            f"Errors left outputs unjudged in the run {side}, in {_cases(missing)}. They count "
-            "as neither a pass nor a failure, which flatters an application that crashes."
+            f"The judge differs: {old_judges} before, {new_judges} after. "
+            "A change may be the judge's."
+        )
+    label_of = {case.after.key(new): new.label for case in pairs for _, new in case.series}
+    # A rate has no metric. Its threshold moves no count, so it needs no note.
+    redefined = {
+        label_of[new.key] for _, new in changed["setup"] + changed["threshold"] if new.metric
+    }
+    if redefined:
+        yield f"The criteria or threshold of {some_of(sorted(redefined))} differ between the runs."
+    if changed["judge"] or redefined:
+        yield TO_COMPARE_JUDGES
+
+
+def _notes_on_left_out(
+    side: str, records: Sequence[Record], paired_series_ids: set[int]
+) -> Iterator[str]:
+    """Yields notes on the cases, metrics and outputs of one run that could not be compared."""
+    unpaired_cases: list[str] = []
+    unpaired_metrics: set[str] = set()
+    for record in records:
+        unpaired = [series.label for series in record.series if id(series) not in paired_series_ids]
+        is_paired = len(unpaired) < len(record.series)
+        if is_paired:
+            unpaired_metrics.update(unpaired)
+        elif record.outcome:
+            unpaired_cases.append(record.id)
+    if unpaired_cases:
+        yield f"Left out, as only in the run {side}: {_list_cases(unpaired_cases)}."
+    if unpaired_metrics:
+        yield f"Left out where only the run {side} used them: {some_of(sorted(unpaired_metrics))}."
+    with_errors = [record.id for record in records if _has_unjudged_outputs(record)]
+    if with_errors:
+        yield (
+            f"Errors left outputs unjudged in the run {side}, in {_list_cases(with_errors)}. They "
+            "count as neither a pass nor a failure, which flatters an application that crashes."
         )
 
 
-def _has_gaps(record: Record) -> bool:
+def _has_unjudged_outputs(record: Record) -> bool:
     if record.outcome is None:
         return not record.skipped
     return record.counts_outputs and any(series.errors for series in record.series)
 
 
-def _cases(ids: Sequence[str]) -> str:
+def _list_cases(ids: Sequence[str]) -> str:
     return f"{plural(len(ids), 'case')} ({some_of(ids, 3)})"

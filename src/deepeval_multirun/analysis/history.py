@@ -1,4 +1,8 @@
-"""Many runs in order of time: how each did, and which cases broke, waver or always fail."""
+"""Reads many results files for the `history` command, and follows each check from run to run.
+
+It puts the runs in order of time and pairs their checks. `check_history.py` then decides what
+became of each check that ever failed.
+"""
 
 from __future__ import annotations
 
@@ -12,29 +16,32 @@ from typing import Any, NamedTuple
 from pydantic import AwareDatetime, TypeAdapter
 
 from deepeval_multirun.analysis import totals
+from deepeval_multirun.analysis.check_history import CheckHistory, CheckResult
 from deepeval_multirun.analysis.faults import Faults
-from deepeval_multirun.analysis.levels import cases_of, passed
+from deepeval_multirun.analysis.levels import cases_of, pass_or_fail
 from deepeval_multirun.analysis.pairing import pair
-from deepeval_multirun.analysis.tracks import Seen, Track
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.records import Origin, Record
 from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.results_file import read_results
 
-_TIME = TypeAdapter[datetime](AwareDatetime)
+_TIME_WITH_ZONE = TypeAdapter[datetime](AwareDatetime)
 
 
 @dataclass(frozen=True)
 class RunFile:
+    """What the history keeps of one results file."""
+
     path: Path
     time: datetime
-    """In UTC. With no `origin`, it is when the file was last changed."""
+    """When its first record was made, in UTC. With no `origin`, when the file was last changed."""
     origin: Origin | None
     totals: dict[str, Any]
+    """Its counts of cases and its spending, from `totals.py`."""
     faults: dict[str, list[str]]
-    """Each that failed the run, with the tests that it struck."""
-    verdicts: tuple[Seen, ...]
+    """Each fault that failed the run, with the tests that it struck."""
+    results: tuple[CheckResult, ...]
 
     @property
     def commit(self) -> str | None:
@@ -42,89 +49,126 @@ class RunFile:
 
 
 class History(NamedTuple):
-    runs: list[RunFile]
-    tracks: list[Track]
-    """Those that ever failed, from the one that is surest to be what its course says."""
-    notes: list[str]
+    """Many runs in order of time, and what became of the checks that failed in any of them."""
 
-    @property
-    def flipping(self) -> list[Track]:
-        return [track for track in self.tracks if track.flips]
+    runs: list[RunFile]
+    tracks: list[CheckHistory]
+    """The checks that ever failed, starting with those whose category most runs bear out."""
+    notes: list[str]
 
 
 def read_history(paths: Iterable[Path]) -> History:
-    """Each file is one run."""
-    read = map(_read, {path.resolve(): path for path in paths}.values())
-    distinct: dict[Hashable, RunFile] = {}
+    """Reads each results file as one run. A file that is given twice, or copied, counts once."""
+    distinct_paths = {path.resolve(): path for path in paths}.values()
+    files = sorted(map(_read_run_file, distinct_paths), key=lambda run: (run.time, run.path))
+    runs, copies = _separate_copies(files)
+
+    checks = [
+        CheckHistory(results)
+        for results in _results_by_check(runs)
+        if any(result.passed_on_retry or not result.passed for result in results)
+    ]
+    checks.sort(key=lambda check: (-check.supporting_runs, check.last.identity.key))
+
+    notes = []
+    if copies:
+        notes.append(f"Left out as copies of another run: {_list_paths(copies)}.")
+    if undated := [run for run in runs if not run.origin]:
+        notes.append(f"Ordered by the file's date, as no time is recorded: {_list_paths(undated)}.")
+    return History(runs, checks, notes)
+
+
+def _list_paths(runs: Sequence[RunFile]) -> str:
+    return some_of([str(run.path) for run in runs], 3)
+
+
+def _separate_copies(files: Iterable[RunFile]) -> tuple[list[RunFile], list[RunFile]]:
+    """Returns the distinct runs, and the files that repeat one's recorded time and verdicts."""
+    runs = []
     copies = []
-    for run in sorted(read, key=lambda each: (each.time, each.path)):
-        verdicts = ((seen.identity.key, seen.passed) for seen in run.verdicts)
-        same = (run.time, *verdicts) if run.origin else run.path
-        if distinct.setdefault(same, run) is not run:
+    seen: set[Hashable] = set()
+    for run in files:
+        verdicts = tuple((result.identity.key, result.passed) for result in run.results)
+        key = (run.time, verdicts) if run.origin else run.path
+        if key in seen:
             copies.append(run)
-    runs = list(distinct.values())
-    tracks = [Track(own) for own in _follow(runs) if any(s.retried or not s.passed for s in own)]
-    tracks.sort(key=lambda each: (-each.weight, each.last.identity.key))
-    odd = {
-        "Left out as copies of another run": copies,
-        "Ordered by the file's date, as no time is recorded": [r for r in runs if not r.origin],
-    }
-    notes = [f"{why}: {some_of([str(r.path) for r in odd[why]], 3)}." for why in odd if odd[why]]
-    return History(runs, tracks, notes)
+        else:
+            seen.add(key)
+            runs.append(run)
+    return runs, copies
 
 
-def _read(path: Path) -> RunFile:
+def _read_run_file(path: Path) -> RunFile:
     records, notices = read_results(path)
     cases = cases_of(records)
-    origins = {_time(each.origin, path): each.origin for each in records if each.origin}
-    time = min(origins, default=datetime.fromtimestamp(path.stat().st_mtime, timezone.utc))
-    figures = totals.counts(cases) | totals.spending(records)
+    origins_by_time = {
+        _parse_time(record.origin, path): record.origin for record in records if record.origin
+    }
+    last_changed = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
+    time = min(origins_by_time, default=last_changed)
     # The history finds for itself what has regressed.
-    faults = Faults(records, (each for each in notices if each.about != "regression")).of_tests
-    return RunFile(path, time, origins.get(time), figures, faults, tuple(_verdicts(cases)))
+    other_notices = (notice for notice in notices if notice.about != "regression")
+    return RunFile(
+        path=path,
+        time=time,
+        origin=origins_by_time.get(time),
+        totals=totals.counts(cases) | totals.spending(records),
+        faults=Faults(records, other_notices).of_tests,
+        results=tuple(_check_results(cases)),
+    )
 
 
-def _time(origin: Origin, path: Path) -> datetime:
+def _parse_time(origin: Origin, path: Path) -> datetime:
     try:
-        return _TIME.validate_python(origin.time).astimezone(timezone.utc)
+        return _TIME_WITH_ZONE.validate_python(origin.time).astimezone(timezone.utc)
     except ValueError:
         given = Given("time", origin.time, str(path))
         raise given.refused("give ISO 8601 with a zone, such as 2026-01-31T09:00:00Z") from None
 
 
-def _verdicts(cases: Sequence[Record]) -> Iterator[Seen]:
-    for record in cases:
-        for series in record.series:
-            if passed(series.outcome) is not None:
-                yield Seen.of(record, series)
+def _check_results(cases: Sequence[Record]) -> Iterator[CheckResult]:
+    """Yields the result of each check that passed or failed."""
+    for case in cases:
+        for series in case.series:
+            if pass_or_fail(series.outcome) is not None:
+                yield CheckResult.from_record(case, series)
 
 
-def _follow(runs: Sequence[RunFile]) -> list[list[Seen]]:
-    """Each check's verdicts, in order of time.
+def _results_by_check(runs: Sequence[RunFile]) -> list[list[CheckResult]]:
+    """Returns each check's results, in order of time.
 
-    A run is paired with the one before, and with whatever returns from an earlier one.
+    Each run is paired with the checks of the run before it, and with the checks of earlier runs
+    that seem to have come back. Pairing it with every check ever seen would be too slow.
     """
-    tracks: list[list[Seen]] = []
-    previous: list[int] = []
-    last_seen: dict[Hashable, list[int]] = {}
-    for at, run in enumerate(runs):
-        now = [seen.identity for seen in run.verdicts]
-        signs = {sign for identity in now for sign in _signs(identity)}
-        returning = sorted(number for sign in signs for number in last_seen.get(sign, ()))
-        known = list(dict.fromkeys([*previous, *returning]))
-        partners = pair([tracks[number][-1].identity for number in known], now)
-        previous, seen_now = [], defaultdict(list)
-        for index, seen in enumerate(run.verdicts):
-            if index not in partners:
-                tracks.append([])
-            number = known[partners[index]] if index in partners else len(tracks) - 1
-            tracks[number].append(seen._replace(run=at))
-            previous.append(number)
-            for sign in _signs(seen.identity):
-                seen_now[sign].append(number)
-        last_seen |= seen_now
-    return tracks
+    checks: list[list[CheckResult]] = []
+    # These two hold indexes into `checks`.
+    in_previous_run: list[int] = []
+    last_seen_with: dict[Hashable, list[int]] = {}
+
+    for run_index, run in enumerate(runs):
+        entries = [result.identity for result in run.results]
+        keys = {key for entry in entries for key in _lookup_keys(entry)}
+        returning = sorted(index for key in keys for index in last_seen_with.get(key, ()))
+        candidates = list(dict.fromkeys([*in_previous_run, *returning]))
+        partners = pair([checks[index][-1].identity for index in candidates], entries)
+
+        in_this_run = []
+        seen_now_with: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for position, result in enumerate(run.results):
+            if position in partners:
+                check_index = candidates[partners[position]]
+            else:
+                check_index = len(checks)
+                checks.append([])
+            checks[check_index].append(result._replace(run_index=run_index))
+            in_this_run.append(check_index)
+            for key in _lookup_keys(result.identity):
+                seen_now_with[key].append(check_index)
+        in_previous_run = in_this_run
+        last_seen_with |= seen_now_with
+    return checks
 
 
-def _signs(identity: Entry) -> list[Hashable]:
-    return [(identity.metric, sign) for sign in (identity.id, identity.case) if sign]
+def _lookup_keys(entry: Entry) -> list[Hashable]:
+    """Returns the keys by which a returning check is found: its metric with its id or its input."""
+    return [(entry.metric, value) for value in (entry.id, entry.case) if value]

@@ -1,21 +1,26 @@
-"""Each judged output beside what a person said of it: the rows that calibration counts."""
+"""Puts the judge's verdict on each distinct output beside people's, for `calibrate` to count.
+
+It also sorts the outputs into kinds by their votes. People may choose what to label by the votes,
+so calibration lets each kind's labels speak for that kind alone.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from deepeval_multirun.analysis.labels import (
-    Found,
+    FoundRows,
     LabelFinder,
     deciding,
-    overruled,
+    notes_on_overruled,
+    peoples_verdict,
     series_named,
 )
-from deepeval_multirun.analysis.levels import passed
-from deepeval_multirun.analysis.panel import leanings
+from deepeval_multirun.analysis.levels import deciding_series, pass_or_fail
+from deepeval_multirun.analysis.panel import majority_by_judge
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import plural, some_of
@@ -26,30 +31,35 @@ from deepeval_multirun.storage.labels import Label, Labels, plain_id
 
 __tracebackhide__ = True
 
-Key = TypeVar("Key", bound=Hashable)
+StratumKey = TypeVar("StratumKey", bound=Hashable)
 
-_UNKNOWN = "with an unknown id"
-_UNFIT = "whose case has no verdict, no single output or too few labelled metrics to match"
-_TIED = "on which people are tied, which leaves the output unlabelled"
+# The reasons why a label was not used.
+_UNKNOWN_ID = "with an unknown id"
+_OUTPUT_CHANGED = "of an output that has since changed"
+_PEOPLE_TIED = "on which people are tied, which leaves the output unlabelled"
+_NO_MATCH = "whose case has no verdict, no single output or too few labelled metrics to match"
+
+# Each note takes the number of cases that it is about.
 _NOTES = {
     "settled": "No judge decided the {} settled by a label, so the judge's figures are of the "
     "other cases. To check it on all, use a run without labels.",
     "undecided": "Left out: {} with no verdict.",
-    "borrowed": "For this metric, the label of a whole case stood in on {}. A person may have "
-    "failed such a case for another metric's sake.",
-    "half passed": "One failed metric fails a case, but a pass needs every metric. Finish "
+    "whole-case label": "For this metric, the label of a whole case stood in on {}. A person may "
+    "have failed such a case for another metric's sake.",
+    "partly labelled": "One failed metric fails a case, but a pass needs every metric. Finish "
     "labelling the {} with only some passed, or the figures will lean towards failing.",
 }
 
 
-class Kind(NamedTuple):
-    """What the votes say of a case, and so all that a choice of cases to label may depend on."""
+class OutputKind(NamedTuple):
+    """How the votes on an output fell, which is all that the choice of labels may depend on."""
 
     verdict: bool | None
-    """None where a person decided."""
-    tenths: int = 0
-    """The share of passing votes on its weakest metric."""
+    """Whether the judge passed the output. None if a label settled any of its metrics."""
+    tenths_passing: int = 0
+    """The share of passing votes on its weakest metric, in tenths."""
     split: bool = False
+    """Whether the votes were split. For a settled output, whether the judge also had a say."""
 
     def __str__(self) -> str:
         if self.verdict is None:
@@ -57,154 +67,219 @@ class Kind(NamedTuple):
         verdict = "passed" if self.verdict else "failed"
         if not self.split:
             return f"{verdict} unanimously"
-        return f"{verdict}, about {self.tenths * 10}% of votes to pass"
+        return f"{verdict}, about {self.tenths_passing * 10}% of votes to pass"
 
 
 @dataclass(frozen=True, slots=True)
-class Judged:
+class JudgedOutput:
+    """One distinct output, with the judge's verdict and people's if it is labelled."""
+
     record: Record
     series: Sequence[Series]
-    """Those whose verdict is checked."""
-    kind: Kind
-    person: bool | None
-    """By the majority, if several people labelled it."""
-    each_person: Sequence[bool] = ()
+    """The metrics whose verdict is checked against people's."""
+    kind: OutputKind
+    people_passed: bool | None
+    """Whether the majority of people passed it. None if it is unlabelled."""
+    individual_verdicts: Sequence[bool] = ()
+    """Each person's verdict, if several people labelled it."""
 
-    def agrees(self, verdict: bool) -> bool | None:
-        return None if self.person is None else self.person is verdict
+    @property
+    def judge_passed(self) -> bool:
+        return bool(self.kind.verdict)
 
-    def sides(self) -> dict[str, bool]:
-        """The verdict that each judge would have given alone."""
-        each = [leanings(series) for series in self.series]
-        judges = set(each[0]).intersection(*each) if each else ()
-        return {judge: all(sides[judge] for sides in each) for judge in judges}
+    def people_agree_with(self, verdict: bool) -> bool | None:
+        """Returns whether people gave this verdict, or None if the output is unlabelled."""
+        return None if self.people_passed is None else self.people_passed == verdict
+
+    def verdicts_by_judge(self) -> dict[str, bool]:
+        """Returns the verdict that each judge of a panel would have given alone.
+
+        A judge is left out unless its votes have a majority on every metric.
+        """
+        by_metric = [majority_by_judge(series) for series in self.series]
+        if not by_metric:
+            return {}
+        judges = set(by_metric[0]).intersection(*by_metric)
+        return {judge: all(majorities[judge] for majorities in by_metric) for judge in judges}
 
 
-class Matched(NamedTuple):
-    rows: list[Judged]
+class MatchedOutputs(NamedTuple):
+    """A run's outputs with their labels, and what had to be left out."""
+
+    rows: list[JudgedOutput]
     undecided: int
+    """The number of outputs that were left out because they have no verdict."""
     unknown_ids: list[str]
+    """The ids in the labels that belong to no case of the run."""
     notes: list[str]
-    """On all that was left out."""
 
 
 def distinct_outputs(records: Iterable[Record]) -> list[Record]:
-    """In an order that looks random and never changes. An output that a case repeats is one."""
-    outputs = sorted(
-        (output for record in records for output in record.voted_outputs),
-        key=lambda each: (each.outcome is None, bool(each.run), each.id, each.test or ""),
-    )
-    distinct: dict[str, Record] = {}
-    for output in outputs:
-        distinct.setdefault(output_key(output), output)
-    return [distinct[key] for key in sorted(distinct)]
+    """Returns each distinct output of each case once, in an order that looks random but is fixed.
+
+    Of an output's repeats it prefers one with a verdict, and then one from outside a rerun test.
+    """
+
+    def preference(output: Record) -> tuple[bool, bool, str, str]:
+        return output.outcome is None, bool(output.run), output.id, output.test or ""
+
+    outputs = [output for record in records for output in record.voted_outputs]
+    by_key: dict[str, Record] = {}
+    for output in sorted(outputs, key=preference):
+        by_key.setdefault(output_key(output), output)
+    return [by_key[key] for key in sorted(by_key)]
 
 
 def output_key(output: Record) -> str:
-    """Equal for the repeats of one output of one case, under the same metrics."""
-    case = plain_id(output.id) if output.fingerprint else output.id
+    """Returns a hash that is equal for the repeats of a case's output, under the same metrics."""
+    case_id = plain_id(output.id) if output.fingerprint else output.id
     metrics = [(series.name, series.setup) for series in output.series]
-    return fingerprint(repr((case, output.fingerprint, metrics)), 16)
+    return fingerprint(repr((case_id, output.fingerprint, metrics)), 16)
 
 
-def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matched:
+def match(records: Iterable[Record], labels: Labels, metric: str | None) -> MatchedOutputs:
+    """Matches each distinct output with its labels, on one `metric` or else on the whole case."""
     outputs = distinct_outputs(records)
-    chosen = _chosen(outputs, metric)
-    finder, cases = LabelFinder(labels, outputs), {plain_id(each.id) for each in outputs}
-    rows, used, tied = [], set[str](), set[Label]()
-    odd, notes = Counter[str](), list[str]()
-    for output, series in chosen:
-        given = finder.labels_of(output)
-        if (verdict := passed(series[0].outcome if metric else output.outcome)) is None:
-            odd["undecided"] += 1
-            continue
-        said, tie = deciding(given, output)
-        person, kind = people_say(series, said), _kind(verdict, series)
-        rows.append(Judged(output, series, kind, person, _each_person(given, output, series)))
-        notes += overruled(labels, output, given, said)
-        own = [said[each.name] for each in series if each.name in said]
-        odd["settled"] += kind.verdict is None
-        if own and person is not None:
-            used.update(plain_id(label.id) for _, label in given)
-            odd["borrowed"] += bool(metric and len(_deciding(output)) > 1 and not own[0].metric)
-        elif tie:
-            tied.update(label for _, label in given)
-        elif own:
-            odd["half passed"] += 1
+    finder = LabelFinder(labels, outputs)
+    judged: list[JudgedOutput] = []
+    notes: list[str] = []
+    cases_by_note = Counter[str]()
+    used_case_ids: set[str] = set()
+    tied_labels: set[Label] = set()
 
-    unused = defaultdict(list)
-    fingerprints = {None, *(output.fingerprint for output in outputs)}
-    unmatched = set(finder.unmatched())
-    for label in labels:
-        if label in unmatched and plain_id(label.id) not in cases:
-            unused[_UNKNOWN].append(label.id)
-        elif label.fingerprint not in fingerprints:
-            unused["of an output that has since changed"].append(label.id)
-        elif label in tied or (plain_id(label.id) not in used and not (metric and label.metric)):
-            unused[_TIED if label in tied else _UNFIT].append(label.id)
-    notes += [note.format(plural(odd[why], "case")) for why, note in _NOTES.items() if odd[why]]
-    for why, ids in unused.items():
-        notes += [f"Not used, {plural(len(ids), 'label')} {why}: {some_of([*dict.fromkeys(ids)])}."]
-    return Matched(
-        rows, odd["undecided"], [*dict.fromkeys(unused[_UNKNOWN])], [*dict.fromkeys(notes)]
+    for output, checked in _series_to_check(outputs, metric):
+        verdict = pass_or_fail(checked[0].outcome if metric else output.outcome)
+        if verdict is None:
+            cases_by_note["undecided"] += 1
+            continue
+        found = finder.labels_of(output)
+        decided, has_tie = deciding(found, output)
+        people_passed = peoples_verdict(checked, decided)
+        kind = _kind_of(verdict, checked)
+        individual_verdicts = _individual_verdicts(found, output, checked)
+        judged.append(JudgedOutput(output, checked, kind, people_passed, individual_verdicts))
+
+        notes += notes_on_overruled(labels, output, found, decided)
+        if kind.verdict is None:
+            cases_by_note["settled"] += 1
+        applied = [decided[series.name] for series in checked if series.name in decided]
+        if applied and people_passed is not None:
+            used_case_ids.update(plain_id(label.id) for _, label in found)
+            if metric and not applied[0].metric and len(deciding_series(output)) > 1:
+                cases_by_note["whole-case label"] += 1
+        elif has_tie:
+            tied_labels.update(label for _, label in found)
+        elif applied:
+            cases_by_note["partly labelled"] += 1
+
+    unused = _unused_label_ids(labels, outputs, finder, used_case_ids, tied_labels, metric)
+    notes += _notes_on_left_out(cases_by_note, unused)
+    return MatchedOutputs(
+        rows=judged,
+        undecided=cases_by_note["undecided"],
+        unknown_ids=list(dict.fromkeys(unused.get(_UNKNOWN_ID, ()))),
+        notes=list(dict.fromkeys(notes)),
     )
 
 
-def people_say(series: Sequence[Series], said: Mapping[str, Label]) -> bool | None:
-    """One failed metric fails the case, and a pass needs them all."""
-    known = [said[s.name].passed if s.name in said else _settled(s) for s in series]
-    return False if False in known else True if known and all(known) else None
-
-
-def strata(rows: Iterable[tuple[Key, bool | None, bool | None]]) -> dict[Key, Stratum]:
-    """From each case's stratum, the judge's verdict and the person's."""
-    said: defaultdict[tuple[Key, bool | None], Counter[bool | None]] = defaultdict(Counter)
-    for key, verdict, person in rows:
-        said[key, verdict][person] += 1
-    return {
-        key: Stratum(verdict, count.total(), count[True] + count[False], count[True])
-        for (key, verdict), count in said.items()
-    }
-
-
-def _chosen(outputs: Sequence[Record], metric: str | None) -> list[tuple[Record, list[Series]]]:
+def _series_to_check(
+    outputs: Sequence[Record], metric: str | None
+) -> list[tuple[Record, list[Series]]]:
+    """Returns each output with its series for `metric`, or with all that decide its verdict."""
     if not outputs:
         raise ConfigError(
             "These results hold no judge's votes to check against labels. Give the results of "
             "multirun_assert_test or MultiRunEvaluator."
         )
-    if metric is None:
-        # A result built by hand may have a verdict and no metrics.
-        whole = (Series(k=0, n=0),)
-        filled = (each if each.series else replace(each, series=whole) for each in outputs)
-        return [(output, _deciding(output)) for output in filled]
-    chosen = [(each, [series]) for each in outputs if (series := series_named(each, str(metric)))]
-    if not chosen:
+    to_check = []
+    for output in outputs:
+        if metric is None:
+            if not output.series:  # A result built by hand may have a verdict and no metrics.
+                output = replace(output, series=(Series(k=0, n=0),))
+            to_check.append((output, deciding_series(output)))
+        elif named := series_named(output, str(metric)):
+            to_check.append((output, [named]))
+    if not to_check:
         names = sorted({series.label for output in outputs for series in output.series})
         raise Given("metric", metric).refused(f"choose one of {some_of(names, 20)}")
-    return chosen
+    return to_check
 
 
-def _deciding(output: Record) -> list[Series]:
-    return [series for series in output.series if not series.advisory]
+def _kind_of(verdict: bool, checked: Sequence[Series]) -> OutputKind:
+    if any(series.settled for series in checked):
+        judge_had_a_say = peoples_verdict(checked, {}) is None
+        return OutputKind(None, split=judge_had_a_say)
+    if not any(series.split for series in checked):
+        return OutputKind(verdict, tenths_passing=10 if verdict else 0)
+    weakest = min(series.k / series.n for series in checked if series.n)
+    return OutputKind(verdict, tenths_passing=round(10 * weakest), split=True)
 
 
-def _settled(series: Series) -> bool | None:
-    return passed(series.outcome) if series.settled else None
+def _individual_verdicts(found: FoundRows, output: Record, checked: Sequence[Series]) -> list[bool]:
+    """Returns each person's verdict on the output, or nothing unless several labelled it."""
+    people = {label.person for _, label in found}
+    if len(people) < 2:
+        return []
+    verdicts = []
+    for person in people:
+        own_labels = [(distance, label) for distance, label in found if label.person == person]
+        verdict = peoples_verdict(checked, deciding(own_labels, output).by_series)
+        if verdict is not None:
+            verdicts.append(verdict)
+    return sorted(verdicts)
 
 
-def _each_person(given: Found, output: Record, series: Sequence[Series]) -> list[bool]:
-    """Empty unless several people labelled it."""
-    people = {label.person for _, label in given}
-    own = ([each for each in given if each[1].person == p] for p in people if len(people) > 1)
-    verdicts = (people_say(series, deciding(found, output)[0]) for found in own)
-    return sorted(verdict for verdict in verdicts if verdict is not None)
+def _unused_label_ids(
+    labels: Labels,
+    outputs: Sequence[Record],
+    finder: LabelFinder,
+    used_case_ids: Container[str],
+    tied_labels: Container[Label],
+    metric: str | None,
+) -> dict[str, list[str]]:
+    """Returns the ids of the labels that were not used, by the reason."""
+    case_ids = {plain_id(output.id) for output in outputs}
+    fingerprints = {output.fingerprint for output in outputs}
+    unmatched = set(finder.unmatched())
+    unused: defaultdict[str, list[str]] = defaultdict(list)
+    for label in labels:
+        case_id = plain_id(label.id)
+        may_be_for_another_metric = bool(metric and label.metric)
+        if label in unmatched and case_id not in case_ids:
+            unused[_UNKNOWN_ID].append(label.id)
+        elif label.fingerprint is not None and label.fingerprint not in fingerprints:
+            unused[_OUTPUT_CHANGED].append(label.id)
+        elif label in tied_labels:
+            unused[_PEOPLE_TIED].append(label.id)
+        elif case_id not in used_case_ids and not may_be_for_another_metric:
+            unused[_NO_MATCH].append(label.id)
+    return unused
 
 
-def _kind(verdict: bool, series: Sequence[Series]) -> Kind:
-    if any(each.settled for each in series):
-        return Kind(None, split=people_say(series, {}) is None)
-    if not any(each.split for each in series):
-        return Kind(verdict, 10 * verdict)
-    weakest = min(each.k / each.n for each in series if each.n)
-    return Kind(verdict, round(10 * weakest), split=True)
+def _notes_on_left_out(cases_by_note: Counter[str], unused: Mapping[str, list[str]]) -> list[str]:
+    notes = []
+    for topic, note in _NOTES.items():
+        if cases_by_note[topic]:
+            notes.append(note.format(plural(cases_by_note[topic], "case")))
+    for reason, ids in unused.items():
+        examples = some_of(list(dict.fromkeys(ids)))
+        notes.append(f"Not used, {plural(len(ids), 'label')} {reason}: {examples}.")
+    return notes
+
+
+def strata(
+    outputs: Iterable[tuple[StratumKey, bool | None, bool | None]],
+) -> dict[StratumKey, Stratum]:
+    """Counts the outputs and labels in each stratum, for `stats/strata.py`.
+
+    Each output is given as its stratum's key, the judge's verdict and people's verdict, which is
+    None if it is unlabelled. The outputs of one stratum must have the same verdict from the judge.
+    """
+    tallies = defaultdict[tuple[StratumKey, bool | None], Counter[bool | None]](Counter)
+    for key, judge_passed, people_passed in outputs:
+        tallies[key, judge_passed][people_passed] += 1
+    by_key = {}
+    for (key, judge_passed), tally in tallies.items():
+        labelled = tally[True] + tally[False]
+        by_key[key] = Stratum(judge_passed, tally.total(), labelled, tally[True])
+    return by_key

@@ -1,21 +1,24 @@
-"""`compare_judges`: two judges on the same outputs, against each other and against people."""
+"""Defines `compare_judges`, which compares two judges on the same outputs.
+
+`shared_outputs.py` finds those outputs. This file counts where the judges differ and, given
+people's labels, tests which of the two errs less.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from statistics import fmean
-from typing import Literal
 
+from deepeval_multirun.analysis.effects import ChangeVerdict
 from deepeval_multirun.analysis.judged import strata
 from deepeval_multirun.analysis.shared_outputs import (
     SharedOutput,
     Side,
+    find_overlap,
     outputs_of_new_run,
     outputs_of_old_run,
-    shared_outputs,
 )
 from deepeval_multirun.core.text import some_of
 from deepeval_multirun.records import Record, cost_without_the_cache
@@ -27,17 +30,16 @@ from deepeval_multirun.storage.results_file import AnyRun, read_run
 
 __tracebackhide__ = True
 
-ALPHA = 0.05
+_ALPHA = 0.05
 FEWEST_TO_TELL = 6
-"""Fewer disagreements than this could all go one way by chance."""
-Verdict = Literal["BETTER", "WORSE", "INCONCLUSIVE"]
+"""The fewest disagreements that can give a verdict. Fewer could all go one way by chance."""
 
-_NO_LABEL_FITS = "No label is of an output that both judged. Check that it is the right file."
-_UNEVEN = (
+_NO_LABEL_FITS_NOTE = "No label is of an output that both judged. Check that it is the right file."
+_UNEVEN_LABELS_NOTE = (
     "The labels lean one way, but they cover some kinds of disagreement too thinly to speak for "
     "all. Label more of the outputs on which the judges differ, in the order that the page offers."
 )
-_NO_ERROR_RATES = (
+_NO_ERROR_RATES_NOTE = (
     "The error rates are unknown, as no label is among the outputs that both judges {}. The "
     "verdict needs none there. For the rates, label some with the page's spot check."
 )
@@ -45,185 +47,230 @@ _NO_ERROR_RATES = (
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeSummary:
-    """One judge, over the outputs that both judged. A figure that cannot be known is None."""
+    """One judge's figures, over the outputs that both judges scored.
+
+    A figure that cannot be known is None. The error rates need labels on some outputs that both
+    judges pass, and on some that both fail. Their intervals are at 95%.
+
+    Attributes:
+        name: The judge's name, or the names of a panel's judges.
+        pass_rate: The share of the outputs that it passed.
+        split_rate: The share on which its votes were not unanimous.
+        requests: Its mean number of requests for one output, as if there were no cache.
+        cost: What those cost, in US dollars.
+        error_rate, error_interval: The share on which people would disagree with it.
+        false_pass_rate, false_pass_interval: Of the outputs that people fail, the share that it
+            passes.
+        false_fail_rate, false_fail_interval: Of the outputs that people pass, the share that it
+            fails.
+    """
 
     name: str | None
     pass_rate: float
     split_rate: float
-    """The share of outputs on which its votes were not unanimous."""
     requests: float
-    """For one output, as if there were no cache."""
     cost: float | None
-    """In US dollars, likewise."""
     error_rate: float | None = None
-    """The share of outputs on which people would disagree with it."""
     error_interval: Interval | None = None
     false_pass_rate: float | None = None
-    """Of the outputs that people fail, the share that it passes."""
     false_pass_interval: Interval | None = None
     false_fail_rate: float | None = None
-    """Of the outputs that people pass, the share that it fails."""
     false_fail_interval: Interval | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeComparison:
-    """Two judges, or two wordings of the criteria, over the outputs that both judged."""
+    """How two judges, or two wordings of the criteria, compare. `compare_judges` returns it.
+
+        comparison = compare_judges("results.jsonl", "judged-again.jsonl", labels="labels.csv")
+        print(comparison.verdict, comparison.agreement, comparison.now_fail)
+
+    Every figure is over the outputs that both judges scored. "Before" is the old judge, and "after"
+    is the new one.
+
+    Attributes:
+        verdict: "BETTER" if the new judge clearly errs less against people, "WORSE" if it clearly
+            errs more, and else "INCONCLUSIVE". It is None if no labels were given.
+        pvalue: The p-value of that test, or None if no labels were given.
+        outputs: The number of outputs that were compared.
+        undecided: The number that were left out because one of the judges has no verdict.
+        agreement: The share of the outputs on which the two gave the same verdict.
+        now_pass: The ids of the outputs that the old judge failed and the new one passes.
+        now_fail: The ids of the outputs that the old judge passed and the new one fails.
+        labelled: The number of outputs that have a label.
+        before_right, after_right: Of the labelled outputs on which the judges differ, how many
+            each judge has right.
+        before, after: A `JudgeSummary` of each judge, with its pass rate, cost and error rates.
+        metrics: The metrics that were compared. An output passes if all of them pass it.
+        notes: What a reader should know before trusting the figures.
+
+    The other attributes are there for the page.
+    """
 
     outputs: int
     agreement: float
-    """The share of outputs with the same verdict."""
     now_pass: list[str]
-    """The ids of the outputs that failed before, and pass after."""
     now_fail: list[str]
     before: JudgeSummary
     after: JudgeSummary
     metrics: list[str]
-    """The metrics that were compared. An output passes if all of them do."""
     undecided: int = 0
-    """The outputs that are left out because one of the judges has no verdict on them."""
-    verdict: Verdict | None = None
-    """Whether the judge after errs less against people. None without labels."""
+    verdict: ChangeVerdict | None = None
     pvalue: float | None = None
     labelled: int = 0
     before_right: int = 0
-    """Of the labelled outputs on which they differ, those where people side with the old judge."""
     after_right: int = 0
     notes: list[str] = field(default_factory=list)
-    """What a reader should know before trusting the figures."""
     shared: Sequence[SharedOutput] = field(default=(), repr=False)
-    """Each output with both verdicts and its label, for the page."""
+    """Each output that was compared, with both judges' votes and people's verdict."""
     labelled_run: Sequence[Record] = field(default=(), repr=False)
-    """All the outputs of the run before, by which the page knows the labels."""
+    """All the outputs of the old run, against which the page matches the labels."""
 
 
 def compare_judges(
     before: AnyRun, after: AnyRun, labels: AnyLabels | None = None, metric: str | None = None
 ) -> JudgeComparison:
-    """Compare two judges on the outputs that both judged, such as those that `load_cases` gives.
+    """Compares two judges on the outputs that both scored, such as those that `load_cases` gives.
 
-    Only the outputs on which they differ can tell them apart, so only those need `labels`.
+    Each run is a list of results or the path of a results file. A verdict needs `labels`, but only
+    on the outputs where the judges differ, since no others can tell them apart. `metric` limits
+    the comparison to one metric. Raises `ConfigError` if the runs share no output or no metric.
     """
-    old = outputs_of_old_run(read_run(before, may_be_several_runs=True)[0])
-    new = outputs_of_new_run(read_run(after, may_be_several_runs=True)[0])
-    given = Labels() if labels is None else as_labels(labels)
-    shared, undecided, notes = shared_outputs(old, new, given, metric)
-    differing = [each for each in shared if each.differs]
+    old_records, _ = read_run(before, may_be_several_runs=True)
+    new_records, _ = read_run(after, may_be_several_runs=True)
+    old_outputs = outputs_of_old_run(old_records)
+    new_outputs = outputs_of_new_run(new_records)
+    given_labels = Labels() if labels is None else as_labels(labels)
+    shared, undecided, notes = find_overlap(old_outputs, new_outputs, given_labels, metric)
+
+    disagreements = [output for output in shared if output.differs]
     comparison = JudgeComparison(
         outputs=len(shared),
-        agreement=1 - len(differing) / len(shared),
-        now_pass=[each.id for each in differing if each.after.passed],
-        now_fail=[each.id for each in differing if each.before.passed],
-        before=_summary(shared, attrgetter("before")),
-        after=_summary(shared, attrgetter("after")),
-        metrics=sorted({series.label for each in shared for series in each.before.series}),
+        agreement=1 - len(disagreements) / len(shared),
+        now_pass=[output.id for output in disagreements if output.after.passed],
+        now_fail=[output.id for output in disagreements if output.before.passed],
+        before=_summarise_judge(shared, [output.before for output in shared]),
+        after=_summarise_judge(shared, [output.after for output in shared]),
+        metrics=sorted({series.label for output in shared for series in output.before.series}),
         undecided=undecided,
         notes=notes,
         shared=shared,
-        labelled_run=old,
+        labelled_run=old_outputs,
     )
     return comparison if labels is None else _with_verdict(comparison)
 
 
 def _with_verdict(comparison: JudgeComparison) -> JudgeComparison:
+    """Adds which judge people side with more often, if that is beyond chance."""
     shared = comparison.shared
-    differing = [each for each in shared if each.differs]
-    after_right = sum(each.after_is_right is True for each in differing)
-    before_right = sum(each.after_is_right is False for each in differing)
-    pvalue = sign_flip_pvalue(_gains_by_case(differing) or [0])
-    verdict: Verdict = "INCONCLUSIVE"
-    notes = list(_on_labels(shared))
-    if pvalue <= ALPHA:
-        low, high = _share_that_after_wins(differing)
+    disagreements = [output for output in shared if output.differs]
+    after_right = sum(output.after_is_right is True for output in disagreements)
+    before_right = sum(output.after_is_right is False for output in disagreements)
+    gains = _gains_by_case(disagreements)
+    pvalue = sign_flip_pvalue(gains) if gains else 1.0
+
+    verdict: ChangeVerdict = "INCONCLUSIVE"
+    notes = []
+    if pvalue <= _ALPHA:
+        low, high = _share_that_new_judge_wins(disagreements)
         if after_right > before_right and low > 0.5:
             verdict = "BETTER"
         elif after_right < before_right and high < 0.5:
             verdict = "WORSE"
         else:
-            notes.insert(0, _UNEVEN)
+            notes.append(_UNEVEN_LABELS_NOTE)
     return replace(
         comparison,
         verdict=verdict,
         pvalue=pvalue,
-        labelled=sum(each.person is not None for each in shared),
+        labelled=sum(output.person is not None for output in shared),
         before_right=before_right,
         after_right=after_right,
-        notes=[*notes, *comparison.notes],
+        notes=[*notes, *_notes_on_missing_labels(shared), *comparison.notes],
     )
 
 
-def _gains_by_case(differing: Sequence[SharedOutput]) -> list[int]:
-    """For each case, how many more of its labelled outputs the new judge has right than the old.
+def _gains_by_case(disagreements: Sequence[SharedOutput]) -> list[int]:
+    """Returns, for each case, how many more labelled outputs the new judge has right than the old.
 
-    A judge that is wrong on one output of a case is likely wrong on the others, so the case is the
-    trial. With one output a case, the test of these gains is McNemar's.
+    A judge that is wrong on one output of a case is likely wrong on the others, so the test counts
+    cases. With one output a case, the test of these gains is McNemar's.
     """
     gains: Counter[str] = Counter()
-    case_of: dict[str | None, str] = {}
-    for each in differing:
-        if each.person is not None:
+    case_by_fingerprint: dict[str | None, str] = {}
+    for output in disagreements:
+        if output.person is not None:
             # An output that two tests judged counts with the first of them.
-            case = case_of.setdefault(each.before.output.fingerprint, plain_id(each.id))
-            gains[case] += 1 if each.after_is_right else -1
+            fingerprint = output.before.output.fingerprint
+            case = case_by_fingerprint.setdefault(fingerprint, plain_id(output.id))
+            gains[case] += 1 if output.after_is_right else -1
     return list(gains.values())
 
 
-def _share_that_after_wins(differing: Sequence[SharedOutput]) -> Interval:
-    """An interval over all the disagreements, in which labels speak only for their own kind.
+def _share_that_new_judge_wins(disagreements: Sequence[SharedOutput]) -> Interval:
+    """Returns an interval for the share of all the disagreements that the new judge has right.
 
     The test takes the labelled ones for a fair sample. They are not if people labelled only what
-    the old judge failed, or only its split votes.
+    the old judge failed, or only its split votes. So here labels speak only for their own kind.
     """
-    rows = ((_kind(each), None, each.after_is_right) for each in differing)
-    return stats.pass_rate(list(strata(rows).values()))[1]
+    by_kind = strata((_kind_of(output), None, output.after_is_right) for output in disagreements)
+    _, interval = stats.pass_rate(list(by_kind.values()))
+    return interval
 
 
-def _kind(output: SharedOutput) -> Hashable:
-    """All that the choice of which outputs to label may depend on."""
+def _kind_of(output: SharedOutput) -> Hashable:
+    """Returns how both judges' votes fell, which is all that the choice of labels may depend on."""
     return output.before.passed, output.before.split, output.after.passed, output.after.split
 
 
-def _summary(
-    shared: Sequence[SharedOutput], side_of: Callable[[SharedOutput], Side]
-) -> JudgeSummary:
-    sides = list(map(side_of, shared))
-    series = [series for side in sides for series in side.series]
-    trials = [trial for each in series for trial in each.trials]
+def _summarise_judge(shared: Sequence[SharedOutput], judged: Sequence[Side]) -> JudgeSummary:
+    """Sums up one of the two judges, from its votes on each of the `shared` outputs."""
+    all_series = [series for votes in judged for series in votes.series]
+    trials = [trial for series in all_series for trial in series.trials]
     cost = cost_without_the_cache(trials)
     summary = JudgeSummary(
-        name=some_of(sorted({each.judge for each in series if each.judge})) or None,
-        pass_rate=fmean(side.passed for side in sides),
-        split_rate=fmean(side.split for side in sides),
-        requests=sum(trial.requests + trial.cached for trial in trials) / len(sides),
-        cost=None if cost is None else cost / len(sides),
+        name=some_of(sorted({series.judge for series in all_series if series.judge})) or None,
+        pass_rate=fmean(votes.passed for votes in judged),
+        split_rate=fmean(votes.split for votes in judged),
+        requests=sum(trial.requests + trial.cached for trial in trials) / len(judged),
+        cost=None if cost is None else cost / len(judged),
     )
-    if _agreements_with_no_label(shared) or all(each.person is None for each in shared):
+    if _unlabelled_agreements(shared) or all(output.person is None for output in shared):
         return summary
-    cells = list(strata((_kind(x), side_of(x).passed, x.person) for x in shared).values())
-    error = stats.estimate(cells, Confusion.error_rate)
-    false_pass = stats.estimate(cells, Confusion.false_pass_rate)
-    false_fail = stats.estimate(cells, Confusion.false_fail_rate)
+
+    by_kind = strata(
+        (_kind_of(output), votes.passed, output.person)
+        for output, votes in zip(shared, judged, strict=True)
+    )
+    groups = list(by_kind.values())
+    error_rate, error_interval = stats.estimate(groups, Confusion.error_rate)
+    false_pass_rate, false_pass_interval = stats.estimate(groups, Confusion.false_pass_rate)
+    false_fail_rate, false_fail_interval = stats.estimate(groups, Confusion.false_fail_rate)
     return replace(
         summary,
-        error_rate=error[0],
-        error_interval=error[1],
-        false_pass_rate=false_pass[0],
-        false_pass_interval=false_pass[1],
-        false_fail_rate=false_fail[0],
-        false_fail_interval=false_fail[1],
+        error_rate=error_rate,
+        error_interval=error_interval,
+        false_pass_rate=false_pass_rate,
+        false_pass_interval=false_pass_interval,
+        false_fail_rate=false_fail_rate,
+        false_fail_interval=false_fail_interval,
     )
 
 
-def _agreements_with_no_label(shared: Sequence[SharedOutput]) -> set[bool]:
-    """The verdicts that the judges share on some outputs, none of which has a label."""
-    agreeing = [each for each in shared if not each.differs]
-    labelled = {each.after.passed for each in agreeing if each.person is not None}
-    return {each.after.passed for each in agreeing} - labelled
+def _unlabelled_agreements(shared: Sequence[SharedOutput]) -> list[str]:
+    """Returns "pass" if both judges pass some outputs and none has a label, and "fail" likewise."""
+    words = []
+    for word, verdict in (("pass", True), ("fail", False)):
+        agreed = [
+            output for output in shared if not output.differs and output.after.passed is verdict
+        ]
+        if agreed and all(output.person is None for output in agreed):
+            words.append(word)
+    return words
 
 
-def _on_labels(shared: Sequence[SharedOutput]) -> Iterator[str]:
-    if all(each.person is None for each in shared):
-        yield _NO_LABEL_FITS
-    elif verdicts := _agreements_with_no_label(shared):
-        words = [word for verdict, word in ((True, "pass"), (False, "fail")) if verdict in verdicts]
-        yield _NO_ERROR_RATES.format(" or both ".join(words))
+def _notes_on_missing_labels(shared: Sequence[SharedOutput]) -> Iterator[str]:
+    if all(output.person is None for output in shared):
+        yield _NO_LABEL_FITS_NOTE
+    elif words := _unlabelled_agreements(shared):
+        yield _NO_ERROR_RATES_NOTE.format(" or both ".join(words))

@@ -1,34 +1,57 @@
-"""Which of people's labels is about which case and metric."""
+"""Finds which of people's labels are about which output and metric, and what they decide.
+
+`storage/labels.py` reads the file, in which a *row* is a label, a note, or a blank that clears an
+earlier label. Matching it with an output takes three steps:
+
+1. Find the rows about the output, by its fingerprint and its id, which may have moved since.
+2. Keep the rows that are *in force*: each person's latest, under the nearest id.
+3. Let the majority of people decide each metric (`deciding_labels`).
+
+A test sees only its own output, and calls `settling_labels`. The commands see a whole run, and can
+follow a label further with a `LabelFinder`.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from deepeval_multirun.analysis.pairing import Identity, distance
+from deepeval_multirun.analysis.levels import combine_verdicts, pass_or_fail
+from deepeval_multirun.analysis.pairing import distance_moved
 from deepeval_multirun.core.text import one_line, plural, some_of
 from deepeval_multirun.records import Record, Series, metric_id
+from deepeval_multirun.storage.entry import Entry
 from deepeval_multirun.storage.labels import Label, Labels, composed, latest_rows, plain_id
 
-_LAPSED = (
+_OUTPUT_CHANGED_NOTE = (
     "The label for {} has lapsed: the output under that id has changed. "
     "A case that has only moved keeps its label."
 )
-_NO_FINGERPRINT = (
+_NO_FINGERPRINT_NOTE = (
     "A label with no fingerprint decides nothing, since it may be about another output. "
     "Labels exported from the HTML report have one."
 )
-_OVERRULED = (
+_OVERRULED_NOTE = (
     "The row for {} that has no fingerprint contradicts the one that has, and is not used. "
     "Change the label in the row with the fingerprint."
 )
 
-Found = Sequence[tuple[int, Label]]
-"""Labels of one output, each with how far the case has moved since."""
+FoundRows = Sequence[tuple[int, Label]]
+"""Rows about one output, each after its distance: how far the case has moved from the row's id."""
 
 _RENAMED = 3
-"""Further than any move that `distance` knows."""
+"""The distance of a case with a wholly new id. It is greater than any from `distance_moved`."""
+
+
+class Decision(NamedTuple):
+    """What people's labels decide about one output."""
+
+    by_series: dict[str, Label]
+    """A label on the side of the majority, by the name of each series that has a majority."""
+    has_tie: bool
+    """Whether a labelled series is missing from `by_series` because people are tied on it."""
 
 
 class LabelFinder:
@@ -36,64 +59,89 @@ class LabelFinder:
 
     Unlike a single test, it sees all the outputs. So it can follow a label by its fingerprint alone
     when the case has a new id, and use a row with no fingerprint when that fits just one output.
+    With `by_id=False`, the rows that have no fingerprint are never found.
     """
 
     def __init__(self, labels: Labels, outputs: Iterable[Record], *, by_id: bool = True) -> None:
-        """Without `by_id`, the rows that have no fingerprint are never found."""
-        self._labels, self._outputs, self._by_id = labels, list(outputs), by_id
-        self._outputs_of_case = Counter(plain_id(output.id) for output in self._outputs)
-        self._cases_with = defaultdict[str | None, set[str]](set)
-        self._assertions_on = defaultdict[tuple[str, str | None], list[Record]](list)
+        self._labels = labels
+        self._outputs = list(outputs)
+        self._by_id = by_id
+        self._output_counts = Counter(plain_id(output.id) for output in self._outputs)
+        self._case_ids_by_fingerprint = defaultdict[str | None, set[str]](set)
+        # Several assertions can judge the same output of a case, and each leaves a record.
+        self._assertions_by_output = defaultdict[tuple[str, str | None], list[Record]](list)
         for output in self._outputs:
-            self._assertions_on[plain_id(output.id), output.fingerprint].append(output)
-            self._cases_with[output.fingerprint].add(plain_id(output.id))
+            case_id = plain_id(output.id)
+            self._assertions_by_output[case_id, output.fingerprint].append(output)
+            self._case_ids_by_fingerprint[output.fingerprint].add(case_id)
 
-    def labels_of(self, output: Record, today: Record | None = None) -> Found:
-        """Gives each person's labels of that output, or else theirs that have only its id.
+    def labels_of(self, output: Record, with_current_criteria: Record | None = None) -> FoundRows:
+        """Returns the labels that are in force on an output.
 
-        `today` is the same output with the criteria that people label it by now.
+        A person's label with no fingerprint counts only if that person has none with one.
+        `with_current_criteria` is the same output, if people now label it by other criteria.
         """
-        found = _verdicts(_standing(self._candidates(output), today or output))
-        exact = {label.person for _, label in found if label.fingerprint}
-        return [(steps, x) for steps, x in found if x.fingerprint or x.person not in exact]
+        in_force = _rows_in_force(self._rows_about(output), with_current_criteria or output)
+        labels = _without_blanks(in_force)
+        people_with_fingerprint = {label.person for _, label in labels if label.fingerprint}
+        return [
+            (distance, label)
+            for distance, label in labels
+            if label.fingerprint or label.person not in people_with_fingerprint
+        ]
 
-    def rows_of(self, output: Record) -> Found:
-        """Gives the rows that stand on that output, including the blank ones."""
-        return _standing(self._candidates(output), output)
+    def rows_of(self, output: Record) -> FoundRows:
+        """Returns the rows that are in force on an output, including the blank ones."""
+        return _rows_in_force(self._rows_about(output), output)
 
     def unmatched(self) -> list[Label]:
-        """Gives the labels that are about none of the outputs."""
-        matched = {row for output in self._outputs for _, row in self._candidates(output)}
+        """Returns the labels that are about none of the outputs."""
+        matched = {row for output in self._outputs for _, row in self._rows_about(output)}
         return [label for label in self._labels if label not in matched]
 
     def is_shared(self, fingerprint: str | None) -> bool:
-        """Says whether several cases gave this output, so that only an id tells them apart."""
-        return len(self._cases_with.get(fingerprint, ())) > 1
+        """Returns whether several cases gave this output, so that only an id tells them apart."""
+        return len(self._case_ids_by_fingerprint.get(fingerprint, ())) > 1
 
-    def _candidates(self, output: Record) -> Found:
-        cases = self._cases_with.get(output.fingerprint, set())
-        found = []
-        for row in self._labels.of_output(output.fingerprint):
-            steps = _distance(row, output)
-            if steps != 0 and plain_id(row.id) in cases:
-                continue  # It is the label of another case that gave the same output.
-            if steps is not None or len(cases) == 1:
-                found.append((_RENAMED if steps is None else steps, row))
-        alone = self._outputs_of_case[plain_id(output.id)] == 1
-        for row in self._labels.of_case(output.id) if self._by_id else ():
-            if not row.fingerprint and (alone or composed(row.id) == composed(output.id)):
-                found.append((0, row))
-        assertions = self._assertions_on.get((plain_id(output.id), output.fingerprint), [])
-        # A row that was given under the criteria of another assertion on this output is that one's.
+    def _rows_about(self, output: Record) -> FoundRows:
+        """Returns every row about an output, whether it is in force or not."""
+        rows = list(self._rows_by_fingerprint(output))
+        if self._by_id:
+            rows += self._rows_by_id_alone(output)
         return [
-            (steps, row)
-            for steps, row in found
-            if _fits(row, output) or not any(_fits(row, other) for other in assertions)
+            (distance, row)
+            for distance, row in rows
+            if not self._is_for_other_assertion(row, output)
         ]
 
+    def _rows_by_fingerprint(self, output: Record) -> Iterator[tuple[int, Label]]:
+        cases_with_this_output = self._case_ids_by_fingerprint.get(output.fingerprint, set())
+        for row in self._labels.of_output(output.fingerprint):
+            distance = _distance_from_row(row, output)
+            if distance != 0 and plain_id(row.id) in cases_with_this_output:
+                continue  # It is the label of another case that gave the same output.
+            if distance is not None:
+                yield distance, row
+            elif len(cases_with_this_output) == 1:
+                yield _RENAMED, row
 
-def unmatched_note(labels: Sequence[Label]) -> list[str]:
-    """Says which labels are about no output that was compared, if there are any."""
+    def _rows_by_id_alone(self, output: Record) -> Iterator[tuple[int, Label]]:
+        """Yields the rows with no fingerprint whose id can mean only this output."""
+        is_only_output = self._output_counts[plain_id(output.id)] == 1
+        for row in self._labels.of_case(output.id):
+            if not row.fingerprint and (is_only_output or composed(row.id) == composed(output.id)):
+                yield 0, row
+
+    def _is_for_other_assertion(self, row: Label, output: Record) -> bool:
+        """Returns whether the row fits only another assertion's criteria for the same output."""
+        if _fits_criteria(row, output):
+            return False
+        assertions = self._assertions_by_output.get((plain_id(output.id), output.fingerprint), [])
+        return any(_fits_criteria(row, other) for other in assertions)
+
+
+def notes_on_unmatched(labels: Sequence[Label]) -> list[str]:
+    """Returns a note that these labels are about no output that was compared, if there are any."""
     if not labels:
         return []
     ids = some_of(list(dict.fromkeys(label.id for label in labels)))
@@ -101,172 +149,261 @@ def unmatched_note(labels: Sequence[Label]) -> list[str]:
 
 
 def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
-    """The label that decides each series, by the series' name, and notes for the user."""
-    found = of_this_output(labels, record)
-    decided, disputed = deciding(found, record, same_setup=True)
+    """Finds the labels that settle an output during a test, so that no judge need be asked.
+
+    Returns the label that decides each series, by the series' name, and notes for the user. A label
+    that was given under other criteria settles nothing.
+    """
+    found = labels_of_lone_output(labels, record)
+    decided, has_tie = deciding(found, record, ignore_lapsed=True)
     # A row under another id may be of another case with the same output, which one test cannot see.
     # So no such row, on one metric or by other people, outweighs a failure under the case's own id.
-    own, _ = deciding([(0, label) for steps, label in found if not steps], record, same_setup=True)
-    decided |= {name: label for name, label in own.items() if not label.passed}
-    case = repr(one_line(plain_id(record.id)))
-    notes = [
-        f"The label for {case} has lapsed: the criteria of {series.name} have changed."
-        for _, label in found
-        for series in covered(label, record)
-        if series.name not in decided and _lapsed(label, series)
-    ]
-    if disputed:
-        notes.append(f"The labels for {case} disagree on one output, so they decide nothing.")
-    notes += overruled(labels, record, found, decided)
-    for steps, label in found:
-        if label.metric and not steps and not covered(label, record):
-            notes.append(f"A label for {case} names {one_line(label.metric)!r}, not judged here.")
-    for label in [] if found else labels.of_case(record.id):
-        is_cleared = label.fingerprint and label.fingerprint == record.fingerprint
-        if label.passed is not None and not is_cleared and covered(label, record):
-            notes.append(_LAPSED.format(case) if label.fingerprint else _NO_FINGERPRINT)
+    under_own_id = [(distance, label) for distance, label in found if distance == 0]
+    for name, label in deciding(under_own_id, record, ignore_lapsed=True).by_series.items():
+        if not label.passed:
+            decided[name] = label
+    notes = _notes_on_settling(labels, record, found, Decision(decided, has_tie))
     return decided, list(dict.fromkeys(notes))
 
 
-def deciding(
-    found: Found, record: Record, *, same_setup: bool = False
-) -> tuple[dict[str, Label], bool]:
-    """A label of the majority for each series, and whether any was left out over a tie."""
-    claims = defaultdict[str, dict[str, list[tuple[tuple[bool, int], Label]]]](dict)
-    for steps, label in found:
-        for series in covered(label, record):
-            if not (same_setup and _lapsed(label, series)):
-                # A metric's own label comes before the whole case's, and then the nearest.
-                rank = label.metric is None, steps
-                claims[series.name].setdefault(label.person, []).append((rank, label))
-    agreed = {}
-    for name, people in claims.items():
-        voices = [label for own in people.values() for label in _foremost(own)]
-        if lead := sum(1 if label.passed else -1 for label in voices):
-            agreed[name] = next(label for label in voices if label.passed == (lead > 0))
-    return agreed, len(agreed) < len(claims)
-
-
-def overruled(
-    labels: Labels, record: Record, found: Found, said: Mapping[str, Label]
+def _notes_on_settling(
+    labels: Labels, record: Record, found: FoundRows, decision: Decision
 ) -> Iterator[str]:
-    """A note, if a row that was added by hand says the opposite of what decides."""
+    """Yields the reasons why labels that seem to be about this output did not settle it."""
+    case = repr(one_line(plain_id(record.id)))
+    for _, label in found:
+        for series in _covered_series(label, record):
+            if series.name not in decision.by_series and _has_lapsed(label, series):
+                yield (
+                    f"The label for {case} has lapsed: the criteria of {series.name} have changed."
+                )
+    if decision.has_tie:
+        yield f"The labels for {case} disagree on one output, so they decide nothing."
+    yield from notes_on_overruled(labels, record, found, decision.by_series)
+    for distance, label in found:
+        if label.metric and distance == 0 and not _covered_series(label, record):
+            yield f"A label for {case} names {one_line(label.metric)!r}, not judged here."
+    if found:
+        return
     for label in labels.of_case(record.id):
-        if label.passed is not None and not label.fingerprint and (0, label) not in found:
-            others = [said[each.name] for each in covered(label, record) if each.name in said]
-            is_replaced = any(x.person == label.person and x.time > label.time for x in others)
-            if others and not is_replaced and all(x.passed for x in others) != label.passed:
-                yield _OVERRULED.format(repr(one_line(label.id)))
+        # A label with this very fingerprint would have been found, unless a later row cleared it.
+        was_cleared = bool(label.fingerprint) and label.fingerprint == record.fingerprint
+        if label.passed is not None and not was_cleared and _covered_series(label, record):
+            yield _OUTPUT_CHANGED_NOTE.format(case) if label.fingerprint else _NO_FINGERPRINT_NOTE
 
 
-def of_this_output(labels: Labels, record: Record) -> Found:
-    """Gives the labels that stand on this very output, under its id or one that it has moved from.
+def notes_on_overruled(
+    labels: Labels, record: Record, found: FoundRows, decided: Mapping[str, Label]
+) -> Iterator[str]:
+    """Yields a note for each unused row with no fingerprint that contradicts the deciding labels.
 
-    A row with no fingerprint is never one of them, but it does replace its author's older rows.
-    If it fails the case, it leaves their older failure standing, since it only agrees with that.
+    Such a row was added by hand, and its author probably expects it to count.
     """
-    moves = ((_distance(row, record), row) for row in labels.of_output(record.fingerprint))
-    rows = [(steps, row) for steps, row in moves if steps is not None]
+    for row in labels.of_case(record.id):
+        if row.passed is None or row.fingerprint or (0, row) in found:
+            continue
+        names = (series.name for series in _covered_series(row, record))
+        winners = [decided[name] for name in names if name in decided]
+        if not winners:
+            continue
+        is_replaced = any(label.person == row.person and label.time > row.time for label in winners)
+        if not is_replaced and all(label.passed for label in winners) != row.passed:
+            yield _OVERRULED_NOTE.format(repr(one_line(row.id)))
+
+
+def deciding(found: FoundRows, record: Record, *, ignore_lapsed: bool = False) -> Decision:
+    """Lets the majority of people decide each series of an output, from the labels in force on it.
+
+    With `ignore_lapsed`, a label that was given under other criteria does not count.
+    """
+    by_series_and_person = defaultdict[str, dict[str, list[tuple[int, Label]]]](dict)
+    for distance, label in found:
+        for series in _covered_series(label, record):
+            if ignore_lapsed and _has_lapsed(label, series):
+                continue
+            by_person = by_series_and_person[series.name]
+            by_person.setdefault(label.person, []).append((distance, label))
+
+    decided = {}
+    has_tie = False
+    for name, by_person in by_series_and_person.items():
+        counted = [label for rows in by_person.values() for label in _labels_that_count(rows)]
+        passes = [label for label in counted if label.passed]
+        failures = [label for label in counted if not label.passed]
+        if len(passes) > len(failures):
+            decided[name] = passes[0]
+        elif len(failures) > len(passes):
+            decided[name] = failures[0]
+        else:
+            has_tie = True
+    return Decision(decided, has_tie)
+
+
+def _labels_that_count(rows: FoundRows) -> Iterable[Label]:
+    """Picks, from one person's labels on one series, the one that counts as that person's verdict.
+
+    A metric's own label comes before the whole case's, and then the nearest id. If a pass and a
+    failure rank alike, both are returned, and so they cancel.
+    """
+
+    def rank(distance: int, label: Label) -> tuple[bool, int]:
+        is_for_whole_case = label.metric is None
+        return is_for_whole_case, distance
+
+    best_rank = min(rank(distance, label) for distance, label in rows)
+    by_verdict: dict[bool | None, Label] = {}
+    for distance, label in rows:
+        if rank(distance, label) == best_rank:
+            by_verdict.setdefault(label.passed, label)
+    return by_verdict.values()
+
+
+def peoples_verdict(metrics: Sequence[Series], decided: Mapping[str, Label]) -> bool | None:
+    """Returns whether people pass an output on all these metrics, or None if that is not known.
+
+    A metric with no label in `decided` still has people's verdict if a label settled it in the run.
+    """
+    verdicts = []
+    for series in metrics:
+        if series.name in decided:
+            verdicts.append(decided[series.name].passed)
+        else:
+            verdicts.append(pass_or_fail(series.outcome) if series.settled else None)
+    return combine_verdicts(verdicts)
+
+
+def labels_of_lone_output(labels: Labels, record: Record) -> FoundRows:
+    """Returns the labels in force on an output, without knowing the other outputs of its run.
+
+    They have its fingerprint, and its id or one that it has moved from. A row with no fingerprint
+    is never one of them, but it does replace its author's older rows. If it fails the case, it
+    leaves that author's older failure in force, since it only agrees with that.
+    """
+    with_fingerprint = []
+    for row in labels.of_output(record.fingerprint):
+        distance = _distance_from_row(row, record)
+        if distance is not None:
+            with_fingerprint.append((distance, row))
+
     # The page may know this output by the id of one of the case's runs.
-    ids = {composed(row.id) for steps, row in rows if not steps and _fits(row, record)}
-    ids.add(composed(record.id))
-    bare = [
-        (0, x) for x in labels.of_case(record.id) if not x.fingerprint and composed(x.id) in ids
+    known_ids = {composed(record.id)}
+    for distance, row in with_fingerprint:
+        if distance == 0 and _fits_criteria(row, record):
+            known_ids.add(composed(row.id))
+    by_id_alone = [
+        (0, row)
+        for row in labels.of_case(record.id)
+        if not row.fingerprint and composed(row.id) in known_ids
     ]
-    standing = set(_standing([*rows, *bare], record))
-    not_failing = [(steps, row) for steps, row in bare if row.passed is not False]
-    if not_failing != bare:
-        without_those = _standing([*rows, *not_failing], record)
-        standing.update((steps, row) for steps, row in without_those if row.passed is False)
-    return [(steps, row) for steps, row in _verdicts(rows) if (steps, row) in standing]
+
+    in_force = set(_rows_in_force([*with_fingerprint, *by_id_alone], record))
+    not_failing = [(distance, row) for distance, row in by_id_alone if row.passed is not False]
+    if len(not_failing) < len(by_id_alone):
+        for distance, row in _rows_in_force([*with_fingerprint, *not_failing], record):
+            if row.passed is False:
+                in_force.add((distance, row))
+    return [found for found in _without_blanks(with_fingerprint) if found in in_force]
 
 
-def _distance(row: Label, record: Record) -> int | None:
-    return distance(plain_id(row.id), replace(Identity.of(record), id=plain_id(record.id)))
+def _distance_from_row(row: Label, record: Record) -> int | None:
+    """Returns how far the case has moved from the row's id, or None if the ids are unrelated."""
+    case = replace(Entry.of(record), id=plain_id(record.id))
+    return distance_moved(plain_id(row.id), case)
 
 
-def _standing(rows: Found, record: Record) -> Found:
-    """Gives each person's rows that stand on one output, however they spell its metrics.
+def _rows_in_force(rows: FoundRows, record: Record) -> FoundRows:
+    """Keeps each person's latest rows on each metric of one output, however they spell the metric.
 
-    A label under today's criteria comes before any under others. The page decides by the same
-    rules, in reports/scripts/standing.js.
+    A label under the record's own criteria comes before any row under other criteria. The page
+    decides by the same rules, in reports/scripts/standing.js.
     """
-    rivals = defaultdict[Hashable, list[tuple[int, Label]]](list)
-    for steps, row in rows:
+    competing_rows = defaultdict[Hashable, list[tuple[int, Label]]](list)
+    for distance, row in rows:
         series = series_named(record, row.metric) if row.metric else None
         metric = series.name if series else row.metric
-        rivals[row.person, metric, bool(covered(row, record))].append((steps, row))
-    standing = set[tuple[int, Label]]()
-    for own in rivals.values():
-        current = _latest(_nearest([(steps, row) for steps, row in own if _fits(row, record)]))
-        standing.update(current if _verdicts(current) else _latest(_nearest(own)))
-    return [each for each in rows if each in standing]
+        covers_a_series = bool(_covered_series(row, record))
+        competing_rows[row.person, metric, covers_a_series].append((distance, row))
+
+    in_force = set[tuple[int, Label]]()
+    for group in competing_rows.values():
+        fitting = [(distance, row) for distance, row in group if _fits_criteria(row, record)]
+        winners = _latest(_nearest(fitting))
+        if not _without_blanks(winners):
+            winners = _latest(_nearest(group))
+        in_force.update(winners)
+    return [found for found in rows if found in in_force]
 
 
-def _nearest(rows: Found) -> Found:
-    """Keeps the rows of the nearest id under which the output is labelled or cleared."""
-    claims = (
-        steps for steps, row in rows if row.fingerprint and (row.passed is not None or row.at)
-    )
-    least = min(claims, default=_RENAMED)
-    return [(steps, row) for steps, row in rows if steps <= least]
+def _nearest(rows: FoundRows) -> FoundRows:
+    """Drops the rows beyond the nearest id under which the output is labelled or cleared."""
+    distances = []
+    for distance, row in rows:
+        # A blank row needs a time in order to clear a label.
+        labels_or_clears = row.passed is not None or row.at is not None
+        if row.fingerprint and labels_or_clears:
+            distances.append(distance)
+    nearest = min(distances, default=_RENAMED)
+    return [(distance, row) for distance, row in rows if distance <= nearest]
 
 
-def _latest(rows: Found) -> Found:
-    """Takes one person's rows on one output and metric, and compares them whatever their setups."""
-    latest = set(latest_rows([replace(row, setups=()) for _, row in rows], lambda row: None))
-    return [(steps, row) for steps, row in rows if replace(row, setups=()) in latest]
+def _latest(rows: FoundRows) -> FoundRows:
+    """Keeps the latest of one person's rows on one output and metric, whatever their criteria."""
+    without_criteria = [replace(row, setups=()) for _, row in rows]
+    # All these rows are on one subject.
+    latest = set(latest_rows(without_criteria, lambda row: None))
+    return [(distance, row) for distance, row in rows if replace(row, setups=()) in latest]
 
 
-def _verdicts(rows: Found) -> Found:
-    return [(steps, row) for steps, row in rows if row.passed is not None]
+def _without_blanks(rows: FoundRows) -> FoundRows:
+    return [(distance, row) for distance, row in rows if row.passed is not None]
 
 
-def covered(label: Label, record: Record) -> list[Series]:
-    """The series that a label speaks of."""
+def _covered_series(label: Label, record: Record) -> list[Series]:
+    """Returns the record's series that a label is about: all of them, unless it names metrics."""
     names = (label.metric,) if label.metric else label.judged_on
     if not names:
         return list(record.series)
-    return [series for name in names if (series := series_named(record, name))]
+    named = (series_named(record, name) for name in names)
+    return [series for series in named if series]
+
+
+def _has_lapsed(label: Label, series: Series) -> bool:
+    """Returns whether the label is known to have been given under other criteria."""
+    return bool(label.setups) and series.setup not in label.setups
+
+
+def _fits_criteria(label: Label, record: Record) -> bool:
+    """Returns whether the label is about some metric of the record, and has not lapsed for it."""
+    return any(not _has_lapsed(label, series) for series in _covered_series(label, record))
 
 
 def series_named(record: Record, name: str) -> Series | None:
-    """By its key, or by any spelling of its name that fits no other."""
+    """Finds a series by its key, or by any spelling of its name that fits no other series."""
     wanted = name.strip().casefold()
-    found = [series for series in record.series if series.name.casefold() == wanted]
-    if not found and "#" not in wanted:
-        found = [series for series in record.series if metric_id(wanted) in _spellings(series)]
-    found = found or [each for each in record.series if (each.metric or "").casefold() == wanted]
-    return found[0] if len(found) == 1 else None
+    matches = [series for series in record.series if series.name.casefold() == wanted]
+    if not matches and "#" not in wanted:
+        matches = [series for series in record.series if metric_id(wanted) in _spellings(series)]
+    if not matches:
+        matches = [series for series in record.series if (series.metric or "").casefold() == wanted]
+    return matches[0] if len(matches) == 1 else None
 
 
 def name_in_labels(record: Record, series: Series) -> str:
-    """The display name where that is enough, since a key such as "GEval" fits many metrics."""
-    shown = series.metric or series.label
-    return shown if series_named(record, shown) is series else series.name
+    """Returns the name to write in the labels file for this series.
+
+    That is the display name if it is unambiguous, since a key such as "GEval" fits many metrics.
+    """
+    display_name = series.metric or series.label
+    return display_name if series_named(record, display_name) is series else series.name
 
 
 def spellings_in_labels(record: Record, series: Series) -> list[str]:
-    """The names by which `series_named` finds this series, for the page to match rows by."""
+    """Returns the names by which `series_named` finds the series, for the page to match rows by."""
     names = {series.name.casefold(), (series.metric or "").casefold(), *_spellings(series)}
     return sorted(name for name in names if name and series_named(record, name) is series)
 
 
-def _foremost(ranked: Sequence[tuple[tuple[bool, int], Label]]) -> Iterable[Label]:
-    """One person's word. If they said both, the two cancel."""
-    first = min(rank for rank, _ in ranked)
-    return {label.passed: label for rank, label in reversed(ranked) if rank == first}.values()
-
-
-def _lapsed(label: Label, series: Series) -> bool:
-    return bool(label.setups) and series.setup not in label.setups
-
-
-def _fits(label: Label, record: Record) -> bool:
-    """Says whether a row speaks of some metric of this output under that metric's criteria."""
-    return any(not _lapsed(label, series) for series in covered(label, record))
-
-
 def _spellings(series: Series) -> tuple[str, ...]:
-    """Such as "Correctness" for "Correctness [GEval]"."""
-    return series.metric_id, series.metric_id.partition("[")[0], metric_id(series.name)
+    """Returns the metric's ids, such as "correctness[geval]", "correctness" and "geval"."""
+    without_brackets = series.metric_id.partition("[")[0]
+    return series.metric_id, without_brackets, metric_id(series.name)

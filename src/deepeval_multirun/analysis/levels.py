@@ -1,60 +1,95 @@
-"""A run's evidence at its own level: cases, the outputs of a case, and the votes on an output."""
+"""Reads a run's records at three levels: cases, the outputs of a case, and the votes on an output.
+
+The other files of this package start from here. Some outputs and votes were drawn only because an
+earlier one failed, and these functions leave those out where they would bias a figure.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.rules import AnyRule, Early, Outcome
 
-MetricKey = tuple[str, str]
-
-_NUMBER = re.compile(r"#\d+$")
-_PASSED = {Outcome.PASS: True, Outcome.FAIL: False}
+_NUMBER_SUFFIX = re.compile(r"#\d+$")
 
 
-def passed(outcome: Outcome | None) -> bool | None:
-    """None for anything but a pass or a failure."""
-    return _PASSED.get(outcome) if outcome else None
+class MetricKey(NamedTuple):
+    """Identifies a metric across cases, whichever other metrics each case has."""
+
+    metric_id: str
+    number: str
+    """A suffix such as "#2" where a case has several metrics of one name, and else empty."""
+
+
+class MetricNames(NamedTuple):
+    """The two names by which a metric is known outside this package."""
+
+    name: str
+    """Its key in the dicts that users get."""
+    label: str
+    """The name that reports show."""
+
+
+def pass_or_fail(outcome: Outcome | None) -> bool | None:
+    """Returns True for a pass, False for a failure, and None for any other outcome or none."""
+    if outcome is Outcome.PASS:
+        return True
+    if outcome is Outcome.FAIL:
+        return False
+    return None
+
+
+def combine_verdicts(verdicts: Sequence[bool | None]) -> bool | None:
+    """Returns an output's verdict from those of its metrics, or None if they leave it open.
+
+    One failed metric fails the output, but a pass needs a pass on every metric.
+    """
+    if False in verdicts:
+        return False
+    if verdicts and all(verdicts):
+        return True
+    return None
+
+
+def deciding_series(record: Record) -> list[Series]:
+    """Returns the series that count towards the record's verdict, so not the advisory ones."""
+    return [series for series in record.series if not series.advisory]
 
 
 def cases_of(records: Iterable[Record]) -> list[Record]:
-    """The records that are cases. One with a verdict and no metric is given one, to be paired."""
+    """Returns the records that are cases, leaving out those from inside a rerun test.
+
+    Runs are paired by series, so a case that has a verdict but no series is given one.
+    """
+    cases = []
+    for record in records:
+        if record.run:
+            continue
+        if record.outcome and not record.series:
+            stand_in = Series(outcome=record.outcome, k=int(record.passed), n=1)
+            record = replace(record, series=(stand_in,))
+        cases.append(record)
+    return cases
+
+
+def votes_per_output(record: Record, series: Series) -> list[Series]:
+    """Returns the votes of this series' metric on each of the record's outputs."""
     return [
-        replace(record, series=(Series(outcome=record.outcome, k=int(record.passed), n=1),))
-        if record.outcome and not record.series
-        else record
-        for record in records
-        if not record.run
+        votes
+        for output in record.voted_outputs
+        for votes in output.series
+        if votes.name == series.name
     ]
 
 
-def voted_series(record: Record, series: Series) -> list[Series]:
-    """The metric's votes on each of the record's outputs."""
-    outputs = record.voted_outputs
-    return [each for output in outputs for each in output.series if each.name == series.name]
-
-
-def design(record: Record, series: Series) -> Hashable:
-    """How many outputs and votes it was to take. That alone can move a verdict."""
-    votes = voted_series(record, series) if record.samples else []
-    voting = next((each.rule for each in votes if each.rule), None)
-    return series.rule or series.n, voting, record.screened
-
-
-def judges(record: Record, series: Series) -> frozenset[str]:
-    """As configured, where that is known: a rule that stops early may not reach them all."""
-    cast = voted_series(record, series) or [series]
-    named = (each.judge or trial.judge for each in cast for trial in each.trials)
-    return frozenset(filter(None, named))
-
-
-def fair_trials(series: Series) -> tuple[Trial, ...]:
-    """The trials whose mean and variance are not biased by when the rule chose to stop."""
+def unbiased_trials(series: Series) -> tuple[Trial, ...]:
+    """Returns the trials whose mean and variance are not biased by when the rule chose to stop."""
     rule = series.rule
     if series.screened:
         return series.trials[:1]
@@ -68,64 +103,92 @@ def fair_trials(series: Series) -> tuple[Trial, ...]:
 
 
 def unconfirmed(record: Record) -> Record:
-    """Without the outputs that a case was given only because its first one failed."""
+    """Returns the record without the outputs that were drawn only because its first one failed."""
     if not (record.standing and record.counts_outputs):
         return record
-    fair = []
+    kept = []
     for series in record.series:
-        trials = fair_trials(series)
-        known = [trial.passed for trial in trials if trial.passed is not None]
-        counted = replace(series, trials=trials, k=sum(known), n=len(known))
-        fair.append(series if trials == series.trials or series.score_only else counted)
-    drawn = max((len(series.trials) for series in fair), default=0)
-    return replace(record, series=tuple(fair), samples=record.samples[:drawn])
+        trials = unbiased_trials(series)
+        if trials == series.trials or series.score_only:
+            kept.append(series)
+        else:
+            kept.append(_with_trials(series, trials))
+    output_count = max((len(series.trials) for series in kept), default=0)
+    return replace(record, series=tuple(kept), samples=record.samples[:output_count])
+
+
+def _with_trials(series: Series, trials: tuple[Trial, ...]) -> Series:
+    """Returns the series with these trials, and with `k` and `n` counted from them."""
+    verdicts = [trial.passed for trial in trials if trial.passed is not None]
+    return replace(series, trials=trials, k=sum(verdicts), n=len(verdicts))
 
 
 def metric_key(record: Record, series: Series) -> MetricKey:
-    """The same for one metric in every case, whichever others stand beside it."""
-    number = _NUMBER.search(series.name)
-    return series.metric_id or record.kind, number[0] if number else ""
+    """Returns the key of the series' metric. A rate or a rerun test is keyed by its kind."""
+    suffix = _NUMBER_SUFFIX.search(series.name)
+    return MetricKey(series.metric_id or record.kind, suffix[0] if suffix else "")
 
 
-def metric_names(evidence: Iterable[tuple[Record, Series]]) -> dict[MetricKey, tuple[str, str]]:
-    """Each metric's key in the breakdown, unless metrics share that, and its display name."""
-    examples = {metric_key(record, series): series for record, series in evidence}
-    names = Counter(series.name for series in examples.values())
-    labels = Counter(series.label for series in examples.values())
-    named = {}
-    for (metric, number), series in examples.items():
-        label = f"{series.label or metric} {number * (labels[series.label] > 1)}".strip()
-        named[metric, number] = (series.name if names[series.name] == 1 else "") or label, label
-    return named
+def metric_names(checks: Iterable[tuple[Record, Series]]) -> dict[MetricKey, MetricNames]:
+    """Returns a name and a label for each metric among these checks.
+
+    Metrics that share a label are told apart by their number. A metric that shares its name with
+    another, or has none, is named by its label.
+    """
+    examples = {metric_key(record, series): series for record, series in checks}
+    name_counts = Counter(series.name for series in examples.values())
+    label_counts = Counter(series.label for series in examples.values())
+    names = {}
+    for key, series in examples.items():
+        number = key.number if label_counts[series.label] > 1 else ""
+        label = f"{series.label or key.metric_id} {number}".strip()
+        has_own_name = series.name != "" and name_counts[series.name] == 1
+        names[key] = MetricNames(series.name if has_own_name else label, label)
+    return names
 
 
-def votes_in_reruns(records: Sequence[Record]) -> list[Record]:
-    """Each case that a rerun test voted on, in the shape that `evaluate_app` gives: a run is an
-    output. Only fair runs are kept. `run` stays set, since the test's own record is the case."""
-    # Another plugin's retries follow only a failure, so none of those is fair.
-    tests = {r.test: r.series[0] for r in records if r.kind == "reruns"}
-    fair = {r.test: 0 for r in records if not r.run}
-    fair |= {test: len(fair_trials(runs)) for test, runs in tests.items()}
-    cases = defaultdict(list)
-    for each in records:
-        if each.kind == "votes" and each.run and each.run <= fair.get(each.test, each.run):
-            cases[each.test, str(replace(CaseId.parse(each.id), run=0))].append(each)
-    rules = {test: runs.rule for test, runs in tests.items()}
-    return [_sampled(id, runs, rules.get(test)) for (test, id), runs in cases.items()]
+def cases_inside_reruns(records: Sequence[Record]) -> list[Record]:
+    """Returns a record for each case that was voted on inside a rerun test.
+
+    Each has the shape that `evaluate_app` gives, with one output for each run of the test. Runs
+    that would bias a rate are left out. `run` stays set, because it is the test's own record that
+    counts as a case of the run.
+    """
+    rerun_tests = {record.test: record.series[0] for record in records if record.kind == "reruns"}
+    # Any other test has runs only if another plugin retried it, and a retry follows a failure.
+    unbiased_runs = {record.test: 0 for record in records if not record.run}
+    for test, runs in rerun_tests.items():
+        unbiased_runs[test] = len(unbiased_trials(runs))
+
+    runs_by_case: defaultdict[tuple[str | None, str], list[Record]] = defaultdict(list)
+    for record in records:
+        if record.kind != "votes" or not record.run:
+            continue
+        if record.test in unbiased_runs and record.run > unbiased_runs[record.test]:
+            continue
+        case_id = str(replace(CaseId.parse(record.id), run=0))
+        runs_by_case[record.test, case_id].append(record)
+
+    rules = {test: runs.rule for test, runs in rerun_tests.items()}
+    return [
+        _join_runs(case_id, runs, rules.get(test)) for (test, case_id), runs in runs_by_case.items()
+    ]
 
 
-def _sampled(case_id: str, runs: Sequence[Record], rule: AnyRule | None) -> Record:
-    """The rule decided the test and not this case, so it has counts and no verdict."""
+def _join_runs(case_id: str, runs: Sequence[Record], rule: AnyRule | None) -> Record:
+    """Joins one case's records from several runs of a test into a record whose trials are outputs.
+
+    The rule decided the test and not this case, so each series has counts but no pass or failure.
+    """
     outputs = tuple(output for run in runs for output in run.voted_outputs)
-    by_name = defaultdict(list)
-    for series in (series for output in outputs for series in output.series):
-        by_name[series.name].append(series)
-    counted = []
-    for voted in by_name.values():
-        trials = tuple(Trial(passed(each.outcome), each.mean_score) for each in voted)
-        known = [trial.passed for trial in trials if trial.passed is not None]
-        judged = Outcome.INCONCLUSIVE if any(each.outcome for each in voted) else None
-        counted.append(
-            replace(voted[0], outcome=judged, k=sum(known), n=len(known), rule=rule, trials=trials)
-        )
-    return replace(runs[0], id=case_id, fingerprint=None, samples=outputs, series=tuple(counted))
+    votes_by_metric: defaultdict[str, list[Series]] = defaultdict(list)
+    for output in outputs:
+        for votes in output.series:
+            votes_by_metric[votes.name].append(votes)
+
+    joined = []
+    for all_votes in votes_by_metric.values():
+        trials = tuple(Trial(pass_or_fail(votes.outcome), votes.mean_score) for votes in all_votes)
+        outcome = Outcome.INCONCLUSIVE if any(votes.outcome for votes in all_votes) else None
+        joined.append(replace(_with_trials(all_votes[0], trials), outcome=outcome, rule=rule))
+    return replace(runs[0], id=case_id, fingerprint=None, samples=outputs, series=tuple(joined))

@@ -1,4 +1,7 @@
-"""How each case moved between two runs: in its pass rate, and in each metric."""
+"""Measures how each case moved between two runs, in its pass rate and in each of its metrics.
+
+This is the step of `diff` between pairing the cases and testing the changes in `effects.py`.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +12,37 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from deepeval_multirun.analysis.caveats import sampled_alike
-from deepeval_multirun.analysis.levels import MetricKey, metric_key, passed
+from deepeval_multirun.analysis.levels import (
+    MetricKey,
+    combine_verdicts,
+    deciding_series,
+    metric_key,
+    pass_or_fail,
+)
 from deepeval_multirun.analysis.pairing import PairedCase
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Outcome
 
-Figure = tuple[MetricKey | None, Literal["pass rate", "score"]]
-OVERALL: Figure = None, "pass rate"
+
+class Figure(NamedTuple):
+    """Names one number that two runs are compared on, such as a metric's mean score."""
+
+    metric: MetricKey | None
+    """None for the case as a whole."""
+    measure: Literal["pass rate", "score"]
+
+    @property
+    def is_score(self) -> bool:
+        return self.measure == "score"
+
+
+OVERALL = Figure(None, "pass rate")
 """The share of a case's outputs that passed all the metrics that both runs have."""
 
 
 class Move(NamedTuple):
+    """The value of one figure in the two runs."""
+
     before: float
     after: float
 
@@ -30,111 +53,135 @@ class Move(NamedTuple):
 
     @classmethod
     def mean(cls, moves: Iterable[Move]) -> Move:
-        return cls(*map(fmean, zip(*moves, strict=True)))
+        values_before, values_after = zip(*moves, strict=True)
+        return cls(fmean(values_before), fmean(values_after))
 
 
 class CaseMove(NamedTuple):
+    """One case in two runs, with how its figures moved."""
+
     before: Record
     after: Record
     moves: dict[Figure, Move]
-    """Of each figure that both runs have."""
+    """The move of each figure that both runs have."""
     alike: bool
-    """Both runs took its outputs and votes by the same rules."""
+    """Whether both runs drew its outputs and votes by the same rules."""
 
     @property
     def size(self) -> tuple[float, float]:
-        """How far it moved: first in its pass rate, and then in its metrics."""
-        sizes = {figure: abs(move.change) for figure, move in self.moves.items()}
-        return sizes.pop(OVERALL, 0.0), sum(sizes.values())
+        """A sort key for how far it moved: first in its pass rate, and then in its metrics."""
+        distances = {figure: abs(move.change) for figure, move in self.moves.items()}
+        overall_distance = distances.pop(OVERALL, 0.0)
+        return overall_distance, sum(distances.values())
 
     @property
     def same_output(self) -> bool:
-        """Whatever moved, the application did not."""
-        before, after = (
-            sorted(each.fingerprint or "" for each in run.voted_outputs)
-            for run in (self.before, self.after)
-        )
-        return bool(before) and all(before) and before == after
+        """Whether the application gave the same outputs, so that any move is the judge's."""
+        before = sorted(output.fingerprint or "" for output in self.before.voted_outputs)
+        after = sorted(output.fingerprint or "" for output in self.after.voted_outputs)
+        are_all_known = bool(before) and all(before)
+        return are_all_known and before == after
 
     @property
     def a_pass_rate_moved(self) -> bool:
-        return any(move.change for (_, what), move in self.moves.items() if what == "pass rate")
+        return any(move.change for figure, move in self.moves.items() if not figure.is_score)
 
     @property
     def verdict_changed(self) -> bool:
-        """The case as a whole ended otherwise, as when one that was flaky is now broken."""
-        before, after = self.before, self.after
-        if after.run:  # A case within a rerun test has no verdict of its own.
+        """Whether the case as a whole ended otherwise, as when a flaky one is now broken."""
+        if self.after.run:  # A case inside a rerun test has no verdict of its own.
             return False
-        newly_broken = after.standing == "BROKEN" and before.standing != "BROKEN"
-        return before.outcome is not after.outcome or newly_broken
+        is_newly_broken = self.after.standing == "BROKEN" and self.before.standing != "BROKEN"
+        return self.before.outcome is not self.after.outcome or is_newly_broken
 
     @property
     def fails_on_a_new_output(self) -> bool:
-        """It fails, and the run before never gave one of the outputs that failed."""
-        given_before = {each.fingerprint for each in self.before.voted_outputs}
+        """Whether it fails, with a failed output that the run before never gave."""
+        old_fingerprints = {output.fingerprint for output in self.before.voted_outputs}
+        if not any(old_fingerprints):
+            return False
         outputs = self.after.voted_outputs
-        failed = [each.fingerprint for each in outputs if each.outcome is Outcome.FAIL]
+        failed = [output.fingerprint for output in outputs if output.outcome is Outcome.FAIL]
+        # A case inside a rerun test has no verdict of its own, so it fails if every output did.
         fails = len(failed) == len(outputs) if self.after.run else not self.after.passed
-        return fails and any(given_before) and any(set(failed) - given_before)
+        return fails and any(set(failed) - old_fingerprints)
 
 
-def unit(record: Record) -> Hashable:
-    """Records of one question and context are one case, unless the user named them apart."""
-    return record.id if record.named or not record.case else (record.case, record.variant)
+def case_key(record: Record) -> Hashable:
+    """Returns a key that is equal for the records which count as one case in a comparison.
+
+    Records of one input and context are one case, unless the user named them apart.
+    """
+    if record.named or not record.case:
+        return record.id
+    return record.case, record.variant
 
 
 def case_moves(pairs: Iterable[PairedCase]) -> Iterator[CaseMove]:
-    cases = defaultdict(list)
+    """Yields how each case moved. The pairs of records that count as one case are averaged."""
+    pairs_by_case: defaultdict[Hashable, list[PairedCase]] = defaultdict(list)
     for pair in pairs:
-        cases[unit(pair.after)].append(pair)
-    for own in cases.values():
-        found = defaultdict(list)
-        for figure, before, after in (each for pair in own for each in _figures(pair)):
+        pairs_by_case[case_key(pair.after)].append(pair)
+    for same_case in pairs_by_case.values():
+        yield average_move(same_case)
+
+
+def average_move(pairs: Sequence[PairedCase]) -> CaseMove:
+    """Returns the mean move of each figure, over pairs of records that count as one case."""
+    moves_by_figure: defaultdict[Figure, list[Move]] = defaultdict(list)
+    for pair in pairs:
+        for figure, before, after in _figure_values(pair):
             if before is not None and after is not None and math.isfinite(after - before):
-                found[figure].append(Move(before, after))
-        shown = next((pair for pair in own if pair.after.kind == "votes"), own[0])
-        moves = {figure: Move.mean(each) for figure, each in found.items()}
-        yield CaseMove(shown.before, shown.after, moves, all(map(sampled_alike, own)))
+                moves_by_figure[figure].append(Move(before, after))
+    # Reports show one pair for the case, and a record of votes has the most to show.
+    shown = next((pair for pair in pairs if pair.after.kind == "votes"), pairs[0])
+    return CaseMove(
+        before=shown.before,
+        after=shown.after,
+        moves={figure: Move.mean(moves) for figure, moves in moves_by_figure.items()},
+        alike=all(sampled_alike(pair) for pair in pairs),
+    )
 
 
-def _figures(pair: PairedCase) -> Iterator[tuple[Figure, float | None, float | None]]:
-    was, now = pair.before, pair.after
-    if not now.run:
+def _figure_values(pair: PairedCase) -> Iterator[tuple[Figure, float | None, float | None]]:
+    """Yields each figure with its values before and after. A value that a run lacks is None."""
+    before, after = pair.before, pair.after
+    if not after.run:
         old_shared, new_shared = zip(*pair.series, strict=True)
-        yield OVERALL, _all_passed(was, old_shared), _all_passed(now, new_shared)
+        yield OVERALL, _overall_pass_rate(before, old_shared), _overall_pass_rate(after, new_shared)
     for old, new in pair.series:
-        key = metric_key(now, new)
-        yield (key, "pass rate"), _share_passed(was, old), _share_passed(now, new)
-        if now.kind == "votes":  # A scorer's scores have no name, and no known direction.
-            yield (key, "score"), _score(was, old), _score(now, new)
+        metric = metric_key(after, new)
+        yield Figure(metric, "pass rate"), _pass_rate(before, old), _pass_rate(after, new)
+        if after.kind == "votes":  # A scorer's scores have no name, and no known direction.
+            yield Figure(metric, "score"), _mean_score(before, old), _mean_score(after, new)
 
 
-def _share_passed(record: Record, series: Series) -> float | None:
-    """Of its outputs: 0 or 1 if there is one, however its votes split."""
+def _pass_rate(record: Record, series: Series) -> float | None:
+    """Returns the share of the outputs that passed: 0 or 1 for one output, however votes split."""
     if record.counts_outputs and not series.score_only:
         return series.k / series.n if series.n else None
-    return passed(series.outcome)
+    return pass_or_fail(series.outcome)
 
 
-def _score(record: Record, series: Series) -> float | None:
-    """None if its one output has some votes, but no verdict."""
+def _mean_score(record: Record, series: Series) -> float | None:
+    """Returns the mean score, or None for a single output whose votes gave no verdict."""
     return series.mean_score if series.outcome or record.counts_outputs else None
 
 
-def _all_passed(record: Record, shared: Sequence[Series]) -> float | None:
+def _overall_pass_rate(record: Record, shared: Sequence[Series]) -> float | None:
+    """Returns the share of the record's outputs that passed all the `shared` metrics."""
     if len(record.series) == 1 and record.counts_outputs and not shared[0].advisory:
-        return _share_passed(record, shared[0])
+        return _pass_rate(record, shared[0])
     names = {series.name for series in shared}
-    verdicts = (_verdict(output, names) for output in record.voted_outputs)
+    verdicts = (_verdict_on_metrics(output, names) for output in record.voted_outputs)
     known = [verdict for verdict in verdicts if verdict is not None]
     return fmean(known) if known else None
 
 
-def _verdict(output: Record, names: set[str]) -> bool | None:
-    """As if it had been judged on these metrics alone, so that adding one is no change."""
-    deciding = [series for series in output.series if not series.advisory]
-    verdicts = [passed(series.outcome) for series in deciding if series.name in names]
+def _verdict_on_metrics(output: Record, names: set[str]) -> bool | None:
+    """Returns the output's verdict on these metrics alone, so that adding a metric is no change."""
+    deciding = deciding_series(output)
+    verdicts = [pass_or_fail(series.outcome) for series in deciding if series.name in names]
     if len(verdicts) == len(deciding):
-        return passed(output.outcome)
-    return False if False in verdicts else True if verdicts and all(verdicts) else None
+        return pass_or_fail(output.outcome)
+    return combine_verdicts(verdicts)

@@ -1,57 +1,101 @@
-"""Where the noise comes from: the cases, the application or the judge, and what would lessen it."""
+"""Splits the variance of a metric's votes among the cases, the application and the judge.
+
+`ResultsAnalyzer.split_noise` returns the shares, and a run's report says what to spend more on in
+order to lessen the noise. The arithmetic is in `stats/variance.py`.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
 
-from deepeval_multirun.analysis import levels
+from deepeval_multirun.analysis.levels import (
+    MetricKey,
+    cases_inside_reruns,
+    metric_key,
+    metric_names,
+    unbiased_trials,
+    unconfirmed,
+)
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.variance import OutputVotes, Parts, split_variance
 
 Shares = dict[str, float | None]
+"""The share of the variance that is due to "cases", "application" and "judge", if it is known."""
 
-_TOGETHER = "application and judge together"
-_FEWEST_OUTPUTS = 10
+_APPLICATION_AND_JUDGE = "application and judge together"
+_MIN_REPEATED_OUTPUTS = 10
 # With less of its variance left to remove, twice the outputs narrow an interval by 5% at most.
-_STEADY_ENOUGH = 0.2
+_MIN_REMOVABLE_SHARE = 0.2
+
+
+class _MetricVotes(NamedTuple):
+    """All of one metric's votes in a run."""
+
+    name: str
+    label: str
+    cases: list[list[OutputVotes]]
+    """For each case, the votes on each of its distinct outputs."""
 
 
 def split_noise(records: Iterable[Record]) -> dict[str, Shares]:
-    return {name: _shares(split_variance(cases)) for name, _, cases in _by_metric(list(records))}
+    """Returns the shares of each metric's variance, by the metric's name."""
+    metrics = _votes_by_metric(list(records))
+    return {metric.name: _shares(split_variance(metric.cases)) for metric in metrics}
 
 
 def advice(records: Iterable[Record]) -> list[str]:
-    """For each metric that judged several outputs of a case: what to spend more on."""
+    """Returns a line for each noisy metric, with its shares and what to spend more on.
+
+    A metric gets one only if it judged enough outputs of cases that have several.
+    """
     listed = list(records)
     if not any(record.samples or record.run for record in listed):
         return []
-    said = []
-    every = [series for record in listed for series in record.series]
-    judged = {each.label for each in every if each.requests or each.cached or not each.scores}
-    for _, label, cases in _by_metric(listed):
-        sizes = [sum(output.times for output in case) for case in cases]
-        parts = split_variance(cases)
-        enough = sum(size for size in sizes if size > 1) >= _FEWEST_OUTPUTS
-        if enough and (parts.judge or parts.application):
-            known = {part: share for part, share in _shares(parts).items() if share is not None}
-            if label not in judged and not parts.judge:  # It scored with no request, and steadily.
-                known.pop("judge", None)
-            elif parts.judge is None:
-                known[_TOGETHER] = known.pop("application")
-            shares = ", ".join(f"{part} {share:.0%}" for part, share in known.items())
-            said.append(f"Noise in {label}: {shares}. {_remedy(parts, known)}")
-    return said
+    # A metric that gave scores without any request has no judge.
+    metrics_with_a_judge = {
+        series.label
+        for record in listed
+        for series in record.series
+        if series.requests or series.cached or not series.scores
+    }
+    lines = []
+    for metric in _votes_by_metric(listed):
+        if _count_repeated_outputs(metric) < _MIN_REPEATED_OUTPUTS:
+            continue
+        parts = split_variance(metric.cases)
+        if parts.judge or parts.application:
+            shares = _shares_to_show(parts, has_judge=metric.label in metrics_with_a_judge)
+            listing = ", ".join(f"{source} {share:.0%}" for source, share in shares.items())
+            lines.append(f"Noise in {metric.label}: {listing}. {_remedy(parts, shares)}")
+    return lines
 
 
-def _remedy(parts: Parts, shown: Container[str]) -> str:
-    left = parts.application_left + parts.judge_left
-    if left < _STEADY_ENOUGH * (left + (parts.cases or 0.0)):
+def _count_repeated_outputs(metric: _MetricVotes) -> int:
+    """Counts the outputs of the cases that have more than one."""
+    output_counts = (sum(output.times for output in case) for case in metric.cases)
+    return sum(count for count in output_counts if count > 1)
+
+
+def _shares_to_show(parts: Parts, *, has_judge: bool) -> dict[str, float]:
+    """Returns the shares that are known, by the words that the advice uses for their sources."""
+    shares = {source: share for source, share in _shares(parts).items() if share is not None}
+    if not has_judge and not parts.judge:
+        shares.pop("judge", None)
+    elif parts.judge is None:  # With one vote an output, the two cannot be told apart.
+        shares[_APPLICATION_AND_JUDGE] = shares.pop("application")
+    return shares
+
+
+def _remedy(parts: Parts, shown_sources: Container[str]) -> str:
+    """Says whether more cases, more outputs or more votes would sharpen the pass rate most."""
+    removable = parts.application_left + parts.judge_left
+    if removable < _MIN_REMOVABLE_SHARE * (removable + (parts.cases or 0.0)):
         return "Add more cases: repeating these would barely sharpen the pass rate."
-    if _TOGETHER in shown:
+    if _APPLICATION_AND_JUDGE in shown_sources:
         return "Sample more outputs of each case; two votes on each would tell the two apart."
-    if "judge" not in shown:
+    if "judge" not in shown_sources:
         return "Sample more outputs of each case."
     if parts.application_left >= parts.judge_left:
         return "Sample more outputs of each case: asking the judge again would do less."
@@ -59,40 +103,49 @@ def _remedy(parts: Parts, shown: Container[str]) -> str:
 
 
 def _shares(parts: Parts) -> Shares:
-    named = {"cases": parts.cases, "application": parts.application, "judge": parts.judge}
-    total = sum(filter(None, named.values()))
+    variances = {"cases": parts.cases, "application": parts.application, "judge": parts.judge}
+    total = sum(variance for variance in variances.values() if variance)
     return {
-        name: part / total if total and part is not None else None for name, part in named.items()
+        source: variance / total if total and variance is not None else None
+        for source, variance in variances.items()
     }
 
 
-def _by_metric(records: Sequence[Record]) -> Iterator[tuple[str, str, list[list[OutputVotes]]]]:
-    """Each metric's key, its display name, and the outputs of each of its cases."""
-    voted = [levels.unconfirmed(r) for r in records if r.kind == "votes" and not r.run]
-    evidence = [(r, s) for r in voted + levels.votes_in_reruns(records) for s in r.series]
-    cases = defaultdict(list)
-    for record, series in evidence:
-        if outputs := _outputs(record, series.name):
-            cases[levels.metric_key(record, series)].append(outputs)
-    names = levels.metric_names(evidence)
-    return ((*names[key], each) for key, each in cases.items())
+def _votes_by_metric(records: Sequence[Record]) -> list[_MetricVotes]:
+    cases = [unconfirmed(record) for record in records if record.kind == "votes" and not record.run]
+    cases += cases_inside_reruns(records)
+    checks = [(case, series) for case in cases for series in case.series]
 
-
-def _outputs(case: Record, metric: str) -> list[OutputVotes]:
-    copies = defaultdict(list)
-    for number, output in enumerate(case.voted_outputs):
-        for series in output.series:
-            if series.name == metric and (cast := _votes(series)):
-                copies[output.fingerprint or output.output or number].append(cast)
-    # Before version 4, `evaluate_app` gave a repeated output a copy of the first one's votes.
-    own_votes = case.run or case.drawn
+    by_metric: defaultdict[MetricKey, list[list[OutputVotes]]] = defaultdict(list)
+    for case, series in checks:
+        if outputs := _votes_by_distinct_output(case, series.name):
+            by_metric[metric_key(case, series)].append(outputs)
+    names = metric_names(checks)
     return [
-        OutputVotes(len(each), [*chain(*each)] if own_votes else each[0])
-        for each in copies.values()
+        _MetricVotes(names[key].name, names[key].label, votes) for key, votes in by_metric.items()
     ]
 
 
-def _votes(series: Series) -> list[float]:
-    """Passes and failures as 1 and 0, or the scores of a metric that has no threshold."""
-    cast = (t.score if series.score_only else t.passed for t in levels.fair_trials(series))
-    return [float(vote) for vote in cast if vote is not None]
+def _votes_by_distinct_output(case: Record, metric: str) -> list[OutputVotes]:
+    """Returns one metric's votes on a case, with those on the repeats of an output pooled."""
+    repeats_by_output: defaultdict[str | int, list[list[float]]] = defaultdict(list)
+    for position, output in enumerate(case.voted_outputs):
+        for series in output.series:
+            if series.name == metric and (votes := _votes_as_numbers(series)):
+                repeats_by_output[output.fingerprint or output.output or position].append(votes)
+
+    # Before version 4, `evaluate_app` gave a repeated output a copy of the first one's votes.
+    repeats_have_own_votes = bool(case.run or case.drawn)
+    outputs = []
+    for repeats in repeats_by_output.values():
+        independent = repeats if repeats_have_own_votes else repeats[:1]
+        pooled = [vote for votes in independent for vote in votes]
+        outputs.append(OutputVotes(len(repeats), pooled))
+    return outputs
+
+
+def _votes_as_numbers(series: Series) -> list[float]:
+    """Returns passes and failures as 1 and 0, or the scores of a metric that has no threshold."""
+    trials = unbiased_trials(series)
+    votes = (trial.score if series.score_only else trial.passed for trial in trials)
+    return [float(vote) for vote in votes if vote is not None]

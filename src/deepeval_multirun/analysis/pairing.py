@@ -1,4 +1,10 @@
-"""Which case and metric of one run is which of another. All that compares two runs asks here."""
+"""Decides which check of one run is the same as which check of another.
+
+The gate, `diff` and `history` all pair their runs here. An id alone is not enough, because ids
+shift when a case is inserted, a file moves or a test is renamed. So pairing tries a list of clues,
+from the surest to the weakest. It works on `BaselineEntry` objects, and reads only the fields that
+identify a check, never its counts.
+"""
 
 from __future__ import annotations
 
@@ -11,112 +17,165 @@ from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.entry import Entry
 
-Identity = Entry
-"""Pairing reads nothing of an entry but who it is."""
-
 Pair = tuple[Entry, Entry]
-"""One metric on one case, before and after."""
+"""One check's entries, before and after."""
 
 Clue = Callable[[Entry], Hashable]
-"""Two entries with equal clues are the same. None is no clue."""
+"""Gives a value by which to recognise an entry. Entries with equal values are taken to be the same.
+
+A clue to the case returns None for an entry that it cannot recognise.
+"""
 
 
-def _question_and(more: Clue) -> Clue:
-    return lambda each: each.case and (each.case, more(each))
+def _id(entry: Entry) -> str | None:
+    return entry.id
 
 
-def _variant_and(more: Clue) -> Clue:
-    """For one question about many documents."""
-    return lambda each: each.variant and (each.case, each.variant, more(each))
+def _chosen_name(entry: Entry) -> str | None:
+    """Returns the id if the user chose it, and None if it only says where the case is."""
+    return entry.id if entry.named else None
 
 
-def _place(each: Entry) -> CaseId:
-    return CaseId.parse(each.id or "").place
+def _place(entry: Entry) -> CaseId:
+    """Returns the id without the numbers that shift when another case is inserted."""
+    return CaseId.parse(entry.id or "").place
 
 
-def _place_in_file(each: Entry) -> CaseId | None:
-    return _place(each).in_file
+def _place_in_file(entry: Entry) -> CaseId | None:
+    """Returns the place without the path of the test's file, which may have moved."""
+    return _place(entry).in_file
 
 
-# From the surest to the weakest. What one pairs is out of the running for the next.
-_NEAR: tuple[Clue, ...] = (
-    lambda each: (each.id, each.output),
-    lambda each: (_place(each), each.output),
-    lambda each: each.id,
+def _id_in_file_if_no_question(entry: Entry) -> CaseId | None:
+    """Follows a check that has no input, such as a rerun test, when its file has moved."""
+    return None if entry.case else CaseId.parse(entry.id or "").in_file
+
+
+def _anything(entry: Entry) -> Hashable:
+    """Returns the same value for every entry, so that it tells none apart."""
+    return ()
+
+
+def _with_same_question(clue: Clue) -> Clue:
+    """Returns a clue that also needs the inputs to be equal."""
+    return lambda entry: (entry.case, clue(entry)) if entry.case else None
+
+
+def _with_same_variant(clue: Clue) -> Clue:
+    """Returns a clue that also needs equal inputs and contexts.
+
+    That tells apart the cases which ask one question about many documents.
+    """
+    return lambda entry: (entry.case, entry.variant, clue(entry)) if entry.variant else None
+
+
+# Every list of clues goes from the surest to the weakest.
+_SAME_TEST_CLUES: tuple[Clue, ...] = (
+    lambda entry: (entry.id, entry.output),
+    lambda entry: (_place(entry), entry.output),
+    _id,
     _place,
-    _place_in_file,  # Its file moved.
+    _place_in_file,
 )
-_FAR: tuple[Clue, ...] = (lambda each: each.output, lambda each: None)  # Its test was renamed.
+_RENAMED_TEST_CLUES: tuple[Clue, ...] = (lambda entry: entry.output, _anything)
 _CASE_CLUES: tuple[Clue, ...] = (
-    lambda each: each.id if each.named else None,
-    *(
-        given(where)
-        for at in (_NEAR, _FAR)
-        for given in (_variant_and, _question_and)
-        for where in at
-    ),
-    lambda each: each.id,  # Its input was edited, or it has none.
-    lambda each: None if each.case else CaseId.parse(each.id or "").in_file,
+    _chosen_name,
+    *map(_with_same_variant, _SAME_TEST_CLUES),
+    *map(_with_same_question, _SAME_TEST_CLUES),
+    *map(_with_same_variant, _RENAMED_TEST_CLUES),
+    *map(_with_same_question, _RENAMED_TEST_CLUES),
+    _id,  # Its input was edited, or it has none.
+    _id_in_file_if_no_question,
 )
 _METRIC_CLUES: tuple[Clue, ...] = (
-    lambda each: (each.metric, each.setup, each.threshold),
-    lambda each: (each.metric, each.setup),
-    lambda each: each.metric,
+    lambda entry: (entry.metric, entry.setup, entry.threshold),
+    lambda entry: (entry.metric, entry.setup),
+    lambda entry: entry.metric,
 )
 
 
 def pair(before: Sequence[Entry], after: Sequence[Entry]) -> dict[int, int]:
-    """For each index of `after` that has a partner, the partner's index in `before`."""
-    pairs: dict[int, int] = {}
-    old, new = dict(enumerate(before)), dict(enumerate(after))
+    """Pairs the entries of two runs, each with at most one partner.
 
-    def match(case_clue: Clue, metric_clue: Clue, wanted: Callable[[Entry], bool]) -> None:
-        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
-        for index, each in old.items():
-            if wanted(each) and (clue := case_clue(each)) is not None:
-                waiting[clue, metric_clue(each), each.id if each.named else None].append(index)
-        for index, each in list(new.items()) if waiting else ():
-            clues = case_clue(each), metric_clue(each)
-            # A name pairs with itself or with a place, but never with another name.
-            if queue := waiting.get((*clues, each.id)) or waiting.get((*clues, None)):
-                pairs[index] = queue.popleft()
-                del new[index], old[pairs[index]]
-
-    for case_clue, metric_clue in product(_CASE_CLUES, _METRIC_CLUES):
-        if old and new:
-            match(case_clue, metric_clue, lambda each: each.id is not None)
-    match(lambda each: each.key, lambda each: None, lambda each: each.id is None)
-    return dict(sorted(pairs.items()))
-
-
-def distance(id: str, case: Entry) -> int | None:
-    """How far the `case` is from where it once had this `id`: 0 if it has not moved.
-
-    None if only the question could link them, as it does two unrelated tests of one dataset.
+    Returns, for each index of `after` that has a partner, the partner's index in `before`.
     """
-    was = Entry(key=id, id=id)
-    clues: tuple[Clue, ...] = (lambda each: each.id, _place, _place_in_file)
-    for steps, clue in enumerate(clues[:1] if case.named else clues):
-        if clue(was) and clue(was) == clue(case):
-            return steps
+    with_id = {index: entry for index, entry in enumerate(before) if entry.id is not None}
+    # A version 1 baseline has no ids, so its entries can be recognised only by their keys.
+    without_id = {index: entry for index, entry in enumerate(before) if entry.id is None}
+    unpaired = dict(enumerate(after))
+
+    partners: dict[int, int] = {}
+    for case_clue, metric_clue in product(_CASE_CLUES, _METRIC_CLUES):
+        partners |= _take_pairs(with_id, unpaired, case_clue, metric_clue)
+    partners |= _take_pairs(without_id, unpaired, lambda entry: entry.key, _anything)
+    return dict(sorted(partners.items()))
+
+
+def _take_pairs(
+    before: dict[int, Entry], after: dict[int, Entry], case_clue: Clue, metric_clue: Clue
+) -> dict[int, int]:
+    """Pairs the entries on which both clues agree, and removes them from `before` and `after`."""
+    if not after:
+        return {}
+    candidates: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+    for index, entry in before.items():
+        case = case_clue(entry)
+        if case is not None:
+            candidates[case, metric_clue(entry), _chosen_name(entry)].append(index)
+    if not candidates:
+        return {}
+
+    partners = {}
+    for index, entry in list(after.items()):
+        clues = case_clue(entry), metric_clue(entry)
+        # An earlier entry that the user named pairs only with that name. Others pair with any.
+        matches = candidates.get((*clues, entry.id)) or candidates.get((*clues, None))
+        if matches:
+            partners[index] = matches.popleft()
+            del after[index]
+            del before[partners[index]]
+    return partners
+
+
+def distance_moved(old_id: str, case: Entry) -> int | None:
+    """Returns how far a case has moved since it had `old_id`.
+
+    That is 0 for the same id, 1 if only its numbers shifted, and 2 if its file moved. It is None if
+    only the input could link the two, which two unrelated tests of one dataset also share. A case
+    that the user named is known by that name alone.
+    """
+    old_case = Entry(key=old_id, id=old_id)
+    clues: list[Clue] = [_id] if case.named else [_id, _place, _place_in_file]
+    for distance, clue in enumerate(clues):
+        old_value = clue(old_case)
+        if old_value and old_value == clue(case):
+            return distance
     return None
 
 
 @dataclass(frozen=True, slots=True)
 class PairedCase:
+    """One case's records in two runs."""
+
     before: Record
     after: Record
     series: list[tuple[Series, Series]]
-    """The metrics that both have."""
+    """The series before and after, for each metric that both records have."""
 
 
 def pair_records(before: Sequence[Record], after: Sequence[Record]) -> list[PairedCase]:
-    """The cases that share a metric, in the order of `after`."""
-    old, new = ([(r, s) for r in records for s in r.series] for records in (before, after))
+    """Returns the cases that have a metric in both runs, in the order of `after`."""
+    old_checks = [(record, series) for record in before for series in record.series]
+    new_checks = [(record, series) for record in after for series in record.series]
+    partners = pair(
+        [Entry.of(record, series) for record, series in old_checks],
+        [Entry.of(record, series) for record, series in new_checks],
+    )
     cases: dict[tuple[int, int], PairedCase] = {}
-    partners = pair([Entry.of(*each) for each in old], [Entry.of(*each) for each in new])
-    for index, partner in partners.items():
-        (was, old_series), (now, new_series) = old[partner], new[index]
-        paired = cases.setdefault((id(was), id(now)), PairedCase(was, now, []))
-        paired.series.append((old_series, new_series))
+    for new_index, old_index in partners.items():
+        old_record, old_series = old_checks[old_index]
+        new_record, new_series = new_checks[new_index]
+        key = id(old_record), id(new_record)
+        case = cases.setdefault(key, PairedCase(old_record, new_record, []))
+        case.series.append((old_series, new_series))
     return list(cases.values())

@@ -1,10 +1,14 @@
-"""What each judge of a panel did across a run, and whether repeating one judge told anything."""
+"""Sums up what each judge of a panel did across a run, for the run's report.
+
+It also notices when a judge that was asked several times nearly always repeated its score, so that
+the further votes were wasted.
+"""
 
 from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,19 +19,21 @@ from deepeval_multirun.stats.agreement import krippendorff_alpha
 from deepeval_multirun.stats.rules import Cascade
 
 # Real judges repeated themselves on 89% to 100% of answers at temperature 0.
-_NEARLY_ALL = 0.85
-_FEWEST_TO_TELL = 5
+_MIN_IDENTICAL_SHARE = 0.85
+_MIN_VERDICTS_FOR_ADVICE = 5
 
 
 @dataclass(frozen=True)
 class JudgeFigures:
+    """What one judge of a panel did across a run."""
+
     name: str
     votes: int
     passes: int
     missing: int
-    """Votes that ended in an error."""
+    """The votes that ended in an error. They are not counted in `votes`."""
     alone: int
-    """The times that two or more other judges all said the opposite."""
+    """How often all the other judges, at least two of them, gave the opposite verdict."""
     requests: int
     cost: float | None
     last_error: str | None
@@ -36,90 +42,127 @@ class JudgeFigures:
 
 @dataclass(frozen=True)
 class PanelFigures:
+    """What each judge of a panel did across a run, and how well they agreed."""
+
     judges: list[JudgeFigures]
     agreement: float | None
     """Krippendorff's alpha, with one rating for each judge, metric and output."""
 
 
 def by_judge(series: Series) -> dict[str, list[Trial]]:
-    trials = defaultdict(list)
+    """Groups the votes by the name of their judge. Votes that name none are left out."""
+    votes: defaultdict[str, list[Trial]] = defaultdict(list)
     for trial in series.trials:
         if trial.judge is not None:
-            trials[trial.judge].append(trial)
-    return trials
+            votes[trial.judge].append(trial)
+    return votes
 
 
-def leanings(series: Series) -> dict[str, bool]:
-    """The side that most of each judge's votes took. A judge that is tied has none."""
-    lead = {
-        judge: sum(1 if trial.passed else -1 for trial in trials if trial.passed is not None)
-        for judge, trials in by_judge(series).items()
-    }
-    return {judge: votes > 0 for judge, votes in lead.items() if votes}
+def majority_by_judge(series: Series) -> dict[str, bool]:
+    """Returns whether most of each judge's votes passed. A judge that is tied is left out."""
+    majorities = {}
+    for judge, votes in by_judge(series).items():
+        verdicts = [vote.passed for vote in votes if vote.passed is not None]
+        passes = sum(verdicts)
+        failures = len(verdicts) - passes
+        if passes != failures:
+            majorities[judge] = passes > failures
+    return majorities
 
 
 def panel_figures(records: Iterable[Record]) -> PanelFigures | None:
-    """None if no metric had more than one judge."""
-    trials: defaultdict[str, list[Trial]] = defaultdict(list)
-    alone: Counter[str] = Counter()
-    units = []
-    for series in _voted(records):
-        cascade = isinstance(series.rule, Cascade)
-        if len(judges := by_judge(series)) < 2 and not cascade:
+    """Returns the figures of the run's panel, or None if no metric had more than one judge."""
+    all_votes: defaultdict[str, list[Trial]] = defaultdict(list)
+    times_alone: Counter[str] = Counter()
+    passes_and_ratings = []
+    for series in _voted_series(records):
+        is_cascade = isinstance(series.rule, Cascade)
+        votes_of_judges = by_judge(series)
+        if len(votes_of_judges) < 2 and not is_cascade:
             continue
-        for judge, own in judges.items():
-            trials[judge] += own
-        sides = leanings(series)
-        sizes = Counter(sides.values())
-        if not cascade:  # Its judges meet only on the doubtful cases.
-            units.append((sizes[True], len(sides)))
-        alone.update(judge for judge, side in sides.items() if sizes[side] == 1 < sizes[not side])
-    figures = [_figures(judge, trials[judge], alone[judge]) for judge in sorted(trials)]
-    return PanelFigures(figures, krippendorff_alpha(units)) if len(figures) > 1 else None
+        for judge, votes in votes_of_judges.items():
+            all_votes[judge] += votes
+        verdicts = majority_by_judge(series)
+        times_alone.update(_lone_dissenters(verdicts))
+        # A cascade's judges meet only on the doubtful cases, which would understate agreement.
+        if not is_cascade:
+            passes_and_ratings.append((sum(verdicts.values()), len(verdicts)))
+
+    if len(all_votes) < 2:
+        return None
+    judges = [_sum_up(judge, all_votes[judge], times_alone[judge]) for judge in sorted(all_votes)]
+    return PanelFigures(judges, krippendorff_alpha(passes_and_ratings))
+
+
+def _lone_dissenters(verdicts: Mapping[str, bool]) -> list[str]:
+    """Returns the judge, if any, whose verdict all of two or more other judges opposed."""
+    judges_with = Counter(verdicts.values())
+    return [
+        judge
+        for judge, verdict in verdicts.items()
+        if judges_with[verdict] == 1 and judges_with[not verdict] > 1
+    ]
+
+
+def _sum_up(judge: str, votes: list[Trial], times_alone: int) -> JudgeFigures:
+    errors = [vote.error for vote in votes if vote.error is not None]
+    return JudgeFigures(
+        name=judge,
+        votes=sum(vote.passed is not None for vote in votes),
+        passes=sum(vote.passed is True for vote in votes),
+        missing=len(errors),
+        alone=times_alone,
+        requests=sum(vote.requests for vote in votes),
+        cost=total_cost(votes),
+        last_error=errors[-1] if errors else None,
+        unpriced_requests=sum(vote.unpriced_requests for vote in votes),
+    )
 
 
 def log_advice(records: Iterable[Record]) -> None:
-    """Once, though a batch under pytest and the run itself both come here."""
-    if advice := repeats_bought_nothing(r for r in records if r.settings.get("enable_logging")):
+    """Logs the advice on identical votes, if there is any, for the records that enable logging.
+
+    Under pytest both a batch and the end of the run call this, so the same line is logged once.
+    """
+    logged_records = (record for record in records if record.settings.get("enable_logging"))
+    if advice := repeats_bought_nothing(logged_records):
         log = partial(logging.getLogger("deepeval_multirun").info, "%s", advice)
         current_run().shared(("logged", advice), log)
 
 
 def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
-    """A line that says so, if a judge that was asked again nearly always gave the same score."""
-    identical = []
-    for series in _voted(records):
+    """Returns a line of advice if a judge that was asked again nearly always repeated its score."""
+    verdicts = 0
+    identical = 0
+    for series in _voted_series(records):
         if not (series.requests or series.cached):  # Such a metric has no judge to advise on.
             continue
-        each = ([t.score for t in own if t.score is not None] for own in by_judge(series).values())
-        if repeats := [scores for scores in each if len(scores) > 1]:
-            identical.append(all(len(set(scores)) == 1 for scores in repeats))
-    if len(identical) < _FEWEST_TO_TELL or sum(identical) < _NEARLY_ALL * len(identical):
+        if repeated := _scores_of_repeated_judges(series):
+            verdicts += 1
+            if all(len(set(scores)) == 1 for scores in repeated):
+                identical += 1
+    if verdicts < _MIN_VERDICTS_FOR_ADVICE or identical < _MIN_IDENTICAL_SHARE * verdicts:
         return None
+    gain = "nothing" if identical == verdicts else "little"
     return (
-        f"Repeating the judge bought {'nothing' if all(identical) else 'little'}: its votes were "
-        f"identical in {sum(identical):,} of {plural(len(identical), 'verdict')}, so high "
-        "confidence here means steady, not right. "
+        f"Repeating the judge bought {gain}: its votes were identical in {identical:,} of "
+        f"{plural(verdicts, 'verdict')}, so high confidence here means steady, not right. "
         "Ask different models once each with judges=[...], or spend less with strategy='early'."
     )
 
 
-def _voted(records: Iterable[Record]) -> Iterator[Series]:
+def _scores_of_repeated_judges(series: Series) -> list[list[float]]:
+    """Returns the scores of each judge that scored this output more than once."""
+    repeated = []
+    for votes in by_judge(series).values():
+        scores = [vote.score for vote in votes if vote.score is not None]
+        if len(scores) > 1:
+            repeated.append(scores)
+    return repeated
+
+
+def _voted_series(records: Iterable[Record]) -> Iterator[Series]:
+    """Yields the votes of each metric on each output."""
     for record in records:
         for output in record.separately_voted_outputs:
             yield from output.series
-
-
-def _figures(name: str, trials: list[Trial], alone: int) -> JudgeFigures:
-    errors = [trial.error for trial in trials if trial.error is not None]
-    return JudgeFigures(
-        name=name,
-        votes=sum(trial.passed is not None for trial in trials),
-        passes=sum(trial.passed is True for trial in trials),
-        missing=len(errors),
-        alone=alone,
-        requests=sum(trial.requests for trial in trials),
-        cost=total_cost(trials),
-        last_error=errors[-1] if errors else None,
-        unpriced_requests=sum(trial.unpriced_requests for trial in trials),
-    )

@@ -1,4 +1,7 @@
-"""Results as a tidy table: flat dicts with the same keys, and None where nothing is known."""
+"""Turns results into a table, for `to_rows` and the CSV report.
+
+Each row is a flat dict. All the rows of a table have the same keys, with None for what is unknown.
+"""
 
 from __future__ import annotations
 
@@ -15,120 +18,213 @@ __tracebackhide__ = True
 
 Row = dict[str, Any]
 
-_FIRST = ("id", "kind", "test")
-_SPENT = ("cost", "requests", "cached")
-_JUDGED_WITH = ("expected_output", "context", "retrieval_context", "tools_called", "expected_tools")
-# New columns go last, so that a program that reads them by their place keeps working.
-_LAST = (
-    *(*_SPENT, "input", "output", "fingerprint", "run_id", "time", "commit", "tags"),
-    *("standing", *_JUDGED_WITH),
+_SHOWN_TO_JUDGE = (
+    "expected_output",
+    "context",
+    "retrieval_context",
+    "tools_called",
+    "expected_tools",
 )
+_LEADING_COLUMNS = ("id", "kind", "test")
+_TRAILING_COLUMNS = (
+    "cost",
+    "requests",
+    "cached",
+    "input",
+    "output",
+    "fingerprint",
+    "run_id",
+    "time",
+    "commit",
+    "tags",
+    "standing",
+    *_SHOWN_TO_JUDGE,
+)
+# New columns go last, so that a program that reads them by their place keeps working.
 COLUMNS = {
     "case": (
-        *(*_FIRST, "outcome", "passed", "confident", "skipped", "settled", "error"),
-        *(*_LAST, "reason"),
+        *_LEADING_COLUMNS,
+        "outcome",
+        "passed",
+        "confident",
+        "skipped",
+        "settled",
+        "error",
+        *_TRAILING_COLUMNS,
+        "reason",
     ),
     "metric": (
-        *(*_FIRST, "run", "metric", "outcome", "passed", "confident", "passes", "trials"),
-        *("pass_rate", "score", "threshold", "advisory", "settled", "judge", "error"),
-        *(*_LAST, "reason"),
+        *_LEADING_COLUMNS,
+        "run",
+        "metric",
+        "outcome",
+        "passed",
+        "confident",
+        "passes",
+        "trials",
+        "pass_rate",
+        "score",
+        "threshold",
+        "advisory",
+        "settled",
+        "judge",
+        "error",
+        *_TRAILING_COLUMNS,
+        "reason",
     ),
     "vote": (
-        *(*_FIRST, "run", "sample", "repeat", "metric", "vote", "passed", "score", "threshold"),
-        *("judge", "reason", "error", *_LAST),
+        *_LEADING_COLUMNS,
+        "run",
+        "sample",
+        "repeat",
+        "metric",
+        "vote",
+        "passed",
+        "score",
+        "threshold",
+        "judge",
+        "reason",
+        "error",
+        *_TRAILING_COLUMNS,
     ),
 }
 
 
 def to_rows(results: Result | Iterable[Result], level: str = "metric") -> list[Row]:
-    """A row for each "case", each "metric" on a case, or each "vote": `pd.DataFrame(rows)`."""
+    """Returns the results as a list of flat dicts, ready for `pd.DataFrame(rows)`.
+
+    By `level`, there is a row for each "case", each "metric" on a case, or each "vote".
+    """
     return rows_of(to_records(results), level)
 
 
 def rows_of(records: Sequence[Record], level: str) -> list[Row]:
+    """Returns the rows of these records, each with exactly the keys in `COLUMNS[level]`."""
     level = Given("level", level).choice(list(COLUMNS))
-    rows = {"case": _cases, "metric": _metrics, "vote": _votes}[level](records)
-    return [{column: row.get(column) for column in COLUMNS[level]} for row in rows]
+    make_rows = {"case": _case_rows, "metric": _metric_rows, "vote": _vote_rows}[level]
+    return [{column: row.get(column) for column in COLUMNS[level]} for row in make_rows(records)]
 
 
-def _cases(records: Sequence[Record]) -> Iterator[Row]:
-    """What was voted on inside a rerun test is no case, but the test paid for it."""
-    inside: defaultdict[str | None, list[Series]] = defaultdict(list)
+def _case_rows(records: Sequence[Record]) -> Iterator[Row]:
+    # What was voted on inside a rerun test has no row, but its spending counts as the test's.
+    votes_inside_test: defaultdict[str | None, list[Series]] = defaultdict(list)
     for record in records:
         if record.run:
-            inside[record.test] += record.series
-    for record in (record for record in records if not record.run):
-        paid = [*record.series, *(inside[record.test] if record.kind == "reruns" else ())]
-        spent = Trial.spending(trial for series in paid for trial in series.trials)
-        deciding = (s for s in record.series if s.outcome is record.outcome and not s.advisory)
+            votes_inside_test[record.test] += record.series
+
+    for record in records:
+        if record.run:
+            continue
+        paid_for = list(record.series)
+        if record.kind == "reruns":
+            paid_for += votes_inside_test[record.test]
+        spent = Trial.spending(trial for series in paid_for for trial in series.trials)
         yield {
-            **_about(record),
-            **_fields(record, "skipped", "settled"),
-            **_fields(spent, *_SPENT),
-            "reason": next(filter(None, map(Series.reason_for_verdict, deciding)), None),
+            **_record_cells(record),
+            **_spending_cells(spent),
+            "skipped": record.skipped,
+            "settled": record.settled,
+            "reason": _reason_for_case(record),
         }
 
 
-def _metrics(records: Sequence[Record]) -> Iterator[Row]:
+def _reason_for_case(record: Record) -> str | None:
+    """Returns the first reason from a metric that decided the case as it ended."""
+    for series in record.series:
+        agrees = series.outcome is record.outcome and not series.advisory
+        if agrees and (reason := series.reason_for_verdict()):
+            return reason
+    return None
+
+
+def _metric_rows(records: Sequence[Record]) -> Iterator[Row]:
     for record in records:
         if not record.series:  # A case that got no votes must not vanish from the table.
-            yield _about(record)
+            yield _record_cells(record)
         for series in record.series:
-            counted = not series.score_only
+            can_pass = not series.score_only
             yield {
-                **_about(record),
-                **_verdict(series.outcome if counted else None, series.confident),
-                **_fields(series, "advisory", "settled", *_SPENT),
-                **_metric(series),
-                "passes": series.k if counted else None,
+                **_record_cells(record),
+                **_verdict_cells(series.outcome if can_pass else None, series.confident),
+                **_metric_cells(series),
+                **_spending_cells(series),
+                "advisory": series.advisory,
+                "settled": series.settled,
+                "passes": series.k if can_pass else None,
                 "trials": series.n,
-                "pass_rate": series.k / series.n if counted and series.n else None,
+                "pass_rate": series.k / series.n if can_pass and series.n else None,
                 "score": series.mean_score,
-                "error": next(reversed(series.errors), None if series.outcome else record.error),
+                "error": _error_of_metric(record, series),
                 "reason": series.reason_for_verdict(),
             }
 
 
-def _votes(records: Sequence[Record]) -> Iterator[Row]:
+def _error_of_metric(record: Record, series: Series) -> str | None:
+    """Returns the last error among the trials, or else the case's if the metric has no verdict."""
+    if series.errors:
+        return series.errors[-1]
+    return None if series.outcome else record.error
+
+
+def _vote_rows(records: Sequence[Record]) -> Iterator[Row]:
     for record in records:
-        seen = set()
-        for sample, output in enumerate(record.samples or [record], start=1):
-            about = _about(record) | _fields(output, "output", "fingerprint") | _judged_with(output)
-            about |= {"sample": sample, "repeat": output.fingerprint in seen}
-            seen.add(output.fingerprint)
+        seen_fingerprints: set[str | None] = set()
+        for output_number, output in enumerate(record.samples or [record], start=1):
+            shared_cells = {
+                **_record_cells(record),
+                **_output_cells(output),
+                "sample": output_number,
+                "repeat": output.fingerprint in seen_fingerprints,
+            }
+            seen_fingerprints.add(output.fingerprint)
             for series in output.series:
-                for number, trial in enumerate(series.trials, start=1):
+                for vote_number, vote in enumerate(series.trials, start=1):
                     yield {
-                        **about,
-                        **_metric(series),
-                        **_fields(trial, "passed", "score", "reason", "error", *_SPENT),
-                        "vote": number,
-                        "judge": trial.judge or series.judge,
+                        **shared_cells,
+                        **_metric_cells(series),
+                        **_spending_cells(vote),
+                        "vote": vote_number,
+                        "passed": vote.passed,
+                        "score": vote.score,
+                        "reason": vote.reason,
+                        "error": vote.error,
+                        "judge": vote.judge or series.judge,
                     }
 
 
-def _about(record: Record) -> Row:
-    row = _fields(record, *_FIRST, "run", "error", "input", "output", "fingerprint", "standing")
-    row |= _judged_with(record)
-    row["tags"] = ", ".join(record.tags) or None
+def _record_cells(record: Record) -> Row:
+    """Returns the cells that describe a whole case. A metric's or a vote's row overrides some."""
+    cells = {
+        "id": record.id,
+        "kind": record.kind,
+        "test": record.test,
+        "run": record.run,
+        "error": record.error,
+        "input": record.input,
+        "standing": record.standing,
+        "tags": ", ".join(record.tags) or None,
+        **_output_cells(record),
+        **_verdict_cells(record.outcome, record.confident),
+    }
     if origin := record.origin:
-        row |= {"run_id": origin.id, "time": origin.time, "commit": origin.commit}
-    return row | _verdict(record.outcome, record.confident)
+        cells |= {"run_id": origin.id, "time": origin.time, "commit": origin.commit}
+    return cells
 
 
-def _judged_with(output: Record) -> Row:
-    return {name: output.shown.get(name) for name in _JUDGED_WITH}
+def _output_cells(output: Record) -> Row:
+    shown = {name: output.shown.get(name) for name in _SHOWN_TO_JUDGE}
+    return {"output": output.output, "fingerprint": output.fingerprint, **shown}
 
 
-def _metric(series: Series) -> Row:
+def _metric_cells(series: Series) -> Row:
     return {"metric": series.label or None, "threshold": series.threshold, "judge": series.judge}
 
 
-def _verdict(outcome: Outcome | None, confident: bool) -> Row:
+def _verdict_cells(outcome: Outcome | None, confident: bool) -> Row:
     if outcome is None:
-        return dict.fromkeys(("outcome", "passed", "confident"))
+        return {"outcome": None, "passed": None, "confident": None}
     return {"outcome": outcome.value, "passed": outcome is Outcome.PASS, "confident": confident}
 
 
-def _fields(source: object, *names: str) -> Row:
-    return {name: getattr(source, name) for name in names}
+def _spending_cells(spender: Trial | Series) -> Row:
+    return {"cost": spender.cost, "requests": spender.requests, "cached": spender.cached}

@@ -1,4 +1,8 @@
-"""The outputs that two runs both judged, each with the two verdicts and a person's label."""
+"""Finds the outputs that two runs both judged, each with the two verdicts and people's label.
+
+This is the first step of `compare_judges`. Outputs are matched by their fingerprint, so the two
+judges are always compared on the very same text.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,15 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.judged import people_say
 from deepeval_multirun.analysis.labels import (
     LabelFinder,
     deciding,
-    of_this_output,
+    labels_of_lone_output,
+    notes_on_unmatched,
+    peoples_verdict,
     series_named,
-    unmatched_note,
 )
-from deepeval_multirun.analysis.levels import metric_key, passed
+from deepeval_multirun.analysis.levels import MetricKey, deciding_series, metric_key, pass_or_fail
 from deepeval_multirun.core.checks import Given
 from deepeval_multirun.core.text import numbered, plural, some_of
 from deepeval_multirun.errors import ConfigError
@@ -25,20 +29,24 @@ from deepeval_multirun.storage.labels import Label, Labels, plain_id
 
 __tracebackhide__ = True
 
+OutputPair = tuple[Record, Record]
+"""One output's records, in the old run and in the new."""
 MetricPair = tuple[Series, Series]
+"""One metric's votes on an output, in the old run and in the new."""
 
-_NOTHING_SHARED = (
+_NO_SHARED_OUTPUT = (
     "The two runs share no output, so their judges cannot be compared. Let the new judge score the "
     "stored outputs: MultiRunEvaluator().evaluate(load_cases(results), metrics). To compare two "
     "versions of the application, use diff."
 )
+# Each note takes the number of outputs that it is about.
 _NOTES = {
     "settled": "Left out: {} that a label settled, so that no judge was asked. To compare on "
     "those, let both judges score what load_cases gives.",
     "undecided": "Left out: {} on which one of the judges has no verdict.",
-    "other metrics": "Left out: {} on which the two runs have no metric in common.",
-    "borrowed": "On {}, a person failed the whole case, which has other metrics too. That counts "
-    "as a failure here, though it may have been for another metric's sake.",
+    "no shared metric": "Left out: {} on which the two runs have no metric in common.",
+    "whole-case label": "On {}, a person failed the whole case, which has other metrics too. That "
+    "counts as a failure here, though it may have been for another metric's sake.",
     "fewer votes": "Screening or confirming took fewer votes than usual on {}, which makes that "
     "run's judge look cheaper.",
 }
@@ -46,32 +54,36 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class Side:
-    """What one judge made of one output, on the metrics that are compared."""
+    """One judge's votes on one output, for the metrics that are compared."""
 
     output: Record
     series: tuple[Series, ...]
 
     @property
     def passed(self) -> bool:
-        return all(each.outcome is Outcome.PASS for each in self.series)
+        return all(series.outcome is Outcome.PASS for series in self.series)
 
     @property
     def split(self) -> bool:
-        return any(each.split for each in self.series)
+        return any(series.split for series in self.series)
 
     @property
     def took_fewer_votes(self) -> bool:
-        """Whether its votes stopped sooner than its strategy asks."""
-        takes_all = self.output.settings.get("strategy") == "fixed"
-        return any(s.screened or (takes_all and isinstance(s.rule, Early)) for s in self.series)
+        """Whether screening or confirming stopped its votes sooner than its strategy asks."""
+        if any(series.screened for series in self.series):
+            return True
+        asks_for_all = self.output.settings.get("strategy") == "fixed"
+        return asks_for_all and any(isinstance(series.rule, Early) for series in self.series)
 
 
 @dataclass(frozen=True)
 class SharedOutput:
+    """An output that both judges scored, with each one's votes and people's verdict."""
+
     before: Side
     after: Side
     person: bool | None
-    """By the majority, if several people labelled it."""
+    """Whether the majority of people passed it. None if it is unlabelled."""
 
     @property
     def id(self) -> str:
@@ -79,190 +91,248 @@ class SharedOutput:
 
     @property
     def differs(self) -> bool:
+        """Whether the two judges gave different verdicts."""
         return self.before.passed != self.after.passed
 
     @property
     def after_is_right(self) -> bool | None:
-        """Whether people side with the new judge. None if the output has no label."""
+        """Whether people side with the new judge. None if the output is unlabelled."""
         return None if self.person is None else self.person is self.after.passed
 
 
-class Sharing(NamedTuple):
+class Overlap(NamedTuple):
+    """The outputs on which two judges can be compared, and what had to be left out."""
+
     outputs: list[SharedOutput]
     undecided: int
-    """The outputs of both runs on which one of the judges has no verdict for some metric."""
+    """The number that were left out because one of the judges has no verdict on some metric."""
     notes: list[str]
 
 
 def outputs_of_old_run(records: Sequence[Record]) -> list[Record]:
-    """If a pytest run both made an output and judged it again, the first is the old judge's."""
-    own = outputs_in(each for each in records if not each.judged_again)
-    again = outputs_in(each for each in records if each.judged_again)
-    known = set(map(_identity, own))
-    return [*own, *(output for output in again if _identity(output) not in known)]
+    """Returns the outputs with the old judge's votes.
+
+    If one pytest run both made an output and judged it again, the first votes are the old judge's.
+    """
+    first_judged = outputs_in(record for record in records if not record.judged_again)
+    judged_again = outputs_in(record for record in records if record.judged_again)
+    known = {_case_and_fingerprint(output) for output in first_judged}
+    others = [output for output in judged_again if _case_and_fingerprint(output) not in known]
+    return first_judged + others
 
 
 def outputs_of_new_run(records: Sequence[Record]) -> list[Record]:
-    """If a run judged outputs again, its other outputs may not be the new judge's."""
-    again = [each for each in records if each.judged_again]
-    return outputs_in(again or records)
+    """Returns the outputs with the new judge's votes.
+
+    If the run judged stored outputs again, only those count: its others may have had another judge.
+    """
+    judged_again = [record for record in records if record.judged_again]
+    return outputs_in(judged_again or records)
 
 
 def outputs_in(records: Iterable[Record]) -> list[Record]:
-    """One record for each distinct output of each case, with each metric's first verdict on it."""
-    copies: defaultdict[Hashable, list[Record]] = defaultdict(list)
-    for output in (output for record in records for output in record.voted_outputs):
-        copies[_identity(output)].append(output)
-    return [_joined(same) for same in copies.values()]
+    """Returns one record for each distinct output of each case, with all the metrics on it.
+
+    An output has several records if it came again in another run of its test, or if several
+    assertions judged it.
+    """
+    copies_by_output: defaultdict[Hashable, list[Record]] = defaultdict(list)
+    for record in records:
+        for output in record.voted_outputs:
+            copies_by_output[_case_and_fingerprint(output)].append(output)
+    return [_merge_copies(copies) for copies in copies_by_output.values()]
 
 
-def _identity(output: Record) -> Hashable:
+def _case_and_fingerprint(output: Record) -> Hashable:
     return plain_id(output.id), output.fingerprint
 
 
-def _joined(copies: Sequence[Record]) -> Record:
-    """An output may come again in another run, or be judged by several assertions."""
+def _merge_copies(copies: Sequence[Record]) -> Record:
+    """Merges the records of one output, and keeps each metric's first verdict from a judge."""
     if len(copies) == 1:
         return copies[0]
-    first = next((each for each in copies if each.test_case), copies[0])
-    by_metric: dict[Hashable, Series] = {}
+    by_metric: dict[MetricKey, Series] = {}
     for copy in copies:
         for series in copy.series:
-            known = by_metric.setdefault(metric_key(copy, series), series)
-            if not _is_judged(known) and _is_judged(series):
-                by_metric[metric_key(copy, series)] = series
-    names = numbered(series.name for series in by_metric.values())
-    named = zip(by_metric.values(), names, strict=True)
-    return replace(first, series=tuple(replace(series, name=name) for series, name in named))
+            key = metric_key(copy, series)
+            kept = by_metric.setdefault(key, series)
+            if not _has_judges_verdict(kept) and _has_judges_verdict(series):
+                by_metric[key] = series
+    distinct_names = numbered(series.name for series in by_metric.values())
+    merged = tuple(
+        replace(series, name=name)
+        for series, name in zip(by_metric.values(), distinct_names, strict=True)
+    )
+    with_stored_case = next((copy for copy in copies if copy.test_case), copies[0])
+    return replace(with_stored_case, series=merged)
 
 
-def shared_outputs(
+def _has_judges_verdict(series: Series) -> bool:
+    return pass_or_fail(series.outcome) is not None and not series.settled
+
+
+def find_overlap(
     before: Sequence[Record], after: Sequence[Record], labels: Labels, metric: str | None
-) -> Sharing:
-    """Takes what `outputs_of_old_run` and `outputs_of_new_run` give."""
-    pairs = list(_same_outputs(before, after))
+) -> Overlap:
+    """Matches the outputs from `outputs_of_old_run` and `outputs_of_new_run`, and their labels.
+
+    Raises `ConfigError` if none can be compared, or if more lack a verdict than have one.
+    """
+    pairs = list(_pair_outputs(before, after))
     if not pairs:
-        raise ConfigError(_NOTHING_SHARED)
+        raise ConfigError(_NO_SHARED_OUTPUT)
     finder = LabelFinder(labels, before)
-    shared, odd = [], Counter[str]()
-    for (old, new), metrics in zip(pairs, _same_metrics(pairs, metric), strict=True):
-        asked = [both for both in metrics if not any(series.settled for series in both)]
-        if not asked:
-            odd["settled" if metrics else "other metrics"] += 1
+    shared = []
+    outputs_by_note = Counter[str]()
+    for (old, new), metrics in zip(pairs, _pair_metrics(pairs, metric), strict=True):
+        voted = [both for both in metrics if not any(series.settled for series in both)]
+        if not voted:
+            outputs_by_note["settled" if metrics else "no shared metric"] += 1
             continue
-        if not all(_is_judged(series) for both in asked for series in both):
-            odd["undecided"] += 1
+        if not all(_has_judges_verdict(series) for both in voted for series in both):
+            outputs_by_note["undecided"] += 1
             continue
-        was, now = Side(old, tuple(s for s, _ in asked)), Side(new, tuple(s for _, s in asked))
+        old_votes = Side(old, tuple(series for series, _ in voted))
+        new_votes = Side(new, tuple(series for _, series in voted))
+
         # A label holds whatever has become of the criteria, under either run's name for its metric.
         # An id alone finds it only in the old run, as the new one may give that id another output.
-        found = finder.labels_of(old, today=_with_new_criteria(old, asked))
-        said_before, _ = deciding(found, old)
-        person = people_say(was.series, said_before)
-        if person is None:
-            said_after, _ = deciding([*found, *of_this_output(labels, new)], new)
-            person = people_say(now.series, said_after)
-        shared.append(SharedOutput(was, now, person))
-        odd["borrowed"] += _may_be_for_another_metric(said_before, was)
-        odd["fewer votes"] += was.took_fewer_votes or now.took_fewer_votes
+        found = finder.labels_of(old, with_current_criteria=_with_new_criteria(old, voted))
+        by_old_names = deciding(found, old).by_series
+        people_passed = peoples_verdict(old_votes.series, by_old_names)
+        if people_passed is None:
+            by_new_names = deciding([*found, *labels_of_lone_output(labels, new)], new).by_series
+            people_passed = peoples_verdict(new_votes.series, by_new_names)
+        shared.append(SharedOutput(old_votes, new_votes, people_passed))
 
-    notes = [note.format(plural(odd[why], "output")) for why, note in _NOTES.items() if odd[why]]
-    if not shared or odd["undecided"] > len(shared):
+        if _may_have_failed_for_another_metric(by_old_names, old_votes):
+            outputs_by_note["whole-case label"] += 1
+        if old_votes.took_fewer_votes or new_votes.took_fewer_votes:
+            outputs_by_note["fewer votes"] += 1
+
+    notes = [
+        note.format(plural(outputs_by_note[topic], "output"))
+        for topic, note in _NOTES.items()
+        if outputs_by_note[topic]
+    ]
+    undecided = outputs_by_note["undecided"]
+    if not shared or undecided > len(shared):
         problem = f"Only {len(shared):,} of {plural(len(pairs), 'output')} could be compared."
         raise ConfigError(" ".join([problem, *notes]))
-    of_new_run = {label for _, new in pairs for _, label in of_this_output(labels, new)}
-    notes += unmatched_note([label for label in finder.unmatched() if label not in of_new_run])
-    return Sharing(shared, odd["undecided"], [*_on_coverage(before, after, shared), *notes])
+    in_new_run = {label for _, new in pairs for _, label in labels_of_lone_output(labels, new)}
+    notes += notes_on_unmatched([label for label in finder.unmatched() if label not in in_new_run])
+    return Overlap(shared, undecided, [*_notes_on_coverage(before, after, shared), *notes])
 
 
-def _with_new_criteria(old: Record, metrics: Sequence[MetricPair]) -> Record:
-    """The page that compares two judges has people label the old outputs by the new criteria."""
-    setups = {before.name: after.setup for before, after in metrics}
-    return replace(
-        old, series=tuple(replace(s, setup=setups.get(s.name, s.setup)) for s in old.series)
+def _pair_outputs(before: Sequence[Record], after: Sequence[Record]) -> Iterator[OutputPair]:
+    """Pairs the outputs that have the same fingerprint. Among several such, the same id wins."""
+    unpaired: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
+    for output in after:
+        if output.fingerprint:
+            unpaired[output.fingerprint][plain_id(output.id)] = output
+    with_same_id = [unpaired[old.fingerprint].pop(plain_id(old.id), None) for old in before]
+    for old, new in zip(before, with_same_id, strict=True):
+        if new:
+            yield old, new
+        elif unpaired[old.fingerprint]:
+            _, with_other_id = unpaired[old.fingerprint].popitem()
+            yield old, with_other_id
+
+
+def _pair_metrics(pairs: Sequence[OutputPair], metric: str | None) -> list[list[MetricPair]]:
+    """Returns, for each output, the metrics that have the same name in both runs.
+
+    If there are none, but each run has just one metric, that metric was renamed or replaced, and
+    the two are paired. Raises `ConfigError` if it is not clear what to compare.
+    """
+    if metric and not any(series_named(output, metric) for pair in pairs for output in pair):
+        known = sorted({series.label for old, _ in pairs for series in old.series})
+        raise Given("metric", metric).refused(f"choose one of {some_of(known, 20)}")
+
+    candidates = [_candidate_metrics(old, new, metric) for old, new in pairs]
+    same_name = [[(old[key], new[key]) for key in old if key in new] for old, new in candidates]
+    if any(same_name):
+        return same_name
+
+    old_names = sorted({series.label for old, _ in candidates for series in old.values()})
+    new_names = sorted({series.label for _, new in candidates for series in new.values()})
+    share_another_metric = any(_metric_ids(old) & _metric_ids(new) for old, new in pairs)
+    if len(old_names) > 1 or len(new_names) > 1 or share_another_metric:
+        raise ConfigError(
+            f"The two runs have no metric to compare: the old has {some_of(old_names)}, and the "
+            f"new {some_of(new_names)}. Keep the metric's name, or else judge again with one "
+            "metric alone, and give the old one's name as the metric to compare."
+        )
+    return [list(zip(old.values(), new.values(), strict=False)) for old, new in candidates]
+
+
+def _candidate_metrics(
+    old: Record, new: Record, metric: str | None
+) -> tuple[dict[MetricKey, Series], dict[MetricKey, Series]]:
+    """Returns the series of one output that may be compared, in the old run and in the new.
+
+    A run in which the output has `metric` offers just that one. Otherwise it offers all that
+    decide, since the metric may have another name there. If neither run has it, neither offers any.
+    """
+    old_named = series_named(old, metric) if metric else None
+    new_named = series_named(new, metric) if metric else None
+    if metric and not old_named and not new_named:
+        return {}, {}
+    old_series = [old_named] if old_named else deciding_series(old)
+    new_series = [new_named] if new_named else deciding_series(new)
+    return (
+        {metric_key(old, series): series for series in old_series},
+        {metric_key(new, series): series for series in new_series},
     )
 
 
-def _on_coverage(
+def _metric_ids(output: Record) -> set[str]:
+    return {series.metric_id for series in output.series}
+
+
+def _with_new_criteria(old: Record, metrics: Sequence[MetricPair]) -> Record:
+    """Returns the old output with the new run's criteria, by which the page has people label it."""
+    new_setups = {before.name: after.setup for before, after in metrics}
+    updated = tuple(
+        replace(series, setup=new_setups.get(series.name, series.setup)) for series in old.series
+    )
+    return replace(old, series=updated)
+
+
+def _may_have_failed_for_another_metric(decided: Mapping[str, Label], votes: Side) -> bool:
+    """Returns whether people failed the compared metrics only by labels that cover others too."""
+    compared = {series.name for series in votes.series}
+    failures = [label for name, label in decided.items() if name in compared and not label.passed]
+    on_other_metrics = [label for name, label in decided.items() if name not in compared]
+    return bool(failures) and all(label in on_other_metrics for label in failures)
+
+
+def _notes_on_coverage(
     before: Sequence[Record], after: Sequence[Record], shared: Sequence[SharedOutput]
 ) -> Iterator[str]:
-    """Notes on what the comparison speaks for, and what it does not."""
-    if len(after) < len(before) and all(each.person is not None for each in shared):
+    """Yields notes on what the comparison covers, and what it does not."""
+    if len(after) < len(before) and all(output.person is not None for output in shared):
         yield (
             f"Only {len(shared):,} labelled outputs of the old run's {len(before):,} are here. "
             "The figures and the verdict hold for the rest only if those were chosen at random."
         )
-    if all(each.judged_again for each in before) and not any(each.judged_again for each in after):
+    old_run_judged_again = all(output.judged_again for output in before)
+    if old_run_judged_again and not any(output.judged_again for output in after):
         yield "It is the old run whose outputs were judged again. Check the order of the two."
-    metrics = (zip(each.before.series, each.after.series, strict=True) for each in shared)
-    if any((a.setup, a.threshold) != (b.setup, b.threshold) for both in metrics for a, b in both):
+    if any(
+        old.setup != new.setup or old.threshold != new.threshold
+        for output in shared
+        for old, new in zip(output.before.series, output.after.series, strict=True)
+    ):
         yield "The new run has other criteria, options or thresholds, which are compared too."
-    compared = {series.label for each in shared for series in each.after.series}
-    known = {series.metric_id for output in before for series in output.series}
-    new = {s.label for output in after for s in output.series if s.metric_id not in known}
-    if uncompared := sorted(new - compared):
-        yield f"Not compared, as the old run has no metric of that name: {some_of(uncompared)}."
 
-
-def _is_judged(series: Series) -> bool:
-    return passed(series.outcome) is not None and not series.settled
-
-
-def _same_outputs(
-    before: Sequence[Record], after: Sequence[Record]
-) -> Iterator[tuple[Record, Record]]:
-    """The fingerprint proves that an output is the same. Among equal ones, the id chooses."""
-    waiting: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
-    for output in after:
-        if output.fingerprint:
-            waiting[output.fingerprint][plain_id(output.id)] = output
-    by_id = [waiting[old.fingerprint].pop(plain_id(old.id), None) for old in before]
-    for old, new in zip(before, by_id, strict=True):
-        if new:
-            yield old, new
-        elif under_other_ids := waiting[old.fingerprint]:
-            yield old, under_other_ids.popitem()[1]
-
-
-def _same_metrics(
-    pairs: Sequence[tuple[Record, Record]], metric: str | None
-) -> list[list[MetricPair]]:
-    """For each output, the metrics that have one name in both runs.
-
-    If there are none, but each run has just one metric, that metric was renamed or replaced.
-    """
-
-    def candidates(output: Record) -> dict[Hashable, Series]:
-        named = series_named(output, metric) if metric else None
-        chosen = [named] if named else [each for each in output.series if not each.advisory]
-        return {metric_key(output, series): series for series in chosen}
-
-    sides = [(candidates(old), candidates(new)) for old, new in pairs]
-    if metric:
-        is_named = [any(series_named(output, metric) for output in pair) for pair in pairs]
-        if not any(is_named):
-            known = sorted({series.label for old, _ in pairs for series in old.series})
-            raise Given("metric", metric).refused(f"choose one of {some_of(known, 20)}")
-        sides = [both if named else ({}, {}) for both, named in zip(sides, is_named, strict=True)]
-    same = [[(old[key], new[key]) for key in old if key in new] for old, new in sides]
-    if any(same):
-        return same
-    names = [sorted({s.label for both in sides for s in both[side].values()}) for side in (0, 1)]
-    in_both_runs = (
-        {s.metric_id for s in old.series} & {s.metric_id for s in new.series} for old, new in pairs
-    )
-    if any(len(of_a_run) > 1 for of_a_run in names) or any(in_both_runs):
-        raise ConfigError(
-            f"The two runs have no metric to compare: the old has {some_of(names[0])}, and the new "
-            f"{some_of(names[1])}. Keep the metric's name, or else judge again with one metric "
-            "alone, and give the old one's name as the metric to compare."
-        )
-    return [list(zip(old.values(), new.values(), strict=False)) for old, new in sides]
-
-
-def _may_be_for_another_metric(said: Mapping[str, Label], side: Side) -> bool:
-    """Whether people failed these metrics only by labels that speak of other metrics too."""
-    compared = {series.name for series in side.series}
-    failures = [label for name, label in said.items() if name in compared and not label.passed]
-    of_others = [label for name, label in said.items() if name not in compared]
-    return bool(failures) and all(label in of_others for label in failures)
+    old_metric_ids = {series.metric_id for output in before for series in output.series}
+    only_in_new_run = {
+        series.label
+        for output in after
+        for series in output.series
+        if series.metric_id not in old_metric_ids
+    }
+    compared = {series.label for output in shared for series in output.after.series}
+    if not_compared := sorted(only_in_new_run - compared):
+        yield f"Not compared, as the old run has no metric of that name: {some_of(not_compared)}."

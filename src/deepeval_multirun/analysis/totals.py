@@ -1,4 +1,7 @@
-"""The counts and the spending of a set of cases."""
+"""Adds up a run's cases and its spending, for the reports, the history and `ResultsAnalyzer`.
+
+The keys of both dicts are public, since `calculate_overall_stats` returns them.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from deepeval_multirun.stats.intervals import wilson_interval
 
 
 def counts(records: Sequence[Record]) -> dict[str, Any]:
+    """Counts the cases by how they ended. The rates are over the cases that have a verdict."""
     decided = [record for record in records if record.outcome]
     passed = sum(record.passed for record in decided)
     confident = sum(record.confident for record in decided)
@@ -30,11 +34,12 @@ def counts(records: Sequence[Record]) -> dict[str, Any]:
 
 
 def spending(records: Sequence[Record]) -> dict[str, Any]:
+    """Adds up the requests to judges, what they cost, and what the cache saved."""
     trials = [trial for record in records for series in record.series for trial in series.trials]
     return {
         "total_requests": sum(trial.requests for trial in trials),
         "total_cost": total_cost(trials),
-        # Where there are any, the cost is only a lower bound.
+        # If any request has no price, the total cost is only a lower bound.
         "unpriced_requests": sum(trial.unpriced_requests for trial in trials),
         "total_cached": sum(trial.cached for trial in trials),
         "total_saved": sum(trial.saved or 0.0 for trial in trials),

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.effects import Effect
-from deepeval_multirun.analysis.moves import OVERALL, CaseMove, unit
-from deepeval_multirun.analysis.people import People
+from deepeval_multirun.analysis.labelled_effect import LabelledEffect
+from deepeval_multirun.analysis.moves import OVERALL, CaseMove, case_key
 from deepeval_multirun.core.text import plural, some_of
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
@@ -107,7 +107,7 @@ def explanation(comparison: Comparison, quoted: Callable[[str], str] = str) -> I
         yield f"Cases with no verdict, by tag: {quoted(some_of(lost, 20))}."
 
 
-def _peoples_view(people: People) -> Iterator[str]:
+def _peoples_view(people: LabelledEffect) -> Iterator[str]:
     ties = people.labelled - people.wins - people.losses
     yield (
         f"Of the {plural(people.labelled, 'labelled case')}, people found {people.wins:,} better, "
@@ -175,7 +175,7 @@ def columns(comparison: Comparison) -> list[str]:
 
 
 def name(effect: Effect) -> str:
-    if isinstance(effect, People):
+    if isinstance(effect, LabelledEffect):
         return "People's estimate" if effect.predicted else "People's pass rate"
     if (metric := effect.metric) is None:
         return "Pass rate" if effect.tag is None else f"Tag: {effect.tag}"
@@ -188,7 +188,9 @@ def cells(effect: Effect) -> list[str]:
     level, change = (".3f", "+.3f") if _is_score(effect) else (".1%", "+.1%")
     low, high = effect.interval
     # People's wins are of the labelled cases alone, and the rest of the row is of all cases.
-    won_and_lost = "" if isinstance(effect, People) else f"{effect.wins:,}/{effect.losses:,}"
+    won_and_lost = (
+        "" if isinstance(effect, LabelledEffect) else f"{effect.wins:,}/{effect.losses:,}"
+    )
     return [
         *("" if each is None else format(each, level) for each in (effect.before, effect.after)),
         format(effect.change, change),
@@ -214,8 +216,8 @@ def sections(comparison: Comparison, most: int) -> dict[str, list[CaseMove]]:
 
 def _moved(comparison: Comparison) -> list[CaseMove]:
     """Leaves a case that changed to its own list, where mere moves in score cannot bury it."""
-    changed = {unit(case.after) for case in comparison.changed}
-    return [case for case in comparison.moved if unit(case.after) not in changed]
+    changed = {case_key(case.after) for case in comparison.changed}
+    return [case for case in comparison.moved if case_key(case.after) not in changed]
 
 
 def verdict(record: Record) -> str:
