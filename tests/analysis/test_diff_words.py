@@ -65,7 +65,7 @@ def test_the_runs_are_named_and_the_cases_with_no_verdict_counted():
     down = voted("billing 0", [1], outcome=None, error="down", tags=("billing",))
     headline, *lines = diff(before, [down, *before[1:]]).output.splitlines()
     assert headline.endswith("; 1 had no verdict")
-    assert lines[:2] == [
+    assert [line for line in lines if line.startswith(("Before:", "After:"))] == [
         "Before: run0.jsonl, 2025-01-01 00:00 UTC, commit c0ffee0; 8 of 8 cases passed",
         "After: run1.jsonl, 2025-01-02 00:00 UTC, commit c0ffee1; 7 of 8 cases passed, "
         "1 had no verdict",
@@ -132,8 +132,64 @@ def test_a_new_output_that_fails_is_not_buried_under_scores_that_fell():
     before = [*(voted(str(n), [1]) for n in range(20)), voted("wavered", [0.4])]
     after = [*(voted(str(n), [0.6]) for n in range(20)), voted("wavered", [0.1], text="Wrong.")]
     said = diff(before, after).output
-    assert "Moved most (5 of 20)" in said
+    assert "Got worse (20):" in said
+    assert "  and 15 more; -o diff.html lists more" in said
     assert "counts a tie (1):\n  wavered" in said
+
+
+@pytest.mark.parametrize("form", ["terminal", "md", "html"])
+def test_the_cases_that_got_worse_come_straight_after_the_verdict(form):
+    before = [voted("broke", [0.6]), voted("still fails", [0.4])]
+    after = [voted("broke", [0.4], text="Wrong."), voted("still fails", [0.1], text="Wrong.")]
+    # More cases than any form lists improved, and each moved further than the one that broke.
+    before += [voted(f"mended {n}", [0]) for n in range(60)]
+    after += [voted(f"mended {n}", [1], text="Right.", judge="another") for n in range(60)]
+    if form == "terminal":
+        report = diff(before, after).output
+    else:
+        diff(before, after, "-o", f"diff.{form}")
+        report = Path(f"diff.{form}").read_text("utf-8").split("<body>")[-1]
+    in_order = [
+        "BETTER on 62 paired cases",
+        "Got worse (1)",
+        "broke",
+        "Changed, though the pass rate counts a tie (1)",
+        "still fails",
+        "Got better (60)",
+        "mended 0",
+        "Won/lost",
+        "run0.jsonl",
+        "Clearly better",
+        "The judge differs",
+    ]
+    assert sorted(in_order, key=report.index) == in_order
+
+
+def test_a_case_got_worse_by_its_pass_rate_or_else_by_any_metric():
+    def sections(before, after, **options):
+        runs = ([scored("a", scores, **options)] for scores in (before, after))
+        return [line for line in diff(*runs).output.splitlines() if line.startswith("Got ")]
+
+    worse, better = ["Got worse (1):"], ["Got better (1):"]
+    assert sections({"A": 0.9, "B": 0.1}, {"A": 0.1, "B": 0.9}) == worse
+    assert sections({"A": 0.1, "B": 0.1}, {"A": 0.1, "B": 0.9}) == better
+    assert sections({"A": 0.1, "B": 0.9}, {"A": 0.9, "B": 0.9}, lower_is_better=True) == worse
+    assert sections({"A": 0.9}, {"A": 0.1}, lower_is_better=True) == better
+
+
+@pytest.mark.parametrize(
+    "metric", ["Faithfulness to the refund policy [GEval]", "x" * 150, "退款政策" * 10]
+)
+def test_a_long_name_of_a_metric_is_wrapped_and_not_cut(metric, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    runs = ([scored("a", {metric: score})] for score in (0.9, 0.2))
+    printed = diff(*runs, "-o", "diff.md").output
+    (table,) = (part for part in printed.split("\n\n") if part.startswith("Figure"))
+    _, _, _, *score_rows = table.splitlines()
+    assert "0.900 0.200 -0.700" in " ".join(score_rows[0].split())
+    name = "".join(row.split("  ")[0] for row in score_rows)
+    assert name.replace(" ", "") == f"{metric}score".replace(" ", "")
+    assert f"`{metric} score`" in Path("diff.md").read_text("utf-8")
 
 
 def test_rates_beside_votes_have_a_name():
