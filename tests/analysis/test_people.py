@@ -1,5 +1,6 @@
 """What people's labels say: of two runs, and when several people give them."""
 
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -12,7 +13,8 @@ from typer.testing import CliRunner
 from deepeval_multirun import ConfigError, calibrate, compare_results, load_labels, save_results
 from deepeval_multirun.analysis.labels import settling
 from deepeval_multirun.cli import app
-from deepeval_multirun.results import to_records
+from deepeval_multirun.records import Trial
+from deepeval_multirun.results import from_record, to_records
 from deepeval_multirun.stats.paired import labelled_change
 from deepeval_multirun.storage.labels import Label, Labels
 from tests.analysis.simulated import sampled
@@ -101,6 +103,18 @@ def test_an_unchanged_output_is_a_tie_and_needs_no_label():
     assert [(a.output, b.output) for a, b in found.to_label] == [
         (f"old {n}", f"new {n}") for n in range(10)
     ]
+
+
+@pytest.mark.parametrize("is_labelled", [True, False])
+def test_a_new_output_that_the_judge_gave_no_verdict_on_still_counts_for_people(is_labelled):
+    lost = voted("0", [0.9], text="Unjudged.").record
+    votes = replace(lost.series[0], outcome=None, k=0, n=0, trials=(Trial(error="down"),))
+    after = [from_record(replace(lost, outcome=None, error="down", series=(votes,))), *GOOD[1:]]
+    labelled = slice(0 if is_labelled else 1, None)
+    labels = said(BAD[labelled], False) + said(after[labelled], True)
+    people = compare_results(BAD, after, labels=Labels(labels)).people
+    assert (people.cases, people.labelled) == (40, 40 if is_labelled else 39)
+    assert diff(BAD, after, labels).exit_code == 0
 
 
 def test_labels_that_compare_nothing_are_no_green():

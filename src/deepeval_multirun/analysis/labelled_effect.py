@@ -117,6 +117,8 @@ def _judges_gain(case: CaseMove, score_signs: Mapping[Figure, int]) -> float:
     ]
     if score_gains:
         return fmean(score_gains)
+    if not case.moves:  # The judge gave no verdict in one of the runs, so it saw no change.
+        return 0.0
     return fmean([move.change for move in case.moves.values()])
 
 
