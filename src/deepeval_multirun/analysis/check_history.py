@@ -40,7 +40,8 @@ class CheckResult(NamedTuple):
     """One check's verdict in one run. No votes are kept, so that many runs fit in memory."""
 
     identity: Entry
-    metric_label: str
+    metric: str
+    """The name that reports show for the metric."""
     question: str
     """The start of the case's input."""
     passed_on_retry: bool
@@ -65,7 +66,7 @@ class CheckResult(NamedTuple):
         )
         return cls(
             identity=Entry.of(record, series),
-            metric_label=series.label,
+            metric=series.label,
             question=(record.input or "")[:_MAX_QUESTION_LENGTH],
             passed_on_retry=standing == "FLAKY",
             confirmed_broken=standing == "BROKEN",

@@ -104,7 +104,7 @@ def _case_id(check: CheckHistory) -> str | None:
 
 
 def _name_and_question(check: CheckHistory, terminal: Terminal) -> str:
-    parts = [part for part in (_case_id(check), check.last.metric_label) if part]
+    parts = [part for part in (_case_id(check), check.last.metric) if part]
     name = terminal.safe(": ".join(parts))
     if not check.last.question:
         return name
