@@ -1,6 +1,11 @@
 """Hands results to the pytest test that is running, if there is one.
 
-The plugin imports this in every pytest run, so it imports next to nothing.
+This is the only link between the library and its pytest plugin. The plugin installs a
+`RunningTest` for each test, and votes and rates call `record`, `fail` and `notify` without knowing
+whether pytest is there.
+
+The plugin imports this module in every pytest session. To keep that cheap, the modules that define
+results and records are imported inside the functions that need them.
 """
 
 from __future__ import annotations
@@ -19,7 +24,7 @@ Recorded = TypeVar("Recorded", bound="Result | Iterable[Result]")
 
 
 class RunningTest:
-    """What the library needs of the test that is running."""
+    """The running test as the library sees it: an id, and callbacks into the plugin."""
 
     def __init__(
         self,
@@ -27,29 +32,35 @@ class RunningTest:
         receive: Callable[[Result | Notice], None],
         resampled: Callable[[], bool],
         defer: Callable[[Result, AssertionError], bool] = lambda *_: False,
-        round: int = 1,
-        decided_votes: Callable[[Record, Series], Series | None] = lambda *_: None,
     ) -> None:
-        self.node_id, self.receive = node_id, receive
+        self.node_id = node_id
+        self.receive = receive
+        """Takes a result or a notice for the summary and the files."""
         self.resampled = resampled
-        """Says whether this is one of several runs, none of which a cache may answer."""
+        """Returns whether this is one of several independent runs, which no cache may answer."""
         self.defer = defer
-        """May take a case's failure, to raise it when the test has ended."""
-        self.round = round
-        """Which run of the test this is, where failures are confirmed."""
-        self.decided_votes = decided_votes
-        """Gives the earlier votes of a metric on a case, if that check needs no further output."""
+        """Offers the plugin a failed verdict to raise later. Returns whether the test may go on."""
+
+        # Only confirming replaces the next three.
+        self.round = 1
+        """Which run of the test this is."""
+        self.decided_votes: Callable[[Record, Series], Series | None] = lambda *_: None
+        """Returns a metric's earlier votes on a case, if that check needs no further output."""
         self.votes_needed: Callable[[Record], Mapping[str, VotesNeeded]] = lambda _: {}
-        """Names the metrics of a case that need fewer than all their votes, before any is cast."""
-        self._numbers: dict[str, int] = {}
+        """Returns how many votes each metric of a case needs. One that is left out needs all."""
+
+        self._case_numbers: dict[str, int] = {}
 
     def number_of(self, question: str) -> int:
-        """From 1, among the test's unnamed cases."""
-        return self._numbers.setdefault(question, len(self._numbers) + 1)
+        """Returns the number of the unnamed case that asks this, counting from 1 in the test."""
+        return self._case_numbers.setdefault(question, len(self._case_numbers) + 1)
 
 
-# Not a context variable: the threads that a test starts belong to it too.
+# A stack, and not a context variable, because the threads that a test starts belong to it too.
 _running: list[RunningTest] = []
+
+# One item for each shared fixture that is being set up. Appending and popping are thread-safe.
+_shared_setups: list[None] = []
 
 
 def running_test() -> RunningTest | None:
@@ -58,6 +69,7 @@ def running_test() -> RunningTest | None:
 
 @contextmanager
 def running(test: RunningTest) -> Iterator[None]:
+    """Makes `test` the running test for the length of the block. Such blocks may be nested."""
     _running.append(test)
     try:
         yield
@@ -65,12 +77,9 @@ def running(test: RunningTest) -> Iterator[None]:
         _running.remove(test)
 
 
-_shared_setups: list[None] = []
-
-
 @contextmanager
 def shared_setup() -> Iterator[None]:
-    """Marks the set-up of a fixture that outlives the running test."""
+    """Marks the setup of a fixture that outlives the running test."""
     _shared_setups.append(None)
     try:
         yield
@@ -79,31 +88,36 @@ def shared_setup() -> Iterator[None]:
 
 
 def is_shared_setup() -> bool:
-    """Whether what is made now belongs to no one test, as at import or in a shared fixture."""
-    return bool(_shared_setups or not _running)
+    """Returns whether the caller works for no single test, as at import or in a shared fixture."""
+    return bool(_shared_setups) or not _running
 
 
 def record(result: Recorded) -> Recorded:
-    """Put one result, or a list of them, in the pytest summary and files. Returns what it got."""
+    """Puts one result, or a list of them, in the pytest summary and files. Returns its argument."""
     from deepeval_multirun.results import as_list
 
     results = as_list(result)
     if test := running_test():
-        for each in results:
-            test.receive(each)
+        for one_result in results:
+            test.receive(one_result)
     return result
 
 
 def fail(result: Result, message: str) -> None:
-    """Fails the test for a case that was judged and failed: at once, unless it is to go on."""
+    """Fails the test for a case that was judged and failed.
+
+    Raises an AssertionError, unless the plugin defers it until the test has ended.
+    """
     __tracebackhide__ = True
     error = failed_verdict(message)
-    if not ((test := running_test()) and test.defer(result, error)):
+    test = running_test()
+    is_deferred = test is not None and test.defer(result, error)
+    if not is_deferred:
         raise error
 
 
 def notify(text: str) -> None:
-    """Put a note in the pytest summary and files. One that is made twice is shown once."""
+    """Puts a notice in the pytest summary and files. The same text is shown only once."""
     from deepeval_multirun.records import Notice
 
     if test := running_test():

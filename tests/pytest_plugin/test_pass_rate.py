@@ -1,3 +1,5 @@
+"""--multirun-min-pass-rate: which failures it forgives, and how the session then ends."""
+
 import json
 from xml.etree import ElementTree
 

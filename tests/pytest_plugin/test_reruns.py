@@ -1,3 +1,5 @@
+"""The llm marker: how often a test is run, what each run gets, and what is reported."""
+
 from xml.etree import ElementTree
 
 import pytest

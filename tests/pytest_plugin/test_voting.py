@@ -1,3 +1,5 @@
+"""--multirun, which makes the judge vote in every call of DeepEval's own assert_test."""
+
 import deepeval
 import pytest
 

@@ -1,6 +1,15 @@
-"""Takes records from running tests to the one process that writes.
+"""Carries records from running tests to the one process that writes files and the summary.
 
-It is on in every pytest run, so it imports its parts only when a test first needs them.
+A result takes this route:
+
+    recording.record -> Collector.running_test -> TestRecords.add -> Collector.send
+        -> (from a worker: a channel to the controller) -> SessionResults.receive
+
+A *worker* is an xdist worker or a round of confirming, and the *controller* is the process that
+started it. Without workers, one process does both jobs.
+
+The collector is registered in every pytest session. To keep pytest's start-up cheap, it imports
+its parts inside functions, when a test first needs them.
 """
 
 from __future__ import annotations
@@ -22,237 +31,275 @@ if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
     from deepeval_multirun.gate.must_pass import MustPass
-    from deepeval_multirun.pytest_plugin.cases import TestRecords
-    from deepeval_multirun.pytest_plugin.deferring import Deferring
+    from deepeval_multirun.pytest_plugin.case_records import TestRecords
+    from deepeval_multirun.pytest_plugin.deferred_failures import DeferredFailures
     from deepeval_multirun.pytest_plugin.ending import Report
     from deepeval_multirun.pytest_plugin.identity import TestIdentity
     from deepeval_multirun.pytest_plugin.inventory import Inventory
-    from deepeval_multirun.pytest_plugin.outputs import Outputs
+    from deepeval_multirun.pytest_plugin.session_results import SessionResults
     from deepeval_multirun.records import Notice, Record
     from deepeval_multirun.results import Result
 
-CHANNEL = "multirun_channel"
-"""The key in a worker's input of what takes its records to the controller."""
-IS_ROUND = "multirun_is_round"
-"""The key in a worker's input that says it is a further round of confirming, and not xdist's."""
 COLLECTOR = pytest.StashKey["Collector"]()
-TIMEOUT = pytest.StashKey[Any]()
-"""The settings with which pytest-timeout started a test's timer, which each run starts anew."""
+COLLECTOR_PLUGIN = "multirun-collector"
+"""The collector's name in pytest. `session_results.py` repeats it, as it cannot import this."""
+RECORDS_CHANNEL = "multirun_channel"
+"""The key, in a worker's input, of the channel that carries its records to the controller."""
+TIMEOUT_SETTINGS = pytest.StashKey[Any]()
+"""The settings of a test's pytest-timeout timer, kept so that each run can restart the timer."""
+
 _BAD_SETTING = "multirun_bad_setting"
+"""The attribute of a report that holds the message of the ConfigError that failed the test."""
 _USAGE_ERROR = "multirun_usage_error"
+"""The key, in a worker's output, of a usage error that the controller is to raise."""
 
 
 class Collector:
+    """The plugin that receives every test's results, and owns the parts that the others share."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._to_controller = getattr(config, "workerinput", {}).pop(CHANNEL, None)
+        self._start_time = time.monotonic()
         self.is_worker = hasattr(config, "workerinput")
-        self._outputs: Outputs | None = None
+        self._to_controller = getattr(config, "workerinput", {}).pop(RECORDS_CHANNEL, None)
         self.lock = threading.RLock()
-        """A test may vote from several threads, and each worker's messages come in their own."""
-        self.reporting: TestRecords | None = None
+        """Guards the records. Tests may vote in threads, and workers' messages arrive in others."""
+        self.current_records: TestRecords | None = None
         """The records of the test that is running, or whose reports are being logged."""
-        self._received: dict[int, Result] = {}
-        self._failures: list[Report] = []
-        self._bad_settings: dict[str, str] = {}
-        """The first test to meet each, which alone shows it."""
-        self._was_interrupted, self._start = False, time.monotonic()
-        self._min_pass_rate = None
-        if found := options.given(config, options.MIN_PASS_RATE):
+        self._session_results: SessionResults | None = None
+        self._received_by_id: dict[int, Result] = {}
+        self._failed_reports: list[Report] = []
+        self._first_test_by_bad_setting: dict[str, str] = {}
+        self._was_interrupted = False
+
+        self._min_pass_rate: float | None = None
+        if option := options.lookup(config, options.MIN_PASS_RATE):
             from deepeval_multirun.core.checks import Given
 
-            self._min_pass_rate = Given(*found, typed=True).fraction(ends=True)
-            self.deferring()
+            self._min_pass_rate = Given(*option, typed=True).fraction(ends=True)
+            self.deferred_failures()  # Its hooks must be registered before the first test.
+
         self.inventory: Inventory | None = None
-        """Which tests there are, and which ran. Only a baseline needs to know."""
+        """Which tests exist, and which of them ran. It is None without a baseline."""
         if options.any_given(config, options.BASELINES):
             from deepeval_multirun.pytest_plugin.inventory import Inventory
 
-            self.inventory = Inventory(config, tests_go_on=options.is_confirming(config))
+            self.inventory = Inventory(config, failures_are_deferred=options.is_confirming(config))
             config.pluginmanager.register(self.inventory, "multirun-inventory")
 
-    def outputs(self) -> Outputs:
-        if self._outputs is None:
-            from deepeval_multirun.pytest_plugin.outputs import Outputs
+    # The parts that are made on demand. None is a property, since pytest 8.0 reads every property
+    # of a plugin when it is registered.
 
-            self._outputs = Outputs(
+    def session_results(self) -> SessionResults:
+        """Returns the object that all records end up in, and creates it on first use."""
+        if self._session_results is None:
+            from deepeval_multirun.pytest_plugin.session_results import SessionResults
+
+            self._session_results = SessionResults(
                 self._config, self._min_pass_rate, self.must_pass(), self.inventory
             )
-        return self._outputs
+        return self._session_results
 
-    def deferring(self) -> Deferring:
-        """The plugin that lets tests go on past a failed verdict, registered on first use."""
-        from deepeval_multirun.pytest_plugin.deferring import Deferring
+    def deferred_failures(self) -> DeferredFailures:
+        """Returns the plugin that defers failed verdicts, and registers it on first use."""
+        from deepeval_multirun.pytest_plugin.deferred_failures import DeferredFailures
 
-        plugins, name = self._config.pluginmanager, "multirun-deferring"
+        plugins = self._config.pluginmanager
+        name = "multirun-deferred-failures"
         if not plugins.has_plugin(name):
-            plugins.register(Deferring(), name)
-        return cast(Deferring, plugins.get_plugin(name))
+            plugins.register(DeferredFailures(), name)
+        return cast(DeferredFailures, plugins.get_plugin(name))
 
     def must_pass(self) -> MustPass:
-        """Not a property, since pytest 8.0 reads every property of a plugin."""
+        """Returns the metrics and tags that --multirun-must-pass names."""
         from deepeval_multirun.core.checks import Given
         from deepeval_multirun.gate.must_pass import MustPass, names_in
 
-        lists = (Given(*each) for each in options.must_pass_names(self._config))
-        return MustPass([name for each in lists for name in names_in(each)])
+        lists = options.must_pass_lists(self._config)
+        return MustPass([name for option in lists for name in names_in(Given(*option))])
 
-    def new_records(self, test: TestIdentity) -> TestRecords:
-        from deepeval_multirun.pytest_plugin.cases import TestRecords
+    def new_records(self, identity: TestIdentity) -> TestRecords:
+        from deepeval_multirun.pytest_plugin.case_records import TestRecords
 
-        return TestRecords(test, self.send, self.must_pass())
+        return TestRecords(identity, self.send, self.must_pass())
 
     def records_of(self, item: pytest.Item) -> TestRecords:
-        """The records of the test that is running."""
-        if self.reporting is None:
+        """Returns the records of the running test, `item`, and creates them on first use."""
+        if self.current_records is None:
             from deepeval_multirun.pytest_plugin.identity import TestIdentity
 
-            self.reporting = self.new_records(TestIdentity.of(item, _node_id(item)))
-        return self.reporting
+            self.current_records = self.new_records(TestIdentity.of(item, _node_id(item)))
+        return self.current_records
 
-    def first_sight(self, result: Result) -> bool:
-        """A result that is handed in twice is recorded once."""
-        known = id(result) in self._received
-        self._received[id(result)] = result  # Kept, so that its id is not used again.
-        return not known
+    # From a test to the controller.
 
-    def running_test(self, item: pytest.Item, run: int | None = None) -> RunningTest:
-        """Records the results that are made under it as the test's, or as those of one run."""
+    def running_test(self, item: pytest.Item, run_number: int | None = None) -> RunningTest:
+        """Returns the callbacks through which the library hands over this test's results.
+
+        With a `run_number`, the results are recorded as those of one run among several.
+        """
 
         def receive(result: Result | Notice) -> None:
-            from deepeval_multirun.pytest_plugin.repeats import retry_of
+            from deepeval_multirun.pytest_plugin.run_numbers import retry_number
             from deepeval_multirun.records import Notice
 
             with self.lock:
                 if isinstance(result, Notice):
                     self.send(result)
-                elif self.first_sight(result):
-                    self.records_of(item).add(result.to_record(), run or retry_of(item))
+                elif self.note_received(result):
+                    self.records_of(item).add(result.to_record(), run_number or retry_number(item))
 
-        def resampled() -> bool:
-            from deepeval_multirun.pytest_plugin.repeats import repeat_of, retry_of
+        def is_one_of_several_runs() -> bool:
+            from deepeval_multirun.pytest_plugin.run_numbers import repeat_number, retry_number
 
-            return bool(run or retry_of(item) or repeat_of(item))
+            return bool(run_number or retry_number(item) or repeat_number(item))
 
-        def defer(result: Result, failure: AssertionError) -> bool:
-            if self._min_pass_rate is None or run or id(result) not in self._received:
+        def defer_for_min_pass_rate(result: Result, failure: AssertionError) -> bool:
+            if self._min_pass_rate is None or run_number or id(result) not in self._received_by_id:
                 return False
-            return self.deferring().defer(failure, to_confirm=False)
+            return self.deferred_failures().defer(failure, to_confirm=False)
 
-        node_id = self.reporting.test.node_id if self.reporting else _node_id(item)
-        return RunningTest(node_id, receive, resampled, defer)
+        node_id = self.current_records.identity.node_id if self.current_records else _node_id(item)
+        return RunningTest(node_id, receive, is_one_of_several_runs, defer_for_min_pass_rate)
 
-    def watching(self, item: pytest.Item, run: int | None = None) -> AbstractContextManager[None]:
-        return running(self.running_test(item, run))
+    def collecting(
+        self, item: pytest.Item, run_number: int | None = None
+    ) -> AbstractContextManager[None]:
+        """Returns a context manager inside which every result is recorded as this test's."""
+        return running(self.running_test(item, run_number))
 
-    def send(self, entry: Record | Notice) -> None:
-        """One route with or without xdist, so both give the same records, with keys hidden."""
+    def note_received(self, result: Result) -> bool:
+        """Remembers the result, and returns whether it is new, so that it is recorded only once."""
+        is_new = id(result) not in self._received_by_id
+        self._received_by_id[id(result)] = result  # Keeping it stops Python from reusing its id.
+        return is_new
+
+    def send(self, record_or_notice: Record | Notice) -> None:
+        """Sends a record or a notice to the session's results, in whichever process they are.
+
+        It is serialized even within one process. That hides API keys, and gives the same records
+        with and without xdist.
+        """
         from deepeval_multirun.storage.results_file import to_line
 
-        message = to_line(entry)
+        line = to_line(record_or_notice)
         if self._to_controller:
-            self._to_controller.send(message)
+            self._to_controller.send(line)
         else:
-            self._deliver(message)
+            self._deliver(line)
 
-    def _deliver(self, message: str) -> None:
+    def _deliver(self, line: str) -> None:
         with self.lock:
-            self.outputs().receive(message)
+            self.session_results().receive(line)
 
-    def refuse(self, error: pytest.UsageError) -> None:
-        """Raised in an xdist worker, a usage error would look like a crash."""
+    def report_usage_error(self, error: pytest.UsageError) -> None:
+        """Raises the error. A worker leaves that to the controller, or it would look crashed."""
         if not self.is_worker:
             raise error
         self._config.workeroutput[_USAGE_ERROR] = str(error)  # type: ignore[attr-defined]
 
-    def pytest_sessionstart(self) -> None:
-        if self._outputs:
-            with options.as_usage_error():
-                self._outputs.start()
+    # pytest's hooks, in the order of a session.
 
-    def pytest_keyboard_interrupt(self) -> None:
-        """pytest calls this for `pytest.exit` too."""
-        self._was_interrupted = True
+    def pytest_sessionstart(self) -> None:
+        if self._session_results:
+            with options.as_usage_error():
+                self._session_results.start()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._failed_reports.append(report)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if self.inventory:
-            self.records_of(item)  # Its identity is taken before it can change its parameters.
+            self.records_of(item)  # Takes the test's identity before it can change its parameters.
         try:
-            with self.watching(item):
+            with self.collecting(item):
                 return (yield)
         finally:
-            self.reporting = None
+            self.current_records = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """What is put on the report reaches xdist's controller."""
+        """Notes on the report what kind of error it was. Only the report reaches the controller."""
         report = yield
         if call.excinfo and call.when == "call":
-            from deepeval_multirun.pytest_plugin.ending import ending_from, set_ending
+            from deepeval_multirun.pytest_plugin.ending import ending_for_error, set_ending
 
-            set_ending(report, ending_from(call.excinfo.value))
+            set_ending(report, ending_for_error(call.excinfo.value))
         if call.excinfo and isinstance(call.excinfo.value, ConfigError):
             vars(report)[_BAD_SETTING] = str(call.excinfo.value)
         return report
 
-    # A wrapper, so as to come before the session counts the failure.
+    # A wrapper, so that it can change the report before the session counts a failure.
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        if self.reporting and report.when == "teardown":
-            report.user_properties.extend(self.reporting.junit_properties())
-        if self.reporting and report.failed and self._min_pass_rate is not None:
-            self.reporting.forgive(report)
+        records = self.current_records
+        if records and report.when == "teardown":
+            report.user_properties.extend(records.junit_properties())
+        if records and report.failed and self._min_pass_rate is not None:
+            records.leave_failure_to_min_pass_rate(report)
         if report.failed:
-            self._failures.append(copy(report))
+            self._failed_reports.append(copy(report))
         if report.failed and hasattr(report, _BAD_SETTING) and not self.is_worker:
-            first = self._bad_settings.setdefault(getattr(report, _BAD_SETTING), report.nodeid)
-            if first != report.nodeid:
-                report.longrepr = f"The same error as in {first}."
-                self.outputs()  # Its summary gives the count.
+            self._shorten_repeated_bad_setting(report)
         return (yield)
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self._failures.append(report)
+    def _shorten_repeated_bad_setting(self, report: pytest.TestReport) -> None:
+        """Shows a bad setting in full only for the first test that met it."""
+        message = getattr(report, _BAD_SETTING)
+        first_test = self._first_test_by_bad_setting.setdefault(message, report.nodeid)
+        if first_test != report.nodeid:
+            report.longrepr = f"The same error as in {first_test}."
+            self.session_results()  # So that there is a summary, which counts these tests.
+
+    def pytest_keyboard_interrupt(self) -> None:
+        """Notes Ctrl-C, and also `pytest.exit`, for which pytest calls the same hook."""
+        self._was_interrupted = True
 
     @pytest.hookimpl(tryfirst=True)  # Before the JUnit file is written.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._outputs:
-            from deepeval_multirun.pytest_plugin.progress import Progress
+        if self._session_results:
+            from deepeval_multirun.pytest_plugin.session_end import SessionEnd
 
-            seconds = time.monotonic() - self._start
-            self._outputs.finish(Progress(session, self._failures, self._was_interrupted, seconds))
+            seconds = time.monotonic() - self._start_time
+            end = SessionEnd(session, self._failed_reports, self._was_interrupted, seconds)
+            self._session_results.finish(end)
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
-        if self._outputs:
-            self._outputs.summarise(terminalreporter)
+        if self._session_results:
+            self._session_results.print_summary(terminalreporter)
+
+    # The hooks of pytest-timeout and xdist.
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
-        item.stash[TIMEOUT] = settings
+        item.stash[TIMEOUT_SETTINGS] = settings
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """A channel of our own: on a test's report, a record would wait for the test to end."""
-        channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
+        """Gives a worker a channel for records. On a report, they would wait for the test's end."""
+        channel = node.gateway.newchannel()
         channel.setcallback(self._deliver)
+        node.workerinput[RECORDS_CHANNEL] = channel
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
+        """Notes a worker that crashed, and raises the usage error of one that met any."""
         from deepeval_multirun.engine.ledger import remove_ledger
 
-        self._was_interrupted |= bool(error)
+        if error:
+            self._was_interrupted = True
         self._config.add_cleanup(lambda: remove_ledger(node.workerinput["testrunuid"]))
-        output = getattr(node, "workeroutput", {})
-        if message := output.get(_USAGE_ERROR):
+        worker_output = getattr(node, "workeroutput", {})
+        if message := worker_output.get(_USAGE_ERROR):
             raise pytest.UsageError(message)
 
 
 def _node_id(item: pytest.Item) -> str:
-    """The node id without the "@group" that xdist's loadgroup mode appends."""
+    """Returns the node id without the "@group" that xdist's loadgroup mode appends."""
     node_id = item.nodeid
     if node_id.endswith(item.name) or "@" not in node_id:
         return node_id

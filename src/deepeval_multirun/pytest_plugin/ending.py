@@ -1,4 +1,9 @@
-"""How one run of a test ended, as one value that travels on its report."""
+"""Classifies how one run of a test ended.
+
+pytest knows only that a test failed. Confirming and the minimum pass rate must also know whether a
+failed verdict was the only cause. The answer is stored on the test's report, so that it travels
+with the report to other processes.
+"""
 
 from __future__ import annotations
 
@@ -10,67 +15,73 @@ import pytest
 
 from deepeval_multirun.errors import MultiRunError, is_failed_verdict
 
-_ATTRIBUTE = "multirun_ending"
+_REPORT_ATTRIBUTE = "multirun_ending"
 
 Report = pytest.TestReport | pytest.CollectReport
 
 
 class Ending(Enum):
+    """How one run of a test ended."""
+
     PASSED = "passed"
-    VERDICTS = "verdicts"
-    """All that failed were our verdicts. Nothing else can ever be excused or forgiven."""
-    ASSERTION = "assertion"
-    """Another check was made, and did not hold."""
+    FAILED_VERDICTS = "verdicts"
+    """Only verdicts failed. No other failure can be excused or forgiven."""
+    OTHER_ASSERTION = "assertion"
+    """Some other assertion failed, or the test called `pytest.fail`."""
     CRASH = "crash"
-    """It ended in any other error, or its fixtures did."""
+    """The test timed out or raised any other error, or one of its fixtures failed."""
     SKIPPED = "skipped"
-    """It was skipped, or failed as its author expected."""
+    """The test was skipped, or failed as its author expected."""
 
 
 def ending_of(report: Report) -> Ending:
+    """Returns the report's ending. A failure with no stored ending is a crash."""
     if report.skipped:
         return Ending.SKIPPED
     if report.passed:
         return Ending.PASSED
-    return Ending(getattr(report, _ATTRIBUTE, Ending.CRASH.value))
+    return Ending(getattr(report, _REPORT_ATTRIBUTE, Ending.CRASH.value))
 
 
 def set_ending(report: pytest.TestReport, ending: Ending) -> None:
-    """Says how a failed test ended. It is kept as text, which xdist can send to its controller."""
-    setattr(report, _ATTRIBUTE, ending.value)
+    """Stores how a failed test ended on its report, as text, which xdist can serialize."""
+    setattr(report, _REPORT_ATTRIBUTE, ending.value)
 
 
-def ran_to_its_end(report: pytest.TestReport, *, tests_go_on: bool) -> bool:
-    """Whether the test judged all that it has, even if its failures were then excused."""
-    failed_verdicts = getattr(report, _ATTRIBUTE, None) == Ending.VERDICTS.value
-    return report.when == "call" and (report.passed or (tests_go_on and failed_verdicts))
-
-
-def ending_from(error: BaseException) -> Ending:
-    """The ending of a test whose body raised this."""
+def ending_for_error(error: BaseException) -> Ending:
+    """Returns the ending of a test whose body raised this error."""
     if is_failed_verdict(error):
-        return Ending.VERDICTS
-    for each in _ungrouped(error):
-        if not isinstance(each, AssertionError | pytest.fail.Exception) or _is_timeout(each):
+        return Ending.FAILED_VERDICTS
+    for member in _ungrouped(error):
+        if not isinstance(member, AssertionError | pytest.fail.Exception) or _is_timeout(member):
             return Ending.CRASH
-    return Ending.ASSERTION
+    return Ending.OTHER_ASSERTION
 
 
-def is_ours(error: BaseException) -> bool:
-    """Whether the error is an outage, a spent budget or a bad setting."""
-    return any(isinstance(each, MultiRunError) for each in _ungrouped(error))
+def ran_to_its_end(report: pytest.TestReport, *, failures_are_deferred: bool) -> bool:
+    """Returns whether the report shows that the test got to judge all its cases."""
+    if report.when != "call":
+        return False
+    # Not `ending_of`, which says SKIPPED once a failure has been excused as an xfail.
+    only_verdicts_failed = getattr(report, _REPORT_ATTRIBUTE, None) == Ending.FAILED_VERDICTS.value
+    return report.passed or (failures_are_deferred and only_verdicts_failed)
+
+
+def is_multirun_error(error: BaseException) -> bool:
+    """Returns whether the error is, or wraps, an outage, a spent budget or a bad setting."""
+    return any(isinstance(member, MultiRunError) for member in _ungrouped(error))
 
 
 def _is_timeout(error: BaseException) -> bool:
-    """pytest-timeout stops a test by calling `pytest.fail`."""
+    """Returns whether pytest-timeout raised the error, which it does by calling `pytest.fail`."""
     modules = [frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__)]
     return "pytest_timeout" in modules[-2:]
 
 
 def _ungrouped(error: BaseException) -> Iterator[BaseException]:
-    """A task group wraps what its tasks raise. Python 3.10 has no class for that."""
-    if "ExceptionGroup" in type(error).__name__:
-        for each in error.exceptions:  # type: ignore[attr-defined]
-            yield from _ungrouped(each)
+    """Yields the errors inside an exception group, as a task group raises, or else the error."""
+    if "ExceptionGroup" in type(error).__name__:  # Python 3.10 has no built-in class to test for.
+        for member in error.exceptions:  # type: ignore[attr-defined]
+            yield from _ungrouped(member)
     else:
         yield error

@@ -1,115 +1,159 @@
-"""Which tests the suite has and which of them ran to their end."""
+"""Notes which tests the suite has, which were selected, and which ran to their end.
+
+A session with a baseline needs this to tell a test that was deleted from one that did not run.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Mapping
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import pytest
 
 from deepeval_multirun.core.ids import function_of
+from deepeval_multirun.pytest_plugin.absent_entries import Absence, AbsenceClassifier
 from deepeval_multirun.pytest_plugin.ending import ran_to_its_end
-from deepeval_multirun.pytest_plugin.fates import Fate, Fates
-from deepeval_multirun.pytest_plugin.identity import give_lasting_ids, without_group
+from deepeval_multirun.pytest_plugin.identity import assign_lasting_ids, without_xdist_group
 from deepeval_multirun.records import Record
 from deepeval_multirun.storage.entry import Entry
 
-_FROM_WORKER = "multirun_inventory"
+_COLLECTED = "multirun_inventory"
+"""The key, in an xdist worker's output, of what the worker collected."""
 
 
 class Inventory:
-    """A plugin, registered where there is a baseline."""
+    """The plugin that watches collection and the tests' reports, where there is a baseline."""
 
-    def __init__(self, config: pytest.Config, *, tests_go_on: bool) -> None:
-        """`tests_go_on` says whether a test goes on after a failed verdict."""
-        self._config, self._tests_go_on = config, tests_go_on
+    def __init__(self, config: pytest.Config, *, failures_are_deferred: bool) -> None:
+        self._config = config
+        self._failures_are_deferred = failures_are_deferred
         self._children: dict[str, set[str]] = {}
-        """The ids in each file and class, selected or not. A test is there under both its ids."""
+        """The ids in each file and class, selected or not. A test also has its lasting id there."""
         self._lasting_ids: dict[str, str] = {}
-        """Of every test that was collected, by its node id."""
-        self._skipped_whole: set[str] = set()
-        """The files and classes that were skipped when they were collected."""
+        """The lasting id of every collected test, by its node id."""
+        self._skipped_parents: set[str] = set()
+        """The files and classes that were skipped as a whole during collection."""
         self._selected: set[str] = set()
         self._finished: set[str] = set()
         self._failed: set[str] = set()
 
     def may_exist(self, test: str) -> bool:
+        """Returns False if the test with this node id or lasting id is known to have gone."""
         file, *names = function_of(test).split("::")
         if file not in self._children:
-            return self._is_uncollected(file)
-        path = [*accumulate([file, *names[:-1]], "{}::{}".format), test]
-        return all(node in self._children.get(up, [node]) for up, node in pairwise(path))
+            return self._exists_but_was_not_collected(file)
+        ancestors = [file]
+        for class_name in names[:-1]:
+            ancestors.append(f"{ancestors[-1]}::{class_name}")
+        for parent, child in pairwise([*ancestors, test]):
+            if parent in self._children and child not in self._children[parent]:
+                return False
+        return True
 
-    def fates(self, baseline: Mapping[str, Entry], records: Iterable[Record]) -> Fates:
-        """Says of each line what became of it, now that the run has ended."""
-        # A test that judged nothing may have lacked its key, or this run --multirun.
+    def absence_classifier(
+        self, baseline: Mapping[str, Entry], records: Iterable[Record]
+    ) -> AbsenceClassifier:
+        """Returns the classifier for this baseline's unmatched entries, once all tests have run."""
+        # A test that judged nothing proves nothing: it may have lacked an API key, or --multirun.
         judged_in_full = self._finished & {record.test for record in records}
-        tests = {}
+        by_node_id = {}
         for node_id in self._lasting_ids:
-            left_out = Fate.SKIPPED if node_id in self._selected else Fate.NOT_SELECTED
-            tests[node_id] = Fate.GONE if node_id in judged_in_full else left_out
-        return Fates(tests, self._lasting_ids, baseline, self._if_not_collected, self._if_unknown())
+            if node_id in judged_in_full:
+                by_node_id[node_id] = Absence.GONE
+            elif node_id in self._selected:
+                by_node_id[node_id] = Absence.SKIPPED
+            else:
+                by_node_id[node_id] = Absence.NOT_SELECTED
+        return AbsenceClassifier(
+            by_node_id,
+            self._lasting_ids,
+            baseline,
+            if_not_collected=self._absence_if_not_collected,
+            if_test_is_unknown=self._absence_if_test_is_unknown(),
+        )
 
-    def ended_in_an_error(self) -> set[str]:
-        """The tests that failed before they had judged all that they have, under both their ids."""
-        tests = self._failed - self._finished
-        return tests | {self._lasting_ids.get(test, test) for test in tests}
+    def tests_that_failed_midway(self) -> set[str]:
+        """Returns the node ids and lasting ids of the tests that failed before their end."""
+        node_ids = self._failed - self._finished
+        return node_ids | {self._lasting_ids.get(node_id, node_id) for node_id in node_ids}
 
-    def _is_uncollected(self, file: str) -> bool:
-        """Whether the file exists unseen. A run from a higher folder may have saved its name."""
+    def _exists_but_was_not_collected(self, file: str) -> bool:
         root = self._config.rootpath
-        for path in (folder / file for folder in (root, *root.parents)):
+        # The baseline may have been saved from a higher folder, where its paths then start.
+        for folder in (root, *root.parents):
+            path = folder / file
             if path.is_file():
-                is_here = path.is_relative_to(root)
-                return not (is_here and path.relative_to(root).as_posix() in self._children)
+                if not path.is_relative_to(root):
+                    return True
+                return path.relative_to(root).as_posix() not in self._children
         return False
 
-    def _if_not_collected(self, test: str) -> Fate:
+    def _absence_if_not_collected(self, test: str) -> Absence:
         if not self.may_exist(test):
-            return Fate.GONE
-        return Fate.SKIPPED if test.startswith(tuple(self._skipped_whole)) else Fate.NOT_SELECTED
+            return Absence.GONE
+        if test.startswith(tuple(self._skipped_parents)):
+            return Absence.SKIPPED
+        return Absence.NOT_SELECTED
 
-    def _if_unknown(self) -> Fate:
-        """A line that does not name its test has gone only if the whole suite ran."""
-        if self._lasting_ids.keys() - self._selected:
-            return Fate.NOT_SELECTED
-        if self._skipped_whole or self._selected - self._finished:
-            return Fate.SKIPPED
+    def _absence_if_test_is_unknown(self) -> Absence:
+        """Returns GONE only if the whole suite ran, since the entry could be any test's."""
+        deselected = self._lasting_ids.keys() - self._selected
+        if deselected:
+            return Absence.NOT_SELECTED
+        unfinished = self._selected - self._finished
+        if self._skipped_parents or unfinished:
+            return Absence.SKIPPED
         paths_were_given = self._config.args_source is pytest.Config.ArgsSource.ARGS
-        return Fate.NOT_SELECTED if paths_were_given else Fate.GONE
+        return Absence.NOT_SELECTED if paths_were_given else Absence.GONE
 
-    @pytest.hookimpl(wrapper=True, trylast=True)  # Before --last-failed thins them out.
+    # The innermost wrapper, so that it sees the tests before --last-failed removes any.
+    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(
         self,
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if report.skipped:
-            self._skipped_whole.add(report.nodeid)
-        # --last-failed reports a file that it does not even import as empty.
-        elif report.passed and (report.result or not self._config.getoption("lf", False)):
-            lasting = give_lasting_ids([n for n in report.result if isinstance(n, pytest.Item)])
-            self._lasting_ids |= lasting
-            self._children[report.nodeid] = {*(n.nodeid for n in report.result), *lasting.values()}
+            self._skipped_parents.add(report.nodeid)
+        elif report.passed and not self._may_be_hidden_by_last_failed(report):
+            items = [node for node in report.result if isinstance(node, pytest.Item)]
+            lasting_ids = assign_lasting_ids(items)
+            self._lasting_ids |= lasting_ids
+            node_ids = {node.nodeid for node in report.result}
+            self._children[report.nodeid] = node_ids | set(lasting_ids.values())
         return report
 
+    def _may_be_hidden_by_last_failed(self, report: pytest.CollectReport) -> bool:
+        """Returns whether the report may be empty only because --last-failed skipped its file."""
+        return not report.result and bool(self._config.getoption("lf", False))
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._selected = {without_group(item.nodeid) for item in session.items}
+        self._selected = {without_xdist_group(item.nodeid) for item in session.items}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
-            self._failed.add(without_group(report.nodeid))
-        is_subtest = type(report) is not pytest.TestReport
-        if not is_subtest and ran_to_its_end(report, tests_go_on=self._tests_go_on):
-            self._finished.add(without_group(report.nodeid))
+            self._failed.add(without_xdist_group(report.nodeid))
+        is_of_a_subtest = type(report) is not pytest.TestReport
+        if is_of_a_subtest:
+            return
+        if ran_to_its_end(report, failures_are_deferred=self._failures_are_deferred):
+            self._finished.add(without_xdist_group(report.nodeid))
 
     def pytest_sessionfinish(self) -> None:
+        """In an xdist worker, sends what was collected to the controller, which collects none."""
         if hasattr(self._config, "workeroutput"):
-            collected = self._children, self._lasting_ids, self._skipped_whole, self._selected
-            self._config.workeroutput[_FROM_WORKER] = collected
+            self._config.workeroutput[_COLLECTED] = {
+                "children": self._children,
+                "lasting_ids": self._lasting_ids,
+                "skipped_parents": self._skipped_parents,
+                "selected": self._selected,
+            }
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        """xdist's controller collects nothing, and every worker collects the same."""
-        if collected := getattr(node, "workeroutput", {}).get(_FROM_WORKER):
-            self._children, self._lasting_ids, self._skipped_whole, self._selected = collected
+        """In xdist's controller, takes over what a worker collected. All collect the same."""
+        if collected := getattr(node, "workeroutput", {}).get(_COLLECTED):
+            self._children = collected["children"]
+            self._lasting_ids = collected["lasting_ids"]
+            self._skipped_parents = collected["skipped_parents"]
+            self._selected = collected["selected"]

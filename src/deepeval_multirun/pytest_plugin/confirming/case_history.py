@@ -1,4 +1,8 @@
-"""Gathers a test's assertions into cases, and follows each case from run to run."""
+"""Groups the judgements of one run into cases, and follows each case from run to run.
+
+A test may judge many cases, in any order, and may judge one case in several calls. For each run,
+`held_test.py` calls `group_into_cases`, then `match_histories`, and then `CaseHistory.add`.
+"""
 
 from __future__ import annotations
 
@@ -9,123 +13,145 @@ from dataclasses import dataclass, field, replace
 from deepeval_multirun.core.text import numbered
 from deepeval_multirun.engine.verdicts import with_verdict
 from deepeval_multirun.gate.index import Check
-from deepeval_multirun.pytest_plugin.confirming.sample import Judged
+from deepeval_multirun.pytest_plugin.confirming.judged_run import Judgement
 from deepeval_multirun.records import Record, Series
 
-Assertions = Sequence[Judged]
-"""All that judged one case in one run."""
-
-# From the surest sign that a metric continues a check of an earlier run to the weakest.
-_SAME_CHECK: tuple[Callable[[Series], Hashable], ...] = (
-    lambda metric: (metric.name, metric.metric, metric.setup, metric.threshold),
-    lambda metric: (metric.name, metric.metric),
-)
+CaseJudgements = Sequence[Judgement]
+"""All the judgements of one case in one run."""
 
 
 @dataclass(eq=False)
 class CaseHistory:
-    """One question that a test asks, with every output that it has had."""
+    """One case of a test, with every output that the test's runs have given it."""
 
     id: str
-    first: Record
-    """Its first assertion, by which it is known again."""
+    first_record: Record
+    """The record of its first judgement, by which later runs recognize the case."""
     outputs: list[Record] = field(default_factory=list)
-    """Each has the votes of the checks that judged it, under the checks' names."""
-    metrics: dict[str, Series] = field(default_factory=dict)
+    """One record for each output, with the votes of each check under that check's name."""
+    first_series: dict[str, Series] = field(default_factory=dict)
     """The first votes of each check, by the check's name."""
-    baseline: dict[str, Check] = field(default_factory=dict)
-    """Those of its checks that the baseline has."""
+    baseline_checks: dict[str, Check] = field(default_factory=dict)
+    """Those of its checks that the baseline has, by name."""
+    run_numbers: dict[str, list[int]] = field(default_factory=dict)
+    """The runs that judged each check, by the check's name."""
     fails_test: bool = False
-    judged_in_runs: dict[str, list[int]] = field(default_factory=dict)
-    """The numbers of the runs that judged each check."""
+    """Whether any of its judgements has failed the test."""
 
-    def add(self, assertions: Assertions, run: int) -> None:
-        """Assertions on one output become one record of it."""
-        names = iter(self._names_for([s for each in assertions for s in each.record.series]))
-        by_output: defaultdict[str | None, list[Record]] = defaultdict(list)
-        for each in assertions:
-            named = [(next(names), votes) for votes in each.record.series]
-            series = [replace(v, name=name) for name, v in named if v.name not in each.carried_over]
-            for votes in series:
-                self.judged_in_runs.setdefault(votes.name, []).append(run)
-            if series:
-                by_output[each.record.fingerprint].append(
-                    replace(each.record, series=tuple(series))
-                )
-        self.outputs += [replace(_joined(records), id=self.id) for records in by_output.values()]
-        self.fails_test |= any(each.fails_test for each in assertions)
+    def add(self, judgements: CaseJudgements, run_number: int) -> None:
+        """Adds one run's judgements. Those of the same output are merged into one record."""
+        all_series = [series for judgement in judgements for series in judgement.record.series]
+        check_names = iter(self._assign_check_names(all_series))
+        records_by_output: defaultdict[str | None, list[Record]] = defaultdict(list)
+        for judgement in judgements:
+            fresh_series = []
+            for series in judgement.record.series:
+                check_name = next(check_names)
+                if series.name not in judgement.carried_over:
+                    fresh_series.append(replace(series, name=check_name))
+                    self.run_numbers.setdefault(check_name, []).append(run_number)
+            if fresh_series:
+                record = replace(judgement.record, series=tuple(fresh_series))
+                records_by_output[record.fingerprint].append(record)
+            if judgement.fails_test:
+                self.fails_test = True
+        for records in records_by_output.values():
+            self.outputs.append(replace(_merge_records(records), id=self.id))
 
-    def _names_for(self, metrics: Sequence[Series]) -> list[str]:
-        """Names the check that each metric continues, and starts one for a metric that is new."""
-        names: dict[int, str] = {}
-        for likeness in _SAME_CHECK:
-            for place, metric in enumerate(metrics):
-                for name, known in self.metrics.items():
-                    is_free = place not in names and name not in names.values()
-                    if is_free and likeness(known) == likeness(metric):
-                        names[place] = name
-        for place, metric in enumerate(metrics):
-            if place not in names:
-                wanted = metric.label if metric.name in self.metrics else metric.name
-                names[place] = numbered([*self.metrics, wanted])[-1]
-                self.metrics[names[place]] = metric
-        return [names[place] for place in range(len(metrics))]
+    def _assign_check_names(self, all_series: Sequence[Series]) -> list[str]:
+        """Returns the name of the check that each series continues, and starts any new check."""
+        name_by_index: dict[int, str] = {}
+        for key_of in (_exact_metric_key, _loose_metric_key):
+            for index, series in enumerate(all_series):
+                for name, known_series in self.first_series.items():
+                    both_are_free = (
+                        index not in name_by_index and name not in name_by_index.values()
+                    )
+                    if both_are_free and key_of(known_series) == key_of(series):
+                        name_by_index[index] = name
+        for index, series in enumerate(all_series):
+            if index not in name_by_index:
+                name_by_index[index] = self._start_check(series)
+        return [name_by_index[index] for index in range(len(all_series))]
+
+    def _start_check(self, series: Series) -> str:
+        """Adds a check for a new metric, and returns its name, which is unique in the case."""
+        preferred_name = series.label if series.name in self.first_series else series.name
+        name = numbered([*self.first_series, preferred_name])[-1]
+        self.first_series[name] = series
+        return name
 
 
-def cases_in(judged: Iterable[Judged]) -> list[Assertions]:
-    """Assertions on one question are one case, until a metric judges it a second time."""
-    cases: defaultdict[Hashable, list[Judged]] = defaultdict(list)
+def _exact_metric_key(series: Series) -> Hashable:
+    return series.name, series.metric, series.setup, series.threshold
+
+
+def _loose_metric_key(series: Series) -> Hashable:
+    """Returns a key that still matches if the criteria or the threshold differ between runs."""
+    return series.name, series.metric
+
+
+def _merge_records(records: Sequence[Record]) -> Record:
+    """Returns one record for an output that several calls have judged."""
+    all_series = [series for record in records for series in record.series]
+    for record in records:
+        if record.error:
+            return replace(record, series=tuple(all_series))
+    merged = replace(
+        records[0],
+        notes=tuple(dict.fromkeys(note for record in records for note in record.notes)),
+        tags=tuple(dict.fromkeys(tag for record in records for tag in record.tags)),
+        delayed=sum(record.delayed or 0 for record in records) or None,
+    )
+    return with_verdict(merged, all_series, None, "votes")
+
+
+def group_into_cases(judgements: Iterable[Judgement]) -> list[CaseJudgements]:
+    """Groups one run's judgements by their question.
+
+    If a metric judges the same question a second time, that starts another case.
+    """
+    cases: defaultdict[Hashable, list[Judgement]] = defaultdict(list)
     times_judged: Counter[Hashable] = Counter()
-    for each in judged:
-        question = (each.record.id, each.record.case, each.record.variant)
-        checks = [(question, _SAME_CHECK[0](metric)) for metric in each.record.series]
-        times = 1 + max(times_judged[check] for check in checks)
+    for judgement in judgements:
+        record = judgement.record
+        question = (record.id, record.case, record.variant)
+        checks = [(question, _exact_metric_key(series)) for series in record.series]
+        occurrence = 1 + max(times_judged[check] for check in checks)
         for check in checks:
-            times_judged[check] = times
-        cases[question, times].append(each)
+            times_judged[check] = occurrence
+        cases[question, occurrence].append(judgement)
     return list(cases.values())
 
 
-def continued(
+def match_histories(
     histories: Sequence[CaseHistory],
-    cases: Sequence[Assertions],
+    cases: Sequence[CaseJudgements],
     question_may_vary: Callable[[CaseHistory], bool],
 ) -> list[CaseHistory | None]:
-    """The history that each of a run's cases continues, or None for a case that is new.
+    """Returns the history that each of a run's cases continues, or None for a case that is new."""
+    matches: list[CaseHistory | None] = [None] * len(cases)
 
-    A case is known by what it asks, since a run may ask in any order. Its context may be a tool's
-    result, and its question may quote an earlier reply, so failing that it is known by its id.
-    """
-
-    def what_it_asks(record: Record) -> Hashable:
-        return record.id if record.named else None, record.case, record.variant
-
-    steps: list[tuple[Callable[[Record], Hashable], Iterable[CaseHistory]]] = [
-        (what_it_asks, histories),
-        (lambda record: (record.id, record.case), histories),
-        (lambda record: record.id, filter(question_may_vary, histories)),
-    ]
-    found: list[CaseHistory | None] = [None] * len(cases)
-    for clue, candidates in steps:
-        taken = set(found)
-        waiting: defaultdict[Hashable, deque[CaseHistory]] = defaultdict(deque)
+    def match_by(key_of: Callable[[Record], Hashable], candidates: Iterable[CaseHistory]) -> None:
+        """Gives each unmatched case the first unmatched candidate that has the same key."""
+        already_matched = set(matches)
+        free_by_key: defaultdict[Hashable, deque[CaseHistory]] = defaultdict(deque)
         for history in candidates:
-            if history not in taken:
-                waiting[clue(history.first)].append(history)
-        for place, assertions in enumerate(cases):
-            if found[place] is None and (queue := waiting.get(clue(assertions[0].record))):
-                found[place] = queue.popleft()
-    return found
+            if history not in already_matched:
+                free_by_key[key_of(history.first_record)].append(history)
+        for index, judgements in enumerate(cases):
+            if matches[index] is None and (free := free_by_key.get(key_of(judgements[0].record))):
+                matches[index] = free.popleft()
+
+    # What a case asks comes first, since a run may ask its questions in any order.
+    match_by(_name_question_and_context, histories)
+    # The context may be a tool's result, and so differ in every run.
+    match_by(lambda record: (record.id, record.case), histories)
+    # Even the question may differ, if it quotes an earlier reply.
+    match_by(lambda record: record.id, filter(question_may_vary, histories))
+    return matches
 
 
-def _joined(records: Sequence[Record]) -> Record:
-    """One record of an output, from the assertions that judged it."""
-    if failed_to_judge := next((each for each in records if each.error), None):
-        return replace(failed_to_judge, series=tuple(s for each in records for s in each.series))
-    blank = replace(
-        records[0],
-        notes=tuple(dict.fromkeys(note for each in records for note in each.notes)),
-        tags=tuple(dict.fromkeys(tag for each in records for tag in each.tags)),
-        delayed=sum(each.delayed or 0 for each in records) or None,
-    )
-    return with_verdict(blank, [s for each in records for s in each.series], None, "votes")
+def _name_question_and_context(record: Record) -> Hashable:
+    name = record.id if record.named else None
+    return name, record.case, record.variant

@@ -1,225 +1,237 @@
-"""Watches pytest's own run of each test, and holds its report back while a check is undecided."""
+"""Watches pytest's own run of each test, and holds its report back while a check is undecided.
+
+For an unmarked test, pytest calls the hooks below in this order:
+
+1. `pytest_runtest_protocol` puts a recorder and a filter for reports around the test.
+2. `pytest_runtest_makereport` classifies what the test judged, and concludes it or holds it.
+3. The filter, `_hold_back`, keeps a held test's reports from the other plugins.
+4. `pytest_runtest_protocol` ends by queueing a held test for `further_rounds.py`, or by running it
+   again at once if it stays in this process.
+
+A marked test has no recorder. For step 2, `reruns.py` calls `take_over_marked_test`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 
 import pytest
 
-from deepeval_multirun.gate.saving import Saving
-from deepeval_multirun.gate.standing import MOST_NAMED
+from deepeval_multirun.gate.votes_needed import at_first_sight
+from deepeval_multirun.pytest_plugin.case_records import TestRecords
 from deepeval_multirun.pytest_plugin.collector import Collector
-from deepeval_multirun.pytest_plugin.confirming.further_run import (
-    deepevals_table_set_aside,
+from deepeval_multirun.pytest_plugin.confirming.final_report import conclude, log_held_reports
+from deepeval_multirun.pytest_plugin.confirming.further_rounds import run_rounds, select_for_round
+from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
+from deepeval_multirun.pytest_plugin.confirming.judged_run import JudgedRun
+from deepeval_multirun.pytest_plugin.confirming.process_choice import ProcessChooser
+from deepeval_multirun.pytest_plugin.confirming.recorder import (
+    RunRecorder,
+    hidden_from_deepeval_table,
+    judged_run_of_marked_test,
     run_again,
 )
-from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
-from deepeval_multirun.pytest_plugin.confirming.outcome import conclude, log
-from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
-from deepeval_multirun.pytest_plugin.confirming.rounds import due, run_rounds
-from deepeval_multirun.pytest_plugin.confirming.sample import Recorder, Sample, of_marked_test
-from deepeval_multirun.pytest_plugin.confirming.screening import Screening
+from deepeval_multirun.pytest_plugin.confirming.state import ConfirmingState
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
-from deepeval_multirun.pytest_plugin.repeats import stop_retries
-from deepeval_multirun.pytest_plugin.run import (
+from deepeval_multirun.pytest_plugin.run_numbers import stop_retries
+from deepeval_multirun.pytest_plugin.runner import (
     IS_MARKED,
-    Attempt,
+    RunReports,
     holding_back_reports,
-    keeping_wide_fixtures,
-    renew,
+    keeping_shared_fixtures,
+    reset_for_next_run,
     tear_down,
+    tear_down_last_run,
 )
-from deepeval_multirun.records import Drawn, Notice, Record
-
-_NO_NEW_PROCESS = (
-    "Tests are run again in this process, as {}. An output that is made at import or in a shared "
-    "fixture is then drawn only once, so bad luck can look like a break."
-)
-_DRAWN_IN_ONE = (
-    "Failures are confirmed in one process, as the baseline was drawn in one. To make every output "
-    "a fresh run, draw it again with: {}"
-)
-_DRAWN_IN_NEW = (
-    "The baseline was drawn in new processes, but --multirun-same-process confirms in one, so an "
-    "unchanged suite may be red more than 5% of the time. Draw it again with: {}"
-)
-
-
-@dataclass(frozen=True)
-class Processes:
-    """What this run says about where further outputs may come from."""
-
-    same_asked_for: bool
-    why_no_new: str | None
-    command_to_redraw: str
+from deepeval_multirun.records import Record, VotesNeeded
 
 
 @dataclass
-class _Running:
-    """The test that pytest is running."""
+class _CurrentTest:
+    """What the hooks share about the test that pytest is running."""
 
-    recorder: Recorder | None
-    """None for a marked test, and for one that its author has left to another plugin's reruns."""
+    recorder: RunRecorder | None = None
+    """None for a marked test, and for one whose `flaky` marker leaves it to another plugin."""
     subtest_failed: bool = False
     held: HeldTest | None = None
-    most_broken: int = 0
-    """How many more cases could be found broken when its first run ended."""
+    """Set once the first run has ended, if the test needs further runs."""
+    broken_limit: int = 0
+    """How many more cases could be found broken when the first run ended."""
 
 
 class FirstRound:
-    """A plugin, in each process that runs tests for the first time."""
+    """The plugin that watches the first run of each test, in the process that makes that run."""
 
     def __init__(
         self,
         collector: Collector,
-        purpose: Purpose,
-        processes: Processes,
-        wait_for_rounds: Callable[[HeldTest], None],
+        state: ConfirmingState,
+        process_chooser: ProcessChooser,
+        queue_for_rounds: Callable[[HeldTest], None],
     ) -> None:
-        """`wait_for_rounds` takes a test whose further runs are to be made in new processes."""
-        self._collector, self._purpose, self._processes = collector, purpose, processes
-        self._wait_for_rounds = wait_for_rounds
-        self._deferring = collector.deferring()
-        self._running = _Running(None)
+        """`queue_for_rounds` takes a test whose further runs are to be made in new processes."""
+        self._collector = collector
+        self._state = state
+        self._process_chooser = process_chooser
+        self._queue_for_rounds = queue_for_rounds
+        self._deferred_failures = collector.deferred_failures()
+        self._current = _CurrentTest()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        user_properties = list(item.user_properties)
-        has_own_reruns = item.stash.get(IS_MARKED, False) or item.get_closest_marker("flaky")
-        screen = Screening(self._collector.records_of(item), self._purpose).votes_needed
-        recorder = None if has_own_reruns else Recorder(item, self._collector, screen=screen)
-        running = self._running = _Running(recorder)
+        initial_user_properties = list(item.user_properties)
+        recorder = self._recorder_for(item)
+        current = _CurrentTest(recorder)
+        self._current = current
+        if recorder:
+            vars(item).setdefault("execution_count", 1)  # A test may read which run it is in.
+        recording = recorder.recording() if recorder else nullcontext()
         try:
-            with ExitStack() as during:
-                during.enter_context(holding_back_reports(item, self._holds_back))
-                if recorder:
-                    vars(item).setdefault("execution_count", 1)
-                    during.enter_context(recorder.listening())
+            with holding_back_reports(item, self._hold_back), recording:
                 result = yield
-            if running.held and running.held.drawn == "one process":
-                self._run_rounds_here(item, nextitem, running.held, user_properties)
+            if current.held and current.held.stays_in_process:
+                self._run_rounds_in_process(item, nextitem, current.held, initial_user_properties)
             return result
         finally:
-            self._running = _Running(None)
-            if recorder and recorder.is_open:  # It was interrupted, or only its fixtures ran.
-                recorder.record_as_ever()
-            if running.held and running.held.drawn == "one process":
-                conclude(running.held)
-                log(running.held, item.ihook)
-            elif running.held:
-                self._wait_for_rounds(running.held)
+            self._current = _CurrentTest()
+            if recorder and recorder.is_open:  # The test was interrupted, or only its fixtures ran.
+                recorder.record_unfinished_run()
+            if current.held and current.held.stays_in_process:
+                conclude(current.held)
+                log_held_reports(current.held, item.ihook)
+            elif current.held:
+                self._queue_for_rounds(current.held)
+
+    def _recorder_for(self, item: pytest.Item) -> RunRecorder | None:
+        if item.stash.get(IS_MARKED, False) or item.get_closest_marker("flaky"):
+            return None
+        screener = _Screener(self._collector.records_of(item), self._state)
+        return RunRecorder(item, self._collector, screen=screener.votes_needed)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        """If pytest-rerunfailures tries again after a crash, the first run to judge counts."""
-        if (recorder := self._running.recorder) and not recorder.has_judged:
-            recorder.is_open, self._running.subtest_failed = True, False
+        """Reopens the recorder if pytest-rerunfailures retries a test that has judged nothing."""
+        recorder = self._current.recorder
+        if recorder and not recorder.has_judgements:
+            recorder.is_open = True
+            self._current.subtest_failed = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Closes the recorder when the run has ended, before the run's report is logged."""
         report = yield
-        running = self._running
-        if self._deferring.in_test_body:  # So it is a subtest's report.
-            running.subtest_failed |= report.failed
+        current = self._current
+        is_of_a_subtest = self._deferred_failures.in_test_body
+        if is_of_a_subtest:
+            if report.failed:
+                current.subtest_failed = True
             return report
-        ends_run = report.when == "call" or (report.when == "setup" and not report.passed)
-        if ends_run and running.recorder and running.recorder.is_open:
-            ending = Ending.ASSERTION if running.subtest_failed else ending_of(report)
-            sample = running.recorder.close(report, ending)
-            if sample.judged:
-                self._take(item, self._start(item, sample, marked=False))
+        ends_the_run = report.when == "call" or (report.when == "setup" and not report.passed)
+        if ends_the_run and current.recorder and current.recorder.is_open:
+            ending = Ending.OTHER_ASSERTION if current.subtest_failed else ending_of(report)
+            first_run = current.recorder.close(report, ending)
+            if first_run.judgements:
+                self._hold_or_conclude(item, self._classify(item, first_run, is_marked=False))
         return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
-        held = self._running.held
-        if not (held and held.drawn == "one process" and held.teardown is None):
-            return (yield)
-        with keeping_wide_fixtures(item):
-            return (yield)
+        """Keeps the shared fixtures of a test that is about to run again in this process."""
+        held = self._current.held
+        if held and held.stays_in_process and held.teardown_report is None:
+            with keeping_shared_fixtures(item):
+                return (yield)
+        return (yield)
 
-    def takes_marked(self, item: pytest.Item, first_run: Attempt) -> bool:
-        """A marked test that the baseline has is confirmed in place of its marker's rule."""
-        test = self._start(item, of_marked_test(item, self._collector, first_run), marked=True)
-        if not (test.findings and (test.lines() or self._purpose.saving)):
-            return False
-        self._take(item, test)
-        return True
+    def take_over_marked_test(self, item: pytest.Item, first_run: RunReports) -> bool:
+        """Confirms a marked test if the baseline has it or is being saved.
 
-    def is_new(self, record: Record) -> bool:
-        """Whether a marked test that kept its own rule is missing from the baseline."""
-        return self._purpose.baseline.can_confirm and not self._purpose.find(record, ())
+        Returns False otherwise, and the test then follows its marker's rule.
+        """
+        judged_run = judged_run_of_marked_test(item, self._collector, first_run)
+        test = self._classify(item, judged_run, is_marked=True)
+        if test.findings and (test.confirmable_entries() or self._state.saving):
+            self._hold_or_conclude(item, test)
+            return True
+        return False
 
-    def _start(self, item: pytest.Item, sample: Sample, *, marked: bool) -> HeldTest:
-        test = HeldTest(self._collector.records_of(item), self._purpose, marked=marked)
-        test.add(sample)
+    def is_missing_from_baseline(self, record: Record) -> bool:
+        """Returns whether a marked test, which has followed its marker's rule, is new."""
+        return self._state.baseline.can_confirm and not self._state.claim_checks(record, ())
+
+    def _classify(self, item: pytest.Item, first_run: JudgedRun, *, is_marked: bool) -> HeldTest:
+        """Returns the test with its cases classified by its first run alone."""
+        test = HeldTest(self._collector.records_of(item), self._state, is_marked=is_marked)
+        test.add_run(first_run)
         return test
 
-    def _take(self, item: pytest.Item, test: HeldTest) -> None:
-        """Settles the test at once if its first run was enough, and holds it otherwise."""
-        test.drawn = self._where_to_draw(test)
-        self._running.most_broken = MOST_NAMED - self._purpose.broken_so_far()
-        needs_more = due([test], self._running.most_broken)
-        if needs_more or test.samples[0].ending is Ending.VERDICTS:
+    def _hold_or_conclude(self, item: pytest.Item, test: HeldTest) -> None:
+        """Holds the test if it needs another run, and otherwise concludes it at once."""
+        test.drawn = self._process_chooser.choose_for(test)
+        self._current.broken_limit = self._state.remaining_broken_limit()
+        needs_another_run = bool(select_for_round([test], self._current.broken_limit))
+        if needs_another_run or test.runs[0].ending is Ending.FAILED_VERDICTS:
             stop_retries(item)
-        if needs_more:
-            self._running.held = test
+        if needs_another_run:
+            self._current.held = test
         else:
             conclude(test)
 
-    def _holds_back(self, report: pytest.TestReport) -> bool:
-        if not (held := self._running.held):
+    def _hold_back(self, report: pytest.TestReport) -> bool:
+        """Returns whether to hold the report back. A passed setup's report is never held."""
+        held = self._current.held
+        if held is None:
             return False
         if report.when == "teardown":
-            held.teardown = report
-        return report is held.report or report is held.teardown
+            held.teardown_report = report
+            return True
+        return report is held.report
 
-    def _where_to_draw(self, test: HeldTest) -> Drawn:
-        """A failure is confirmed in the way that its baseline was drawn."""
-        lines = test.lines() or self._purpose.baseline.some_lines()
-        if self._purpose.saving is Saving.SAVE or (self._purpose.saving and not test.lines()):
-            lines = []  # All its lines are about to be drawn anew.
-        drawn_in_new = [line.drawn == "new processes" for line in lines]
-        if self._processes.same_asked_for:
-            note = (
-                _DRAWN_IN_NEW.format(self._processes.command_to_redraw)
-                if any(drawn_in_new)
-                else None
-            )
-        elif self._processes.why_no_new:
-            note = _NO_NEW_PROCESS.format(self._processes.why_no_new)
-        elif not all(drawn_in_new):
-            note = _DRAWN_IN_ONE.format(self._processes.command_to_redraw)
-        else:
-            return "new processes"
-        if note:
-            self._collector.send(Notice(note))
-        return "one process"
-
-    def _run_rounds_here(
+    def _run_rounds_in_process(
         self,
         item: pytest.Item,
         nextitem: pytest.Item | None,
         test: HeldTest,
-        user_properties: list[tuple[str, object]],
+        initial_user_properties: list[tuple[str, object]],
     ) -> None:
-        """Runs the test again at once, while its wider fixtures are still set up."""
-        teardowns = [test.teardown]
+        """Runs the test again until it is decided, while its shared fixtures are still set up."""
+        teardown_reports = [test.teardown_report]
 
-        def run_round(number: int, _: object) -> None:
-            if number > 2:  # pytest has torn the first run down.
-                teardowns.append(tear_down(item, keeping=item.parent))
-            renew(item, user_properties)
-            test.add(run_again(item, test.next_order(), self._collector))
+        def run_round(round_number: int, _tests: Sequence[HeldTest]) -> None:
+            if round_number > 2:  # pytest itself has torn down the first run.
+                teardown_reports.append(tear_down(item, keeping=item.parent))
+            reset_for_next_run(item, initial_user_properties)
+            test.add_run(run_again(item, test.plan_next_run(), self._collector))
 
-        with deepevals_table_set_aside():
-            run_rounds([test], run_round, self._running.most_broken)
-        stopping = item.session.shouldfail or item.session.shouldstop
-        teardowns.append(tear_down(item, keeping=None if stopping else nextitem))
-        test.teardown = next((each for each in teardowns if each and each.failed), test.teardown)
+        with hidden_from_deepeval_table():
+            run_rounds([test], run_round, self._current.broken_limit)
+        teardown_reports.append(tear_down_last_run(item, nextitem))
+        failed_teardowns = [report for report in teardown_reports if report and report.failed]
+        if failed_teardowns:
+            test.teardown_report = failed_teardowns[0]
+
+
+@dataclass(frozen=True)
+class _Screener:
+    """Carries out --multirun-screen in one test's first run, by looking cases up before voting."""
+
+    records: TestRecords
+    state: ConfirmingState
+    used_entry_keys: set[str] = field(default_factory=set)
+    """An entry serves one check. If the test judges the same question again, that check is new."""
+
+    def votes_needed(self, case: Record) -> dict[str, VotesNeeded]:
+        """Returns the metrics of the case that may be decided by their first vote."""
+        if not self.state.is_screening:
+            return {}
+        case_id = self.records.id_with_repeat(case)
+        case = self.records.with_test_fields(replace(case, id=str(case_id)))
+        checks = self.state.claim_checks(case, self.used_entry_keys)
+        self.used_entry_keys.update(check.line.key for check in checks.values())
+        return at_first_sight(case, checks, self.state.saving, self.records.must_pass)

@@ -1,9 +1,13 @@
-"""A test whose report is held back: its runs so far, and what it needs next."""
+"""Keeps the runs of one test while it is being confirmed, and says what the test needs next.
+
+Each run goes to `HeldTest.add_run`, which classifies the test's cases again. As long as
+`undecided_checks` returns any, the test's report is held back, and `plan_next_run` describes its
+next run. A test that its first run decides passes through here too, but is never held.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
 from dataclasses import replace
 
 import pytest
@@ -13,200 +17,271 @@ from deepeval_multirun.gate.outputs import case_record
 from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
 from deepeval_multirun.gate.standing import Finding, classify
 from deepeval_multirun.gate.votes_needed import only_needs_a_verdict
-from deepeval_multirun.pytest_plugin.cases import TestRecords
+from deepeval_multirun.pytest_plugin.case_records import TestRecords
 from deepeval_multirun.pytest_plugin.confirming.case_history import (
-    Assertions,
     CaseHistory,
-    cases_in,
-    continued,
+    CaseJudgements,
+    group_into_cases,
+    match_histories,
 )
-from deepeval_multirun.pytest_plugin.confirming.purpose import Purpose
-from deepeval_multirun.pytest_plugin.confirming.sample import Order, Sample, record_apart, signature
+from deepeval_multirun.pytest_plugin.confirming.judged_run import JudgedRun
+from deepeval_multirun.pytest_plugin.confirming.recorder import record_separately
+from deepeval_multirun.pytest_plugin.confirming.run_plan import (
+    CheckSignature,
+    RunPlan,
+    VaryingPart,
+    check_signature,
+)
+from deepeval_multirun.pytest_plugin.confirming.state import ConfirmingState
 from deepeval_multirun.pytest_plugin.ending import Ending
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
 from deepeval_multirun.records import Drawn, Record, Series, VotesNeeded
 from deepeval_multirun.storage.entry import Entry
 
-_MOST_MISSES = 5
-"""A check that so many runs in a row did not reach might never come again."""
-_SHUFFLED = (
+_MAX_RUNS_WITHOUT_CHECK = 5
+"""A check is given up once so many runs in a row have not judged it, as it may never come again."""
+_PARAMETERS_WERE_SHUFFLED = (
     "The new process gave this test another one's question, as its parameters come in another "
     "order in each run. Give them ids with ids=, or sort them."
 )
 
 
 class HeldTest:
-    def __init__(self, records: TestRecords, purpose: Purpose, *, marked: bool) -> None:
-        self.records, self.purpose, self.marked = records, purpose, marked
+    """A test under confirming: its runs so far, and how each of its cases stands."""
+
+    def __init__(self, records: TestRecords, state: ConfirmingState, *, is_marked: bool) -> None:
+        self.records = records
+        self.state = state
+        self.is_marked = is_marked
         self.drawn: Drawn = "new processes"
-        self.samples: list[Sample] = []
-        self.teardown: pytest.TestReport | None = None
+        """Where its further runs are made."""
+        self.runs: list[JudgedRun] = []
+        self.teardown_report: pytest.TestReport | None = None
         self.findings: dict[CaseHistory, Finding] = {}
-        """Every case that the test has reached, and how it stands so far."""
-        self._to_draw: dict[CaseHistory, frozenset[str]] = {}
-        """The checks that owe outputs to the baseline that is being saved."""
-        self._times_named: Counter[CaseId] = Counter()
-        self._own_lines: set[str] = set()
+        """Every case that the test has judged, and how it stands so far."""
+        self._checks_to_save: dict[CaseHistory, frozenset[str]] = {}
+        """The checks of each case that need more outputs for the baseline that is being saved."""
+        self._times_id_was_used: Counter[CaseId] = Counter()
+        self._used_entry_keys: set[str] = set()
 
     @property
     def identity(self) -> TestIdentity:
-        return self.records.test
+        return self.records.identity
 
     @property
     def report(self) -> pytest.TestReport:
-        """The first run's report, which in the end speaks for all the runs."""
-        return self.samples[0].report
+        """The first run's report, which is held back and in the end stands for all the runs."""
+        return self.runs[0].report
 
     @property
-    def is_sampling(self) -> bool:
-        """Whether it still owes outputs to a baseline that is being saved."""
-        return any(checks & self._to_draw[case] for case, checks in self.undecided().items())
+    def stays_in_process(self) -> bool:
+        """Whether its further runs are made in the process of its first run."""
+        return self.drawn == "one process"
 
     @property
-    def broken_cases(self) -> int:
-        return sum(finding.standing == "BROKEN" for finding in self.findings.values())
+    def broken_case_count(self) -> int:
+        return sum(1 for finding in self.findings.values() if finding.standing == "BROKEN")
 
-    def add(self, sample: Sample) -> None:
-        """Gives each case the output that this run had for it."""
-        if self._is_of_another_test(sample):
-            sample = Sample.lost(self.identity, _SHUFFLED)
-        self.samples.append(sample)
-        enforce, purpose = self.records.must_pass.enforce, self.purpose
-        cases = cases_in(replace(each, record=enforce(each.record)) for each in sample.judged)
-        histories = continued(list(self.findings), cases, self._question_may_vary)
-        for assertions, known in zip(cases, histories, strict=True):
-            if not (known or self._may_be_a_new_case(assertions)):
-                for each in assertions:
-                    record_apart(each, self.records, run=len(self.samples))
-                continue
-            case = known or self._new_case(assertions[0].record)
-            metrics_before = len(case.metrics)
-            case.add(assertions, run=len(self.samples))
-            if len(case.metrics) > metrics_before:
-                self._look_up(case)
-            self.findings[case] = self._classify(case)
-            self._to_draw[case] = checks_to_draw(
-                case.outputs, case.baseline, purpose.samples, purpose.saving
-            )
+    # Taking in a run.
 
-    def undecided(self) -> dict[CaseHistory, frozenset[str]]:
-        """The checks that need another output and may yet get one, by their case."""
-        if self.samples[-1].ending not in (Ending.PASSED, Ending.VERDICTS):
+    def add_run(self, run: JudgedRun) -> None:
+        """Gives each case the output that this run had for it, and classifies the case again."""
+        if not self.runs:
+            self._note_first_question(run)
+        elif self._asks_another_tests_question(run):
+            run = JudgedRun.failed_to_run(self.identity, _PARAMETERS_WERE_SHUFFLED)
+        self.runs.append(run)
+
+        cases = group_into_cases(
+            replace(judgement, record=self.records.must_pass.enforce(judgement.record))
+            for judgement in run.judgements
+        )
+        histories = match_histories(list(self.findings), cases, self._question_may_vary)
+        for judgements, history in zip(cases, histories, strict=True):
+            if history:
+                self._add_output(history, judgements)
+            elif self._may_start_a_case(judgements):
+                self._add_output(self._start_case(judgements[0].record), judgements)
+            else:
+                for judgement in judgements:
+                    record_separately(judgement, self.records, run_number=len(self.runs))
+
+    def _first_question(self, run: JudgedRun) -> str | None:
+        """Returns the first question that the run judged, if the test is known by its position."""
+        if self.identity.is_numbered and run.judgements:
+            return run.judgements[0].record.case
+        return None
+
+    def _note_first_question(self, first_run: JudgedRun) -> None:
+        if question := self._first_question(first_run):
+            self.state.first_questions.add((function_of(self.identity.node_id), question))
+
+    def _asks_another_tests_question(self, run: JudgedRun) -> bool:
+        """Returns whether a further run got the parameters of another test of the same function."""
+        question = self._first_question(run)
+        if not question or any(case.first_record.case == question for case in self.findings):
+            return False
+        return (function_of(self.identity.node_id), question) in self.state.first_questions
+
+    def _question_may_vary(self, case: CaseHistory) -> bool:
+        """Returns whether another question under this case's id is the same case, not a new one."""
+        if self.is_marked or self.state.saving is Saving.SAVE:
+            return True
+        if not case.baseline_checks:
+            return bool(self.findings[case].undecided or self._checks_to_save[case])
+        return _varying_part(case) == "question"
+
+    def _may_start_a_case(self, judgements: CaseJudgements) -> bool:
+        """Returns whether judgements that continue no case are a new case of this test."""
+        # What a shared fixture judges belongs to the test that set it up in the first round.
+        if judgements[0].is_from_shared_fixture and len(self.runs) > 1:
+            return False
+        return any(judgement.fresh_series for judgement in judgements)
+
+    def _start_case(self, first_record: Record) -> CaseHistory:
+        case_id = self.records.id_with_repeat(first_record)
+        self._times_id_was_used[case_id] += 1
+        unique_id = case_id.nth("again", self._times_id_was_used[case_id])
+        return CaseHistory(str(unique_id), first_record)
+
+    def _add_output(self, case: CaseHistory, judgements: CaseJudgements) -> None:
+        state = self.state
+        check_count_before = len(case.first_series)
+        case.add(judgements, run_number=len(self.runs))
+        if len(case.first_series) > check_count_before:
+            self._look_up_in_baseline(case)
+        if state.baseline.can_confirm:
+            finding = classify(case.baseline_checks, case.outputs, state.rule_for_new_checks)
+        else:
+            finding = Finding()
+        self.findings[case] = finding
+        self._checks_to_save[case] = checks_to_draw(
+            case.outputs, case.baseline_checks, state.outputs_per_entry, state.saving
+        )
+
+    def _look_up_in_baseline(self, case: CaseHistory) -> None:
+        """Finds the baseline's entries for those checks of the case that have none yet."""
+        unmatched_series = tuple(
+            replace(series, name=name)
+            for name, series in case.first_series.items()
+            if name not in case.baseline_checks
+        )
+        record = replace(case.first_record, id=case.id, series=unmatched_series)
+        found = self.state.claim_checks(
+            self.records.with_test_fields(record), self._used_entry_keys
+        )
+        case.baseline_checks |= found
+        self._used_entry_keys |= {check.line.key for check in found.values()}
+
+    # What the test needs next.
+
+    def undecided_checks(self) -> dict[CaseHistory, frozenset[str]]:
+        """Returns the names of the checks that need another output and may yet get one, by case.
+
+        There are none after a run that was skipped, crashed or failed some other assertion.
+        """
+        if self.runs[-1].ending not in (Ending.PASSED, Ending.FAILED_VERDICTS):
             return {}
         undecided = {}
         for case, finding in self.findings.items():
-            wanted = finding.undecided | self._to_draw[case]
-            if checks := frozenset(name for name in wanted if self._may_come_again(case, name)):
-                undecided[case] = checks
+            wanted = finding.undecided | self._checks_to_save[case]
+            if names := frozenset(name for name in wanted if self._may_be_judged_again(case, name)):
+                undecided[case] = names
         return undecided
 
-    def next_order(self) -> Order:
-        undecided = self.undecided()
-        until_settled: dict[Hashable, VotesNeeded] = {}
-        in_full: dict[Hashable, VotesNeeded] = {}
-        decided: dict[Hashable, Series] = {}
-        for case in self.findings:
-            for name, votes in case.metrics.items():
-                signatures = [signature(case.first, votes, each) for each in (None, _varies(case))]
-                if votes.outcome and name not in undecided.get(case, ()):
-                    decided |= dict.fromkeys(signatures, _free_of_charge(votes))
-                elif only_needs_a_verdict(case.baseline.get(name), self.purpose.saving):
-                    until_settled |= dict.fromkeys(signatures, "until settled")
-                else:
-                    in_full |= dict.fromkeys(signatures, "all")
-        # Two checks may share a signature, and then both get all their votes if either needs them.
-        wanted = until_settled | in_full
-        return Order(self.identity, len(self.samples) + 1, self.marked, wanted, decided)
+    def _may_be_judged_again(self, case: CaseHistory, check_name: str) -> bool:
+        """Returns False for a check that first came too late, or that has stopped coming.
 
-    def identity_for_the_baseline(self) -> TestIdentity:
-        """A parameter that holds an output has no lasting fingerprint, so its place must do.
-
-        If its place changes from run to run as well, it is left with an id that no run will share.
+        Without these limits, a test that judges something else in every run would be run for ever.
         """
-        test = self.identity
-        found = (sample.found_as for sample in self.samples)
-        unlike = [each for each in found if each and each.lasting_id != test.lasting_id]
-        keeps_its_place = unlike and all(each.node_id == test.node_id for each in unlike)
-        return replace(test, lasting_id=test.node_id) if keeps_its_place else test
+        run_numbers = case.run_numbers[check_name]
+        came_in_time = (
+            check_name in case.baseline_checks or run_numbers[0] <= self.state.outputs_per_entry
+        )
+        runs_without_it = len(self.runs) - run_numbers[-1]
+        return came_in_time and runs_without_it < _MAX_RUNS_WITHOUT_CHECK
 
-    def lines(self) -> list[Entry]:
-        """The baseline's lines that its failures are confirmed against."""
-        checks = (check for case in self.findings for check in case.baseline.values())
+    def needs_outputs_for_baseline(self) -> bool:
+        """Returns whether the baseline that is being saved needs more outputs from this test."""
+        undecided = self.undecided_checks()
+        return any(names & self._checks_to_save[case] for case, names in undecided.items())
+
+    def confirmable_entries(self) -> list[Entry]:
+        """Returns the baseline's entries that the test's failures are confirmed against."""
+        checks = (check for case in self.findings for check in case.baseline_checks.values())
         return [check.line for check in checks if check.line.confirmable]
 
-    def record_of(self, case: CaseHistory) -> Record:
-        """The case with all its outputs and its standing."""
+    def plan_next_run(self) -> RunPlan:
+        """Returns the plan that tells the next run which checks to judge, with how many votes."""
+        undecided = self.undecided_checks()
+        decided: dict[CheckSignature, Series] = {}
+        needing_a_verdict: dict[CheckSignature, VotesNeeded] = {}
+        needing_all_votes: dict[CheckSignature, VotesNeeded] = {}
+        for case in self.findings:
+            for name, series in case.first_series.items():
+                signatures = [
+                    check_signature(case.first_record, series, None),
+                    check_signature(case.first_record, series, _varying_part(case)),
+                ]
+                if series.outcome and name not in undecided.get(case, ()):
+                    decided |= dict.fromkeys(signatures, _without_cost(series))
+                elif only_needs_a_verdict(case.baseline_checks.get(name), self.state.saving):
+                    needing_a_verdict |= dict.fromkeys(signatures, "until settled")
+                else:
+                    needing_all_votes |= dict.fromkeys(signatures, "all")
+        return RunPlan(
+            identity=self.identity,
+            run_number=len(self.runs) + 1,
+            is_marked=self.is_marked,
+            # If two checks share a signature, both get all their votes if either needs them.
+            undecided=needing_a_verdict | needing_all_votes,
+            decided=decided,
+        )
+
+    # After the last run.
+
+    def identity_for_baseline(self) -> TestIdentity:
+        """Returns the identity under which the test's cases are recorded.
+
+        If a parameter holds an output, the lasting id differs in each process, so the node id is
+        used instead. If the node id differs too, the test keeps an id that no session will share.
+        """
+        own = self.identity
+        in_rounds = [run.identity_in_round for run in self.runs if run.identity_in_round]
+        differing = [other for other in in_rounds if other.lasting_id != own.lasting_id]
+        if differing and all(other.node_id == own.node_id for other in differing):
+            return replace(own, lasting_id=own.node_id)
+        return own
+
+    def final_record(self, case: CaseHistory) -> Record:
+        """Returns the case's record, with all its outputs and its standing."""
         finding = self.findings[case]
-        if self.samples[0].ending is Ending.SKIPPED and not finding.passed:
-            finding = Finding()  # Its author expects the test to fail, so there is nothing to say.
-        purpose = self.purpose
-        for_lines = rules_for_lines(case.outputs, case.baseline, purpose.samples, purpose.saving)
-        rules = {**finding.rules, **for_lines}
+        if self.runs[0].ending is Ending.SKIPPED and not finding.passed:
+            finding = Finding()  # The author expects the test to fail, so the case has no standing.
+        rules_for_new_entries = rules_for_lines(
+            case.outputs, case.baseline_checks, self.state.outputs_per_entry, self.state.saving
+        )
+        rules = {**finding.rules, **rules_for_new_entries}
         record = replace(case_record(case.outputs, rules), drawn=self.drawn)
-        if case.baseline and not _varies(case):
-            # It found its lines by its first context, and must find them again at the end.
-            record = replace(record, variant=case.first.variant)
+        if case.baseline_checks and not _varying_part(case):
+            # The case found its entries by its first context, and the gate must find the same.
+            record = replace(record, variant=case.first_record.variant)
         return finding.applied_to(record)
 
-    def _is_of_another_test(self, sample: Sample) -> bool:
-        """Whether a test that is known only by its place was given another test's question."""
-        if not (self.identity.numbered and sample.judged and sample.judged[0].record.case):
-            return False
-        asked = (function_of(self.identity.node_id), sample.judged[0].record.case)
-        if not self.samples:
-            self.purpose.first_questions.add(asked)
-            return False
-        is_its_own = any(case.first.case == asked[1] for case in self.findings)
-        return asked in self.purpose.first_questions and not is_its_own
 
-    def _may_be_a_new_case(self, assertions: Assertions) -> bool:
-        """What a shared fixture judges belongs to the test that used it in the first round."""
-        is_anothers = assertions[0].shared and len(self.samples) > 1
-        return not is_anothers and any(each.fresh_votes for each in assertions)
-
-    def _may_come_again(self, case: CaseHistory, check: str) -> bool:
-        """A test that judges something else in every run must not be run for ever."""
-        runs = case.judged_in_runs[check]
-        came_in_time = check in case.baseline or runs[0] <= self.purpose.samples
-        return came_in_time and len(self.samples) - runs[-1] < _MOST_MISSES
-
-    def _new_case(self, first: Record) -> CaseHistory:
-        id = self.records.id_of(first)
-        self._times_named[id] += 1
-        return CaseHistory(str(id.nth("again", self._times_named[id])), first)
-
-    def _look_up(self, case: CaseHistory) -> None:
-        """Finds the baseline's lines for the checks that have none yet."""
-        unknown = (replace(s, name=n) for n, s in case.metrics.items() if n not in case.baseline)
-        asked = self.records.tied(replace(case.first, id=case.id, series=tuple(unknown)))
-        found = self.purpose.find(asked, self._own_lines)
-        case.baseline |= found
-        self._own_lines |= {check.line.key for check in found.values()}
-
-    def _classify(self, case: CaseHistory) -> Finding:
-        if not self.purpose.baseline.can_confirm:
-            return Finding()
-        return classify(case.baseline, case.outputs, self.purpose.rule_for_new)
-
-    def _question_may_vary(self, case: CaseHistory) -> bool:
-        """Whether another question in this case's place is the same case, and not a new one."""
-        if self.marked or self.purpose.saving is Saving.SAVE:
-            return True
-        if not case.baseline:
-            return bool(self.findings[case].undecided or self._to_draw[case])
-        return _varies(case) == "question"
-
-
-def _varies(case: CaseHistory) -> str | None:
-    """The part of the case that its baseline saw change from run to run, if any did."""
-    lines = [check.line for check in case.baseline.values()]
-    if any(line.case is None for line in lines):
+def _varying_part(case: CaseHistory) -> VaryingPart:
+    """Returns the part of the case that changed between runs when the baseline was drawn."""
+    entries = [check.line for check in case.baseline_checks.values()]
+    if any(entry.case is None for entry in entries):
         return "question"
-    # An older line fits any context if its case has none, which is no sign that it varies.
-    is_loose = (x.context_varies or (x.fits_any_context and case.first.variant) for x in lines)
-    return "context" if any(is_loose) else None
+    for entry in entries:
+        # An older entry also fits any context if its case has none, which is no sign of change.
+        if entry.context_varies or (entry.fits_any_context and case.first_record.variant):
+            return "context"
+    return None
 
 
-def _free_of_charge(votes: Series) -> Series:
-    free = (replace(vote, cost=0.0, requests=0, cached=0, saved=None) for vote in votes.trials)
-    return replace(votes, trials=tuple(free))
+def _without_cost(series: Series) -> Series:
+    """Returns a copy of the votes that cost nothing, so that reusing them counts nothing twice."""
+    trials = (replace(vote, cost=0.0, requests=0, cached=0, saved=None) for vote in series.trials)
+    return replace(series, trials=tuple(trials))

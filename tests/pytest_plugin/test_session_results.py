@@ -1,3 +1,5 @@
+"""What a session leaves behind: its summary and its files, with and without xdist."""
+
 import os
 import re
 from xml.etree import ElementTree
@@ -6,7 +8,7 @@ import pytest
 
 from deepeval_multirun import MultiRunWarning, load_results
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.pytest_plugin.outputs import on_delay
+from deepeval_multirun.pytest_plugin.session_results import delay_hint
 from deepeval_multirun.records import Notice, Origin, Record
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.results_file import read_results
@@ -367,4 +369,4 @@ def test_the_summary_says_when_the_delay_took_most_of_the_run(waits, said):
         return Record(id="a", kind="votes", origin=ended, delayed=4 * waits)
 
     side_by_side = [waited(second) for second in (4, 8, 12, 16, 20)] * 3
-    assert ("MULTIRUN_RATE_LIMIT_DELAY=0" in str(on_delay(side_by_side, 22))) == said
+    assert ("MULTIRUN_RATE_LIMIT_DELAY=0" in str(delay_hint(side_by_side, 22))) == said
