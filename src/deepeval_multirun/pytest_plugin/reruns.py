@@ -14,6 +14,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 from deepeval_multirun.engine.tally import Tally, no_verdict
+
+# The collector would import this on first use, inside the first marked test's timeout.
+from deepeval_multirun.pytest_plugin.case_records import TestRecords
 from deepeval_multirun.pytest_plugin.collector import Collector
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of, is_multirun_error, set_ending
 from deepeval_multirun.pytest_plugin.marker import RerunRule, is_exempt_from_confirming
@@ -127,7 +130,7 @@ class _MarkedTestRuns:
     def __init__(self, item: pytest.Item, collector: Collector) -> None:
         self._item = item
         self._collector = collector
-        self._records = collector.records_of(item)
+        self._records: TestRecords = collector.records_of(item)
         self._initial_user_properties = list(item.user_properties)
         self._runs: list[RunReports] = []
         self.teardowns: list[pytest.TestReport] = []
