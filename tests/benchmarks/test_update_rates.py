@@ -13,8 +13,9 @@ import pytest
 from deepeval_multirun.gate import compare
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.gate.outputs import case_record
-from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines, save_into
+from deepeval_multirun.gate.saving import Saving, save_into
 from deepeval_multirun.gate.standing import classify
+from deepeval_multirun.gate.votes_needed import checks_to_draw, rules_for_lines
 from deepeval_multirun.stats.rules import Early
 from tests.support.records import voted
 

@@ -30,9 +30,14 @@ from deepeval_multirun.gate.index import BaselineIndex, Check
 from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.gate.notes import NOT_CONFIRMED
 from deepeval_multirun.gate.outputs import OutputRule, summed_up
-from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
+from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.gate.standing import MOST_NAMED, classify
-from deepeval_multirun.gate.votes_needed import at_first_sight, only_needs_a_verdict
+from deepeval_multirun.gate.votes_needed import (
+    at_first_sight,
+    checks_to_draw,
+    only_needs_a_verdict,
+    rules_for_lines,
+)
 from deepeval_multirun.records import Record, VotesNeeded
 from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.baseline import read_baseline

@@ -14,9 +14,13 @@ import pytest
 
 from deepeval_multirun.core.ids import CaseId, function_of
 from deepeval_multirun.gate.outputs import case_record
-from deepeval_multirun.gate.saving import Saving, checks_to_draw, rules_for_lines
+from deepeval_multirun.gate.saving import Saving
 from deepeval_multirun.gate.standing import Finding, classify
-from deepeval_multirun.gate.votes_needed import only_needs_a_verdict
+from deepeval_multirun.gate.votes_needed import (
+    checks_to_draw,
+    only_needs_a_verdict,
+    rules_for_lines,
+)
 from deepeval_multirun.pytest_plugin.case_records import TestRecords
 from deepeval_multirun.pytest_plugin.confirming.case_history import (
     CaseHistory,
