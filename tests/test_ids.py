@@ -1,3 +1,5 @@
+"""A case's id converts to text and back without loss."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -1,6 +1,10 @@
 """Trustworthy LLM tests: judge votes, reruns, pass-rate verdicts and a regression gate.
 
-Names load on first use, since pytest imports this package wherever it is installed.
+Each public name is imported on first use. pytest imports this package in every project where it is
+installed, and must not be slowed down by DeepEval and the rest.
+
+The next line tells pytest not to rewrite this module's assertions, and so not to warn if the
+package was imported before pytest started.
 
 PYTEST_DONT_REWRITE
 """
@@ -92,37 +96,58 @@ __all__ = [
     "wilson_interval",
 ]
 
-_HOMES = {
-    "analysis": "ResultsAnalyzer",
-    "analysis.calibration": "Calibration calibrate",
-    "analysis.comparison": "Comparison compare_results",
-    "analysis.judges": "JudgeComparison compare_judges",
-    "analysis.rows": "to_rows",
-    "errors": "BudgetExceededError ConfigError EvaluationError JudgeUnavailableError "
-    "MultiRunError MultiRunWarning",
-    "gate": "check_regression save_baseline",
-    "rates.cases": "assert_eval run_case run_case_budgeted run_suite run_suite_budgeted",
-    "rates.judge": "make_judge",
-    "recording": "record",
-    "results": "CaseResult ConfidenceLevel MultiRunResult Verdict decide",
-    "stats.intervals": "two_proportion_pvalue wilson_interval",
-    "storage.labels": "load_labels",
-    "storage.results_file": "load_results save_results",
-    "votes.assertion": "multirun_assert_test",
-    "votes.config": "get_multirun_config should_use_multirun_evaluation",
-    "votes.evaluator": "MultiRunEvaluator",
-    "votes.metric": "multirun",
-    "votes.scorer": "metric_scorer",
-    "votes.stored": "load_cases",
+# The module, within this package, that defines each public name.
+_DEFINING_MODULES = {
+    "BudgetExceededError": "errors",
+    "Calibration": "analysis.calibration",
+    "CaseResult": "results",
+    "Comparison": "analysis.comparison",
+    "ConfidenceLevel": "results",
+    "ConfigError": "errors",
+    "EvaluationError": "errors",
+    "JudgeComparison": "analysis.judges",
+    "JudgeUnavailableError": "errors",
+    "MultiRunError": "errors",
+    "MultiRunEvaluator": "votes.evaluator",
+    "MultiRunResult": "results",
+    "MultiRunWarning": "errors",
+    "ResultsAnalyzer": "analysis",
+    "Verdict": "results",
+    "assert_eval": "rates.cases",
+    "calibrate": "analysis.calibration",
+    "check_regression": "gate",
+    "compare_judges": "analysis.judges",
+    "compare_results": "analysis.comparison",
+    "decide": "results",
+    "get_multirun_config": "votes.config",
+    "load_cases": "votes.stored",
+    "load_labels": "storage.labels",
+    "load_results": "storage.results_file",
+    "make_judge": "rates.judge",
+    "metric_scorer": "votes.scorer",
+    "multirun": "votes.metric",
+    "multirun_assert_test": "votes.assertion",
+    "record": "recording",
+    "run_case": "rates.cases",
+    "run_case_budgeted": "rates.cases",
+    "run_suite": "rates.cases",
+    "run_suite_budgeted": "rates.cases",
+    "save_baseline": "gate",
+    "save_results": "storage.results_file",
+    "should_use_multirun_evaluation": "votes.config",
+    "to_rows": "analysis.rows",
+    "two_proportion_pvalue": "stats.intervals",
+    "wilson_interval": "stats.intervals",
 }
 
-if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+# Type checkers must not see `__getattr__`, or they would accept any misspelt name.
+if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names.split():
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _DEFINING_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f"{__name__}.{_DEFINING_MODULES[name]}")
+        return getattr(module, name)
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

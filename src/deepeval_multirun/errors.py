@@ -1,4 +1,8 @@
-"""Our errors. None is an AssertionError, so none can be mistaken for a failed test."""
+"""The errors and warnings that this library raises.
+
+None of the error classes is an AssertionError, so none can be mistaken for a failed test. A case
+that was judged and failed raises a plain AssertionError, which `failed_verdict` makes.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,15 @@ from typing import Any
 
 __tracebackhide__ = True
 
-_VERDICT = "multirun_verdict"
+_VERDICT_MARK = "multirun_verdict"
+"""The attribute that marks an AssertionError as a failed verdict."""
 
 
 class MultiRunError(Exception):
-    """The base of our errors. One that ends a batch carries the finished cases as `results`."""
+    """The base class of this library's errors."""
 
     results: Sequence[Any] = ()
+    """If the error ended a batch, the results of the cases that had finished."""
 
 
 class ConfigError(MultiRunError, ValueError):
@@ -26,7 +32,7 @@ class EvaluationError(MultiRunError):
 
 
 class JudgeUnavailableError(EvaluationError):
-    """A fault that every case would meet, such as a wrong key. It ends a batch."""
+    """The judge has a fault that every case would meet, such as a wrong key. It ends a batch."""
 
 
 class BudgetExceededError(MultiRunError):
@@ -38,28 +44,37 @@ class MultiRunWarning(UserWarning):
 
 
 class UnfinishedRunWarning(MultiRunWarning):
-    """A results file is of a run that did not get to its end. Commands that decide refuse it."""
+    """A results file comes from a run that did not finish.
+
+    The commands that base a decision on results, such as `gate`, treat this warning as an error.
+    """
 
 
 def failed_verdict(message: str) -> AssertionError:
-    """A plain AssertionError, marked as that of a case that was judged and failed."""
+    """Returns the AssertionError for a case that was judged and failed.
+
+    It carries a mark, by which the pytest plugin tells it from the test's own assertions.
+    """
     error = AssertionError(message)
-    vars(error)[_VERDICT] = True
+    vars(error)[_VERDICT_MARK] = True
     return error
 
 
 def is_failed_verdict(error: BaseException) -> bool:
-    return _VERDICT in vars(error)
+    return _VERDICT_MARK in vars(error)
 
 
 def forget_verdict(error: BaseException) -> None:
-    """Makes it an ordinary assertion, which nothing excuses or forgives."""
-    del vars(error)[_VERDICT]
+    """Removes the mark of `failed_verdict`, so that the error fails its test like any other."""
+    del vars(error)[_VERDICT_MARK]
 
 
 @contextmanager
 def keeping_results(finished: Callable[[], Sequence[object]]) -> Iterator[None]:
-    """Whatever ends a batch, Ctrl-C included, leaves with the finished cases as its `results`."""
+    """Attaches a batch's finished cases, as `results`, to any exception that ends the batch.
+
+    That includes KeyboardInterrupt, so that Ctrl-C loses nothing that was paid for.
+    """
     try:
         yield
     except BaseException as error:

@@ -1,1 +1,1 @@
-"""Small helpers that every layer uses: checks of input, safe text and fingerprints."""
+"""Small helpers that every layer uses: input checks, ids, fingerprints, secrets and safe text."""

@@ -1,4 +1,7 @@
-"""Checks of what users give us. Every complaint names the value, its source and the fix."""
+"""Validates the values that users give us, as arguments, options, variables or cells of a file.
+
+Every error names the value, where it came from, and how to correct it.
+"""
 
 from __future__ import annotations
 
@@ -14,87 +17,112 @@ from deepeval_multirun.errors import ConfigError
 __tracebackhide__ = True
 
 MAX_RUNS = 1_000
+"""The most votes on one output, runs of a marked test, or outputs of one case."""
 MAX_SAMPLES = 100_000
+"""The most samples of a rate, and so the most trials that any check can have."""
 
-_TRUE = ("true", "1", "yes", "y", "on", "t", "enable", "enabled")
-_FALSE = ("false", "0", "no", "n", "off", "f", "disable", "disabled")
+_TRUE_WORDS = ("true", "1", "yes", "y", "on", "t", "enable", "enabled")
+_FALSE_WORDS = ("false", "0", "no", "n", "off", "f", "disable", "disabled")
 
 
 @dataclass(frozen=True)
 class Given:
-    """A value as the user gave it. Only a `typed` one, from a shell or a file, may be text."""
+    """A value as the user gave it, before validation.
+
+    Each method that reads it, such as `count`, returns it as one type or raises a ConfigError.
+    """
 
     name: str
+    """The name under which the user gave it, such as "num_runs" or "--multirun-samples"."""
     value: object
     source: str = "argument"
+    """Where it came from, in words for an error message."""
     typed: bool = False
+    """Whether it was typed in a shell or a file. Only then may a number be given as text."""
     base: Path | None = None
-    """The folder that a relative path starts from, if not the current one."""
+    """The folder that a relative path starts from, if that is not the current one."""
 
     def __str__(self) -> str:
         return f"{self.name}={self.value!r} ({self.source})"
 
     def refused(self, fix: str) -> ConfigError:
+        """Returns the error to raise for this value. `fix` tells the user what to give instead."""
         return ConfigError(f"{self} cannot be used: {fix}.")
 
     def count(self, least: int = 1, most: int | None = None) -> int:
+        """Returns the value as a whole number from `least` to `most`."""
         value = self._parsed(int)
-        whole = isinstance(value, Integral) and not isinstance(value, bool)
-        if whole and least <= (count := int(value)) <= (most or math.inf):  # type: ignore[call-overload]
-            return int(count)
-        span = f"from {least} to {most:,}" if most else f"of {least} or more"
-        raise self.refused(f"give a whole number {span}")
+        if isinstance(value, Integral) and not isinstance(value, bool):
+            count = int(value)
+            if least <= count <= (most or math.inf):
+                return count
+        allowed = f"from {least} to {most:,}" if most else f"of {least} or more"
+        raise self.refused(f"give a whole number {allowed}")
 
     def amount(self, unit: str) -> float:
-        if (number := self._number()) >= 0:
-            return number
-        raise self.refused(f"give a finite number of {unit}, 0 or more")
+        """Returns the value as a finite number, 0 or more. The error names the `unit`."""
+        number = self._finite_number()
+        if number is None or number < 0:
+            raise self.refused(f"give a finite number of {unit}, 0 or more")
+        return number
 
     def positive(self) -> float:
-        if (number := self._number()) > 0:
-            return number
-        raise self.refused("give a finite number above 0")
+        """Returns the value as a finite number above 0."""
+        number = self._finite_number()
+        if number is None or number <= 0:
+            raise self.refused("give a finite number above 0")
+        return number
 
     def fraction(self, *, ends: bool = False) -> float:
-        number = self._number()
-        if 0 < number < 1 or (ends and number in (0, 1)):
-            return number
-        span = "from 0 to 1" if ends else "above 0 and below 1"
-        raise self.refused(f"give a fraction {span} (0.8 means 80%)")
+        """Returns the value as a number between 0 and 1. The keyword allows exactly 0 and 1 too."""
+        number = self._finite_number()
+        if number is not None:
+            is_in_range = 0 <= number <= 1 if ends else 0 < number < 1
+            if is_in_range:
+                return number
+        allowed = "from 0 to 1" if ends else "above 0 and below 1"
+        raise self.refused(f"give a fraction {allowed} (0.8 means 80%)")
 
     def path(self) -> Path:
-        return (self.base or Path.cwd()) / Path(str(self.value).strip()).expanduser()
+        """Returns the value as a path from `base` or the current folder, with "~" expanded."""
+        folder = self.base or Path.cwd()
+        return folder / Path(str(self.value).strip()).expanduser()
 
     def flag(self) -> bool:
+        """Returns the value as a boolean. It may be a word such as "yes" or "off"."""
         word = str(self.value).strip().lower()
-        if word in _TRUE + _FALSE:
-            return word in _TRUE
+        if word in _TRUE_WORDS:
+            return True
+        if word in _FALSE_WORDS:
+            return False
         raise self.refused("give true or false")
 
     def choice(self, options: Sequence[str]) -> str:
+        """Returns the one of `options` that the value spells, in any letter case."""
         word = str(self.value).strip().lower()
         if word in options:
             return word
         raise self.refused(f"choose one of {', '.join(options)}")
 
-    def _parsed(self, parse: type[int | float]) -> object:
+    def _parsed(self, number_type: type[int | float]) -> object:
+        """Returns text from a shell or a file as a number, if it is one, and else the value."""
         if self.typed:
             with suppress(ValueError):
-                return parse(str(self.value))
+                return number_type(str(self.value))
         return self.value
 
-    def _number(self) -> float:
-        """The value if it is a finite number, else NaN, which fails every comparison."""
+    def _finite_number(self) -> float | None:
         value = self._parsed(float)
-        with suppress(OverflowError):
+        with suppress(OverflowError):  # An int can be too large for a float.
             if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
                 return float(value)
-        return math.nan
+        return None
 
 
 def checked_counts(k: object, n: object) -> tuple[int, int]:
-    """Passes and trials that could really have happened."""
-    passes, trials = Given("k", k).count(0), Given("n", n).count(0)
+    """Returns `k` passes and `n` trials as ints. Raises a ConfigError if they are impossible."""
+    passes = Given("k", k).count(0)
+    trials = Given("n", n).count(0)
     if passes > trials:
         raise Given("k", k).refused(f"there cannot be more passes than the n={n} trials")
     return passes, trials

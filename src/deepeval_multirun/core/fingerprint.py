@@ -1,4 +1,7 @@
-"""Short, stable names for content. Files store them, so the way they are made must not change."""
+"""Fingerprints: short hashes by which one run recognises a text that another run saw.
+
+Baselines, results and labels store them, so the way in which they are made must never change.
+"""
 
 from __future__ import annotations
 
@@ -6,4 +9,5 @@ import hashlib
 
 
 def fingerprint(text: str, digits: int = 12) -> str:
+    """Returns the first `digits` hexadecimal digits of the text's SHA-256."""
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:digits]

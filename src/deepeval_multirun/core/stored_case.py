@@ -1,6 +1,7 @@
-"""A test case as results keep it, and the text that reports show of it.
+"""A DeepEval test case as a results file stores it, and the text that reports show for it.
 
-`adapter/case_codec.py` makes one from DeepEval's test case, and makes that case again.
+`adapter/case_codec.py` converts between DeepEval's test cases and `StoredCase`. This module does
+not import DeepEval, so results can be read and reported without it.
 """
 
 from __future__ import annotations
@@ -8,79 +9,123 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 TYPE = "$type"
 """The key under which a JSON object names the class that it stands for."""
+
 MEASURES = frozenset(
     ("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms")
 )
-NOT_THE_OUTPUT = MEASURES | {
-    *("name", "comments", "tags", "metadata", "additional_metadata", "custom_column_key_values"),
-    *("flaky", "multimodal", "user_id", "call_recording_path", "expectations", "expected_labels"),
-}
-"""The fields that are in no fingerprint, unless a metric is seen to read them."""
+"""The fields of a test case that measure what making the output took."""
 
-Loss = Literal["hidden", "cut", "trace", "object"]
+NOT_THE_OUTPUT = MEASURES | {
+    "name",
+    "comments",
+    "tags",
+    "metadata",
+    "additional_metadata",
+    "custom_column_key_values",
+    "flaky",
+    "multimodal",
+    "user_id",
+    "call_recording_path",
+    "expectations",
+    "expected_labels",
+}
+"""The fields that are left out of an output's fingerprint, unless a metric is seen to read them."""
+
+Loss = Literal[
+    "hidden",  # A secret in it was hidden.
+    "cut",  # A field was too long to store whole.
+    "trace",  # It has a trace, which is not stored as an object.
+    "object",  # It holds, or is, an object of a class that cannot be stored.
+]
+"""Why a stored case cannot be restored exactly."""
+
+
+class Dialogue(NamedTuple):
+    """A conversation, in the form of a record's input and output."""
+
+    input: str
+    """The turns before the assistant's last reply, one on each line."""
+    output: str | None
+    """That reply. None if the conversation does not end with one."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StoredCase:
-    """All of a test case but its `input` and `actual_output`, which its record has."""
+    """A test case as JSON, without its `input` and `actual_output`, which its record holds."""
 
     kind: Literal["LLMTestCase", "ConversationalTestCase"]
     fields: dict[str, Any]
-    """Those that do not have their default, as JSON."""
+    """The fields of the test case that differ from their defaults."""
     private: dict[str, str | int] | None = field(default=None, compare=False)
-    """DeepEval's own marks on the case, without which it would not equal the original."""
+    """DeepEval's private attributes, without which a restored case would not equal the original."""
     also_read: tuple[str, ...] | None = None
-    """The fields that are in its fingerprint only because a metric read them."""
+    """The fields that are in the output's fingerprint only because a metric read them."""
     pictures: dict[str, str] | None = None
-    """The path or address of each picture, by the id in its placeholder."""
+    """The path or URL of each picture, by the id in the placeholder that the text has for it."""
     loss: Loss | None = None
-    """Why the case cannot be made again exactly, if it cannot."""
+    """None if the test case can be restored exactly."""
 
     def shown(self) -> dict[str, str]:
-        """What a judge could see beside the input and the output, as text."""
-        left_out = NOT_THE_OUTPUT - set(self.also_read or ())
-        return {
-            name: as_shown(value, left_out if name == "turns" else frozenset())
-            for name, value in self.fields.items()
-            if name not in left_out
-        }
+        """Returns the text of each field that a judge could see beside the input and the output."""
+        unseen = NOT_THE_OUTPUT - set(self.also_read or ())
+        texts = {}
+        for name, value in self.fields.items():
+            if name in unseen:
+                continue
+            # Each turn of a conversation has such fields of its own.
+            texts[name] = as_shown(value, left_out=unseen) if name == "turns" else as_shown(value)
+        return texts
 
-    def dialogue(self) -> tuple[str, str | None] | None:
-        """A conversation's input and output, if its turns were kept whole."""
+    def dialogue(self) -> Dialogue | None:
+        """Returns a conversation's input and output. None unless it is one, and is stored whole."""
         turns = self.fields.get("turns")
         if self.loss or not isinstance(turns, list):
             return None
         return as_dialogue((turn["role"], turn["content"]) for turn in turns)
 
 
-def as_dialogue(turns: Iterable[tuple[str, str]]) -> tuple[str, str | None]:
-    """From each turn's role and content: all up to the last reply, and that reply."""
-    listed = list(turns)
-    reply = listed.pop()[1] if listed and listed[-1][0] == "assistant" else None
-    return "\n".join(f"{role}: {content}" for role, content in listed), reply
+def as_dialogue(turns: Iterable[tuple[str, str]]) -> Dialogue:
+    """Splits a conversation, given as each turn's role and content, into an input and an output."""
+    earlier_turns = list(turns)
+    reply = None
+    if earlier_turns:
+        last_role, last_content = earlier_turns[-1]
+        if last_role == "assistant":
+            reply = last_content
+            earlier_turns.pop()
+    transcript = "\n".join(f"{role}: {content}" for role, content in earlier_turns)
+    return Dialogue(transcript, reply)
 
 
 def as_shown(stored: Any, left_out: Set[str] = frozenset()) -> str:
-    """One stored field as text. The items of a list lose their fields that are `left_out`."""
+    """Returns one stored field as text. If it is a list, its items lose the fields `left_out`."""
     value = _without_types(stored)
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        return "\n\n".join(value)
-    if isinstance(value, list) and left_out:
-        value = [{k: v for k, v in each.items() if k not in left_out} for each in value]
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
-
-
-def _without_types(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_types(each) for each in value]
-    if not isinstance(value, dict):
+    if isinstance(value, str):
         return value
-    if value.get(TYPE) == "RetrievedContextData":  # As DeepEval shows it to a judge.
-        return f"{value['source']}: {value['context']}"
-    if value.keys() == {TYPE, "value"}:
-        return _without_types(value["value"])
-    return {name: _without_types(each) for name, each in value.items() if name != TYPE}
+    if isinstance(value, list):
+        if all(isinstance(item, str) for item in value):
+            return "\n\n".join(value)
+        if left_out:
+            value = [_without_fields(item, left_out) for item in value]
+    return json.dumps(value, ensure_ascii=False, indent=1)
+
+
+def _without_fields(item: dict[str, Any], left_out: Set[str]) -> dict[str, Any]:
+    return {name: value for name, value in item.items() if name not in left_out}
+
+
+def _without_types(stored: Any) -> Any:
+    """Returns a stored value without the class names in it, which a reader has no use for."""
+    if isinstance(stored, list):
+        return [_without_types(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    if stored.get(TYPE) == "RetrievedContextData":  # This is how DeepEval shows it to a judge.
+        return f"{stored['source']}: {stored['context']}"
+    if stored.keys() == {TYPE, "value"}:  # It wraps one value, such as a date or a set.
+        return _without_types(stored["value"])
+    return {name: _without_types(value) for name, value in stored.items() if name != TYPE}
