@@ -1,3 +1,5 @@
+"""The two stores of the cache: expiry, damaged files, older files, and two runs at once."""
+
 import asyncio
 import shutil
 import sqlite3

@@ -1,3 +1,5 @@
+"""Baselines and results files: every version opens whole, and damage gives a clear error."""
+
 import gc
 import json
 import os
@@ -133,6 +135,13 @@ def test_the_samples_of_version_4_open_whole():
     assert FILE.read_text("utf-8") == BASELINE_V4.read_text("utf-8")
     check = compare([each.record for each in load_results(RESULTS_V4)], read_baseline(BASELINE_V4))
     assert ([each.id for each in check.regressions], check.watched) == (["refund::GEval"], 3)
+
+
+def test_a_baseline_stores_no_field_that_is_only_for_the_current_run():
+    save_baseline([voted("a", [1, 1, 0])], FILE)
+    line = json.loads(FILE.read_text("utf-8"))["a::geval"]
+    documented = (ROOT / "docs/files.md").read_text("utf-8")
+    assert [name for name in line if f"`{name}`" not in documented] == []
 
 
 def test_a_baseline_that_could_not_be_read_is_not_written(monkeypatch):

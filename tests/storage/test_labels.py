@@ -1,3 +1,5 @@
+"""Reading the labels file, however it was saved, and which of its rows stand."""
+
 import csv
 import io
 from datetime import datetime, timezone

@@ -1,1 +1,1 @@
-"""Baseline and results files. docs/files.md describes both formats."""
+"""Reads and writes baselines, results, labels and the cache. docs/files.md gives the formats."""

@@ -1,7 +1,8 @@
-"""The baseline file: sorted JSON with one line for each check, made to be committed and merged.
+"""Reads and writes the baseline file: sorted JSON with one line for each check.
 
-The version comes last, so that every check's line ends in a comma. Lines can then be added,
-dropped or kept from both sides of a merge conflict without touching any other.
+The file is made to be committed and merged. The version comes last, so that every check's line ends
+in a comma. A line can then be added, dropped, or kept from both sides of a merge conflict without
+touching any other. `baseline_lines.py` has the format of a single line.
 """
 
 from __future__ import annotations
@@ -15,26 +16,30 @@ from typing import Any
 
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.storage import codec, files
-from deepeval_multirun.storage.baseline_lines import FreeKeys, from_fields, to_fields
+from deepeval_multirun.storage.baseline_lines import (
+    FreeKeys,
+    entry_from_all_fields,
+    entry_from_line,
+    to_fields,
+)
 from deepeval_multirun.storage.entry import Entry
 
 __tracebackhide__ = True
 
 VERSION = 4
 SIZE_LIMIT = 50 * files.MEGABYTE
-_LONGEST_WAIT = 60
-_TO_MERGE = (
+_LOCK_TIMEOUT_SECONDS = 60
+_MERGE_ADVICE = (
     "Delete the markers, and keep the lines of both sides. If one side is from before version 4, "
     "take the other's whole file and update it"
 )
 
 
 def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
-    """Refuses to write a file that `read_baseline` would refuse."""
-    keyed = (replace(entries[key], key=key) for key in sorted(entries))
-    lines = "".join(f"  {_json(line.key)}: {_json(to_fields(line))},\n" for line in keyed)
-    text = f'{{\n{lines}  "version": {VERSION}\n}}\n'
-    if (size := len(files.encoded(text))) > SIZE_LIMIT:
+    """Replaces the file, or raises a ConfigError if `read_baseline` would refuse the result."""
+    text = _serialize(entries)
+    size = len(files.encoded(text))
+    if size > SIZE_LIMIT:
         raise ConfigError(
             f"The baseline {path} was not saved, as it would have {size / files.MEGABYTE:,.0f} MB, "
             f"over the limit of {SIZE_LIMIT // files.MEGABYTE} MB. Split the suite over several "
@@ -50,18 +55,26 @@ def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
 def update_baseline(
     path: Path, update: Callable[[dict[str, Entry]], dict[str, Entry] | None]
 ) -> None:
-    """Reads and writes in one step, so that two runs which save at once keep each other's checks.
+    """Reads the baseline, and writes back the entries that `update` returns for it.
 
-    If `update` gives None, the file is left as it is.
+    It holds a lock throughout, so two runs that save at the same time keep each other's checks. If
+    `update` returns None, the file is left as it is.
     """
-    busy = f"Another run has been saving the baseline {path} for {_LONGEST_WAIT} s. End that run."
-    with files.lock(path, _LONGEST_WAIT, busy):
-        if (updated := update(read_baseline(path) or {})) is not None:
+    if_busy = (
+        f"Another run has been saving the baseline {path} for {_LOCK_TIMEOUT_SECONDS} s. "
+        "End that run."
+    )
+    with files.lock(path, _LOCK_TIMEOUT_SECONDS, if_busy):
+        updated = update(read_baseline(path) or {})
+        if updated is not None:
             write_baseline(updated, path)
 
 
 def read_baseline(path: Path) -> dict[str, Entry] | None:
-    """Gives None only if there is no such file."""
+    """Returns the baseline's entries by key, or None if there is no such file.
+
+    A damaged file raises a ConfigError. It never counts as a missing one.
+    """
     if not path.exists():
         return None
     text = files.read_text(path, "baseline", SIZE_LIMIT)
@@ -70,7 +83,7 @@ def read_baseline(path: Path) -> dict[str, Entry] | None:
     except codec.NewerVersionError as error:
         raise ConfigError(f"The baseline {path} {error}") from None
     except (ValueError, RecursionError) as error:
-        files.refuse_conflict(text, path, "baseline", _TO_MERGE)
+        files.refuse_merge_conflict(text, path, "baseline", _MERGE_ADVICE)
         if files.looks_like_results(text):
             raise ConfigError(
                 f"{path} is a results file, not a baseline. Give a file from --multirun-update, "
@@ -81,73 +94,110 @@ def read_baseline(path: Path) -> dict[str, Entry] | None:
         ) from None
 
 
-class _Object(dict[str, Any]):
-    """A JSON object that remembers all its members, also those whose names repeat."""
+def _serialize(entries: Mapping[str, Entry]) -> str:
+    lines = ["{"]
+    for key in sorted(entries):
+        fields = to_fields(replace(entries[key], key=key))
+        lines.append(f"  {_to_json(key)}: {_to_json(fields)},")
+    lines += [f'  "version": {VERSION}', "}"]
+    return "\n".join(lines) + "\n"
+
+
+def _to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+class _JsonObject(dict[str, Any]):
+    """A parsed JSON object that also keeps the members whose names repeat, as after a merge."""
 
     def __init__(self, members: list[tuple[str, Any]]) -> None:
         super().__init__(members)
         self.members = members
 
-    def refuse_repeats(self) -> None:
+    def refuse_duplicate_keys(self) -> None:
         if len(self) < len(self.members):
-            ((name, _),) = Counter(name for name, _ in self.members).most_common(1)
-            raise ValueError(f"it has the duplicate key {name!r}")
+            times_seen = Counter(name for name, _ in self.members)
+            duplicate = max(times_seen, key=lambda name: times_seen[name])
+            raise ValueError(f"it has the duplicate key {duplicate!r}")
 
 
 def _parse(text: str) -> dict[str, Entry]:
-    whole = json.loads(text, object_pairs_hook=_Object)
-    if not isinstance(whole, _Object):
+    """Returns the entries in a baseline of any version. Raises a ValueError if it is damaged."""
+    document = json.loads(text, object_pairs_hook=_JsonObject)
+    if not isinstance(document, _JsonObject):
         raise ValueError("it is not a JSON object")
-    # Any member whose value is an object is a check, even one that is called "version".
-    versions = [v for name, v in whole.members if name == "version" and not isinstance(v, dict)]
-    for version in versions:
-        codec.check_version(version, VERSION)
-    if versions and versions[-1] == VERSION:
-        lines = (each for each in whole.members if each != ("version", VERSION))
-        return _merged(_entry(key, fields, from_fields) for key, fields in lines)
-    # With no version, it is the plain form of version 1.
-    cases, older = (whole.get("cases"), versions[-1]) if versions else (whole, 1)
-    if not isinstance(cases, _Object):
+    version = _version_of(document)
+    if version == VERSION:
+        return _merge_duplicates(
+            entry_from_line(key, _as_fields(key, value))
+            for key, value in document.members
+            if (key, value) != ("version", VERSION)
+        )
+    return _parse_older(document, version)
+
+
+def _version_of(document: _JsonObject) -> int | None:
+    """Returns the file's format version, or None if it states none."""
+    version = None
+    for name, value in document.members:
+        # A member whose value is an object is a check, even if it is called "version".
+        if name == "version" and not isinstance(value, dict):
+            codec.check_version(value, VERSION)
+            version = value
+    return version
+
+
+def _parse_older(document: _JsonObject, version: int | None) -> dict[str, Entry]:
+    """Reads versions 1 to 3, which have their checks under "cases".
+
+    A file with no version is in sigeval's plain form. Its checks are at the top, and are read as
+    those of version 1.
+    """
+    cases = document if version is None else document.get("cases")
+    if not isinstance(cases, _JsonObject):
         raise ValueError('its "cases" are not a JSON object')
-    whole.refuse_repeats()
-    cases.refuse_repeats()
+    document.refuse_duplicate_keys()
+    cases.refuse_duplicate_keys()
     return {
-        key: _entry(key, fields, lambda _, fields: fields | {"version": older})
-        for key, fields in cases.items()
+        key: entry_from_all_fields(key, _as_fields(key, value) | {"version": version or 1})
+        for key, value in cases.items()
     }
 
 
-def _entry(
-    key: str, fields: object, in_full: Callable[[str, dict[str, Any]], dict[str, Any]]
-) -> Entry:
-    if not isinstance(fields, _Object):
+def _as_fields(key: str, value: object) -> dict[str, Any]:
+    """Returns the value under a check's key, if it is a JSON object with no duplicate keys."""
+    if not isinstance(value, _JsonObject):
         raise ValueError(f"{key} is not a JSON object")
-    fields.refuse_repeats()
-    # In a file, the counts have no default.
-    plain = {"k": None, "n": None, **in_full(key, fields), "key": key}
-    return codec.from_plain(dict[str, Entry], {key: plain})[key]
+    value.refuse_duplicate_keys()
+    return value
 
 
-def _merged(lines: Iterable[Entry]) -> dict[str, Entry]:
-    """A merge can leave two lines under one key.
+def _merge_duplicates(entries: Iterable[Entry]) -> dict[str, Entry]:
+    """Returns the entries by key, although a merge may have left several under one key.
 
-    Lines of different checks are both kept. Of two lines of one check, the one that passed more
-    stands, so that a merge never ends the watch on a check.
+    If they are of different checks, the first keeps the key and the others get numbered keys.
     """
-    distinct: dict[Hashable, Entry] = {}
-    for line in lines:
-        check = (line.key, line.case, line.variant, line.setup, line.threshold, line.judge)
-        other = distinct.setdefault(check, line)
-        if line.k * other.n > other.k * line.n:
-            distinct[check] = line
-    baseline = {line.key: line for line in reversed(distinct.values())}
-    keys = FreeKeys(baseline)
-    for line in distinct.values():
-        if baseline[line.key] is not line:
-            renamed = keys.give(line)
-            baseline[renamed.key] = renamed
+    baseline: dict[str, Entry] = {}
+    clashing = []
+    for entry in _best_of_each_check(entries):
+        if entry.key in baseline:
+            clashing.append(entry)
+        else:
+            baseline[entry.key] = entry
+    free_keys = FreeKeys(baseline)
+    for entry in clashing:
+        renamed = free_keys.give(entry)
+        baseline[renamed.key] = renamed
     return dict(sorted(baseline.items()))
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _best_of_each_check(entries: Iterable[Entry]) -> Iterable[Entry]:
+    """Keeps each check's entry with the highest pass rate, so no merge leaves a check unwatched."""
+    best: dict[Hashable, Entry] = {}
+    for entry in entries:
+        check = (entry.key, entry.case, entry.variant, entry.setup, entry.threshold, entry.judge)
+        rival = best.get(check)
+        # This compares k / n without dividing, as n may be 0.
+        if rival is None or entry.k * rival.n > rival.k * entry.n:
+            best[check] = entry
+    return best.values()

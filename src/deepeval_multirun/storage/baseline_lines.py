@@ -1,6 +1,9 @@
-"""A baseline's lines, which leave out all that their key tells or that is usually so.
+"""Converts a baseline's entry to and from its line in the file, and gives each entry its key.
 
-"test_bot.py::test_bot[refunds]#case-6d1318ff5026::correctness[geval]": {"k": 4, "n": 5, ...}
+People read these lines in diffs, so a line leaves out whatever its key shows, and every field that
+has its default value. docs/files.md lists the defaults.
+
+    "test_bot.py::test_bot[refunds]#case-6d1318ff5026::correctness[geval]": {"k": 4, "n": 5, ...}
 """
 
 from __future__ import annotations
@@ -17,10 +20,10 @@ from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.storage import codec
 from deepeval_multirun.storage.entry import Entry
 
-_NOT_STORED = ("key", "output", "replayed", "luck")
-_MARKS = {True: "+", False: "-"}
-# What a line's k and n count, and what usually goes with that. Most lines count outputs.
-_USUAL: dict[str, dict[str, object]] = {
+_FIELDS_NOT_STORED = ("key", "output", "replayed", "luck")
+
+# A line's unit is what its k and n count. It is stored as "counts", unless it is "outputs".
+_DEFAULTS_BY_UNIT: dict[str, dict[str, object]] = {
     "outputs": {"sampled": True, "confirmable": True, "drawn": "new processes", "votes": "3 of 5"},
     "votes": {"votes": "3 of 5"},
     "runs": {"confirmable": True, "drawn": "new processes"},
@@ -29,13 +32,15 @@ _USUAL: dict[str, dict[str, object]] = {
 
 
 def line_of(record: Record, series: Series) -> Entry:
-    """A check as the baseline keeps it, under an id that holds no place in a list."""
-    entry = replace(Entry.of(record, series), id=lasting_id(record))
-    return replace(entry, key=_key_of(entry))
+    """Returns the entry to save for a check, under the case's `lasting_id`."""
+    return _with_id(Entry.of(record, series), lasting_id(record))
 
 
 def lasting_id(record: Record) -> str:
-    """A case that has no name is known by its test and by what it asks."""
+    """Returns an id for the case that stays the same when cases are added or reordered.
+
+    That is the user's name for the case, or else its test and the fingerprint of its question.
+    """
     if record.named:
         return record.id
     id = replace(CaseId.parse(record.id), again=0)
@@ -47,109 +52,155 @@ def lasting_id(record: Record) -> str:
 
 
 class FreeKeys:
-    """Numbers a line whose key is taken, as where one test asks a question about two documents."""
+    """Finds an unused key for an entry, by numbering its id as in "refunds (2)".
+
+    Two checks can have the same key, as when one test asks the same question about two documents.
+    """
 
     def __init__(self, taken: Container[str]) -> None:
         self._taken = taken
-        self._tried: Counter[str] = Counter()
+        # The numbering of a key goes on where it stopped, so many clashes take no long search.
+        self._last_number: Counter[str] = Counter()
 
-    def give(self, line: Entry) -> Entry:
+    def give(self, entry: Entry) -> Entry:
+        """Returns the entry under the next of its numbered keys that is not taken."""
+        key = _key_of(entry)
         while True:
-            self._tried[_key_of(line)] += 1
-            id = CaseId(str(line.id)).nth("again", self._tried[_key_of(line)])
-            numbered = replace(line, id=str(id))
-            if _key_of(numbered) not in self._taken:
-                return replace(numbered, key=_key_of(numbered))
+            self._last_number[key] += 1
+            id = CaseId(str(entry.id)).nth("again", self._last_number[key])
+            candidate = _with_id(entry, str(id))
+            if candidate.key not in self._taken:
+                return candidate
 
 
-def to_fields(line: Entry) -> dict[str, Any]:
-    plain = codec.to_plain(line)
-    fields = {name: value for name, value in plain.items() if name not in _NOT_STORED}
-    if line.version or not line.id:
-        return _without(fields | {"version": line.version or 1}, {})
-    counts = _what_it_counts(line)
-    usual = _usual(line.key, counts, line.k, line.n)
+def _with_id(entry: Entry, id: str) -> Entry:
+    """Returns the entry with another id, and with the key that follows from that id."""
+    entry = replace(entry, id=id)
+    return replace(entry, key=_key_of(entry))
+
+
+def _key_of(entry: Entry) -> str:
+    return f"{entry.id}::{entry.metric}" if entry.metric else str(entry.id)
+
+
+def to_fields(entry: Entry) -> dict[str, Any]:
+    """Returns the JSON object that the entry's line holds."""
+    plain = codec.to_plain(entry)
+    fields = {name: value for name, value in plain.items() if name not in _FIELDS_NOT_STORED}
+    is_from_an_older_file = entry.version or not entry.id
+    if is_from_an_older_file:
+        return _without_defaults(fields | {"version": entry.version or 1}, defaults={})
+
+    unit = _unit_of(entry)
+    line: dict[str, Any] = {"k": entry.k, "n": entry.n}
+    if unit != "outputs":
+        line["counts"] = unit
     del fields["outputs"]
-    unusual = _without(dict.fromkeys(usual) | fields, usual)
-    head = {"k": line.k, "n": line.n} | ({} if counts == "outputs" else {"counts": counts})
-    return head | _outputs_in_short(line) | unusual
+    line |= _encode_outputs(entry)
+    defaults = _defaults(entry.key, unit, Count(entry.k, entry.n))
+    # `fields` lacks those that are None. One that has a default must be written as null.
+    with_nulls = dict.fromkeys(defaults) | fields
+    return line | _without_defaults(with_nulls, defaults)
 
 
-def from_fields(key: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields of the `Entry` that a line of version 4 stands for. They are not checked yet."""
-    if "version" in fields:
-        return fields
-    counts, k, n = fields.get("counts", "outputs"), fields.get("k"), fields.get("n")
-    if not (isinstance(counts, str) and counts in _USUAL):
-        raise ValueError(f"{key}.counts is not one of {', '.join(_USUAL)}")
-    counted = codec.from_plain(dict[str, Entry], {key: {"k": k, "n": n}})[key]
-    whole = _usual(key, counts, counted.k, counted.n) | fields
-    whole = {name: value for name, value in whole.items() if value is not None}
-    return whole | {"outputs": _outputs_in_full(key, whole, counts)}
+def entry_from_line(key: str, fields: dict[str, Any]) -> Entry:
+    """Returns the entry that a line of a version 4 file stands for, or raises a ValueError."""
+    if "version" in fields:  # The line was kept from an older file, and has no defaults.
+        return entry_from_all_fields(key, fields)
+    unit = fields.get("counts", "outputs")
+    if not (isinstance(unit, str) and unit in _DEFAULTS_BY_UNIT):
+        raise ValueError(f"{key}.counts is not one of {', '.join(_DEFAULTS_BY_UNIT)}")
+    # The defaults depend on k and n, so those two are validated first.
+    counts = entry_from_all_fields(key, {"k": fields.get("k"), "n": fields.get("n")})
+    with_defaults = _defaults(key, unit, Count(counts.k, counts.n)) | fields
+    all_fields = {name: value for name, value in with_defaults.items() if value is not None}
+    all_fields["outputs"] = _decode_outputs(key, all_fields, unit)
+    return entry_from_all_fields(key, all_fields)
 
 
-def _key_of(line: Entry) -> str:
-    return f"{line.id}::{line.metric}" if line.metric else str(line.id)
+def entry_from_all_fields(key: str, fields: Mapping[str, Any]) -> Entry:
+    """Returns the entry that has exactly these fields, or raises a ValueError."""
+    # The class has defaults for k and n, but a file must give both.
+    plain = {"k": None, "n": None, **fields, "key": key}
+    # Validating it inside a dictionary puts the key into the error's message.
+    return codec.from_plain(dict[str, Entry], {key: plain})[key]
 
 
-def _what_it_counts(line: Entry) -> str:
-    if line.metric:
-        return "outputs" if line.sampled else "votes"
-    return "runs" if line.confirmable else "trials"
+def _unit_of(entry: Entry) -> str:
+    if entry.metric:
+        return "outputs" if entry.sampled else "votes"
+    return "runs" if entry.confirmable else "trials"
 
 
-def _usual(key: str, counts: str, k: int, n: int) -> dict[str, object]:
-    id, _, metric = key.rpartition("::") if counts in ("outputs", "votes") else (key, "", "")
-    verdict = "PASS" if is_reliable(Count(k, n)) else "FAIL"
-    told = {"id": id or key, "metric": metric, "case": CaseId.parse(id).question}
-    return {name: v for name, v in told.items() if v} | {"verdict": verdict} | _USUAL[counts]
+def _defaults(key: str, unit: str, count: Count) -> dict[str, object]:
+    """Returns the value that each field has if a line with this key, unit and count omits it."""
+    if unit in ("outputs", "votes"):  # The check is a metric, whose name ends the key.
+        id, _, metric = key.rpartition("::")
+    else:
+        id, metric = key, ""
+    from_key = {"id": id or key, "metric": metric, "case": CaseId.parse(id).question}
+    defaults: dict[str, object] = {name: value for name, value in from_key.items() if value}
+    defaults["verdict"] = "PASS" if is_reliable(count) else "FAIL"
+    return defaults | _DEFAULTS_BY_UNIT[unit]
 
 
-def _without(fields: Mapping[str, object], usual: Mapping[str, object]) -> dict[str, Any]:
-    """Leaves out what is usual, and what is false or empty unless something else is usual."""
+def _without_defaults(
+    fields: Mapping[str, object], defaults: Mapping[str, object]
+) -> dict[str, Any]:
+    """Leaves out the fields that have their default. Outside `defaults`, that is False or []."""
+    needed = {}
+    for name, value in fields.items():
+        if name in defaults:
+            has_default_value = value == defaults[name]
+        else:
+            has_default_value = value is False or value == []
+        if not has_default_value:
+            needed[name] = value
+    return needed
 
-    def is_needed(name: str, value: object) -> bool:
-        return value != usual[name] if name in usual else value is not False and value != []
 
-    return {name: value for name, value in fields.items() if is_needed(name, value)}
+def _encode_outputs(entry: Entry) -> dict[str, str]:
+    """Returns the fields that stand for the entry's `outputs` in its line.
 
-
-def _outputs_in_short(line: Entry) -> dict[str, str]:
-    """Each output's verdict and first vote as a mark, and its fingerprint if all have the same."""
-    passes = _marks(each.passed for each in line.outputs)
-    first_votes = _marks(each.first for each in line.outputs)
-    fingerprints = {each.fingerprint for each in line.outputs}
-    short = {}
-    if len(set(passes)) > 1:
-        short["passes"] = passes
+    "passes" and "first_votes" have a + or a - for each output, as in "++-++". Each is left out if
+    it can be inferred. "output" is the fingerprint, if all the outputs have the same one.
+    """
+    passes = _marks(output.passed for output in entry.outputs)
+    first_votes = _marks(output.first for output in entry.outputs)
+    fingerprints = {output.fingerprint for output in entry.outputs}
+    fields = {}
+    if "+" in passes and "-" in passes:
+        fields["passes"] = passes
     if first_votes != passes:
-        short["first_votes"] = first_votes
+        fields["first_votes"] = first_votes
     if len(fingerprints) == 1:
-        short["output"] = fingerprints.pop()
-    return short
+        fields["output"] = fingerprints.pop()
+    return fields
 
 
-def _outputs_in_full(key: str, fields: Mapping[str, Any], counts: str) -> list[dict[str, object]]:
-    if counts == "outputs":
-        k, n = fields["k"], fields["n"]
-        passes = fields.get("passes", "+" * k + "-" * (n - k))
-    elif "output" in fields:
-        passes = _MARKS[fields.get("verdict") == "PASS"]
+def _decode_outputs(key: str, fields: Mapping[str, Any], unit: str) -> list[dict[str, object]]:
+    """Returns the entry's `outputs` as plain values, from the fields of `_encode_outputs`."""
+    if unit == "outputs":
+        failures = fields["n"] - fields["k"]
+        passes = fields.get("passes", "+" * fields["k"] + "-" * failures)
+    elif "output" in fields:  # The line counts the votes on a single output.
+        passes = "+" if fields.get("verdict") == "PASS" else "-"
     else:
         return []
     first_votes = fields.get("first_votes", passes)
     for marks in (passes, first_votes):
-        if not isinstance(marks, str) or marks.strip("+-") or len(marks) != len(passes):
+        is_valid = isinstance(marks, str) and set(marks) <= {"+", "-"} and len(marks) == len(passes)
+        if not is_valid:
             raise ValueError(f"{key} must have a + or a - for each output, and not {marks!r}")
     return [
         {
-            "fingerprint": fields.get("output", f"unknown {number}"),
-            "passed": passed == "+",
-            "first": first == "+",
+            "fingerprint": fields.get("output", f"unknown {index}"),
+            "passed": passes[index] == "+",
+            "first": first_votes[index] == "+",
         }
-        for number, (passed, first) in enumerate(zip(passes, first_votes, strict=True))
+        for index in range(len(passes))
     ]
 
 
 def _marks(passes: Iterable[bool]) -> str:
-    return "".join(_MARKS[each] for each in passes)
+    return "".join("+" if passed else "-" for passed in passes)

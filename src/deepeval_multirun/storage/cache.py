@@ -1,4 +1,8 @@
-"""Where the judge's replies are kept: JSON under hashed keys, in one SQLite file or in Redis."""
+"""The two stores for the judge's cached replies: a SQLite file, and Redis.
+
+Both hold timestamped JSON text under a key, and know nothing of what either means. `VoteCache`, in
+the adapter, makes the keys and decides what to store.
+"""
 
 from __future__ import annotations
 
@@ -21,80 +25,107 @@ __tracebackhide__ = True
 
 VERSION = 1
 JUDGED = "judged "
-"""Starts the keys of the entries that only say how an output was last judged."""
+"""The prefix of the keys that hold no reply, but a note of how an output was last judged."""
+
 _APPLICATION_ID = int.from_bytes(b"dmrc", "big")
+"""The number in a SQLite file's header that marks it as this library's cache."""
 _SETTING = "cache (MULTIRUN_CACHE)"
-_DAY = 24 * 3600
-_AFRESH = "With cache_days=0, every vote was paid for again."
-_SWAP = """
-INSERT INTO replies VALUES (?1, ?2, ?3)
-ON CONFLICT (key) DO UPDATE SET time = ?2, reply = ?3 WHERE reply = ?4 OR time < ?5
+_SECONDS_PER_DAY = 24 * 3600
+_LONGEST_REDIS_EXPIRY = 2**31
+_READING_IS_OFF = "With cache_days=0, every vote was paid for again."
+
+# Both write an entry if its key is free, or holds the text that the caller saw, or has expired.
+_SQL_SWAP = """
+INSERT INTO replies VALUES (:key, :time, :text)
+ON CONFLICT (key) DO UPDATE SET time = :time, reply = :text
+WHERE reply = :seen_text OR time < :oldest_usable
 """
 _REDIS_SWAP = """
-local time, reply = unpack(redis.call('HMGET', KEYS[1], 'time', 'reply'))
-if reply and reply ~= ARGV[3] and tonumber(time) >= tonumber(ARGV[4]) then return 0 end
-redis.call('HSET', KEYS[1], 'time', ARGV[1], 'reply', ARGV[2])
-redis.call('EXPIRE', KEYS[1], ARGV[5])
+local time, text, seen_text, oldest_usable, seconds_left = unpack(ARGV)
+local stored_time, stored_text = unpack(redis.call('HMGET', KEYS[1], 'time', 'reply'))
+if stored_text and stored_text ~= seen_text and tonumber(stored_time) >= tonumber(oldest_usable)
+then return 0 end
+redis.call('HSET', KEYS[1], 'time', time, 'reply', text)
+redis.call('EXPIRE', KEYS[1], seconds_left)
 return 1
 """
 
 
 class Entry(NamedTuple):
+    """One value in the cache."""
+
     time: float
-    """When the judge gave it."""
+    """When the judge gave the reply, in seconds since 1970."""
     text: str
 
 
 class FileCache:
+    """A cache in one SQLite file. Opening it checks the file, and deletes the expired entries."""
+
     blocks = False
+    """Whether a call waits on the network, and so must not be made on the event loop."""
+    gaps: str | None
+    """A note for the user on why the cache may lack replies that were once paid for."""
 
     def __init__(self, path: Path, days: float, run: Run) -> None:
-        self._path, self._days = path, days
+        self._path = path
+        self._days = days
         if not path.is_file():
-            with files.writing(path, _SETTING):
+            with files.explaining_write_errors(path, _SETTING):
                 path.parent.mkdir(parents=True, exist_ok=True)
-        with self._named_faults():
+        with self._explaining_errors():
             self._database = Database(path)
             with self._database.writing() as db:
+                _create_if_empty(db)
                 self._check_format(db)
-                run.shared(("checked", path, path.stat().st_ino), lambda: _check_whole(db))
-                self.gaps = run.shared(("gaps", path, days), lambda: _gaps(db, days))
-                """Why it may lack replies that were once paid for."""
-                db.execute("DELETE FROM replies WHERE time < ?", [time.time() - _lifetime(days)])
+                # These two happen once in a run, however often it opens the file.
+                run.shared(("checked", path, path.stat().st_ino), lambda: _check_integrity(db))
+                self.gaps = run.shared(("gaps", path, days), lambda: _explain_gaps(db, days))
+                oldest_kept = time.time() - _seconds_to_keep(days)
+                db.execute("DELETE FROM replies WHERE time < ?", [oldest_kept])
 
     def get(self, key: str) -> Entry | None:
-        with self._named_faults(), self._database.reading() as db:
+        """Returns the entry under `key`, or None if there is none or it has expired."""
+        with self._explaining_errors(), self._database.reading() as db:
             row = db.execute("SELECT time, reply FROM replies WHERE key = ?", [key]).fetchone()
-        return _fresh(Entry(*row), self._days) if row else None
+        return _unless_expired(Entry(*row), self._days) if row else None
 
     def put(self, entries: Mapping[str, Entry]) -> None:
-        rows = [(key, *entry) for key, entry in entries.items()]
-        with self._named_faults(), self._database.writing() as db:
+        rows = [(key, entry.time, entry.text) for key, entry in entries.items()]
+        with self._explaining_errors(), self._database.writing() as db:
             db.executemany("REPLACE INTO replies VALUES (?, ?, ?)", rows)
 
     def swap(self, key: str, seen: Entry | None, entry: Entry) -> bool:
-        """Store it, unless another has taken the place of the one that was seen."""
-        with self._named_faults(), self._database.writing() as db:
-            return bool(db.execute(_SWAP, [key, *entry, *_replaceable(seen, self._days)]).rowcount)
+        """Stores `entry` unless another run has written `key` since, and returns whether it did.
+
+        `seen` is what `get` returned for the key earlier.
+        """
+        values = {
+            "key": key,
+            "time": entry.time,
+            "text": entry.text,
+            "seen_text": seen.text if seen else "",
+            "oldest_usable": _oldest_usable_time(self._days),
+        }
+        with self._explaining_errors(), self._database.writing() as db:
+            return bool(db.execute(_SQL_SWAP, values).rowcount)
 
     def _check_format(self, db: sqlite3.Connection) -> None:
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            db.execute(f"PRAGMA user_version = {VERSION}")
-            db.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, time REAL, reply TEXT)")
-            db.execute("CREATE INDEX by_time ON replies (time)")
-        if db.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
+        (application_id,) = db.execute("PRAGMA application_id").fetchone()
+        if application_id != _APPLICATION_ID:
             raise ConfigError(
                 f"{self._path} is another program's database, not a cache of ours. Give "
                 f"{_SETTING} another path."
             )
-        codec.check_version(db.execute("PRAGMA user_version").fetchone()[0], VERSION)
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        codec.check_version(version, VERSION)
 
     @contextmanager
-    def _named_faults(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
+        """Turns a database error in its block into a ConfigError that says what to do."""
         try:
             yield
-        except ConfigError:
+        except ConfigError:  # It is a ValueError too, and needs no explaining.
             raise
         except codec.NewerVersionError as error:
             raise ConfigError(f"The cache {self._path} {error}") from None
@@ -111,71 +142,104 @@ class FileCache:
 
 
 class RedisCache:
+    """A cache in Redis, which several machines can share. Its members are those of `FileCache`."""
+
     blocks = True
 
     def __init__(self, url: str, days: float, run: Run) -> None:
-        self._redis, self._days = run.shared(("cache", url), lambda: Redis(url, _SETTING)), days
-        self.gaps = None if days else _AFRESH
+        self._redis = run.shared(("cache", url), lambda: Redis(url, _SETTING))
+        self._days = days
+        self.gaps = None if days else _READING_IS_OFF
 
     def get(self, key: str) -> Entry | None:
         with self._redis.named_faults(ConfigError):
-            given, text = self._redis.client.hmget(_redis_key(key), "time", "reply")
-            return _fresh(Entry(float(given), text.decode()), self._days) if text else None
+            stored_time, text = self._redis.client.hmget(_redis_key(key), "time", "reply")
+            if not text:
+                return None
+            return _unless_expired(Entry(float(stored_time), text.decode()), self._days)
 
     def put(self, entries: Mapping[str, Entry]) -> None:
-        with self._redis.named_faults(ConfigError), self._redis.client.pipeline() as together:
-            for key, (given, text) in entries.items():
-                together.hset(_redis_key(key), mapping={"time": given, "reply": text})
-                together.expire(_redis_key(key), self._seconds_left(given))
-            together.execute()
+        with self._redis.named_faults(ConfigError), self._redis.client.pipeline() as pipeline:
+            for key, entry in entries.items():
+                pipeline.hset(_redis_key(key), mapping={"time": entry.time, "reply": entry.text})
+                pipeline.expire(_redis_key(key), self._seconds_left(entry))
+            pipeline.execute()
 
     def swap(self, key: str, seen: Entry | None, entry: Entry) -> bool:
-        given = *entry, *_replaceable(seen, self._days), self._seconds_left(entry.time)
+        arguments = (
+            entry.time,
+            entry.text,
+            seen.text if seen else "",
+            _oldest_usable_time(self._days),
+            self._seconds_left(entry),
+        )
         with self._redis.named_faults(ConfigError):
-            return bool(self._redis.client.eval(_REDIS_SWAP, 1, _redis_key(key), *given))
+            return bool(self._redis.client.eval(_REDIS_SWAP, 1, _redis_key(key), *arguments))
 
-    def _seconds_left(self, given: float) -> int:
-        return math.ceil(min(given + _lifetime(self._days) - time.time(), 2**31))
+    def _seconds_left(self, entry: Entry) -> int:
+        """Returns the seconds after which Redis is to delete the entry."""
+        deleted_at = entry.time + _seconds_to_keep(self._days)
+        return math.ceil(min(deleted_at - time.time(), _LONGEST_REDIS_EXPIRY))
 
 
 Cache = FileCache | RedisCache
 
 
 def open_cache(settings: Settings, run: Run) -> Cache | None:
-    """Refuses one that cannot be used, and removes what has expired."""
-    if isinstance(where := settings.cache, Path):
-        return FileCache(where, settings.cache_days, run)
-    return RedisCache(where, settings.cache_days, run) if where else None
+    """Returns the cache that the settings name, if any. Raises a ConfigError if it is unusable."""
+    if not settings.cache:
+        return None
+    if isinstance(settings.cache, Path):
+        return FileCache(settings.cache, settings.cache_days, run)
+    return RedisCache(settings.cache, settings.cache_days, run)
 
 
-def _lifetime(days: float) -> float:
-    """With 0 days a run reads nothing, but keeps and stores replies for the runs after it."""
-    return (days or Settings.cache_days) * _DAY
+def _seconds_to_keep(days: float) -> float:
+    """Returns how long an entry is kept before it is deleted.
+
+    With `cache_days=0` a run reads nothing, but it stores replies and keeps them for the default
+    time, for the runs after it.
+    """
+    return (days or Settings.cache_days) * _SECONDS_PER_DAY
 
 
-def _replaceable(seen: Entry | None, days: float) -> tuple[str, float]:
-    """An entry with that text, or older than that."""
-    return seen.text if seen else "", time.time() - days * _DAY
+def _oldest_usable_time(days: float) -> float:
+    return time.time() - days * _SECONDS_PER_DAY
 
 
-def _fresh(entry: Entry, days: float) -> Entry | None:
-    return entry if days and time.time() - entry.time < days * _DAY else None
-
-
-def _gaps(db: sqlite3.Connection, days: float) -> str | None:
-    def any_where(test: str, *values: object) -> bool:
-        return bool(db.execute(f"SELECT 1 FROM replies WHERE {test} LIMIT 1", values).fetchone())
-
-    if any_where("time < ?", time.time() - days * _DAY):
-        return f"Replies older than cache_days={days:g} were not used." if days else _AFRESH
-    if any_where("true") and not any_where("key > ?", JUDGED):
-        return "The cache is from 0.2.0, whose replies still count only for DeepEval's own judges."
+def _unless_expired(entry: Entry, days: float) -> Entry | None:
+    if days and entry.time > _oldest_usable_time(days):
+        return entry
     return None
 
 
-def _check_whole(db: sqlite3.Connection) -> None:
-    if (found := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        raise sqlite3.DatabaseError(" ".join(found.split()))
+def _create_if_empty(db: sqlite3.Connection) -> None:
+    if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {VERSION}")
+        db.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, time REAL, reply TEXT)")
+        db.execute("CREATE INDEX by_time ON replies (time)")
+
+
+def _check_integrity(db: sqlite3.Connection) -> None:
+    (report,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    if report != "ok":
+        raise sqlite3.DatabaseError(" ".join(report.split()))
+
+
+def _explain_gaps(db: sqlite3.Connection, days: float) -> str | None:
+    """Returns the reason, if there is one, that the file will not answer for all that it holds."""
+
+    def has_row(condition: str, *values: object) -> bool:
+        query = f"SELECT 1 FROM replies WHERE {condition} LIMIT 1"
+        return bool(db.execute(query, values).fetchone())
+
+    if has_row("time < ?", _oldest_usable_time(days)):
+        return f"Replies older than cache_days={days:g} were not used." if days else _READING_IS_OFF
+    # Every release after 0.2.0 writes keys with this prefix, which sort after all the hashes.
+    if has_row("true") and not has_row("key > ?", JUDGED):
+        return "The cache is from 0.2.0, whose replies still count only for DeepEval's own judges."
+    return None
 
 
 def _redis_key(key: str) -> str:

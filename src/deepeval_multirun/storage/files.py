@@ -1,4 +1,8 @@
-"""Reading and writing any of our files."""
+"""File operations that all the formats share: reading, writing, locking, and explaining failures.
+
+A failure becomes a ConfigError that says what to do. For its message, `file_kind` is what the user
+calls the file, such as "baseline", and `source` is the option or argument that gave its path.
+"""
 
 from __future__ import annotations
 
@@ -22,51 +26,60 @@ __tracebackhide__ = True
 PathLike = str | os.PathLike[str]
 MEGABYTE = 1_000_000
 
+_CONFLICT_MARKER = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
+_START_OF_RESULTS = re.compile(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice)":')
+_START_OF_BASELINE = re.compile(
+    r"\s*\{\s*("
+    r'"version":\s*\d+,\s*"cases":'  # Versions 1 to 3 start with their version.
+    r'|"(?:[^"\\]|\\.)*":\s*\{\s*"k":'  # Version 4 and the plain form start with a check.
+    r")"
+)
 
-def read_text(path: Path, what: str, limit: int) -> str:
-    """In whichever of JSON's encodings the file was saved."""
+
+def read_text(path: Path, file_kind: str, size_limit: int) -> str:
+    """Returns the text of a file in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     try:
-        if (size := path.stat().st_size) > limit:
+        size = path.stat().st_size
+        if size > size_limit:
             raise ConfigError(
-                f"The {what} {path} has {size / MEGABYTE:,.0f} MB, over the limit of "
-                f"{limit // MEGABYTE} MB. Split the suite over several files."
+                f"The {file_kind} {path} has {size / MEGABYTE:,.0f} MB, over the limit of "
+                f"{size_limit // MEGABYTE} MB. Split the suite over several files."
             )
         data = path.read_bytes()
         return data.decode(json.detect_encoding(data))
     except OSError as error:
-        raise ConfigError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+        raise ConfigError(f"Cannot read the {file_kind} {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(
-            f"The {what} {path} is damaged at line {line}: it is not valid {error.encoding}. "
+            f"The {file_kind} {path} is damaged at line {line}: it is not valid {error.encoding}. "
             "Save it as UTF-8, or restore it."
         ) from None
 
 
-def refuse_conflict(text: str, path: Path, what: str, fix: str) -> None:
-    if marker := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
+def refuse_merge_conflict(text: str, path: Path, file_kind: str, fix: str) -> None:
+    """Raises a ConfigError, which ends with `fix`, if the text has git's conflict markers."""
+    marker = _CONFLICT_MARKER.search(text)
+    if marker:
         line = text.count("\n", 0, marker.start()) + 1
         raise ConfigError(
-            f"The {what} {path} has a merge conflict, with a marker at line {line}. {fix}."
+            f"The {file_kind} {path} has a merge conflict, with a marker at line {line}. {fix}."
         ) from None
 
 
 def looks_like_results(text: str) -> bool:
-    return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"(id|notice)":', text))
+    return bool(_START_OF_RESULTS.match(text))
 
 
 def looks_like_baseline(text: str) -> bool:
-    """With a version, or in the plain form."""
-    return bool(
-        re.match(r'\s*\{\s*("version":\s*\d+,\s*"cases":|"(?:[^"\\]|\\.)*":\s*\{\s*"k":)', text)
-    )
+    return bool(_START_OF_BASELINE.match(text))
 
 
 def check_writable(path: Path, source: str) -> None:
-    """Fail now, before any money is spent, if `path` could not be written later."""
+    """Raises a ConfigError if `path` cannot be written, before a run has spent any money."""
     if path.suffix == ".py":
         raise ConfigError(f"{source} would overwrite the Python file {path}. Give another path.")
-    with writing(path, source):
+    with explaining_write_errors(path, source):
         if path.exists():
             path.open("ab").close()
         else:
@@ -76,53 +89,60 @@ def check_writable(path: Path, source: str) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, never a part."""
+    """Replaces a file in one step, so that a reader sees either the old file or the new one."""
     target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    with writing(path, "path"):
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    with explaining_write_errors(path, "path"):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("wb") as file:
+            with temporary.open("wb") as file:
                 file.write(encoded(text))
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
+
+
+def write_report(path: Path, text: str, source: str) -> None:
+    """Writes a report in place, as the file may be one that CI provides: GITHUB_STEP_SUMMARY."""
+    with explaining_write_errors(path, source):
+        path.write_bytes(encoded(text))
 
 
 def encoded(text: str) -> bytes:
-    # Half of a surrogate pair becomes \udXXX, which is also how JSON spells it.
+    """Returns the text as UTF-8. Half of a surrogate pair becomes an escape that JSON can read."""
     return text.encode("utf-8", "backslashreplace")
 
 
 @contextmanager
-def writing(path: Path, source: str) -> Iterator[None]:
+def explaining_write_errors(path: Path, source: str) -> Iterator[None]:
+    """Turns an OSError in its block into a ConfigError that says what to do."""
     try:
         yield
     except OSError as error:
-        fix = "Give a file in a writable folder."
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             fix = "Free some space, or give a file on another disk."
+        else:
+            fix = "Give a file in a writable folder."
         raise ConfigError(f"Cannot write {path} ({source}): {error.strerror}. {fix}") from None
 
 
-def write_report(path: Path, text: str, source: str) -> None:
-    """In place, since the path may be a file that CI provides, such as GITHUB_STEP_SUMMARY."""
-    with writing(path, source):
-        path.write_bytes(encoded(text))
+def lock(path: Path, timeout: float, if_busy: str) -> ExitStack:
+    """Locks `path` against other runs on this machine, until the returned lock is closed.
 
-
-def lock(path: Path, wait: float, if_busy: str) -> ExitStack:
-    """Keeps other runs on this machine from `path`, until it is closed or the process ends.
-
-    The lock's own file stays in the temp folder: deleting it would let one run lock the old file
-    while another locks a new one. The user is in its name, since one cannot open another's.
+    If another run still holds the lock after `timeout` seconds, it raises a ConfigError with the
+    message `if_busy`. The lock also ends with the process.
     """
-    name = fingerprint(f"{os.path.expanduser('~')}\n{path.resolve()}", 24)  # noqa: PTH111
-    where, held = Path(tempfile.gettempdir()) / f"deepeval-multirun-{name}.lock", ExitStack()
+    # Each user has a lock file of their own, because one user cannot open another's.
+    home = os.path.expanduser("~")  # noqa: PTH111
+    name = fingerprint(f"{home}\n{path.resolve()}", 24)
+    # The lock file is never deleted. Otherwise one run could lock the old file while another locks
+    # a new one.
+    lock_file = Path(tempfile.gettempdir()) / f"deepeval-multirun-{name}.lock"
+    held = ExitStack()
     try:
-        held.enter_context(portalocker.Lock(where, timeout=wait))
+        held.enter_context(portalocker.Lock(lock_file, timeout=timeout))
     except portalocker.LockException:
         raise ConfigError(if_busy) from None
     return held

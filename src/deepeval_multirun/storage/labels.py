@@ -1,7 +1,11 @@
-"""The labels file: people's verdicts, in a CSV as the page or a spreadsheet saves it.
+"""Reads the labels file: people's verdicts on outputs, in a CSV from the page or a spreadsheet.
 
-The file is a log. Of one person's rows on one output and metric, the latest stands. The page reads
-it by the same rules, in reports/scripts/csv.js and log.js.
+The file is a log, in which a row is never edited. Of one person's rows on one output and metric,
+the latest *stands* and replaces the others. `analysis/labels.py` then matches the standing rows to
+the outputs of a run.
+
+The HTML page reads the file by the same rules, in reports/scripts/csv.js and log.js, and is given
+this module's public constants for that. A change to the rules must be made in both places.
 """
 
 from __future__ import annotations
@@ -17,7 +21,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from functools import cached_property, lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,81 +34,106 @@ from deepeval_multirun.storage import files
 __tracebackhide__ = True
 
 SIZE_LIMIT = 20 * files.MEGABYTE
-WORDS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
-    ("fail", "failed", "no", "n", "false", "0", "0.0"), False
-)
 COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup", "by", "at")
 HEADER_WITHIN = 20
-# The page writes an apostrophe before what a spreadsheet would take for a formula, number or date.
+"""How many lines at the top of the file are searched for the header."""
+WORDS = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false", "0", "0.0"), False),
+}
+"""The words that the column `label` may hold, and whether each means a pass."""
 GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
-# ISO 8601, also with the space, the slashes or the one-digit hour that a spreadsheet may give it.
+"""Matches the apostrophe that keeps a spreadsheet from reading a cell as a formula, number or date.
+
+The page writes it, and reading the file removes it.
+"""
+# The groups have no names, because the page's script compiles this pattern too.
 TIME = re.compile(
-    r"^(\d{4})[-/]?(\d\d)[-/]?(\d\d)"
-    r"(?:[T ](\d\d?):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?"
-    r" ?(?:Z|UTC|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?)?$",
+    r"^(\d{4})[-/]?(\d\d)[-/]?(\d\d)"  # The year, month and day.
+    r"(?:[T ](\d\d?):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?"  # The hour, minute, second and fraction.
+    r" ?(?:Z|UTC|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?)?$",  # The zone's sign, hours and minutes.
     re.ASCII | re.IGNORECASE,
 )
+"""Matches ISO 8601, also with the space, slashes or one-digit hour of a spreadsheet."""
 TIME_ADVICE = (
     "give a time in ISO 8601, such as 2026-03-01T14:30:00Z, or leave it blank. If a spreadsheet "
     "has changed the times, format the column as text"
 )
+
+_DELIMITERS = ",;\t|"
+_LONGEST_HEADER = 10_000
+_LONGEST_QUOTED_CELL = 100
+"""How much of a bad cell an error message quotes."""
 _BEFORE_ANY_TIME = datetime.min.replace(tzinfo=timezone.utc)
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=65_536)
 def plain_id(id: str) -> str:
-    """The same for every run and output of a case, however its accents are composed."""
+    """Returns a case's id in a normal form, which all the runs and outputs of the case share."""
     return composed(str(CaseId.parse(id).case).strip())
 
 
 def composed(text: str) -> str:
-    """Writes each accented letter in one way, since editors and file systems differ in that."""
+    """Encodes each accented letter in one way (NFC), since editors and file systems differ."""
     return unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """A person's verdict on a case, or on one metric of it."""
+    """One row of the labels file: a person's verdict on an output, or on one metric of it."""
 
     id: str
+    """The id of the case."""
     passed: bool | None
     """None for a row that has only a note, or that clears an earlier label."""
     metric: str | None = None
+    """The metric that the verdict is about. None if it is about the whole output."""
     fingerprint: str | None = None
-    """Of the output that was labelled."""
+    """The fingerprint of the output that was labelled."""
     note: str | None = None
     judged_on: tuple[str, ...] = ()
-    """The metrics that the whole case had. If any are given, the label speaks of no others."""
+    """The metrics that the case had when it was labelled. If given, the label covers only those."""
     setups: tuple[str, ...] = ()
-    """Of its metrics. If any are given, it settles none whose criteria have changed since."""
+    """Each metric's `Series.setup`. If given, the label settles no metric whose setup changed."""
     by: str | None = None
+    """The name of the person who gave the label."""
     at: datetime | None = None
-    """When it was given, in UTC."""
+    """When the label was given, in UTC."""
 
     @property
     def person(self) -> str:
-        """All the labels that name nobody are one person's."""
+        """The name in `by`, in a normal form. All the rows with no name count as one person's."""
         return " ".join(composed(self.by or "").casefold().split())
 
     @property
     def time(self) -> datetime:
-        """Orders the rows. One with no time is older than any that has one."""
+        """The time by which rows are ordered. A row with no time is older than any that has one."""
         return self.at or _BEFORE_ANY_TIME
 
 
 class _Scope(NamedTuple):
-    """What a row is limited to, since two assertions can judge one output. Empty means no limit."""
+    """The metrics and setups that a row is limited to. An empty set means no limit.
+
+    Two assertions can judge one output by different metrics or criteria, and each can have its own
+    label. So a row replaces another only if their scopes overlap.
+    """
 
     metrics: frozenset[str]
     setups: frozenset[str]
 
     @classmethod
     def of(cls, row: Label) -> _Scope:
-        metrics = () if row.metric else (name.casefold() for name in row.judged_on)
-        return cls(frozenset(metrics), frozenset(row.setups))
+        metrics = () if row.metric else row.judged_on
+        return cls(frozenset(name.casefold() for name in metrics), frozenset(row.setups))
 
     def overlaps(self, other: _Scope) -> bool:
-        return all(not a or not b or a & b for a, b in zip(self, other, strict=True))
+        return _overlap(self.metrics, other.metrics) and _overlap(self.setups, other.setups)
+
+
+def _overlap(one: frozenset[str], other: frozenset[str]) -> bool:
+    if not one or not other:
+        return True
+    return not one.isdisjoint(other)
 
 
 def latest_rows(rows: Sequence[Label], subject_of: Callable[[Label], Hashable]) -> list[Label]:
@@ -114,31 +142,34 @@ def latest_rows(rows: Sequence[Label], subject_of: Callable[[Label], Hashable]) 
     Rows replace each other only if they have a metric and a setup in common, or name none. Rows of
     equal time all stay.
     """
-    times = defaultdict[Hashable, dict[_Scope, datetime]](dict)
+    # For each person and subject, this has the time of the latest row in each scope.
+    latest_times: dict[Hashable, dict[_Scope, datetime]] = defaultdict(dict)
     for row in rows:
-        latest, scope = times[row.person, subject_of(row)], _Scope.of(row)
-        latest[scope] = max(row.time, latest.get(scope, _BEFORE_ANY_TIME))
+        time_by_scope = latest_times[row.person, subject_of(row)]
+        scope = _Scope.of(row)
+        time_by_scope[scope] = max(row.time, time_by_scope.get(scope, _BEFORE_ANY_TIME))
 
     def is_replaced(row: Label) -> bool:
         return any(
             time > row.time and scope.overlaps(_Scope.of(row))
-            for scope, time in times[row.person, subject_of(row)].items()
+            for scope, time in latest_times[row.person, subject_of(row)].items()
         )
 
     return [row for row in rows if not is_replaced(row)]
 
 
 def _output_and_metric(row: Label) -> Hashable:
-    """Without a fingerprint, only the whole id tells a case's outputs apart."""
+    """Returns the subject of a row: the output and the metric that it is about."""
+    # Without a fingerprint, only the whole id tells a case's outputs apart.
     id = plain_id(row.id) if row.fingerprint else composed(row.id)
     return id, row.fingerprint, (row.metric or "").casefold()
 
 
 class Labels(tuple[Label, ...]):
-    """The labels that stand in one file, indexed so that finding a case's takes no search."""
+    """The standing labels of one file, as a tuple, with an index by case and by output."""
 
     rows: tuple[Label, ...]
-    """All the rows that stand, including those with a blank label, which an export must keep."""
+    """All the standing rows, including those with no verdict, which an export must keep."""
 
     def __new__(cls, rows: Iterable[Label] = ()) -> Labels:
         standing = tuple(latest_rows(list(rows), _output_and_metric))
@@ -150,23 +181,30 @@ class Labels(tuple[Label, ...]):
         return f"<Labels: {len(self):,}>"
 
     def of_case(self, id: str) -> list[Label]:
-        """Gives the rows, blank or not, of any run or output of the case."""
-        return self._index.get(("id", plain_id(id)), [])
+        """Returns the rows, with a verdict or without, on any run or output of the case."""
+        return self._rows_by_case.get(plain_id(id), [])
 
     def of_output(self, fingerprint: str | None) -> list[Label]:
-        """Gives the rows, blank or not, that have this fingerprint."""
-        return self._index.get(("output", fingerprint), []) if fingerprint else []
+        """Returns the rows, with a verdict or without, that have this fingerprint."""
+        return self._rows_by_fingerprint.get(fingerprint, []) if fingerprint else []
 
     @cached_property
-    def _index(self) -> dict[tuple[str, str | None], list[Label]]:
-        index = defaultdict[tuple[str, str | None], list[Label]](list)
+    def _rows_by_case(self) -> dict[str, list[Label]]:
+        index = defaultdict(list)
         for row in self.rows:
-            index["id", plain_id(row.id)].append(row)
-            index["output", row.fingerprint].append(row)
+            index[plain_id(row.id)].append(row)
+        return index
+
+    @cached_property
+    def _rows_by_fingerprint(self) -> dict[str | None, list[Label]]:
+        index = defaultdict(list)
+        for row in self.rows:
+            index[row.fingerprint].append(row)
         return index
 
 
 AnyLabels = Labels | files.PathLike | Mapping[str, bool]
+"""The ways in which a user may give labels: loaded, as a file's path, or as {case id: passed}."""
 
 
 def as_labels(labels: AnyLabels) -> Labels:
@@ -176,155 +214,234 @@ def as_labels(labels: AnyLabels) -> Labels:
         return load_labels(labels)
     if not isinstance(labels, Mapping):
         raise Given("labels", labels).refused("give a CSV file's path, or {case id: True or False}")
-    given = ((id, Given(f"labels[{id!r}]", value)) for id, value in labels.items())
-    return Labels(Label(str(id).strip(), _verdict(said)) for id, said in given)
+    rows = []
+    for id, verdict in labels.items():
+        passed = _parse_verdict(Given(f"labels[{id!r}]", verdict))
+        rows.append(Label(str(id).strip(), passed))
+    return Labels(rows)
+
+
+class _Row(NamedTuple):
+    """A row as it was read, with what an error message needs to say about it."""
+
+    line: int
+    label: Label
+    unreadable_time: Given | None
+    """The cell in the column `at`, if it is not blank and yet is no time."""
 
 
 def load_labels(path: files.PathLike) -> Labels:
-    """Read a CSV with the columns id and label, and maybe metric, fingerprint, note, by and at.
+    """Reads people's verdicts from a CSV file with the columns id and label.
 
-    Of one person's rows on one output and metric, the latest stands.
+    The columns metric, fingerprint, note, by and at are optional. Of one person's rows on one
+    output and metric, the latest stands.
     """
-    first_seen: dict[object, tuple[int, Label]] = {}
-    contradicted = []
-    for line, label in _rows(path):
-        metric = (label.metric or "").casefold()
-        about = replace(label, passed=None, metric=metric, by=label.person)
-        subject = (about,) if label.passed is None else replace(about, note=None)
-        first_line, first = first_seen.setdefault(subject, (line, label))
-        if first.passed != label.passed:
-            contradicted.append((first, first_line, line))
-    labels = Labels(label for _, label in first_seen.values())
+    rows = _without_unreadable_times(_read_rows(path))
+
+    first_rows: dict[Hashable, _Row] = {}
+    contradictions = []
+    for row in rows:
+        first = first_rows.setdefault(_duplicate_key(row.label), row)
+        if first.label.passed != row.label.passed:
+            contradictions.append((first, row))
+    labels = Labels(row.label for row in first_rows.values())
+
     standing = set(labels)
-    for label, first_line, line in contradicted:
-        if label.at is None or label in standing:
+    for first, second in contradictions:
+        # Two opposite rows with a time do no harm if a later row has replaced them both.
+        if first.label.at is None or first.label in standing:
             raise ConfigError(
-                f"The labels file {path} both passes and fails {one_line(label.id)!r}, at "
-                f"line {first_line} and line {line}. Keep one of them, give one a later time in a "
-                "column named at, or say whose each is in a column named by."
+                f"The labels file {path} both passes and fails {one_line(first.label.id)!r}, at "
+                f"line {first.line} and line {second.line}. Keep one of them, give one a later "
+                "time in a column named at, or say whose each is in a column named by."
             )
     return labels
 
 
-def _rows(path: files.PathLike) -> list[tuple[int, Label]]:
-    """Gives the rows that say something, each with its line's number.
+def _duplicate_key(row: Label) -> Hashable:
+    """Returns a key that two rows share if the second repeats or contradicts the first.
 
-    An older file may have a column named at of its own. So a time that cannot be read counts as
-    none, unless it would decide which of a person's rows stands.
+    Rows with a verdict share it if they differ only in verdict and note. Rows without a verdict
+    share it only with their copies.
     """
-    rows, unread = [], []
-    for line, cells in _table(Path(path)):
-        where = f"line {line} of the labels file {path}"
-        if row := _row(cells, where):
-            rows.append((line, row))
-            if cells["at"] and not row.at:
-                unread.append((row, Given("at", cells["at"][:100], where)))
-    if not unread:
+    has_verdict = row.passed is not None
+    normalized = replace(
+        row,
+        passed=None,
+        metric=(row.metric or "").casefold(),
+        note=None if has_verdict else row.note,
+        by=row.person,
+    )
+    return has_verdict, normalized
+
+
+def _without_unreadable_times(rows: list[_Row]) -> list[_Row]:
+    """Treats each time that could not be read as no time, and warns about it.
+
+    That is no error, because an older file may have a column named `at` of its own. It is an error
+    if the time would decide which of a person's rows stands.
+    """
+    unreadable_times = [row.unreadable_time for row in rows if row.unreadable_time]
+    if not unreadable_times:
         return rows
-    alike = defaultdict[Hashable, dict[Label, int]](dict)
-    for line, row in rows:
-        alike[_person_case_and_metric(row)].setdefault(replace(row, note=None, at=None), line)
-    for row, time in unread:
-        for other, line in alike[_person_case_and_metric(row)].items():
-            if other.passed != row.passed and _are_of_one_output(row, other):
-                raise time.refused(f"it decides between this row and line {line}, so {TIME_ADVICE}")
-    first = unread[0][1]
+    _refuse_times_that_would_decide(rows)
+    first = unreadable_times[0]
     warnings.warn(
-        f"Read {plural(len(unread), 'row')} as having no time, the first of them with "
+        f"Read {plural(len(unreadable_times), 'row')} as having no time, the first of them with "
         f"at={first.value!r} ({first.source}). To use the times, {TIME_ADVICE}.",
         MultiRunWarning,
         stacklevel=3,
     )
-    return [(line, row) for line, row in rows if row.passed is not None or row.note or row.at]
+    # A row that had nothing but such a time is now empty.
+    return [row for row in rows if row.label.passed is not None or row.label.note or row.label.at]
+
+
+def _refuse_times_that_would_decide(rows: list[_Row]) -> None:
+    """Raises a ConfigError if a row with an unreadable time disagrees with one by its author."""
+    # Rows that differ only in note and time are kept once, so a long history takes no long search.
+    rivals: dict[Hashable, dict[Label, int]] = defaultdict(dict)
+    for line, label, _ in rows:
+        rivals[_person_case_and_metric(label)].setdefault(replace(label, note=None, at=None), line)
+    for _, label, unreadable_time in rows:
+        if not unreadable_time:
+            continue
+        for rival, rival_line in rivals[_person_case_and_metric(label)].items():
+            if rival.passed != label.passed and _could_replace_each_other(label, rival):
+                raise unreadable_time.refused(
+                    f"it decides between this row and line {rival_line}, so {TIME_ADVICE}"
+                )
 
 
 def _person_case_and_metric(row: Label) -> Hashable:
-    """Equal for "Correctness" and "Correctness [GEval]"."""
-    return row.person, plain_id(row.id), metric_id(row.metric or "").partition("[")[0]
+    # The short name is the same for "Correctness" and "Correctness [GEval]".
+    short_metric_name = metric_id(row.metric or "").partition("[")[0]
+    return row.person, plain_id(row.id), short_metric_name
 
 
-def _are_of_one_output(row: Label, other: Label) -> bool:
-    """Takes two rows of one case, and says whether the later could replace the earlier."""
+def _could_replace_each_other(row: Label, other: Label) -> bool:
+    """Returns whether two rows on one case are about the same output, in scopes that overlap."""
     if row.fingerprint and other.fingerprint:
-        is_same = row.fingerprint == other.fingerprint
+        is_same_output = row.fingerprint == other.fingerprint
     else:
-        is_same = composed(row.id) == composed(other.id)
-    return is_same and _Scope.of(row).overlaps(_Scope.of(other))
+        is_same_output = composed(row.id) == composed(other.id)
+    return is_same_output and _Scope.of(row).overlaps(_Scope.of(other))
 
 
-def _row(cells: Mapping[str, str], where: str) -> Label | None:
-    """Gives None for a row that says nothing, such as one that is still to be labelled."""
-    passed = _verdict(Given("label", cells["label"][:100], where))
-    if passed is None and not (cells["id"] and (cells["note"] or cells["at"])):
+def _read_rows(path: files.PathLike) -> list[_Row]:
+    """Returns the rows of the file that say something."""
+    rows = []
+    for line, cells in _read_cells(Path(path)):
+        source = f"line {line} of the labels file {path}"
+        label = _parse_row(cells, source)
+        if label is None:
+            continue
+        unreadable_time = None
+        if cells["at"] and not label.at:
+            unreadable_time = Given("at", cells["at"][:_LONGEST_QUOTED_CELL], source)
+        rows.append(_Row(line, label, unreadable_time))
+    return rows
+
+
+def _parse_row(cells: Mapping[str, str], source: str) -> Label | None:
+    """Returns None for a row that says nothing, such as one that is still to be labelled."""
+    passed = _parse_verdict(Given("label", cells["label"][:_LONGEST_QUOTED_CELL], source))
+    # A blank label says something if it has a note, or a time at which it clears an earlier label.
+    is_note_or_clearing = cells["id"] and (cells["note"] or cells["at"])
+    if passed is None and not is_note_or_clearing:
         return None
     if not cells["id"]:
-        raise Given("id", "", where).refused("give the id of the case that the label is for")
+        raise Given("id", "", source).refused("give the id of the case that the label is for")
+    metric_names = [name.strip() for name in cells["judged_on"].split(" | ")]
     return Label(
         id=cells["id"],
         passed=passed,
         metric=cells["metric"] or None,
         fingerprint=cells["fingerprint"].lower() or None,
         note=cells["note"] or None,
-        judged_on=tuple(filter(None, map(str.strip, cells["judged_on"].split(" | ")))),
+        judged_on=tuple(name for name in metric_names if name),
         setups=tuple(cells["setup"].lower().split()),
         by=cells["by"] or None,
-        at=_time(cells["at"]),
+        at=_parse_time(cells["at"]),
     )
 
 
-def _time(text: str) -> datetime | None:
-    """A time with no zone is in UTC, so that a file means the same on every machine."""
-    found = TIME.match(text)
-    if not found:
+def _parse_time(text: str) -> datetime | None:
+    """Returns the time in UTC, or None if the text is no time.
+
+    A time with no zone is read as UTC, so that a file means the same on every machine.
+    """
+    match = TIME.match(text)
+    if not match:
         return None
-    *fields, fraction, sign, zone_hours, zone_minutes = found.groups("0")
-    year, month, day, hour, minute, second = map(int, fields)
+    *date_and_time, fraction, sign, zone_hours, zone_minutes = match.groups(default="0")
+    year, month, day, hour, minute, second = map(int, date_and_time)
     microsecond = int(fraction[:6].ljust(6, "0"))
-    ahead_of_utc = timedelta(hours=int(sign + zone_hours), minutes=int(sign + zone_minutes))
+    zone_offset = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
+    if sign == "-":
+        zone_offset = -zone_offset
     try:
-        written = datetime(year, month, day, hour, minute, second, microsecond, timezone.utc)
-        return written - ahead_of_utc
+        as_written = datetime(year, month, day, hour, minute, second, microsecond, timezone.utc)
+        return as_written - zone_offset
     except (ValueError, OverflowError):
         return None
 
 
-def _verdict(given: Given) -> bool | None:
+def _parse_verdict(given: Given) -> bool | None:
+    """Returns True for a pass, False for a failure, and None for a blank."""
     word = "" if given.value is None else str(given.value).strip().lower()
-    if word and word not in WORDS:
+    if not word:
+        return None
+    if word not in WORDS:
         raise given.refused("give pass or fail (or yes/no, true/false, 1/0), or leave it blank")
-    return WORDS.get(word)
+    return WORDS[word]
 
 
-def _table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, each with its line's number."""
-    lines = io.StringIO(files.read_text(path, "labels file", SIZE_LIMIT), newline="").readlines()
-    above, delimiter, names = _header(lines, path)
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def _read_cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yields each row below the header, as the number of its first line and its cells by column."""
+    text = files.read_text(path, "labels file", SIZE_LIMIT)
+    lines = io.StringIO(text, newline="").readlines()
+    header = _find_header(lines, path)
     for name in COLUMNS:
-        if names.count(name) > 1:
+        if header.names.count(name) > 1:
             raise ConfigError(f"The labels file {path} has two columns named {name}. Keep one.")
-    reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
+    reader = csv.reader(
+        lines[header.line :], delimiter=header.delimiter, skipinitialspace=True, strict=True
+    )
+    line = header.line + 1
     try:
-        for cells in reader:
-            row = dict(zip(names, cells, strict=False))
-            texts = {name: GUARD.sub("", row.get(name, "").strip()) for name in COLUMNS}
-            yield line, {name: text.strip() for name, text in texts.items()}
-            line = above + reader.line_num + 1
+        for row in reader:
+            cells = dict(zip(header.names, row, strict=False))
+            yield line, {name: _clean_cell(cells.get(name, "")) for name in COLUMNS}
+            line = header.line + reader.line_num + 1  # A row may take several lines.
     except csv.Error as error:
         raise ConfigError(
             f"The labels file {path} is damaged at line {line}: {error}. Check its quotation marks."
         ) from None
 
 
-def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
-    """The header's line, and the delimiter that makes it one. A title may stand above it."""
-    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
-        for delimiter in ",;\t|":
-            text = line[:10_000].replace("\0", "")
+def _clean_cell(text: str) -> str:
+    return GUARD.sub("", text.strip()).strip()
+
+
+def _find_header(lines: list[str], path: Path) -> _Header:
+    """Finds the first line that some delimiter splits into columns that include id and label.
+
+    Other lines, such as a title, may stand above it.
+    """
+    for number, line in enumerate(lines[:HEADER_WITHIN], start=1):
+        # The csv module raises on a very long cell, and before Python 3.11 on a NUL.
+        text = line[:_LONGEST_HEADER].replace("\0", "")
+        for delimiter in _DELIMITERS:
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
             names = ["_".join(cell.lower().split()) for cell in cells]
-            if {"id", "label"} <= set(names):
-                return number, delimiter, names
+            if "id" in names and "label" in names:
+                return _Header(number, delimiter, names)
     raise ConfigError(
         f"The labels file {path} has no header with the columns id and label in its first "
         f"{HEADER_WITHIN} lines. Add one, or export the labels from the HTML report."

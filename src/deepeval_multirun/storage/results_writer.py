@@ -1,12 +1,19 @@
-"""Writes a results file while its run goes on, so that a kill loses no finished case."""
+"""Writes a results file while its run goes on, so that a run that is killed loses no finished case.
+
+An older file at the same path is treated with care in two ways. It is overwritten only once the new
+run has decided a case, so a run that fails at its start destroys no results. And until then it is
+marked as cut short, so that no gate can take the old results for the new run's.
+"""
 
 from __future__ import annotations
 
 import sys
 import warnings
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO, Literal
 
 from deepeval_multirun.errors import MultiRunWarning
 from deepeval_multirun.records import Notice, Record
@@ -15,70 +22,93 @@ from deepeval_multirun.storage.results_file import FINISHED, STARTED, to_line
 
 __tracebackhide__ = True
 
-# On a line of its own, even if the old file's last one was cut off.
-_LATER_START = files.encoded("\n" + to_line(STARTED))
+# This is appended to the old file. The newline is needed if that file's last line was cut off.
+_START_MARK = files.encoded("\n" + to_line(STARTED))
 
 
 class ResultsWriter:
-    """The one live writer of a path. An older file there survives until a case is decided."""
+    """Writes one run's records and notices to a path, which it locks against other runs.
+
+    Call `start`, then `append` for each case, then `finish` or `withdraw`, and then `release`. As a
+    context manager, it calls `start` and `release` itself.
+    """
 
     def __init__(self, path: files.PathLike, source: str) -> None:
-        self._path, self._source = Path(path).absolute(), source
-        busy = (
+        self._path = Path(path).absolute()
+        self._source = source
+        if_busy = (
             f"Another run is writing {self._path} ({source}). Wait for it, or give each run a "
             "file of its own."
         )
-        with files.lock(self._path, 0, busy) as lock:
+        with files.lock(self._path, timeout=0, if_busy=if_busy) as lock:
             files.check_writable(self._path, source)
-            self.release = weakref.finalize(self, lock.pop_all().close)
-        self._mode = "wb"
-        self._unwritten: list[Record | Notice] = [STARTED]
+            # The lock outlives this block only if that check passed.
+            held_lock = lock.pop_all()
+        self.release = weakref.finalize(self, held_lock.close)
+        """Releases the lock when called. That also happens if the writer is garbage-collected."""
+        self._has_written = False
+        self._pending: list[Record | Notice] = [STARTED]
         self._size_of_old_file = self._path.stat().st_size if self._path.is_file() else 0
         self.keeps_old_file = self._size_of_old_file > 0
+        """Whether the file still holds an earlier run's results, as no case has been decided."""
 
     def __enter__(self) -> ResultsWriter:
         self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Lets another run write to the path, and warns if the file is still an older run's."""
+        """Releases the lock, and warns if the file still holds an earlier run's results."""
         self.release()
-        # Under -W error, the warning must not take the place of the error that ended the run.
-        with suppress(*([MultiRunWarning] if sys.exc_info()[0] else [])):
-            if self.keeps_old_file:
-                warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
+        if not self.keeps_old_file:
+            return
+        run_has_raised = sys.exc_info()[0] is not None
+        try:
+            warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
+        except MultiRunWarning:
+            # Under -W error, the warning must not take the place of the error that ended the run.
+            if not run_has_raised:
+                raise
 
     def start(self) -> None:
-        """Notes the start in the old file, so that no gate takes that for this run's results."""
+        """Appends a start with no finish to the old file, if any, which marks it as cut short."""
         if self.keeps_old_file:
-            with files.writing(self._path, self._source), self._path.open("ab") as file:
-                file.write(_LATER_START)
+            with self._open("ab") as file:
+                file.write(_START_MARK)
 
-    def append(self, *entries: Record | Notice) -> None:
-        self._unwritten += entries
-        if any(isinstance(each, Record) and each.outcome for each in entries):
+    def append(self, *items: Record | Notice) -> None:
+        """Writes the items. While the old file is kept, they wait for the first decided case."""
+        self._pending += items
+        if any(isinstance(item, Record) and item.outcome for item in items):
             self.keeps_old_file = False
         if self.keeps_old_file:
             return
-        lines, self._unwritten = map(to_line, self._unwritten), []
-        with files.writing(self._path, self._source), self._path.open(self._mode) as file:
-            self._mode = "ab"
-            file.writelines(map(files.encoded, lines))
+        to_write = self._pending
+        self._pending = []
+        with self._open("ab" if self._has_written else "wb") as file:
+            self._has_written = True
+            file.writelines(files.encoded(to_line(item)) for item in to_write)
 
     def finish(self) -> None:
-        """Says that the run has got to its end, and that none of its cases is missing."""
+        """Records that the run reached its end, and so that none of its cases is missing."""
         self.append(FINISHED)
 
     def withdraw(self) -> None:
-        """Takes back the start of a run that had nothing to judge, and left the old file there."""
+        """Removes the mark that `start` put on the old file, after a run with nothing to judge."""
         if not self.keeps_old_file:
             return
-        # After an error the start stays, which is the safe side.
+        # If this fails the mark stays, which is the safe side: a gate then refuses the file.
         with suppress(OSError), self._path.open("r+b") as file:
             file.seek(self._size_of_old_file)
-            if file.read() == _LATER_START:  # Or someone has written the file since.
+            # Anything else there means that someone has written the file since.
+            if file.read() == _START_MARK:
                 file.truncate(self._size_of_old_file)
+
+    @contextmanager
+    def _open(self, mode: Literal["ab", "wb"]) -> Iterator[BinaryIO]:
+        with files.explaining_write_errors(self._path, self._source), self._path.open(mode) as file:
+            yield file
 
 
 def old_file_kept(path: object) -> str:
+    """Returns the message for a run that ended while `keeps_old_file` was still true."""
     return f"No case was decided, so {path} still holds the results of an earlier run."
