@@ -25,7 +25,7 @@ def exported(page):
     return list(csv.DictReader(io.StringIO(Path("labels.csv").read_text("utf-8-sig"))))
 
 
-def said(page):
+def message_on(page):
     return {(row["id"], row["metric"], row["label"], row["note"]) for row in exported(page)}
 
 
@@ -80,7 +80,7 @@ def test_an_older_file_puts_back_neither_a_longer_note_nor_a_cleared_label(show)
     page.reload()
     load(page, as_csv(newer))
     load(page, older)
-    assert said(page) == {
+    assert message_on(page) == {
         ("split 0", "", "", ""),
         ("split 1", "", "pass", ""),
         ("split 2", "", "pass", "correct"),
@@ -116,9 +116,9 @@ def test_settling_a_difference_with_a_file_keeps_a_note_written_since(show):
     load(page, as_csv([row_of(SPLITS[0], "pass", by="Ann", note="Fine.")]))
     page.fill("textarea", "It is 30 days.")
     page.click(".label .passed")
-    assert said(page) == {("split 0", "", "pass", "It is 30 days.")}
+    assert message_on(page) == {("split 0", "", "pass", "It is 30 days.")}
     page.click("#undo")
-    assert said(page) == {("split 0", "", "fail", "It is 30 days.")}
+    assert message_on(page) == {("split 0", "", "fail", "It is 30 days.")}
 
 
 @unnamed
@@ -312,7 +312,7 @@ def test_what_0_3_kept_in_the_browser_is_still_there_with_its_open_questions(sho
     page = show(SIXTY[:5])
     open_what_0_3_kept(page)
     expect(page.locator("#kept")).to_contain_text("not yet exported")
-    assert said(page) == {
+    assert message_on(page) == {
         ("case 00", "", "pass", "Exported."),
         ("case 01", "", "fail", "Mine."),
         ("case 02", "", "fail", "Written since."),
@@ -366,7 +366,7 @@ def test_what_0_2_kept_in_the_browser_is_still_there(show):
         SPLITS[0].record.fingerprint,
     )
     page.reload()
-    assert said(page) == {("split 0", "", "fail", "Old.")}
+    assert message_on(page) == {("split 0", "", "fail", "Old.")}
 
 
 @on_both
@@ -379,7 +379,7 @@ def test_words_typed_after_a_label_are_its_note(show, device, place):
     fail = page.locator(".label .failed").first
     fail.tap() if device == "phone" else fail.click()
     page.keyboard.type("off policy, just a joke")
-    assert said(page) == {(id, "", "fail", "off policy, just a joke")}
+    assert message_on(page) == {(id, "", "fail", "off policy, just a joke")}
 
 
 @pytest.mark.parametrize(
@@ -391,7 +391,7 @@ def test_words_typed_after_a_key_never_change_its_label(show, key, words):
     page.click("text=Failures")
     id = page.text_content("#queue code")
     page.keyboard.type(key + words)
-    assert said(page) == {(id, "", {"f": "fail", "p": "pass"}[key], words)}
+    assert message_on(page) == {(id, "", {"f": "fail", "p": "pass"}[key], words)}
 
 
 def test_j_after_a_click_goes_on(show):
@@ -401,7 +401,7 @@ def test_j_after_a_click_goes_on(show):
     page.click(".label .failed")
     page.keyboard.press("j")
     expect(page.locator("#queue")).to_contain_text("2 of 60")
-    assert said(page) == {(id, "", "fail", "")}
+    assert message_on(page) == {(id, "", "fail", "")}
 
 
 @pytest.mark.parametrize("device", ["phone"])
@@ -428,7 +428,7 @@ def test_by_keyboard_a_note_follows_its_label_and_anything_can_be_undone(show):
     page.keyboard.press("z")
     assert [(each.id, each.passed, each.note) for each in export(page)] == [(id, False, "Rude.")]
     page.click("#undo")
-    assert (len(export(page)), (id, "", "", "Rude.") in said(page)) == (0, True)
+    assert (len(export(page)), (id, "", "", "Rude.") in message_on(page)) == (0, True)
     expect(page.locator("#undo")).to_be_disabled()
 
 
@@ -446,7 +446,7 @@ def test_keys_act_on_the_case_that_was_clicked_and_only_while_it_is_in_sight(sho
     page.keyboard.press("j")
     expect(page.locator(":focus")).to_be_in_viewport()
     assert int(page.text_content(":focus code")[-2:]) > 12
-    assert said(page) == {("case 10", "", "pass", "")}
+    assert message_on(page) == {("case 10", "", "pass", "")}
 
 
 def test_keys_reach_each_output_of_a_sampled_case(show):
@@ -465,9 +465,9 @@ def test_a_note_needs_no_label(show):
     page.reload()
     page.click("#previous")
     expect(page.locator("textarea")).to_have_value("Ask Jo.")
-    assert (said(page), len(load_labels("labels.csv"))) == ({(id, "", "", "Ask Jo.")}, 0)
+    assert (message_on(page), len(load_labels("labels.csv"))) == ({(id, "", "", "Ask Jo.")}, 0)
     page.evaluate("localStorage.clear()")
-    assert said(show(SPLITS, labels="labels.csv")) == {(id, "", "", "Ask Jo.")}
+    assert message_on(show(SPLITS, labels="labels.csv")) == {(id, "", "", "Ask Jo.")}
 
 
 def test_keys_stay_with_a_metric_and_one_failed_metric_fails_its_case(show):
@@ -479,7 +479,7 @@ def test_keys_stay_with_a_metric_and_one_failed_metric_fails_its_case(show):
         page.keyboard.press("Escape")
         page.keyboard.type("fj")
     expect(page.locator("#queue")).to_contain_text("every one has a label")
-    assert said(page) == {(id, "Facts", "fail", "Made up.") for id in "abc"}
+    assert message_on(page) == {(id, "Facts", "fail", "Made up.") for id in "abc"}
     assert calibrate(results, "labels.csv").labelled == 3
 
 

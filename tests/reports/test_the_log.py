@@ -39,7 +39,7 @@ class Session:
 
     def __init__(self, tabs, random):
         self.tabs, self.random = tabs, random
-        self.name, self.mine, self.theirs = "Ann", {}, {}
+        self.name, self.mine, self.colleagues = "Ann", {}, {}
         self.undoable = {tab: [] for tab in tabs}
         self.files = []
         self.minutes = iter(random.sample(range(-5000, 5000), 1000))
@@ -81,14 +81,14 @@ class Session:
     def load_a_colleagues_file(self, tab):
         rows = []
         for target in self.random.choices(TARGETS, k=3):
-            said = self.random.choice(list(WORDS)), self.random.choice(NOTES)
+            entry = self.random.choice(list(WORDS)), self.random.choice(NOTES)
             zone = timezone(timedelta(hours=self.random.randint(-11, 11)))
             time = (NOON + timedelta(minutes=next(self.minutes))).astimezone(zone)
-            if target not in self.theirs or time > self.theirs[target][0]:
-                self.theirs[target] = time, said
+            if target not in self.colleagues or time > self.colleagues[target][0]:
+                self.colleagues[target] = time, entry
             id, metric = target
             row = {"id": id, "metric": metric, "fingerprint": FINGERPRINTS[id], "by": "Bo"}
-            rows.append(row | {"label": WORDS[said[0]], "note": said[1], "at": time.isoformat()})
+            rows.append(row | {"label": WORDS[entry[0]], "note": entry[1], "at": time.isoformat()})
         self.files.append(as_csv(rows))
         load(tab, self.files[-1])
 
@@ -102,16 +102,16 @@ class Session:
 
     def correct_the_name(self, tab):
         self.name = self.random.choice([each for each in ("Ann", "Anne") if each != self.name])
-        has_labels = any(said != NOTHING for said in self.mine.values())
+        has_labels = any(entry != NOTHING for entry in self.mine.values())
         give_name(tab, self.name, "#correct-name" if has_labels else "#save-name")
         for each in self.tabs:
             expect(each.locator("#name")).to_have_text(f"Labelling as {self.name}")
             self.undoable[each].clear()
 
     def export(self, tab):
-        expected = {(self.name, *target): said for target, said in self.mine.items()}
-        expected |= {("Bo", *target): said for target, (_, said) in self.theirs.items()}
-        if all(said == NOTHING for said in expected.values()):
+        expected = {(self.name, *target): entry for target, entry in self.mine.items()}
+        expected |= {("Bo", *target): entry for target, (_, entry) in self.colleagues.items()}
+        if all(entry == NOTHING for entry in expected.values()):
             return
         rows = [((x.by, x.id, x.metric), (x.passed, x.note or "")) for x in export(tab).rows]
         assert len(dict(rows)) == len(rows)
@@ -124,8 +124,8 @@ class Session:
         self.files.append(Path("labels.csv").read_bytes())
 
     def check_both_tabs(self):
-        said = {target: self.mine.get(target, NOTHING) for target in TARGETS}
-        expected = [[name_of(x), WORDS[passed], note] for x, (passed, note) in said.items()]
+        entry = {target: self.mine.get(target, NOTHING) for target in TARGETS}
+        expected = [[name_of(x), WORDS[passed], note] for x, (passed, note) in entry.items()]
         stored = "JSON.stringify(Object.entries(localStorage).sort())"
         # A tab hears of the other's rows a moment later.
         for _ in range(500):

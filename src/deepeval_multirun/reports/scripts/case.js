@@ -1,6 +1,6 @@
-// One case: its row, what the judge was shown, and the votes.
+// Draws one case: its row in the list, the texts that the judge was shown, and the votes.
 
-const BADGES = {
+const STATUS_TEXTS = {
   passed: "✓ Passed",
   failed: "✕ Failed",
   inconclusive: "? Inconclusive",
@@ -11,176 +11,236 @@ const BADGES = {
   flaky: "~ Flaky",
   known: "✕ Known to fail",
 };
-const FLAGS = {
-  fell: ["failed", "turned to fail"],
-  rose: ["passed", "turned to pass"],
-  mended: ["passed", "was known to fail"],
-  new: ["doubtful", "new"],
-  review: ["doubtful", "low confidence"],
-  settled: ["person", "settled by a person"],
-  within: ["person", "outputs settled by a person"],
-};
-const ADVICE = {
-  inconclusive: ({ kind }) =>
-    "This is not a pass: the true rate may lie on either side of the threshold. Allow more " +
-    (kind === "reruns" ? "runs with max_runs" : "samples with max_samples") +
-    ", lower the threshold, or improve the case.",
-  error: ({ stopped }) =>
-    stopped
-      ? "The budget ran out or the judge stopped answering. Raise max_requests or max_cost, or " +
-        "mend the judge's access, and run again."
-      : "Errors left too little to decide on, so this says nothing about the answer. Mend what " +
-        "the error names, or raise max_retries if it comes and goes, and run again.",
-};
-const VOTES_AT_FIRST = 10;
 
-const badge = (status) => status && h(`span.badge.${status}`, {}, BADGES[status]);
+/** A case's `figures` name the filters that include it. These filters also put a tag on its row. */
+const TAGS_BY_FILTER = {
+  fell: { tone: "failed", text: "turned to fail" },
+  rose: { tone: "passed", text: "turned to pass" },
+  mended: { tone: "passed", text: "was known to fail" },
+  new: { tone: "doubtful", text: "new" },
+  review: { tone: "doubtful", text: "low confidence" },
+  settled: { tone: "person", text: "settled by a person" },
+  within: { tone: "person", text: "outputs settled by a person" },
+};
 
-/** Its body is drawn when it is first opened. */
-function caseRow(item, selector, open) {
-  const flags = (item.figures ?? [])
-    .filter((name) => Object.hasOwn(FLAGS, name))
-    .map((name) => FLAGS[name]);
-  const input = within(item)
-    .flatMap((each) => each.texts ?? [])
-    .find(([field]) => field === "input");
-  const summary = h(
+const LINES_SHOWN_AT_FIRST = 10;
+const LONGEST_QUESTION_IN_A_ROW = 300;
+
+function statusBadge(status) {
+  return status ? element(`span.badge.${status}`, {}, STATUS_TEXTS[status]) : null;
+}
+
+/** Returns the collapsible row of a case or a part. Its body is drawn when it is first opened. */
+function caseRow(item, selector, isOpen) {
+  const summary = caseSummary(item);
+  const row = element(`${selector}.holder`, {}, summary);
+  const drawBody = () => {
+    const hasBody = row.children.length > 1;
+    // The body can take the focus, so that a click on its text makes this case's form active.
+    if (!hasBody) row.append(element("div", { tabindex: -1 }, caseBody(item)));
+  };
+  summary.addEventListener("click", drawBody);
+  row.addEventListener("toggle", drawBody);
+  if (isOpen) drawBody();
+  row.item = item;
+  row.open = isOpen;
+  return row;
+}
+
+function caseSummary(item) {
+  const filterTags = (item.figures ?? [])
+    .filter((filter) => Object.hasOwn(TAGS_BY_FILTER, filter))
+    .map((filter) => TAGS_BY_FILTER[filter]);
+  return element(
     "summary",
     {},
-    badge(item.status),
-    h("code", {}, nameOf(item)),
-    flags.map(([tone, words]) => h(`span.tag.${tone}`, {}, words)),
-    item.tags?.map((tag) => h("span.tag.topic", {}, tag)),
+    statusBadge(item.status),
+    element("code", {}, nameOf(item)),
+    filterTags.map(({ tone, text }) => element(`span.tag.${tone}`, {}, text)),
+    item.tags?.map((topic) => element("span.tag.topic", {}, topic)),
     labelTag(item),
-    h("span.quiet.counts", {}, item.counts),
-    item.figures && input && h("span.question", {}, input[1].slice(0, 300)),
+    element("span.quiet.counts", {}, item.counts),
+    item.figures && questionPreview(item), // Only a case has figures, and its parts have none.
   );
-  const row = h(`${selector}.holder`, {}, summary);
-  // The body can take the focus, so that a click on its text chooses this case.
-  const draw = () =>
-    row.children.length === 1 && row.append(h("div", { tabindex: -1 }, caseBody(item)));
-  summary.addEventListener("click", draw);
-  row.addEventListener("toggle", draw);
-  if (open) draw();
-  return Object.assign(row, { item, open });
+}
+
+function questionPreview(item) {
+  const texts = withParts(item).flatMap((part) => part.texts ?? []);
+  const input = texts.find(([field]) => field === "input");
+  if (!input) return null;
+  const [, question] = input;
+  return element("span.question", {}, question.slice(0, LONGEST_QUESTION_IN_A_ROW));
 }
 
 function caseBody(item) {
-  // The output that a link names is opened, or else the one that shows why the case failed.
-  const opens = item.parts?.some(isWanted)
-    ? isWanted
-    : (part) => within(part).some((each) => each.id === item.opens);
-  const parts = (item.parts ?? []).map((part) => caseRow(part, "details.part", opens(part)));
-  const advice = ADVICE[item.status]?.(item);
+  const partRows = partRowsOf(item);
+  const advice = adviceFor(item);
+  const explanation = [item.why, item.error, advice].map(paragraph);
   return [
-    (advice || item.why) &&
-      side(item.status, BADGES[item.status], [item.why, item.error, advice].map(paragraph)),
-    item.notes?.map((note) => h("p.quiet", {}, note)),
-    shownToJudge(item),
-    parts.length > 0 && h("section", {}, parts),
+    (advice || item.why) && titledBox(item.status, STATUS_TEXTS[item.status], explanation),
+    item.notes?.map((note) => element("p.quiet", {}, note)),
+    textsShownToJudge(item),
+    partRows.length > 0 && element("section", {}, partRows),
     evidence(item),
-    h(
+    element(
       "p.quiet",
       {},
-      h("a", { href: linkTo({ case: item.id }) }, "Link to this case"),
-      item.test && [" · From ", h("code", {}, item.test)],
+      element("a", { href: linkTo({ case: item.id }) }, "Link to this case"),
+      item.test && [" · From ", element("code", {}, item.test)],
     ),
     item.key && labelForm(item),
   ];
 }
 
-function shownToJudge({ texts = [], series = [] }, output = "Output") {
-  const box = ([field, text]) => {
-    const without = series.filter(({ given }) => given && !given.includes(field));
-    const who = without.length < series.length ? without.map(nameOf).join(", ") : "the judge";
-    const mark = without.length > 0 && h("span.tag.error.withheld", {}, `not given to ${who}`);
-    const title = field === "actual_output" ? output : titleOf(field);
-    return h("div", {}, h("h4", {}, title, mark && [" ", mark]), h("pre", {}, text));
-  };
-  return h("div.pair", {}, texts.map(box));
+/**
+ * Opens the part that a link or the search names, or else the one that shows why the case failed.
+ */
+function partRowsOf(item) {
+  const parts = item.parts ?? [];
+  const showsTheFailure = (part) => withParts(part).some(({ id }) => id === item.opens);
+  const shouldOpen = parts.some(isRequested) ? isRequested : showsTheFailure;
+  return parts.map((part) => caseRow(part, "details.part", shouldOpen(part)));
+}
+
+/** Returns what to do about a case that reached no verdict, or null for any other case. */
+function adviceFor({ status, kind, stopped }) {
+  if (status === "inconclusive") {
+    const more = kind === "reruns" ? "runs with max_runs" : "samples with max_samples";
+    return (
+      "This is not a pass: the true rate may lie on either side of the threshold. " +
+      `Allow more ${more}, lower the threshold, or improve the case.`
+    );
+  }
+  if (status === "error" && stopped) {
+    return (
+      "The budget ran out or the judge stopped answering. Raise max_requests or max_cost, or " +
+      "mend the judge's access, and run again."
+    );
+  }
+  if (status === "error") {
+    return (
+      "Errors left too little to decide on, so this says nothing about the answer. Mend what " +
+      "the error names, or raise max_retries if it comes and goes, and run again."
+    );
+  }
+  return null;
+}
+
+/** Returns a box for each text of the case, such as its input and its output. */
+function textsShownToJudge({ texts = [], series = [] }, outputTitle = "Output") {
+  const boxes = texts.map(([field, text]) => {
+    const title = field === "actual_output" ? outputTitle : titleOf(field);
+    const tag = notGivenTag(field, series);
+    return element(
+      "div",
+      {},
+      element("h4", {}, title, tag && [" ", tag]),
+      element("pre", {}, text),
+    );
+  });
+  return element("div.pair", {}, boxes);
+}
+
+/** Returns a tag that names the metrics whose judge was not given this field, or null if none. */
+function notGivenTag(field, allSeries) {
+  const lacking = allSeries.filter(({ given }) => given && !given.includes(field));
+  if (lacking.length === 0) return null;
+  const names = lacking.length < allSeries.length ? lacking.map(nameOf).join(", ") : "the judge";
+  return element("span.tag.error.withheld", {}, `not given to ${names}`);
 }
 
 function criteriaOf(series) {
-  const told = data.criteria[series.criteria] ?? [];
-  return told.map(([name, text]) =>
-    h("div.criteria", {}, h("h4", {}, titleOf(name)), paragraph(text)),
+  const criteria = data.criteria[series.criteria] ?? [];
+  return criteria.map(([name, text]) =>
+    element("div.criteria", {}, element("h4", {}, titleOf(name)), paragraph(text)),
   );
 }
 
-/** What a person needs in order to answer the judge's question, without its answer. */
-function askedOf({ series = [] }) {
-  const deciding = series.filter((each) => !each.advisory);
-  const asked = (each) => h("div", {}, h("h3", {}, `Judge it on: ${each.name}`), criteriaOf(each));
-  return h("section.pair", {}, deciding.map(asked));
+/** Returns the criteria by which a person is to judge an output, without the judge's verdict. */
+function labellingInstructions(output) {
+  const boxes = decidingSeriesOf(output).map((series) =>
+    element("div", {}, element("h3", {}, `Judge it on: ${series.name}`), criteriaOf(series)),
+  );
+  return element("section.pair", {}, boxes);
 }
 
-function evidence(item, { forms = true, criteria = true } = {}) {
-  const interest = ({ status, votes = [] }) =>
-    status !== "passed" ? 2 : Number(votes.some((vote) => vote.passed === false));
-  const ordered = item.series?.toSorted((one, other) => interest(other) - interest(one));
-  const sections = ordered?.map((series) =>
-    h(
+/** Returns a section for each series of the item, followed by other people's labels. */
+function evidence(item, { withForms = true, withCriteria = true } = {}) {
+  const ordered = seriesOf(item).toSorted((one, other) => interestOf(other) - interestOf(one));
+  // With a single metric, the form for the whole output is enough.
+  const hasMetricForms = withForms && item.key && ordered.length > 1;
+  const sections = ordered.map((series) =>
+    element(
       "section",
       {},
-      h(
-        "h3",
-        {},
-        `${series.name} `,
-        badge(series.status),
-        " ",
-        series.advisory && h("span.tag", {}, "does not decide"),
-      ),
-      h("p.quiet", {}, series.facts),
-      criteria && criteriaOf(series),
+      seriesHeading(series),
+      element("p.quiet", {}, series.facts),
+      withCriteria && criteriaOf(series),
       series.settled &&
-        side("person", "A person's decision. No judge was asked.", [paragraph(series.note)]),
-      series.interval && ratePlot(series),
-      !series.interval &&
-        series.votes?.some((vote) => vote.score !== undefined) &&
-        votesPlot(series),
+        titledBox("person", "A person's decision. No judge was asked.", [paragraph(series.note)]),
+      seriesPlot(series),
       votesBySide(series),
-      forms && item.key && item.series.length > 1 && labelForm(item, series),
+      hasMetricForms && labelForm(item, series),
     ),
   );
-  return [sections, othersLabels(item)];
+  return [sections, otherPeoplesLabels(item)];
 }
 
+/** Ranks a series that did not pass highest, and then one that passed against some of its votes. */
+function interestOf({ status, votes = [] }) {
+  if (status !== "passed") return 2;
+  return votes.some((vote) => vote.passed === false) ? 1 : 0;
+}
+
+function seriesHeading(series) {
+  const advisoryTag = series.advisory && element("span.tag", {}, "does not decide");
+  return element("h3", {}, `${series.name} `, statusBadge(series.status), " ", advisoryTag);
+}
+
+function seriesPlot(series) {
+  if (series.interval) return ratePlot(series);
+  return series.votes?.some(hasScore) ? votesPlot(series) : null;
+}
+
+/**
+ * Returns the votes in boxes: those that passed, failed, only gave a score, or ended in an error.
+ */
 function votesBySide({ votes = [], threshold }) {
-  const told = votes.filter((vote) => vote.reason || vote.error || vote.score !== undefined);
-  const of = (tone, title) => {
-    const own = told.filter((vote) => (vote.error ? "error" : toneOf(vote)) === tone);
-    return (
-      own.length > 0 &&
-      side(
-        tone,
-        title,
-        own.map((vote) => voteLine(vote, threshold)),
-      )
-    );
+  const worthShowing = votes.filter((vote) => vote.reason || vote.error || hasScore(vote));
+  const votesByTone = Map.groupBy(worthShowing, (vote) => (vote.error ? "error" : toneOf(vote)));
+  const box = (tone, title) => {
+    if (!votesByTone.has(tone)) return null;
+    const lines = votesByTone.get(tone).map((vote) => voteLine(vote, threshold));
+    return titledBox(tone, title, lines);
   };
   return [
-    h("div.pair", {}, of("passed", "● To pass"), of("failed", "✕ To fail")),
-    of("unsided", "Scores"),
-    of("error", "! Errors, not counted"),
+    element("div.pair", {}, box("passed", "● To pass"), box("failed", "✕ To fail")),
+    box("unsided", "Scores"),
+    box("error", "! Errors, not counted"),
   ];
 }
 
 function voteLine({ score, judge, reason, error, times }, threshold) {
-  const who = [judge, times > 1 && `× ${times}`].filter(Boolean).join(" ");
-  return h(
+  const judgeAndCount = [judge, times > 1 && `× ${times}`].filter(Boolean).join(" ");
+  return element(
     "p.vote",
     {},
-    score !== undefined && h("b", {}, `${scoreText(score, threshold)} `),
-    who && h("small", {}, `${who} `),
-    h("span", {}, error ?? reason),
+    score !== undefined && element("b", {}, `${scoreText(score, threshold)} `),
+    judgeAndCount && element("small", {}, `${judgeAndCount} `),
+    element("span", {}, error ?? reason),
   );
 }
 
-const paragraph = (text) => text && h("p", {}, text);
-
-function side(tone, title, lines) {
-  const rest = lines.slice(VOTES_AT_FIRST);
-  const onclick = (event) => event.target.replaceWith(fill(h("div", {}), rest));
-  const more = rest.length > 0 && h("button", { onclick }, `${rest.length} more`);
-  return h(`div.side.${tone}`, {}, h("h4", {}, title), lines.slice(0, VOTES_AT_FIRST), more);
+/** Returns a box in the colour of `tone`. It shows the first lines, and a button for the rest. */
+function titledBox(tone, title, lines) {
+  const firstLines = lines.slice(0, LINES_SHOWN_AT_FIRST);
+  const otherLines = lines.slice(LINES_SHOWN_AT_FIRST);
+  const onclick = (event) => event.target.replaceWith(element("div", {}, otherLines));
+  return element(
+    `div.side.${tone}`,
+    {},
+    element("h4", {}, title),
+    firstLines,
+    otherLines.length > 0 && element("button", { onclick }, `${otherLines.length} more`),
+  );
 }

@@ -1,45 +1,64 @@
-// The labels file, by the rules of storage/labels.py.
+// Writes and reads the labels file, by the rules of storage/labels.py.
 
+/** Matches the apostrophe that stops a spreadsheet reading a cell as a formula, number or date. */
 const GUARD = new RegExp(data.file.guard);
+const BYTE_ORDER_MARK = "\ufeff";
+const DELIMITERS = ",;\t|";
+
+/** Returns the start of a text from a file, which may be too long to quote in a message. */
+function excerpt(text) {
+  return text.slice(0, 100);
+}
 
 function toCsv(rows) {
   const { columns } = data.file;
-  const lineOf = (row) => {
-    const texts = { ...row, label: hasVerdict(row) ? wordFor(row) : "" };
-    return columns.map((name) => cell(texts[name]));
-  };
-  const lines = [columns, ...rows.map(lineOf)];
-  return `\ufeff${lines.map((line) => `${line.join(",")}\r\n`).join("")}`;
+  const lines = [columns.join(",")];
+  for (const row of rows) {
+    const cells = { ...row, label: hasVerdict(row) ? verdictWord(row) : "" };
+    lines.push(columns.map((name) => toCell(cells[name])).join(","));
+  }
+  // Excel needs the mark in order to read the file as UTF-8.
+  return `${BYTE_ORDER_MARK}${lines.join("\r\n")}\r\n`;
 }
 
-function cell(value = "") {
+function toCell(value = "") {
   let text = value.trim();
-  const plainNumber = /^[1-9]\d{0,9}$/.test(text);
-  if (GUARD.test(`'${text}`) && !plainNumber) text = `'${text}`;
-  return /[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  // A spreadsheet saves a short whole number as it was, so that needs no guard.
+  const isShortWholeNumber = /^[1-9]\d{0,9}$/.test(text);
+  if (GUARD.test(`'${text}`) && !isShortWholeNumber) text = `'${text}`;
+  const needsQuotes = /[",;|\t\r\n]/.test(text);
+  return needsQuotes ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-/** Gives the file's `rows`, and a `warning` if some of its times could not be read. */
+/**
+ * Returns the file's `rows`, and a `warning` if some of its times could not be read.
+ *
+ * It throws an Error with a message for the user if the file cannot be used.
+ */
 async function fromCsv(file) {
   if (file.size > data.file.sizeLimit) {
     throw new Error(`It is over the limit of ${data.file.sizeLimit / 1e6} MB.`);
   }
-  const lineOf = new Map();
-  for (const [line, cells] of table(await decoded(file))) {
-    const row = rowFrom(cells, line);
-    if (row) lineOf.set(row, line);
+  const lineByRow = new Map();
+  for (const { line, cells } of readTable(await readText(file))) {
+    const row = parseRow(cells, line);
+    if (row) lineByRow.set(row, line);
   }
-  const warning = dropUnreadableTimes(lineOf);
-  refuseContradictions(lineOf);
-  return { rows: [...lineOf.keys()].filter((row) => saysSomething(row) || row.at), warning };
+  const warning = dropUnreadableTimes(lineByRow);
+  refuseContradictions(lineByRow);
+  // A row that had nothing but an unreadable time is now empty.
+  const rows = [...lineByRow.keys()].filter((row) => hasVerdictOrNote(row) || row.at);
+  return { rows, warning };
 }
 
-/** Gives null for a row that says nothing, such as one that is still to be labelled. */
-function rowFrom({ label, ...cells }, line) {
+/** Returns null for a row that says nothing, such as one that is still to be labelled. */
+function parseRow({ label, ...cells }, line) {
   const word = label.toLowerCase();
-  if (!word && !(cells.id && (cells.note || cells.at))) return null;
+  // A blank label says something if it has a note, or a time at which it clears an earlier label.
+  const isNoteOrClearing = cells.id && (cells.note || cells.at);
+  if (!word && !isNoteOrClearing) return null;
   if (word && !Object.hasOwn(data.file.words, word)) {
-    throw new Error(`Line ${line} has the label "${label.slice(0, 100)}". Give pass or fail.`);
+    throw new Error(`Line ${line} has the label "${excerpt(label)}". Give pass or fail.`);
   }
   if (!cells.id) throw new Error(`Line ${line} has a label, but no id.`);
   const passed = word ? data.file.words[word] : null;
@@ -47,64 +66,77 @@ function rowFrom({ label, ...cells }, line) {
 }
 
 /**
- * An older file may have a column named at of its own. So a time that cannot be read counts as none,
- * unless it would decide which of a person's rows stands. Gives the warning, if there is such a time.
+ * Blanks each time that cannot be read, and returns a warning about them, or "" if there are none.
+ *
+ * That is no error, because an older file may have a column named `at` of its own. It is an error
+ * if the time would decide which of a person's rows stands.
  */
-function dropUnreadableTimes(lineOf) {
-  const unread = [...lineOf.keys()].filter((row) => Number.isNaN(timeOf(row)));
-  if (!unread.length) return "";
-  const personCaseAndMetric = (row) => {
-    const id = row.id.replace(REPEAT, "").normalize();
-    return JSON.stringify([personOf(row), id, metricIdOf(row.metric).split("[")[0]]);
-  };
-  const areOfOneOutput = (row, other) =>
-    scopesOverlap(row, other) &&
-    (row.fingerprint && other.fingerprint
-      ? row.fingerprint === other.fingerprint
-      : row.id.normalize() === other.id.normalize());
-  const where = (row) => `Line ${lineOf.get(row)} has the time "${row.at.slice(0, 100)}"`;
-  const alike = Map.groupBy(lineOf.keys(), personCaseAndMetric);
-  for (const row of unread) {
-    const rival = alike
-      .get(personCaseAndMetric(row))
-      .find((other) => other.passed !== row.passed && areOfOneOutput(row, other));
+function dropUnreadableTimes(lineByRow) {
+  const rows = [...lineByRow.keys()];
+  const unreadable = rows.filter((row) => Number.isNaN(timeOf(row)));
+  if (unreadable.length === 0) return "";
+  const describe = (row) => `Line ${lineByRow.get(row)} has the time "${excerpt(row.at)}"`;
+  const rivals = Map.groupBy(rows, personCaseAndMetricOf);
+  for (const row of unreadable) {
+    const rival = rivals
+      .get(personCaseAndMetricOf(row))
+      .find((other) => other.passed !== row.passed && couldReplaceEachOther(row, other));
     if (rival) {
       throw new Error(
-        `${where(row)}: it decides between this row and line ${lineOf.get(rival)}, so ` +
+        `${describe(row)}: it decides between this row and line ${lineByRow.get(rival)}, so ` +
           `${data.file.timeAdvice}.`,
       );
     }
   }
   const warning =
-    `Read ${plural(unread.length, "row")} as having no time. ${where(unread[0])}. ` +
+    `Read ${plural(unreadable.length, "row")} as having no time. ${describe(unreadable[0])}. ` +
     `To use the times, ${data.file.timeAdvice}. `;
-  for (const row of unread) row.at = "";
+  for (const row of unreadable) row.at = "";
   return warning;
 }
 
-/** Nothing says which of two opposite rows stands if they have no time, or the same one. */
-function refuseContradictions(lineOf) {
-  const rows = [...lineOf.keys()];
+function personCaseAndMetricOf(row) {
+  const caseId = row.id.replace(RUN_OR_OUTPUT_SUFFIX, "").normalize();
+  // The short name is the same for "Correctness" and "Correctness [GEval]".
+  const [shortMetricName] = metricIdOf(row.metric).split("[");
+  return JSON.stringify([personOf(row), caseId, shortMetricName]);
+}
+
+/** Returns whether two rows on one case are about the same output, in scopes that overlap. */
+function couldReplaceEachOther(row, other) {
+  if (!scopesOverlap(row, other)) return false;
+  if (row.fingerprint && other.fingerprint) return row.fingerprint === other.fingerprint;
+  return row.id.normalize() === other.id.normalize();
+}
+
+/** Throws if two rows give opposite verdicts, and no difference in time says which one stands. */
+function refuseContradictions(lineByRow) {
+  const rows = [...lineByRow.keys()];
   const standing = new Set(standingRows(rows));
-  const firsts = new Map();
-  for (const row of rows.filter((each) => hasVerdict(each) && (!each.at || standing.has(each)))) {
+  const firstRows = new Map();
+  for (const row of rows.filter(hasVerdict)) {
+    // Two opposite rows with a time do no harm if a later row has replaced them both.
+    if (row.at && !standing.has(row)) continue;
     const { id, metric, fingerprint, judged_on, setup } = row;
-    const about = [id, folded(metric), fingerprint, judged_on, setup, personOf(row), timeOf(row)];
-    const subject = JSON.stringify(about);
-    const first = firsts.get(subject) ?? row;
-    firsts.set(subject, first);
+    const target = [id, caseFolded(metric), fingerprint, judged_on, setup];
+    const key = JSON.stringify([...target, personOf(row), timeOf(row)]);
+    if (!firstRows.has(key)) firstRows.set(key, row);
+    const first = firstRows.get(key);
     if (first.passed !== row.passed) {
       throw new Error(
-        `It both passes and fails "${id}", at line ${lineOf.get(first)} and line ` +
-          `${lineOf.get(row)}. Keep one of them, or give one a later time.`,
+        `It both passes and fails "${id}", at line ${lineByRow.get(first)} and line ` +
+          `${lineByRow.get(row)}. Keep one of them, or give one a later time.`,
       );
     }
   }
 }
 
-async function decoded(file) {
+/** Returns the text of a file in UTF-8, or in UTF-16 with a byte-order mark. */
+async function readText(file) {
   const bytes = new Uint8Array(await file.arrayBuffer());
-  const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0]] ?? "utf-8";
+  let encoding = "utf-8";
+  if (bytes[0] === 0xff) encoding = "utf-16le";
+  if (bytes[0] === 0xfe) encoding = "utf-16be";
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
@@ -112,39 +144,60 @@ async function decoded(file) {
   }
 }
 
-/** The rows below the header, each with its line's number. A title may stand above it. */
-function* table(text) {
-  const lines = text.split(/(?<=\n|\r(?!\n))/);
-  for (const [above, header] of lines.slice(0, data.file.headerWithin).entries()) {
-    for (const delimiter of ",;\t|") {
-      const names = header
-        .split(delimiter)
-        .map((name) => name.replaceAll('"', "").trim().toLowerCase().replaceAll(" ", "_"));
-      if (!names.includes("id") || !names.includes("label")) continue;
-      for (const [line, cells] of rows(lines.slice(above + 1).join(""), delimiter, above + 2)) {
-        const value = (name) => (cells[names.indexOf(name)] ?? "").trim().replace(GUARD, "").trim();
-        yield [line, Object.fromEntries(data.file.columns.map((name) => [name, value(name)]))];
+/**
+ * Yields each row below the header, as the number of its first `line` and its `cells` by column.
+ */
+function* readTable(text) {
+  const lines = text.split(/(?<=\n|\r(?!\n))/); // Each line keeps its ending.
+  const header = findHeader(lines);
+  const body = lines.slice(header.line).join("");
+  for (const { line, values } of splitRows(body, header.delimiter, header.line + 1)) {
+    const cells = {};
+    for (const name of data.file.columns) {
+      const value = values[header.names.indexOf(name)] ?? "";
+      cells[name] = value.trim().replace(GUARD, "").trim();
+    }
+    yield { line, cells };
+  }
+}
+
+/**
+ * Finds the first line that some delimiter splits into columns that include id and label.
+ *
+ * Other lines, such as a title, may stand above it.
+ */
+function findHeader(lines) {
+  const columnName = (cell) => cell.replaceAll('"', "").trim().toLowerCase().replaceAll(" ", "_");
+  for (const [index, text] of lines.slice(0, data.file.headerWithin).entries()) {
+    for (const delimiter of DELIMITERS) {
+      const names = text.split(delimiter).map(columnName);
+      if (names.includes("id") && names.includes("label")) {
+        return { line: index + 1, delimiter, names };
       }
-      return;
     }
   }
   throw new Error("It has no header with the columns id and label.");
 }
 
-function* rows(text, delimiter, line) {
-  const field = new RegExp(
-    ` *(?:"([^"]*(?:""[^"]*)*)"|(?![ "])([^${delimiter}\\r\\n]*))([${delimiter}]|\\r\\n?|\\n|$)`,
-    "y",
-  );
-  while (field.lastIndex < text.length) {
-    const [start, cells] = [field.lastIndex, []];
-    for (let end = delimiter; end === delimiter;) {
-      const found = field.exec(text);
-      if (!found) throw new Error(`It is damaged at line ${line}. Check its quotation marks.`);
-      cells.push(found[1]?.replaceAll('""', '"') ?? found[2]);
-      end = found[3];
-    }
-    yield [line, cells];
-    line += text.slice(start, field.lastIndex).split(/\r\n?|\n/).length - 1;
+/** Yields each row of CSV text, as the number of its first `line` and the list of its `values`. */
+function* splitRows(text, delimiter, firstLine) {
+  const quoted = `"(?<quoted>[^"]*(?:""[^"]*)*)"`;
+  const unquoted = `(?![ "])(?<unquoted>[^${delimiter}\\r\\n]*)`;
+  const ending = `(?<ending>[${delimiter}]|\\r\\n?|\\n|$)`;
+  // With the flag "y", each match must start where the last one ended.
+  const nextCell = new RegExp(` *(?:${quoted}|${unquoted})${ending}`, "y");
+  let line = firstLine;
+  while (nextCell.lastIndex < text.length) {
+    const rowStart = nextCell.lastIndex;
+    const values = [];
+    let cell;
+    do {
+      cell = nextCell.exec(text)?.groups;
+      if (!cell) throw new Error(`It is damaged at line ${line}. Check its quotation marks.`);
+      values.push(cell.unquoted ?? cell.quoted.replaceAll('""', '"'));
+    } while (cell.ending === delimiter);
+    yield { line, values };
+    const rowText = text.slice(rowStart, nextCell.lastIndex);
+    line += rowText.split(/\r\n?|\n/).length - 1;
   }
 }

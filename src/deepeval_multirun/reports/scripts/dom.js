@@ -1,43 +1,103 @@
-// These files are joined in the order that html.py gives, and share one scope.
+// The page's data, and the helpers that all the other scripts use.
+//
+// html.py joins these files into one script, so they share one scope and have no imports. This file
+// comes first, and main.js comes last and starts the page.
+//
+//   log.js, csv.js, standing.js   the rules for labels, which mirror those in Python
+//   kept.js, labels.js            the labels that the browser stores, and the changes to them
+//   form.js, name.js              the form that labels one output, and the labeller's name
+//   labelling.js                  undoing, exporting and loading labels
+//   case.js, plots.js             drawing one case
+//   list.js, queue.js, judges.js  the views: all cases, one output at a time, two judges
+//
+// The files tell each other of changes through three events on `document`: "viewleave" before the
+// view changes, "viewchange" after it has, and "labelschange" after the labels have.
 
-const $ = (id) => document.getElementById(id);
-const data = JSON.parse($("data").textContent);
+const byId = (id) => document.getElementById(id);
 
-/** An element, from "tag.class.class". Strings become text, never markup. */
-function h(selector, attributes, ...children) {
+/**
+ * Everything that Python gives the page. page_cases.py makes the `cases`, and page_labels.py the
+ * rest. An "item" in these scripts is a case, or one of its `parts`, which are its runs and
+ * outputs.
+ */
+const data = JSON.parse(byId("data").textContent);
+
+/** Every output on the page that can be labelled. */
+const OUTPUTS = data.cases.flatMap(withParts).filter((item) => item.key);
+
+/**
+ * Creates an element from a selector such as "span.tag.person".
+ *
+ * An attribute whose name starts with "on" is an event listener, and `style` is an object. See
+ * `setChildren` for the children.
+ */
+function element(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  if (classes.length) element.className = classes.join(" ");
+  const node = document.createElement(tag);
+  if (classes.length > 0) node.className = classes.join(" ");
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.assign(element.style, value);
-    else element.setAttribute(name, value);
+    if (name.startsWith("on")) node.addEventListener(name.slice("on".length), value);
+    else if (name === "style") Object.assign(node.style, value);
+    else node.setAttribute(name, value);
   }
-  return fill(element, children);
+  return setChildren(node, children);
 }
 
-function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
-  return element;
+/**
+ * Replaces the children of `node`, and returns it. A string becomes text, and never markup.
+ *
+ * Arrays are flattened and falsy values are skipped, so `condition && child` is an optional child.
+ */
+function setChildren(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  return node;
 }
 
-const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
-const titleOf = (field) => field.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
-const linkTo = (view) => `#${new URLSearchParams(view)}`;
-const nameOf = (item) => item.name ?? item.id ?? "";
-/** A case, with its runs and outputs. */
-const within = (item) => [item, ...(item.parts ?? []).flatMap(within)];
-
-/** Every output that can be labelled. */
-const outputs = data.cases.flatMap(within).filter((item) => item.key);
-
-function say(tone, ...words) {
-  fill($("message"), words).className = tone;
+/** Returns a paragraph, or null if there is no text. */
+function paragraph(text) {
+  return text ? element("p", {}, text) : null;
 }
 
-/** What this report keeps in the browser, which may refuse. */
-const stored = {
-  key: (name) => `deepeval-multirun:${name}:${location.pathname}`,
+/** Shows a message in the bar at the foot of the page. `tone` is its CSS class, or "" for none. */
+function showMessage(tone, ...content) {
+  setChildren(byId("message"), content);
+  byId("message").className = tone;
+}
+
+function clearMessage() {
+  showMessage("");
+}
+
+function plural(count, noun) {
+  return count === 1 ? `${count} ${noun}` : `${count} ${noun}s`;
+}
+
+/** Turns a field's name, such as "expected_output", into a heading: "Expected output". */
+function titleOf(field) {
+  return field.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+}
+
+/** Returns the link to a view, given its parameters. */
+function linkTo(parameters) {
+  return `#${new URLSearchParams(parameters)}`;
+}
+
+function nameOf(item) {
+  return item.name ?? item.id ?? "";
+}
+
+/** Returns an item, followed by all its runs and outputs at any depth. */
+function withParts(item) {
+  const parts = item.parts ?? [];
+  return [item, ...parts.flatMap(withParts)];
+}
+
+/** This report's values in localStorage. A browser may refuse storage, which is no error here. */
+const browserStorage = {
+  key(name) {
+    return `deepeval-multirun:${name}:${location.pathname}`;
+  },
+
   get(name) {
     try {
       return JSON.parse(localStorage.getItem(this.key(name)));
@@ -45,12 +105,12 @@ const stored = {
       return null;
     }
   },
+
   set(name, value) {
     try {
       localStorage.setItem(this.key(name), JSON.stringify(value));
-      return true;
     } catch {
-      return false;
+      // The value then lasts only as long as this page is open.
     }
   },
 };

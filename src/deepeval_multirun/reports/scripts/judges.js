@@ -1,50 +1,52 @@
-// The page that compares two judges: each output on which they differ, with both verdicts.
+// The page that compares two judges. It lists each output on which they differ, with both verdicts.
+//
+// On this page, an output's metrics that are not being compared are marked as advisory.
 
-const OUTPUTS_AT_ONCE = 50;
-
-const comparedOf = (output) => output.series.filter((series) => !series.advisory);
+const OUTPUTS_DRAWN_AT_ONCE = 50;
 
 function bothVerdicts(output) {
-  const verdict = (judge) =>
-    h(
+  const verdicts = output.judges.map((judge) =>
+    element(
       "div.judge",
       {},
-      h("p", {}, h("b", {}, `${judge.title} judge: `), badge(judge.status)),
-      evidence(judge, { forms: false }),
-    );
-  return [h("div.pair", {}, output.judges.map(verdict)), othersLabels(output)];
+      element("p", {}, element("b", {}, `${judge.title} judge: `), statusBadge(judge.status)),
+      evidence(judge, { withForms: false }),
+    ),
+  );
+  return [element("div.pair", {}, verdicts), otherPeoplesLabels(output)];
 }
 
-/** Where the output has other metrics too, a label must speak of the compared ones alone. */
-function formsForCompared(output) {
-  const compared = comparedOf(output);
+/** Returns the output's forms. If it has other metrics too, each compared metric gets its own. */
+function formsForComparedMetrics(output) {
+  const compared = decidingSeriesOf(output);
   if (compared.length === output.series.length) return labelForm(output);
   return compared.map((series) => labelForm(output, series));
 }
 
-function judgesCard(output, blind) {
-  return h(
+function judgesCard(output, isBlind) {
+  const forms = formsForComparedMetrics(output);
+  const drawVerdicts = () => bothVerdicts(output);
+  return element(
     "article.case.holder",
     { tabindex: -1 },
-    h("h2", {}, h("code", {}, nameOf(output)), " ", !blind && labelTag(output)),
-    shownToJudge({ ...output, series: comparedOf(output) }),
-    blind
-      ? [
-          askedOf(output),
-          formsForCompared(output),
-          onceLabelled(output.key, () => bothVerdicts(output)),
-        ]
-      : [bothVerdicts(output), formsForCompared(output)],
+    element("h2", {}, element("code", {}, nameOf(output)), " ", !isBlind && labelTag(output)),
+    textsShownToJudge({ ...output, series: decidingSeriesOf(output) }),
+    isBlind
+      ? [labellingInstructions(output), forms, revealedOnceLabelled(output.key, drawVerdicts)]
+      : [drawVerdicts(), forms],
   );
 }
 
-function drawMoreDiffering() {
+function drawMoreDisagreements() {
   const keys = data.queues.differing;
-  const drawn = $("differing").children.length;
-  const next = keys.slice(drawn, drawn + OUTPUTS_AT_ONCE);
-  $("differing").append(...next.map((key) => judgesCard(entries.get(key)[0], false)));
-  $("more").hidden = drawn + next.length === keys.length;
+  const list = byId("differing");
+  const drawn = list.children.length;
+  for (const key of keys.slice(drawn, drawn + OUTPUTS_DRAWN_AT_ONCE)) {
+    const [output] = OUTPUTS_BY_QUEUE_KEY.get(key);
+    list.append(judgesCard(output, false));
+  }
+  byId("more").hidden = list.children.length === keys.length;
 }
 
-$("more").addEventListener("click", drawMoreDiffering);
-document.addEventListener("view", drawMoreDiffering, { once: true });
+byId("more").addEventListener("click", drawMoreDisagreements);
+document.addEventListener("viewchange", drawMoreDisagreements, { once: true });

@@ -1,24 +1,35 @@
-// What this browser keeps of the log. An entry is the rows of one click, one note or one file.
-// Each has a key of its own in the browser's storage, so two tabs never write over each other.
+// The part of the log of labels that this browser stores.
 //
-// A row that was given here has `own`, and only those move when a name is corrected.
-// An entry whose rows are known to be in a file has `inFile`.
+// It is stored as entries. An entry has the rows of one click, one note or one loaded file, and a
+// key of its own in localStorage, so that two tabs never write over each other. Its fields are:
+//
+//   rows      The rows. One that was given in this browser has `own`, and only such rows move when
+//             the labeller corrects their name.
+//   inFile    Whether the rows are known to be in a file, because they were loaded or exported.
+//   number    The entry's place in the order in which entries were made.
+//   version   The `data.version` of the page on which it was made, a hash of that page's labels.
 
-const ENTRY_PREFIX = `${stored.key("log")}#`;
+const ENTRY_KEY_PREFIX = `${browserStorage.key("log")}#`;
 
-const kept = {
-  unsaved: new Map(), // The entries that the browser refused, by key.
+const storedLog = {
+  /** The entries that the browser refused to store, by key. They last until the page is closed. */
+  unsaved: new Map(),
 
-  /** Gives all the entries, in the order in which they were made. */
+  /** Returns all the entries, each with its `key`, in the order in which they were made. */
   entries() {
-    const all = new Map([...storedEntries(), ...this.unsaved]);
-    const keys = [...all.keys()].sort();
-    const entries = keys.map((key) => ({ ...all.get(key), key }));
-    return [...entriesOfEarlierRelease(), ...entries.sort((a, b) => a.number - b.number)];
+    const entryByKey = new Map([...entriesInLocalStorage(), ...this.unsaved]);
+    // Two tabs can use the same number, and sorting by key first puts those in one order
+    // everywhere.
+    const keys = [...entryByKey.keys()].sort();
+    const entries = keys.map((key) => ({ ...entryByKey.get(key), key }));
+    entries.sort((one, other) => one.number - other.number);
+    return [...legacyEntries(), ...entries];
   },
 
-  /** Stores an entry and gives its key. One that has a key already is written anew. */
-  save({ key = ENTRY_PREFIX + crypto.getRandomValues(new Uint32Array(2)).join("-"), ...entry }) {
+  /**
+   * Stores an entry and returns its key. An entry that has a `key` replaces the one stored there.
+   */
+  save({ key = newEntryKey(), ...entry }) {
     try {
       localStorage.setItem(key, JSON.stringify(entry));
       this.unsaved.delete(key);
@@ -28,72 +39,102 @@ const kept = {
     return key;
   },
 
-  /** Gives null until the person has been asked. */
-  name: () => stored.get("name") ?? (stored.get("labels")?.by || null),
+  /** Returns the labeller's name, or null if they have not been asked. */
+  name() {
+    const legacyName = () => browserStorage.get("labels")?.by || null;
+    return browserStorage.get("name") ?? legacyName();
+  },
 
+  /** Deletes every entry, and keeps the labeller's name. */
   forget() {
     this.unsaved.clear();
-    stored.set("name", this.name());
-    for (const [key] of storedEntries()) localStorage.removeItem(key);
-    if (stored.get("labels")) localStorage.removeItem(stored.key("labels"));
+    browserStorage.set("name", this.name());
+    for (const [key] of entriesInLocalStorage()) localStorage.removeItem(key);
+    if (browserStorage.get("labels")) localStorage.removeItem(browserStorage.key("labels"));
   },
 };
 
-function storedEntries() {
+function newEntryKey() {
+  return ENTRY_KEY_PREFIX + crypto.getRandomValues(new Uint32Array(2)).join("-");
+}
+
+/** Returns the stored entries as pairs of key and entry. */
+function entriesInLocalStorage() {
   try {
-    const keys = Object.keys(localStorage).filter((key) => key.startsWith(ENTRY_PREFIX));
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(ENTRY_KEY_PREFIX));
     return keys.map((key) => [key, JSON.parse(localStorage.getItem(key))]);
   } catch {
     return []; // The browser allows no storage.
   }
 }
 
-/** The time of a row that an earlier release kept without one. It is later only than no time. */
+/**
+ * The time given to a legacy row, which has none. It is later than no time, and before any other.
+ */
 const UNKNOWN_TIME = "1970-01-01T00:00:00Z";
 
 /**
- * Reads what 0.2 and 0.3 kept, which is left as it is.
+ * Converts what releases 0.2 and 0.3 stored into entries. What they stored is left as it is.
  *
- * They held one row for each subject in `changes`, and in `unexported` the subjects that were
- * labelled here since the last export. While a question was open, `changes` had the file's row, and
- * the browser's own was only in the question.
+ * They kept one row for each subject in `changes`, and in `unexported` the subjects that had been
+ * labelled here since the last export. If a loaded file disagreed with the browser, they asked
+ * which row to keep. Until that was answered, `changes` had the file's row, and `questions` had
+ * both: the browser's as `mine` and the file's as `theirs`.
  */
-function entriesOfEarlierRelease() {
-  const { changes = {}, unexported = [], questions = [] } = stored.get("labels") ?? {};
-  const asRow = (old) => {
-    const texts = data.file.columns.filter((name) => name !== "label");
-    const cells = Object.fromEntries(texts.map((name) => [name, (old[name] ?? "").trim()]));
-    return { ...cells, passed: old.passed ?? null };
-  };
-  const asked = Map.groupBy(questions, ({ theirs }) => earlierSubjectOf(asRow(theirs)));
-  const fresh = new Set(unexported);
-  const fromFiles = [...asked.values()].map((open) => asRow(open.at(-1).theirs));
+function legacyEntries() {
+  const { changes = {}, unexported = [], questions = [] } = browserStorage.get("labels") ?? {};
+  const filesRowIn = (question) => fromLegacyRow(question.theirs);
+  const openQuestions = Map.groupBy(questions, (question) => legacySubjectOf(filesRowIn(question)));
+  const unexportedSubjects = new Set(unexported);
+
+  const fromFiles = [...openQuestions.values()].map((asked) => filesRowIn(asked.at(-1)));
   const fromHere = [];
-  for (const [subject, old] of Object.entries(changes).filter(([, each]) => each)) {
-    let row = asRow(old);
-    if (asked.has(subject)) {
-      // What was changed since the question was asked stays, and the rest is the browser's own.
-      const mine = asRow(asked.get(subject)[0].mine);
-      const theirs = asRow(asked.get(subject).at(-1).theirs);
-      const note = row.note === theirs.note ? mine.note : row.note;
-      row = { ...(row.passed === theirs.passed ? mine : row), note };
-    }
-    const own = fresh.has(earlierSubjectOf(row));
-    if (own || asked.has(subject) || !saysSomething(row)) {
+  for (const [subject, legacyRow] of Object.entries(changes)) {
+    if (!legacyRow) continue;
+    let row = fromLegacyRow(legacyRow);
+    if (openQuestions.has(subject)) row = browsersRowIn(openQuestions.get(subject), row);
+    const own = unexportedSubjects.has(legacySubjectOf(row));
+    if (own || openQuestions.has(subject) || !hasVerdictOrNote(row)) {
       fromHere.push({ ...row, at: UNKNOWN_TIME, own });
+    } else if (row.passed === false) {
+      // A file that has no times and disagrees may be older than this row, or an edit of its
+      // export. Nothing tells which. So a failure gets a time and stands, while a pass gives way.
+      fromFiles.push({ ...row, at: UNKNOWN_TIME });
     } else {
-      // A file with no times that differs may be older than this row, or an edit of its export.
-      // Nothing tells which, so a failure here stands, and a pass gives way.
-      fromFiles.push(row.passed === false ? { ...row, at: UNKNOWN_TIME } : row);
+      fromFiles.push(row);
     }
   }
-  const entries = [{ rows: fromFiles.filter(saysSomething), inFile: true }, { rows: fromHere }];
+  const entries = [{ rows: fromFiles.filter(hasVerdictOrNote), inFile: true }, { rows: fromHere }];
   return entries.filter((entry) => entry.rows.length > 0);
 }
 
-/** Gives the key under which those releases kept a row. */
-function earlierSubjectOf({ id, fingerprint, metric, judged_on, by }) {
-  const name = fingerprint ? id.replace(REPEAT, "") : id;
-  const target = JSON.stringify([name.trim(), fingerprint, metric.toLowerCase()]);
-  return target + judged_on + (by ? `\n${by.toLowerCase()}` : "");
+function fromLegacyRow(legacyRow) {
+  const row = {};
+  for (const name of data.file.columns) {
+    if (name !== "label") row[name] = (legacyRow[name] ?? "").trim();
+  }
+  row.passed = legacyRow.passed ?? null;
+  return row;
+}
+
+/**
+ * Returns the browser's own row on a subject that has open `questions`.
+ *
+ * Where the `current` row differs from the file's, it was changed after the question was asked, and
+ * that change is kept.
+ */
+function browsersRowIn(questions, current) {
+  const browsersRow = fromLegacyRow(questions[0].mine);
+  const filesRow = fromLegacyRow(questions.at(-1).theirs);
+  const row = current.passed === filesRow.passed ? browsersRow : current;
+  const note = current.note === filesRow.note ? browsersRow.note : current.note;
+  return { ...row, note };
+}
+
+/** Returns the key under which releases 0.2 and 0.3 stored a row. */
+function legacySubjectOf({ id, fingerprint, metric, judged_on, by }) {
+  const caseId = fingerprint ? id.replace(RUN_OR_OUTPUT_SUFFIX, "") : id;
+  const target = JSON.stringify([caseId.trim(), fingerprint, metric.toLowerCase()]);
+  const author = by ? `\n${by.toLowerCase()}` : "";
+  return target + judged_on + author;
 }

@@ -1,100 +1,145 @@
-// The controls for all the labels at once: undoing, exporting, loading and forgetting.
+// The bar that acts on all the labels at once: undoing, exporting, loading and forgetting.
 
-/** Such as "2 labels and 1 note", or nothing. */
-function countsOf(rows) {
-  const size = rows.filter(hasVerdict).length;
-  const notes = rows.filter(saysSomething).length - size;
-  const counts = [size && plural(size, "label"), notes && plural(notes, "note")];
-  return counts.filter(Boolean).join(" and ");
+const ROWS_NAMED_IN_A_MESSAGE = 5;
+
+/** Returns a text such as "2 labels and 1 note", or "" if the rows have neither. */
+function describeCounts(rows) {
+  const labelCount = rows.filter(hasVerdict).length;
+  const noteCount = rows.filter(hasVerdictOrNote).length - labelCount;
+  const counts = [];
+  if (labelCount > 0) counts.push(plural(labelCount, "label"));
+  if (noteCount > 0) counts.push(plural(noteCount, "note"));
+  return counts.join(" and ");
+}
+
+/** Names the first few rows, as in "refunds (Ann: pass); stores, on Tone (fail) and 3 more". */
+function describeRows(rows) {
+  const named = rows.slice(0, ROWS_NAMED_IN_A_MESSAGE).map((row) => {
+    const target = row.metric ? `${row.id}, on ${row.metric}` : row.id;
+    const author = row.by ? `${excerpt(row.by)}: ` : "";
+    return `${excerpt(target)} (${author}${verdictWord(row)})`;
+  });
+  const others = rows.length - named.length;
+  return others > 0 ? `${named.join("; ")} and ${others} more` : named.join("; ");
+}
+
+/**
+ * Returns whether some labels are neither in a file nor stored, and would be lost with the page.
+ */
+function labelsCouldBeLost() {
+  return storedLog.unsaved.size > 0 && labels.hasUnexported();
 }
 
 function drawLabelBar() {
-  const fresh = labels.hasUnexported();
-  $("kept").value = countsOf(labels.standing) || (fresh ? "No labels left" : "");
-  if (fresh) $("kept").value += ", not yet exported";
-  $("export").disabled = !labels.standing.length;
-  $("undo").disabled = !labels.undoable.length;
-  $("forget").hidden = !labels.entries.length;
-  $("name").textContent = labels.name ? `Labelling as ${labels.name}` : "Your name";
-  if (kept.unsaved.size && fresh) {
-    say("error", "This browser will not keep labels. Export them before you leave the page.");
+  const counts = describeCounts(labels.standing);
+  if (labels.hasUnexported()) {
+    byId("kept").value = `${counts || "No labels left"}, not yet exported`;
+  } else {
+    byId("kept").value = counts;
   }
-  for (const element of document.querySelectorAll(".follows")) element.update();
+  byId("export").disabled = labels.standing.length === 0;
+  byId("undo").disabled = labels.undoStack.length === 0;
+  byId("forget").hidden = labels.entries.length === 0;
+  byId("name").textContent = labels.name ? `Labelling as ${labels.name}` : "Your name";
+  if (labelsCouldBeLost()) {
+    showMessage(
+      "error",
+      "This browser will not keep labels. Export them before you leave the page.",
+    );
+  }
 }
 
 function undo() {
-  if (labels.undoable.length) say("", labels.undo());
+  if (labels.undoStack.length > 0) showMessage("", labels.undo());
 }
 
 function exportLabels() {
-  const href = URL.createObjectURL(new Blob([toCsv(labels.standing)], { type: "text/csv" }));
-  h("a", { href, download: "labels.csv" }).click();
-  labels.exported();
-  const lacking = labels.all.filter((row) => row.isEcho).length;
-  if (!lacking) return say("", "Exported.");
-  say(
+  const file = new Blob([toCsv(labels.standing)], { type: "text/csv" });
+  element("a", { href: URL.createObjectURL(file), download: "labels.csv" }).click();
+  labels.markExported();
+  const leftOut = labels.fromResults.length;
+  if (leftOut === 0) {
+    showMessage("", "Exported.");
+    return;
+  }
+  showMessage(
     "error",
-    `Exported, without the ${plural(lacking, "label")} that settled this run. To keep your ` +
+    `Exported, without the ${plural(leftOut, "label")} that settled this run. To keep your ` +
       "labels file whole, load it here and export again.",
   );
 }
 
-/** Says what the `loaded` rows and the log as it was `before` have done to each other. */
-function clashesOf(loaded, before) {
-  const gist = (row) => subjectOf(row) + JSON.stringify([row.passed, row.note]);
-  const now = Map.groupBy(rowsInForce(labels.log), gist);
-  const isGone = (row) => !now.get(gist(row))?.some((other) => scopesOverlap(other, row));
-  const overridden = rowsInForce(loaded).filter(isGone);
-  const replaced = rowsInForce(before).filter((row) => saysSomething(row) && isGone(row));
-  return [
-    overridden.length > 0 &&
-      `This browser has later rows, which override ${plural(overridden.length, "row")} of the ` +
-        `file: ${someOf(overridden)}. `,
-    replaced.length > 0 && `The file replaced ${countsOf(replaced)} here: ${someOf(replaced)}. `,
-  ].filter(Boolean);
-}
-
-/** Names the first few rows, such as "refunds (Ann: pass); stores, on Tone (fail)". */
-function someOf(rows, shown = 5) {
-  const named = (row) => {
-    const subject = `${row.id}${row.metric && `, on ${row.metric}`}`.slice(0, 100);
-    return `${subject} (${row.by && `${row.by.slice(0, 100)}: `}${wordFor(row)})`;
+/**
+ * Returns a sentence on the file's rows that the browser's override, and one on the reverse.
+ *
+ * Call it after the `loaded` rows have been added to `logBefore`. With no clash, the list is empty.
+ */
+function describeClashes(loaded, logBefore) {
+  const contentOf = (row) => subjectOf(row) + JSON.stringify([row.passed, row.note]);
+  const inForceByContent = Map.groupBy(rowsInForce(labels.log), contentOf);
+  const hasGivenWay = (row) => {
+    const sameContent = inForceByContent.get(contentOf(row)) ?? [];
+    return !sameContent.some((other) => scopesOverlap(other, row));
   };
-  const more = rows.length > shown ? ` and ${rows.length - shown} more` : "";
-  return rows.slice(0, shown).map(named).join("; ") + more;
+  const overridden = rowsInForce(loaded).filter(hasGivenWay);
+  const replaced = rowsInForce(logBefore).filter(hasVerdictOrNote).filter(hasGivenWay);
+  const sentences = [];
+  if (overridden.length > 0) {
+    sentences.push(
+      `This browser has later rows, which override ${plural(overridden.length, "row")} of the ` +
+        `file: ${describeRows(overridden)}. `,
+    );
+  }
+  if (replaced.length > 0) {
+    sentences.push(
+      `The file replaced ${describeCounts(replaced)} here: ${describeRows(replaced)}. `,
+    );
+  }
+  return sentences;
 }
 
-/** A page that was built again with a file counts as loading it, until something is done on it. */
-function tellOfPagesFile() {
-  const { entries } = labels;
-  if (!data.hasFile || !entries.length || entries.at(-1).version === data.version) return;
-  const clashes = clashesOf(data.labels, unionOf(entries));
-  if (clashes.length) say("error", "This page was built with a labels file. ", clashes);
+/**
+ * Reports clashes between the browser's rows and a labels file that the page was built with.
+ *
+ * Such a page counts as loading the file each time that it opens, until something is done on it.
+ */
+function reportClashesWithPagesFile() {
+  const lastEntry = labels.entries.at(-1);
+  if (!data.hasFile || !lastEntry || lastEntry.version === data.version) return;
+  const clashes = describeClashes(data.labels, distinctRowsOf(labels.entries));
+  if (clashes.length > 0) showMessage("error", "This page was built with a labels file. ", clashes);
+}
+
+/**
+ * Returns a sentence on the rows that are about no output on this page, or "" if there are none.
+ */
+function describeUnmatched(rows) {
+  const keysOnThisPage = new Set(OUTPUTS.flatMap(lookupKeysOf));
+  const unmatched = rows.filter((row) => !keysOnThisPage.has(lookupKeyOf(row)));
+  if (unmatched.length === 0) return "";
+  const ids = unmatched.slice(0, ROWS_NAMED_IN_A_MESSAGE).map((row) => excerpt(row.id));
+  return `${unmatched.length} for no output here, kept for export: ${ids.join(", ")}. `;
 }
 
 async function loadLabels() {
-  const [file] = $("file").files;
+  const [file] = byId("file").files;
   if (!file) return;
   try {
-    const { rows: loaded, warning } = await fromCsv(file);
-    const before = labels.log;
-    labels.receive(loaded);
-    const doubts = [warning, ...clashesOf(loaded, before)];
-    const inFile = standingRows(loaded).filter(hasVerdict);
-    const here = new Set(outputs.flatMap(placesOf));
-    const elsewhere = inFile.filter((row) => !here.has(placeOf(row)));
-    const ids = elsewhere.slice(0, 5).map((row) => row.id.slice(0, 100));
-    say(
-      doubts.some(Boolean) ? "error" : "",
-      `Loaded ${plural(inFile.length, "label")}. `,
-      doubts,
-      ids.length > 0 &&
-        `${elsewhere.length} for no output here, kept for export: ${ids.join(", ")}. `,
+    const { rows, warning } = await fromCsv(file);
+    const logBefore = labels.log;
+    labels.addFromFile(rows);
+    const warnings = [warning, ...describeClashes(rows, logBefore)].filter(Boolean);
+    const verdicts = standingRows(rows).filter(hasVerdict);
+    showMessage(
+      warnings.length > 0 ? "error" : "",
+      `Loaded ${plural(verdicts.length, "label")}. `,
+      warnings,
+      describeUnmatched(verdicts),
     );
   } catch (error) {
-    say("failed", `Nothing was loaded from ${file.name}. ${error.message}`);
+    showMessage("failed", `Nothing was loaded from ${file.name}. ${error.message}`);
   }
-  $("file").value = "";
+  byId("file").value = ""; // Otherwise choosing the same file again would be no change.
 }
 
 function forgetLabels() {
@@ -103,16 +148,20 @@ function forgetLabels() {
   if (confirm(question)) labels.forget();
 }
 
-$("undo").addEventListener("click", undo);
-$("export").addEventListener("click", exportLabels);
-$("load").addEventListener("click", () => $("file").click());
-$("file").addEventListener("change", loadLabels);
-$("forget").addEventListener("click", forgetLabels);
-document.addEventListener("labels", drawLabelBar);
-document.addEventListener("view", tellOfPagesFile, { once: true });
-// Another tab has added rows, perhaps while this one was put aside.
+byId("undo").addEventListener("click", undo);
+byId("export").addEventListener("click", exportLabels);
+byId("load").addEventListener("click", () => byId("file").click());
+byId("file").addEventListener("change", loadLabels);
+byId("forget").addEventListener("click", forgetLabels);
+document.addEventListener("labelschange", drawLabelBar);
+document.addEventListener("labelschange", updateNodesFollowingLabels);
+document.addEventListener("viewchange", reportClashesWithPagesFile, { once: true });
+
+// Another tab may add rows, also while the browser has this page suspended in its history.
 addEventListener("storage", () => labels.refresh());
-addEventListener("pageshow", (event) => event.persisted && labels.refresh());
+addEventListener("pageshow", (event) => {
+  if (event.persisted) labels.refresh();
+});
 addEventListener("beforeunload", (event) => {
-  if (kept.unsaved.size && labels.hasUnexported()) event.preventDefault();
+  if (labelsCouldBeLost()) event.preventDefault();
 });

@@ -1,121 +1,176 @@
-// The labels on this page. They are a log: the rows that came with the page, and those that this
-// browser keeps. Labelling, undoing and loading a file only ever add rows, and the latest stands.
+// The state of the labels on this page, and every change to it.
+//
+// The labels are a log, made of the rows that came with the page and those that this browser
+// stores. Labelling, undoing and loading a file only ever add rows, and log.js decides which of
+// them stand. Wherever a function takes a `metric`, "" means the whole output.
 
-const cellsOf = ({ arrival, inFile, own, ...cells }) => cells;
-const blankOf = (row) => ({ ...row, passed: null, note: "", own: false });
+/** How long a pause in typing must be before the page is updated. A large run is slow to count. */
+const TYPING_PAUSE_MS = 400;
 
-/** The labels that settled the run, as its results echo them. They are no part of the log. */
-const ECHOES = data.settledBy.map((row) => ({ ...row, isEcho: true }));
+/**
+ * The labels that settled cases in this run, as far as its results show them.
+ *
+ * Results have neither their author nor their time, so they are shown, but are no part of the log.
+ */
+const LABELS_FROM_RESULTS = data.settledBy.map((row) => ({ ...row, isFromResults: true }));
 
 const labels = {
-  name: null, // Of the person who is labelling. It is null until they have been asked.
-  entries: [], // What the browser keeps.
-  log: [], // Every row, once.
-  standing: [], // The rows that stand, which are what an export holds.
-  all: [], // Those, and the echoes that the page shows.
-  undoable: [],
-  lastNote: null, // The entry of the note that is being typed.
+  /** The name of the person who is labelling. It is null until they have been asked. */
+  name: null,
+  /** The entries that the browser stores. See kept.js. */
+  entries: [],
+  /** Every row, once. */
+  log: [],
+  /** The rows that stand, which are what an export holds. */
+  standing: [],
+  /** The labels from the results that no standing row accounts for. */
+  fromResults: [],
+  /** These have the rows of the three lists above, grouped by `lookupKeyOf`. */
+  logIndex: new Map(),
+  standingIndex: new Map(),
+  fromResultsIndex: new Map(),
+  /** The changes of verdict that were made in this tab, with the latest last. */
+  undoStack: [],
+  /** The key of the entry, and the identity of the row, of the note that is being typed. */
+  noteInProgress: null,
+  announceTimer: undefined,
 
+  /** Computes the state above from what the browser stores, which another tab may have changed. */
   read() {
-    const name = kept.name() ?? this.name;
-    if (name !== this.name) this.undoable = [];
+    const name = storedLog.name() ?? this.name;
+    if (name !== this.name) this.undoStack = [];
     this.name = name;
-    this.entries = kept.entries();
-    this.log = unionOf(withRowsOfPage(this.entries));
+    this.entries = storedLog.entries();
+    this.log = distinctRowsOf(withPagesOwnRows(this.entries));
+    this.logIndex = Map.groupBy(this.log, lookupKeyOf);
 
     // A blank row is worth exporting only if some file has, or will have, a row for it to clear.
     const latest = standingRows(this.log);
-    const filed = [...this.log.filter((row) => row.inFile), ...latest.filter(saysSomething)];
-    const subjects = new Set(filed.map(subjectOf));
-    this.standing = latest.filter((row) => subjects.has(subjectOf(row)));
-    this.byPlace = Map.groupBy(this.standing, placeOf);
+    const inSomeFile = [
+      ...this.log.filter((row) => row.inFile),
+      ...latest.filter(hasVerdictOrNote),
+    ];
+    const subjectsInFiles = new Set(inSomeFile.map(subjectOf));
+    this.standing = latest.filter((row) => subjectsInFiles.has(subjectOf(row)));
+    this.standingIndex = Map.groupBy(this.standing, lookupKeyOf);
 
-    // Results do not say whose label settled a case, and it must not count as one more person's.
+    // Results do not say whose label settled a case, so it must not count as one more person's.
     const labelsOrClears = (row) => hasVerdict(row) || !row.note;
-    const echoes = ECHOES.filter((echo) => !this.byPlace.get(placeOf(echo))?.some(labelsOrClears));
-    this.all = [...this.standing, ...echoes];
-    this.echoesByPlace = Map.groupBy(echoes, placeOf);
-    this.logByPlace = Map.groupBy(this.log, placeOf);
+    const isInLog = (label) => this.standingIndex.get(lookupKeyOf(label))?.some(labelsOrClears);
+    this.fromResults = LABELS_FROM_RESULTS.filter((label) => !isInLog(label));
+    this.fromResultsIndex = Map.groupBy(this.fromResults, lookupKeyOf);
   },
 
-  /** Counting a large run again can wait for a pause in the `typing`. */
-  refresh(typing = false) {
+  /** Reads the state again, and tells the rest of the page. */
+  refresh({ afterPauseInTyping = false } = {}) {
     this.read();
-    const tell = () => document.dispatchEvent(new Event("labels"));
-    clearTimeout(this.telling);
-    if (typing) this.telling = setTimeout(tell, 400);
-    else tell();
+    const announce = () => document.dispatchEvent(new Event("labelschange"));
+    clearTimeout(this.announceTimer);
+    if (afterPauseInTyping) this.announceTimer = setTimeout(announce, TYPING_PAUSE_MS);
+    else announce();
   },
 
+  /** Stores an entry as the latest, and returns its key. */
   save(entry) {
-    const number = (this.entries.at(-1)?.number ?? 0) + 1;
-    return kept.save({ ...entry, number, version: data.version });
+    const lastNumber = this.entries.at(-1)?.number ?? 0;
+    return storedLog.save({ ...entry, number: lastNumber + 1, version: data.version });
+  },
+
+  isEmpty() {
+    return this.standing.length === 0 && this.fromResults.length === 0;
   },
 
   hasUnexported() {
     return this.standing.some((row) => !row.inFile);
   },
 
+  /** Returns whether the row is by the person who is labelling. */
   isMine(row) {
-    return !row.isEcho && personOf(row) === personOf({ by: this.name ?? "" });
+    return !row.isFromResults && personOf(row) === normalName(this.name ?? "");
   },
 
-  /** Gives everyone's standing rows on the whole output, or on one `metric` of it. */
-  on(output, metric = "") {
-    return [this.byPlace, this.echoesByPlace].flatMap((rows) => standingOn(output, metric, rows));
+  /** Returns everyone's standing rows on one `metric` of the output. */
+  on(output, metric) {
+    return [
+      ...standingRowsOn(output, metric, this.standingIndex),
+      ...standingRowsOn(output, metric, this.fromResultsIndex),
+    ];
   },
 
-  /** Gives those of the person who is labelling. */
-  own(output, metric = "") {
+  /** Returns the labeller's standing rows on one `metric` of the output. */
+  mineOn(output, metric) {
     return this.on(output, metric).filter((row) => this.isMine(row));
   },
 
   /**
-   * Gives the rows that put `row` in the place of the `old` ones on `output`. They are later than
-   * any that they must replace, even if this machine's clock is behind the one that timed those.
+   * Returns the rows to add so that `row` takes the place of `oldRows` on `output`.
+   *
+   * They are later than any row that they must replace, even if this machine's clock is behind the
+   * clock that timed that row.
    */
-  replacing(old, row, output) {
-    const rivals = [row, ...old].flatMap((each) => this.logByPlace.get(placeOf(each)) ?? []);
-    const latest = rivals
-      .filter((each) => personOf(each) === personOf(row))
-      .reduce((time, each) => Math.max(time, Math.floor(timeOf(each))), -Infinity);
-    // An old row that spells its id or metric otherwise, or has no fingerprint, is cleared just
-    // before. One that was given under other criteria stays, as it may be another assertion's.
-    const isReplaced = (each) => subjectOf(each) === subjectOf(row) && scopesOverlap(each, row);
-    const cleared = old.filter(
-      (each) => saysSomething(each) && fits(each, output) && !isReplaced(each),
+  rowsToAdd(row, oldRows = [], output = null) {
+    let latestRivalTime = -Infinity;
+    for (const key of [row, ...oldRows].map(lookupKeyOf)) {
+      for (const rival of this.logIndex.get(key) ?? []) {
+        if (personOf(rival) !== personOf(row)) continue;
+        latestRivalTime = Math.max(latestRivalTime, Math.floor(timeOf(rival)));
+      }
+    }
+
+    // An old row that spells its id or metric differently, or has no fingerprint, is on another
+    // subject. The new row would not replace it, so it is cleared a millisecond before. A row that
+    // was given under other criteria stays, because it may be another assertion's.
+    const isReplaced = (old) => subjectOf(old) === subjectOf(row) && scopesOverlap(old, row);
+    const toClear = oldRows.filter(
+      (old) => hasVerdictOrNote(old) && fitsCriteria(old, output) && !isReplaced(old),
     );
-    const time = Math.max(Date.now(), latest + (cleared.length ? 2 : 1));
-    const timed = (each, at) => ({ ...cellsOf(each), own: each.own, at: new Date(at).toJSON() });
-    return [...cleared.map((each) => timed(blankOf(each), time - 1)), timed(row, time)];
+    const millisecondsNeeded = toClear.length > 0 ? 2 : 1;
+    const time = Math.max(Date.now(), latestRivalTime + millisecondsNeeded);
+    const clearings = toClear.map((old) => withTime(clearingOf(old), time - 1));
+    return [...clearings, withTime(row, time)];
   },
 
-  /** `passed` is null to clear the label. The note stays. `subject` is how Undo will name it. */
-  give(output, metric, passed, subject) {
-    const old = this.own(output, metric);
-    const before = summaryOf(old);
+  /**
+   * Gives the labeller's verdict, or clears it if `passed` is null. Their note stays.
+   *
+   * `description` names what was labelled, for the message that undoing it will show.
+   */
+  setVerdict(output, metric, passed, description) {
+    const oldRows = this.mineOn(output, metric);
+    const before = combinedRow(oldRows);
     const row = { ...this.newRow(output, metric), passed, note: before.note };
-    if (before.passed !== passed) this.undoable.push({ output, metric, subject, before, passed });
-    this.save({ rows: this.replacing(old, row, output) });
+    if (before.passed !== passed) {
+      this.undoStack.push({ output, metric, description, before, passed });
+    }
+    this.save({ rows: this.rowsToAdd(row, oldRows, output) });
     this.refresh();
   },
 
-  /** A note that is typed in one go is one row, and not one for each letter. */
-  writeNote(output, metric, text) {
-    const old = this.own(output, metric);
-    const before = summaryOf(old);
-    if (text.trim() === before.note) return;
-    // A note alone must not tie an older verdict to today's output and criteria.
+  /** Sets the labeller's note. Their verdict stays. */
+  setNote(output, metric, text) {
+    const oldRows = this.mineOn(output, metric);
+    const before = combinedRow(oldRows);
+    const note = text.trim();
+    if (note === before.note) return;
+    // A note alone must not tie an older verdict to the current output and criteria.
     const row = hasVerdict(before) ? before : this.newRow(output, metric);
-    const rows = this.replacing(old, { ...row, note: text.trim() }, output);
-    const goesOn = old.length === 1 && !before.inFile && this.lastNote?.row === identityOf(before);
-    const key = this.save({ rows, key: goesOn ? this.lastNote.key : undefined });
-    this.lastNote = rows.length === 1 ? { key, row: identityOf(rows[0]) } : null;
-    this.refresh(true);
+    const rows = this.rowsToAdd({ ...row, note }, oldRows, output);
+
+    // A note that is typed in one go overwrites its own entry, and adds no row for each letter.
+    const continuesNote =
+      oldRows.length === 1 &&
+      !before.inFile &&
+      this.noteInProgress?.identity === identityOf(before);
+    const key = this.save({ rows, key: continuesNote ? this.noteInProgress.key : undefined });
+    // An entry that also clears other rows must not be overwritten.
+    this.noteInProgress = rows.length === 1 ? { key, identity: identityOf(rows[0]) } : null;
+    this.refresh({ afterPauseInTyping: true });
   },
 
+  /** Returns a blank row by the labeller, on the output as it is now. */
   newRow(output, metric) {
-    const spokenOf = seriesOf(output).filter((each) => !metric || each.metric === metric);
+    const covered = seriesOf(output).filter((series) => !metric || series.metric === metric);
+    const setups = covered.map((series) => series.setup).filter(Boolean);
     return {
       id: output.id,
       passed: null,
@@ -123,138 +178,184 @@ const labels = {
       fingerprint: output.fingerprint ?? "",
       note: "",
       judged_on: metric ? "" : metricsOf(output).join(" | "),
-      setup: spokenOf.flatMap((each) => each.setup ?? []).join(" "),
+      setup: setups.join(" "),
       by: this.name,
       own: true,
     };
   },
 
-  /** Puts back the verdict before this tab's last label, and says so. The note stays as it is. */
+  /** Restores the verdict from before this tab's last label, and returns a message that says so. */
   undo() {
-    const { output, metric, subject, before, passed } = this.undoable.pop();
-    const old = this.own(output, metric);
-    const now = summaryOf(old);
-    const isUnchanged = now.passed === passed;
-    if (isUnchanged) {
-      const row = hasVerdict(before) ? before : this.newRow(output, metric);
-      // Under an id that the case has moved from, it would give way to the row that is undone.
-      this.save({ rows: this.replacing(old, { ...row, id: output.id, note: now.note }, output) });
+    const { output, metric, description, before, passed } = this.undoStack.pop();
+    const oldRows = this.mineOn(output, metric);
+    const current = combinedRow(oldRows);
+    if (current.passed !== passed) {
+      this.refresh();
+      return `The label of ${description} has changed since, and stays.`;
     }
+    const row = hasVerdict(before) ? before : this.newRow(output, metric);
+    // It takes the current id. Under an id that the case has moved from, it would give way to the
+    // very row that is being undone.
+    const restored = { ...row, id: output.id, note: current.note };
+    this.save({ rows: this.rowsToAdd(restored, oldRows, output) });
     this.refresh();
-    return isUnchanged
-      ? `Undid the label of ${subject}.`
-      : `The label of ${subject} has changed since, and stays.`;
+    return `Undid the label of ${description}.`;
   },
 
-  /** Notes that the standing rows are in a file now. */
-  exported() {
-    this.receive(this.standing.filter((row) => !row.inFile));
+  /** Records that all the standing rows are now in a file. */
+  markExported() {
+    this.addFromFile(this.standing.filter((row) => !row.inFile));
   },
 
-  /** Adds the rows of a file. */
-  receive(rows) {
-    const inBrowser = this.entries.filter((entry) => entry.inFile).flatMap((entry) => entry.rows);
-    const known = new Set(inBrowser.map(identityOf));
+  /** Stores the rows of a file, except those that the browser already has from a file. */
+  addFromFile(rows) {
+    const fileEntries = this.entries.filter((entry) => entry.inFile);
+    const known = new Set(fileEntries.flatMap((entry) => entry.rows).map(identityOf));
     const added = rows.filter((row) => !known.has(identityOf(row)));
-    if (added.length) this.save({ rows: added.map(cellsOf), inFile: true });
+    if (added.length > 0) this.save({ rows: added.map(cellsOf), inFile: true });
     this.refresh();
   },
 
-  /** Gives this person's labels and notes that were given in this browser. */
+  /** Returns the labeller's verdicts and notes that were given in this browser. */
   givenHere() {
-    return this.standing.filter((row) => row.own && this.isMine(row) && saysSomething(row));
+    return this.standing.filter((row) => row.own && this.isMine(row) && hasVerdictOrNote(row));
   },
 
-  /** Says whether someone other than the person who is labelling has labels or notes as `name`. */
-  isTaken(name) {
-    const theirs = this.standing.filter((row) => personOf(row) === personOf({ by: name }));
-    return theirs.some((row) => saysSomething(row) && !this.isMine(row));
+  /** Returns whether `name` is that of another person who has labels or notes here. */
+  isNameTaken(name) {
+    const rows = this.standing.filter((row) => personOf(row) === normalName(name));
+    return rows.some((row) => hasVerdictOrNote(row) && !this.isMine(row));
   },
 
   /**
-   * Moves what was given in this browser to the right name. Rows from files keep theirs, and those
-   * that were replaced under the wrong name stand again.
+   * Moves what was given in this browser from the labeller's wrong name to the right one.
+   *
+   * Rows from files keep their names, and any that were replaced under the wrong name stand again.
    */
   correctName(name) {
-    const isAnother = personOf({ by: name }) !== personOf({ by: this.name ?? "" });
-    const loaded = Map.groupBy(standingRows(this.log.filter((row) => !row.own)), subjectOf);
-    const rows = this.givenHere().flatMap((row) => {
-      const signed = this.replacing([], { ...row, by: name });
-      if (!isAnother) return signed;
-      const hidden = (loaded.get(subjectOf(row)) ?? []).filter((each) => scopesOverlap(each, row));
-      return [...this.replacing([], hidden.length ? summaryOf(hidden) : blankOf(row)), ...signed];
-    });
-    if (rows.length) this.save({ rows });
+    const isAnotherPerson = normalName(name) !== normalName(this.name ?? "");
+    const notGivenHere = this.log.filter((row) => !row.own);
+    const loadedBySubject = Map.groupBy(standingRows(notGivenHere), subjectOf);
+    const rows = [];
+    for (const row of this.givenHere()) {
+      if (isAnotherPerson) {
+        const loaded = loadedBySubject.get(subjectOf(row)) ?? [];
+        const replaced = loaded.filter((other) => scopesOverlap(other, row));
+        const underWrongName = replaced.length > 0 ? combinedRow(replaced) : clearingOf(row);
+        rows.push(...this.rowsToAdd(underWrongName));
+      }
+      rows.push(...this.rowsToAdd({ ...row, by: name }));
+    }
+    if (rows.length > 0) this.save({ rows });
     this.setName(name);
   },
 
   setName(name) {
-    stored.set("name", name);
-    Object.assign(this, { name, undoable: [] });
+    browserStorage.set("name", name);
+    this.name = name;
+    this.undoStack = [];
     this.refresh();
   },
 
   forget() {
-    kept.forget();
-    this.undoable = [];
+    storedLog.forget();
+    this.undoStack = [];
     this.refresh();
   },
 };
 
-/** The page's own file counts as loaded just before the first entry that was made on this build. */
-function withRowsOfPage(entries) {
-  const first = entries.findIndex((entry) => entry.version === data.version);
-  const page = { rows: data.labels, inFile: true };
-  return entries.toSpliced(first < 0 ? entries.length : first, 0, page);
+/** Returns a row without the fields that only this page has, as a file would hold it. */
+function cellsOf({ arrival, inFile, own, ...cells }) {
+  return cells;
 }
 
-/** Gives each row once, with its first `arrival` and whether any copy of it is `inFile`. */
-function unionOf(entries) {
-  const union = new Map();
-  entries.forEach(({ rows, inFile }, arrival) => {
-    for (const row of rows) {
+/** Returns a row, ready to be stored, that has the given time in milliseconds. */
+function withTime(row, time) {
+  return { ...cellsOf(row), own: row.own, at: new Date(time).toJSON() };
+}
+
+/** Returns a blank row on the same subject, which clears `row` once it has a later time. */
+function clearingOf(row) {
+  return { ...row, passed: null, note: "", own: false };
+}
+
+/**
+ * Adds the labels that the page was built with to the browser's entries.
+ *
+ * They count as a file that was loaded just before the first entry made on this build of the page.
+ */
+function withPagesOwnRows(entries) {
+  const pagesEntry = { rows: data.labels, inFile: true };
+  const firstOnThisBuild = entries.findIndex((entry) => entry.version === data.version);
+  if (firstOnThisBuild < 0) return [...entries, pagesEntry];
+  return entries.toSpliced(firstOnThisBuild, 0, pagesEntry);
+}
+
+/**
+ * Returns each row of the entries once.
+ *
+ * Its `arrival` is the index of the first entry that has it. It is `inFile` if any such entry is.
+ */
+function distinctRowsOf(entries) {
+  const rowByIdentity = new Map();
+  for (const [arrival, entry] of entries.entries()) {
+    for (const row of entry.rows) {
       const identity = identityOf(row);
-      if (!union.has(identity)) union.set(identity, { ...row, arrival });
-      if (inFile) union.get(identity).inFile = true;
+      if (!rowByIdentity.has(identity)) rowByIdentity.set(identity, { ...row, arrival });
+      if (entry.inFile) rowByIdentity.get(identity).inFile = true;
     }
-  });
-  return [...union.values()];
+  }
+  return [...rowByIdentity.values()];
 }
 
-/** Gives everyone's labels and notes, of the whole output and of each of its metrics. */
+/** Returns everyone's verdicts and notes, on the whole output and on each of its metrics. */
 function labelsOn(output) {
-  if (!output.key || !labels.all.length) return [];
-  const rows = ["", ...metricsOf(output)].flatMap((metric) => labels.on(output, metric));
-  return rows.filter(saysSomething);
+  if (!output.key || labels.isEmpty()) return [];
+  const rows = labelTargetsOf(output).flatMap((metric) => labels.on(output, metric));
+  return rows.filter(hasVerdictOrNote);
 }
 
-const isLabelled = (item) => within(item).flatMap(labelsOn).some(hasVerdict);
-
-/** Reads one person's rows as a verdict. One failed metric fails the output; a pass takes all. */
-function verdictFrom(rows, output) {
-  const given = verdictsAmong(rows);
-  const whole = given.filter((row) => !row.metric);
-  const said = seriesOf(output)
-    .filter((series) => !series.advisory)
-    .map((series) => {
-      const covering = given.filter((row) => coveredBy(row, output).includes(series));
-      const current = covering.filter((row) => !hasLapsed(row, series));
-      const counted = current.length ? current : covering;
-      const own = counted.filter((row) => row.metric);
-      return summaryOf(own.length ? own : counted).passed;
-    });
-  if (!said.length) return summaryOf(whole).passed ?? undefined;
-  return said.includes(false) ? false : said.includes(null) ? undefined : true;
+/** Returns whether anyone has given a verdict on the item, or on one of its parts. */
+function isLabelled(item) {
+  return withParts(item).flatMap(labelsOn).some(hasVerdict);
 }
 
-/** Gives what the person who is labelling makes of the whole output. */
-function personsVerdict(output) {
+/**
+ * Returns the verdict on a whole output that one person's rows amount to, or null if there is none.
+ *
+ * One failed metric fails the output. To pass, it needs a pass for every metric.
+ */
+function verdictOnOutput(rows, output) {
+  const verdicts = verdictsAmong(rows);
+  const deciding = decidingSeriesOf(output);
+  if (deciding.length === 0) return combinedRow(verdicts.filter((row) => !row.metric)).passed;
+  const byMetric = deciding.map((series) => verdictOnSeries(verdicts, output, series));
+  if (byMetric.includes(false)) return false;
+  return byMetric.includes(null) ? null : true;
+}
+
+/**
+ * Returns one person's verdict on one series, or null if there is none.
+ *
+ * Rows under the current criteria are preferred, and among them those on this metric alone.
+ */
+function verdictOnSeries(rows, output, series) {
+  const covering = rows.filter((row) => seriesCoveredBy(row, output).includes(series));
+  const current = covering.filter((row) => !hasLapsed(row, series));
+  const candidates = current.length > 0 ? current : covering;
+  const onThisMetricAlone = candidates.filter((row) => row.metric);
+  return combinedRow(onThisMetricAlone.length > 0 ? onThisMetricAlone : candidates).passed;
+}
+
+/** Returns the labeller's verdict on the whole output, or null if they have given none. */
+function myVerdictOn(output) {
   const mine = labelsOn(output).filter((row) => labels.isMine(row));
-  return verdictFrom(mine, output);
+  return verdictOnOutput(mine, output);
 }
 
+/** Returns whether one person passes the output and another fails it. */
 function peopleDiffer(output) {
-  const people = [...Map.groupBy(labelsOn(output), personOf).values()];
-  const verdicts = people.map((rows) => verdictFrom(rows, output));
+  const rowsByPerson = Map.groupBy(labelsOn(output), personOf);
+  const verdicts = [...rowsByPerson.values()].map((rows) => verdictOnOutput(rows, output));
   return verdicts.includes(true) && verdicts.includes(false);
 }

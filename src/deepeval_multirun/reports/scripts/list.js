@@ -1,240 +1,329 @@
-// The list of cases. Only the rows that have been scrolled to are drawn.
+// The list of cases, with its search and filters. Rows are drawn only as the reader scrolls to
+// them.
+//
+// These parameters in the address choose the cases: "q" is the search, "tag" a topic, "show" a
+// filter such as "failed", and "case" the id of a single case. The "figures" are the counts above
+// the list, one for each filter, and each case's `figures` name the filters that include it.
 
-const ROWS_AT_ONCE = 100;
-const OPEN_AT_FIRST = 3;
-let listed = [];
-let current; // The row that J and K step from.
-let remembering;
+const ROWS_DRAWN_AT_ONCE = 100;
+const ROWS_OPEN_AT_FIRST = 3;
+const SAVE_POSITION_DELAY_MS = 150;
+const QUOTATION_MARK = /["“”„«»]/g;
 
-/** So that case, accents and the way a letter is composed make no difference. */
-function fold(text) {
-  const bare = text.normalize("NFKD").toLowerCase().toUpperCase();
-  return bare.normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
+/** The cases that the current view lists, whether their rows have been drawn or not. */
+let listedCases = [];
+/** The row from which the keys J and K step. */
+let focusedRow = null;
+let savePositionTimer;
+
+// Searching.
+
+/** Returns a text in a form in which letter case and accents make no difference. */
+function foldForSearch(text) {
+  const upperCase = text.normalize("NFKD").toLowerCase().toUpperCase();
+  return upperCase.normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
 }
 
-const QUOTE = /["“”„«»]/g;
-const withOneSpace = (text) => text.replace(/\s+/g, " ");
+function withSingleSpaces(text) {
+  return text.replace(/\s+/g, " ");
+}
 
-/** A query's words, and its phrases in quotes. A quote that is still open runs to the end. */
+/** Splits a query into its words and its quoted phrases. A quote left open runs to the end. */
 function termsOf(query) {
-  const parts = withOneSpace(fold(query)).split(QUOTE);
-  const isQuoted = (at) => at % 2 === 1;
-  return parts.flatMap((part, at) => (isQuoted(at) ? part.trim() : part.split(" "))).filter(Boolean);
+  const pieces = withSingleSpaces(foldForSearch(query)).split(QUOTATION_MARK);
+  const terms = pieces.flatMap((piece, index) => {
+    const isQuoted = index % 2 === 1;
+    return isQuoted ? piece.trim() : piece.split(" ");
+  });
+  return terms.filter(Boolean);
 }
 
-/** The query as one id, which may stand in quotes. */
-const unquoted = (query) => fold(query).trim().replace(/^["“„«](.*)["”“»]$/s, "$1");
-
-/** Its own, and those that a baseline knows its metrics by. */
-const idsOf = (item) => [
-  item.id ?? "",
-  nameOf(item),
-  ...(item.series ?? []).map((each) => each.id ?? ""),
-];
-/** It is, or holds, the case whose whole id is in the address or the search. */
-function isWanted(item) {
-  const id = view.has("case") ? fold(view.get("case")).trim() : unquoted(view.get("q") ?? "");
-  return Boolean(id) && searchable(item).ids.includes(id);
+/** Reads a whole query as one id, which may stand in quotes. */
+function queryAsId(query) {
+  const folded = foldForSearch(query).trim();
+  return folded.replace(/^["“„«](.*)["”“»]$/s, "$1");
 }
 
-function searchable(item) {
-  const words = (each) => [
-    each.error,
-    each.test,
-    each.notes,
-    each.tags,
-    each.texts?.map(([, text]) => text),
-    each.series?.map((series) => [
+/** Returns the item's id and name, and the id of each of its checks. */
+function idsOf(item) {
+  const checkIds = seriesOf(item).map((series) => series.id ?? "");
+  return [item.id ?? "", nameOf(item), ...checkIds];
+}
+
+/** Returns the item's other texts that a search looks in, as nested arrays. */
+function searchableTextsOf(item) {
+  return [
+    item.error,
+    item.test,
+    item.notes,
+    item.tags,
+    item.texts?.map(([, text]) => text),
+    item.series?.map((series) => [
       series.name,
       series.note,
       series.votes?.map((vote) => [vote.judge, vote.reason, vote.error]),
     ]),
   ];
-  if (!item.search) {
-    const ids = within(item).flatMap(idsOf).map(fold);
-    item.search = {
-      ids,
-      text: withOneSpace([...ids, fold(within(item).map(words).flat(Infinity).join("\0"))].join("\0")),
-    };
-  }
-  return item.search;
 }
 
-/** An exact id comes first, then ids that hold the query, then the rest. */
+/** Returns the folded `ids` and `text` of an item and its parts. They are cached on the item. */
+function searchIndexOf(item) {
+  if (!item.searchIndex) {
+    const parts = withParts(item);
+    const ids = parts.flatMap(idsOf).map(foldForSearch);
+    // A NUL between the texts keeps a phrase from matching across two of them.
+    const texts = parts.map(searchableTextsOf).flat(Infinity).join("\0");
+    const text = withSingleSpaces([...ids, foldForSearch(texts)].join("\0"));
+    item.searchIndex = { ids, text };
+  }
+  return item.searchIndex;
+}
+
+/** Returns whether the address or the search has the whole id of this item, or of a part of it. */
+function isRequested(item) {
+  const id = view.has("case") ? foldForSearch(view.get("case")).trim() : queryAsId(currentQuery());
+  return id !== "" && searchIndexOf(item).ids.includes(id);
+}
+
+function currentQuery() {
+  return view.get("q") ?? "";
+}
+
+/** Returns the cases that have every term of the query, with the best matches of an id first. */
 function search(query) {
-  const [whole, terms] = [unquoted(query), termsOf(query)];
-  if (!terms.length) return data.cases;
-  const ranks = [[], [], [], []];
+  const terms = termsOf(query);
+  if (terms.length === 0) return data.cases;
+  const wantedId = queryAsId(query);
+  const withExactId = [];
+  const withSameFoldedId = [];
+  const withPartOfId = [];
+  const others = [];
   for (const item of data.cases) {
-    const { ids, text } = searchable(item);
+    const { ids, text } = searchIndexOf(item);
     if (!terms.every((term) => text.includes(term))) continue;
-    const tests = [
-      item.id === query.trim(),
-      ids.includes(whole),
-      ids.some((id) => id.includes(whole)),
-      true,
-    ];
-    ranks[tests.indexOf(true)].push(item);
+    if (item.id === query.trim()) withExactId.push(item);
+    else if (ids.includes(wantedId)) withSameFoldedId.push(item);
+    else if (ids.some((id) => id.includes(wantedId))) withPartOfId.push(item);
+    else others.push(item);
   }
-  return ranks.flat();
+  return [...withExactId, ...withSameFoldedId, ...withPartOfId, ...others];
 }
 
-function figuresOf(item) {
-  const labelled = labels.all.length > 0 && isLabelled(item);
-  return labelled ? [...item.figures, "labelled"] : item.figures;
+// Filtering.
+
+/** Returns the filters that include the case. Python gives all but "labelled", which can change. */
+function filtersIncluding(item) {
+  const hasLabel = !labels.isEmpty() && isLabelled(item);
+  return hasLabel ? [...item.figures, "labelled"] : item.figures;
 }
 
-const matches = () => search(view.get("q") ?? "");
-
-function hits(found = matches()) {
-  return view.get("tag") ? found.filter((item) => item.tags?.includes(view.get("tag"))) : found;
+/** Returns those of the cases that have the chosen tag, or all of them if none is chosen. */
+function withChosenTag(cases) {
+  const tag = view.get("tag");
+  return tag ? cases.filter((item) => item.tags?.includes(tag)) : cases;
 }
 
-/** Each figure counts among the hits of the search and the tag, so it gives just that many rows. */
-function drawFigures(among = hits()) {
-  const counts = new Map();
-  for (const name of among.flatMap(figuresOf)) counts.set(name, (counts.get(name) ?? 0) + 1);
-  for (const figure of document.querySelectorAll("[data-count]")) {
-    figure.textContent = counts.get(figure.dataset.count) ?? 0;
-    if (figure.href) figure.href = linkTo(filters({ show: figure.dataset.count }));
-  }
+/** Returns the parameters of the current list with some changed. An empty value removes one. */
+function listViewWith(changes) {
+  const parameters = { show: view.get("show"), tag: view.get("tag"), q: view.get("q"), ...changes };
+  return Object.entries(parameters).filter(([, value]) => value);
 }
 
-/** The filters in force, with some changed. */
-function filters(changed) {
-  const all = { show: view.get("show"), tag: view.get("tag"), q: view.get("q"), ...changed };
-  return Object.entries(all).filter(([, value]) => value);
-}
+// Drawing.
 
 function drawList() {
-  current = null;
-  fill($("list"));
-  if (inQueue()) return;
-  const found = matches();
-  const [among, show] = [hits(found), view.has("case") ? null : (view.get("show") ?? "all")];
-  listed = among.filter(show ? (item) => figuresOf(item).includes(show) : isWanted);
-  drawFigures(among);
-  if ($("search").value !== (view.get("q") ?? "")) $("search").value = view.get("q") ?? "";
-  $("tag").value = view.get("tag") ?? "";
-  for (const figure of $("figures").children) figure.ariaPressed = figure.value === show;
-  $("views").value = show;
-  if (!$("views").value) $("views").value = "all";
-  const cases = data.cases.filter((item) => item.figures.includes("all")).length;
-  $("shown").value = `${listed.length} of ${cases} shown`;
-  drawScope(show, found);
+  focusedRow = null;
+  setChildren(byId("list"));
+  if (isInQueue()) return;
 
-  const left = history.state; // How this view was left, if it has been here before.
-  const notable = (item) => !item.figures.includes("passed") || item.figures.includes("split");
-  const atFirst = listed.some(isWanted)
-    ? isWanted
-    : (item, at) => at < OPEN_AT_FIRST && notable(item);
-  drawMore(left?.rows || ROWS_AT_ONCE, left ? (_, at) => left.open.includes(at) : atFirst);
-  const top = $("browse").offsetTop;
-  if (left) scrollTo(0, left.scroll);
-  else if (view.has("case")) showList();
-  else scrollTo(0, Math.min(scrollY, top));
+  const matches = search(currentQuery());
+  const candidates = withChosenTag(matches);
+  // The filter is null when the view is of a single case.
+  const filter = view.has("case") ? null : (view.get("show") ?? "all");
+  if (filter) listedCases = candidates.filter((item) => filtersIncluding(item).includes(filter));
+  else listedCases = candidates.filter(isRequested);
+
+  drawFigures(candidates);
+  drawControls(filter);
+  drawFilterNote(filter, matches);
+  if (history.state) restoreRows(history.state);
+  else drawFirstRows();
 }
 
-/** Says what narrows the list, and offers the search's matches that a filter hides. */
-function drawScope(show, found) {
-  const hidden = view.get("q") ? found.length - listed.length : 0;
-  const scope = [scopeOf(show), view.get("tag") && `Tagged ${view.get("tag")}.`].filter(Boolean);
-  const link = (to, words) => h("a", { href: linkTo(to) }, words);
-  if (show && hidden > 0) {
-    const outside = `${plural(hidden, listed.length ? "more case" : "case")} outside this filter`;
-    fill($("narrowed"), `${scope.join(" ")} `, link({ q: view.get("q") }, `Show ${outside}`));
-  } else {
-    const words = listed.length ? scope.join(" ") : "No case matches.";
-    fill($("narrowed"), words && [`${words} `, link({ show: "all" }, "Show every case")]);
+/** Counts each filter among the `candidates`, so that choosing a figure lists that many rows. */
+function drawFigures(candidates) {
+  const counts = new Map();
+  for (const filter of candidates.flatMap(filtersIncluding)) {
+    counts.set(filter, (counts.get(filter) ?? 0) + 1);
   }
-  $("narrowed").hidden = !$("narrowed").hasChildNodes();
+  for (const figure of document.querySelectorAll("[data-count]")) {
+    const filter = figure.dataset.count;
+    figure.textContent = counts.get(filter) ?? 0;
+    if (figure.href) figure.href = linkTo(listViewWith({ show: filter }));
+  }
 }
 
-function scopeOf(show) {
-  if (!show) return "One case.";
-  const metric = show.match(/^(\w+):(.*)$/s);
-  if (metric) return `${metric[2]}: ${metric[1].replace("error", "no verdict")}.`;
-  const chosen = $("figures").querySelector("[aria-pressed=true] span") ?? $("views").selectedOptions[0];
-  return show !== "all" && `${chosen.textContent}.`;
+/** Makes the search box, the menus and the figures' buttons agree with the address. */
+function drawControls(filter) {
+  if (byId("search").value !== currentQuery()) byId("search").value = currentQuery();
+  byId("tag").value = view.get("tag") ?? "";
+  for (const figure of byId("figures").children) figure.ariaPressed = figure.value === filter;
+  byId("views").value = filter;
+  if (!byId("views").value) byId("views").value = "all"; // The menu has only some of the filters.
+  const total = data.cases.filter((item) => item.figures.includes("all")).length;
+  byId("shown").value = `${listedCases.length} of ${total} shown`;
 }
 
-function drawMore(count = ROWS_AT_ONCE, isOpen = () => false) {
-  const drawn = $("list").children.length;
-  listed.slice(drawn, drawn + count).forEach((item, at) => {
-    $("list").append(caseRow(item, "details.case", isOpen(item, at)));
-  });
-  $("more").hidden = $("list").children.length === listed.length;
+/** Says what narrows the list, and links to the `matches` of the search that a filter hides. */
+function drawFilterNote(filter, matches) {
+  const note = byId("narrowed");
+  const link = (parameters, text) => element("a", { href: linkTo(parameters) }, text);
+  const tagSentence = view.get("tag") ? `Tagged ${view.get("tag")}.` : "";
+  const description = [describeFilter(filter), tagSentence].filter(Boolean).join(" ");
+  const hiddenCount = currentQuery() ? matches.length - listedCases.length : 0;
+
+  if (filter && hiddenCount > 0) {
+    const hidden = plural(hiddenCount, listedCases.length > 0 ? "more case" : "case");
+    const showHidden = link({ q: currentQuery() }, `Show ${hidden} outside this filter`);
+    setChildren(note, `${description} `, showHidden);
+  } else {
+    const text = listedCases.length > 0 ? description : "No case matches.";
+    setChildren(note, text && [`${text} `, link({ show: "all" }, "Show every case")]);
+  }
+  note.hidden = !note.hasChildNodes();
 }
 
-/** Whatever leads to some cases also brings them into sight. */
-function showList() {
-  const output = [...$("list").querySelectorAll(".part")].findLast((row) => isWanted(row.item));
-  if (output) output.scrollIntoView();
-  else scrollTo(0, $("browse").offsetTop);
-  (output ?? $("list")).querySelector("summary")?.focus({ preventScroll: true });
+function describeFilter(filter) {
+  if (!filter) return "One case.";
+  if (filter === "all") return "";
+  // A filter on one metric has a name such as "failed:Tone".
+  const onMetric = filter.match(/^(?<status>\w+):(?<metric>.*)$/s)?.groups;
+  if (onMetric) return `${onMetric.metric}: ${onMetric.status.replace("error", "no verdict")}.`;
+  const pressedFigure = byId("figures").querySelector("[aria-pressed=true] span");
+  const control = pressedFigure ?? byId("views").selectedOptions[0];
+  return `${control.textContent}.`;
 }
 
-function remember() {
-  clearTimeout(remembering);
-  if (inQueue()) return;
-  const rows = [...$("list").children];
-  const open = rows.flatMap((row, at) => (row.open ? at : []));
+/** Opens the case that was asked for, or else those of the first few that need attention. */
+function drawFirstRows() {
+  const needsAttention = (item) =>
+    !item.figures.includes("passed") || item.figures.includes("split");
+  const isEarlyAndNotable = (item, index) => index < ROWS_OPEN_AT_FIRST && needsAttention(item);
+  drawMoreRows(ROWS_DRAWN_AT_ONCE, listedCases.some(isRequested) ? isRequested : isEarlyAndNotable);
+  if (view.has("case")) scrollToList();
+  else scrollTo(0, Math.min(scrollY, byId("browse").offsetTop));
+}
+
+/** Draws the list as the reader left it, after Back or a reload. See `savePosition`. */
+function restoreRows({ rows, open, scroll }) {
+  drawMoreRows(rows || ROWS_DRAWN_AT_ONCE, (item, index) => open.includes(index));
+  scrollTo(0, scroll);
+}
+
+function drawMoreRows(count = ROWS_DRAWN_AT_ONCE, shouldOpen = (item, index) => false) {
+  const list = byId("list");
+  const drawn = list.children.length;
+  for (const [index, item] of listedCases.slice(drawn, drawn + count).entries()) {
+    list.append(caseRow(item, "details.case", shouldOpen(item, index)));
+  }
+  byId("more").hidden = list.children.length === listedCases.length;
+}
+
+// Moving about.
+
+/** Brings the list into sight, or the output that was asked for, and gives it the focus. */
+function scrollToList() {
+  const partRows = [...byId("list").querySelectorAll(".part")];
+  const requestedRow = partRows.findLast((row) => isRequested(row.item));
+  if (requestedRow) requestedRow.scrollIntoView();
+  else scrollTo(0, byId("browse").offsetTop);
+  const container = requestedRow ?? byId("list");
+  container.querySelector("summary")?.focus({ preventScroll: true });
+}
+
+/** Saves, in the browser's history, how many rows are drawn, which are open, and the scrolling. */
+function savePosition() {
+  clearTimeout(savePositionTimer);
+  if (isInQueue()) return;
+  const rows = [...byId("list").children];
+  const open = [...rows.keys()].filter((index) => rows[index].open);
   history.replaceState({ rows: rows.length, open, scroll: scrollY }, "");
 }
 
-function rememberSoon() {
-  clearTimeout(remembering);
-  remembering = setTimeout(remember, 150);
+function savePositionSoon() {
+  clearTimeout(savePositionTimer);
+  savePositionTimer = setTimeout(savePosition, SAVE_POSITION_DELAY_MS);
 }
 
-/** Opens the next case, or the next output within one, and closes what it leaves. */
+/** Handles the keys J and K: opens the next or previous case or output, and closes the one left. */
 function stepInList(step) {
-  if (current?.closest(".case") === $("list").lastElementChild) drawMore();
-  const rows = [...$("list").querySelectorAll(".holder")].filter((row) => row.checkVisibility());
-  const top = Math.max(0, $("controls").getBoundingClientRect().bottom);
-  const inSight = (row) => {
-    const box = row.getBoundingClientRect();
-    return box.bottom > top && box.top < innerHeight;
+  if (focusedRow?.closest(".case") === byId("list").lastElementChild) drawMoreRows();
+  const rows = [...byId("list").querySelectorAll(".holder")].filter((row) => row.checkVisibility());
+  const belowControls = Math.max(0, byId("controls").getBoundingClientRect().bottom);
+  const isInSight = (row) => {
+    const { top, bottom } = row.getBoundingClientRect();
+    return bottom > belowControls && top < innerHeight;
   };
-  // After a scroll, it starts again from what is on the screen.
-  const here = current && inSight(current) ? current : null;
-  const there = here ? rows[rows.indexOf(here) + step] : (rows.find(inSight) ?? rows[0]);
-  if (!there) return;
-  for (const row of [here, here?.closest(".case")])
-    if (row && !row.contains(there)) row.open = false;
-  if (!there.open) there.firstChild.click();
-  there.firstChild.focus({ preventScroll: true });
-  there.scrollIntoView();
+
+  // If the reader has scrolled away from the focused row, start again from what is on the screen.
+  const origin = focusedRow && isInSight(focusedRow) ? focusedRow : null;
+  const target = origin ? rows[rows.indexOf(origin) + step] : (rows.find(isInSight) ?? rows[0]);
+  if (!target) return;
+  if (origin) {
+    for (const row of [origin, origin.closest(".case")]) {
+      if (!row.contains(target)) row.open = false;
+    }
+  }
+  const summary = target.firstChild;
+  if (!target.open) summary.click();
+  summary.focus({ preventScroll: true });
+  target.scrollIntoView();
 }
 
-$("search").addEventListener("input", () => {
-  go(filters({ q: $("search").value }), view.has("q") ? "replace" : "push");
-  if ($("list").getBoundingClientRect().top > innerHeight / 2) scrollTo(0, $("browse").offsetTop);
+byId("search").addEventListener("input", () => {
+  const parameters = listViewWith({ q: byId("search").value });
+  // A search adds one step to the history, and not one for each letter.
+  if (view.has("q")) replaceView(parameters);
+  else pushView(parameters);
+  const isListLowOnScreen = byId("list").getBoundingClientRect().top > innerHeight / 2;
+  if (isListLowOnScreen) scrollTo(0, byId("browse").offsetTop);
 });
-$("search").addEventListener("keydown", (event) => {
+byId("search").addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
-  event.preventDefault(); // Or it would close the row that takes the focus.
-  showList();
+  event.preventDefault(); // Otherwise the key would close the row that takes the focus.
+  scrollToList();
 });
-$("tag").addEventListener("input", () => go(filters({ tag: $("tag").value })));
-$("views").addEventListener("input", () => go(filters({ show: $("views").value })));
-$("figures").addEventListener("click", (event) => {
+byId("tag").addEventListener("input", () => pushView(listViewWith({ tag: byId("tag").value })));
+byId("views").addEventListener("input", () =>
+  pushView(listViewWith({ show: byId("views").value })),
+);
+byId("figures").addEventListener("click", (event) => {
   const figure = event.target.closest("button");
   if (!figure) return;
-  go(filters({ show: figure.value === view.get("show") ? null : figure.value }));
-  $("figures").scrollIntoView();
+  const wasChosen = figure.value === view.get("show");
+  pushView(listViewWith({ show: wasChosen ? null : figure.value }));
+  byId("figures").scrollIntoView();
 });
-$("more").addEventListener("click", () => drawMore());
-$("list").addEventListener("toggle", rememberSoon, true);
-$("list").addEventListener("focusin", (event) => (current = event.target.closest(".holder")));
-document.addEventListener("view", () => {
-  clearTimeout(remembering);
+byId("more").addEventListener("click", () => drawMoreRows());
+byId("list").addEventListener("toggle", savePositionSoon, { capture: true }); // It does not bubble.
+byId("list").addEventListener("focusin", (event) => {
+  focusedRow = event.target.closest(".holder");
+});
+document.addEventListener("viewchange", () => {
+  clearTimeout(savePositionTimer);
   drawList();
 });
-document.addEventListener("leaving", remember);
-document.addEventListener("labels", () => inQueue() || drawFigures());
-addEventListener("scroll", rememberSoon);
-new IntersectionObserver(([more]) => more.isIntersecting && drawMore(), {
-  rootMargin: "600px",
-}).observe($("more"));
+document.addEventListener("viewleave", savePosition);
+document.addEventListener("labelschange", () => {
+  if (!isInQueue()) drawFigures(withChosenTag(search(currentQuery())));
+});
+addEventListener("scroll", savePositionSoon);
 history.scrollRestoration = "manual";
+
+const endOfListObserver = new IntersectionObserver(
+  ([moreButton]) => {
+    if (moreButton.isIntersecting) drawMoreRows();
+  },
+  { rootMargin: "600px" },
+);
+endOfListObserver.observe(byId("more"));

@@ -1,109 +1,172 @@
-// The rules of the log of labels, which are those of storage/labels.py.
-// A row has the cells of the labels file as text, except that `passed` is true, false or null.
+// Decides which rows in the log of labels stand. The rules are those of storage/labels.py.
+//
+// A row is never edited. Of one person's rows on one output and metric, the latest "stands" and
+// replaces the others. A row has each column of the labels file as text, except that `passed`,
+// which is true, false or null, takes the place of `label`.
 
 const TIME = new RegExp(data.file.time, "i");
-const REPEAT = /(?: \((?:run |output )?[1-9]\d{0,8}\))+$/;
 
-const hasVerdict = (row) => typeof row?.passed === "boolean";
-const saysSomething = (row) => hasVerdict(row) || row.note !== "";
+/** Matches the ending by which an id names one run or output of its case, such as " (run 2)". */
+const RUN_OR_OUTPUT_SUFFIX = /(?: \((?:run |output )?[1-9]\d{0,8}\))+$/;
 
-/** Makes texts equal that differ only in letter case, or in how their accents are composed. */
-const folded = (text) => text.normalize().toUpperCase().toLowerCase();
-/** Gives one spelling of "Answer Relevancy" and "AnswerRelevancyMetric", as `metric_id` does. */
-const metricIdOf = (name) =>
-  folded(name)
-    .replaceAll(/\s/g, "")
-    .replace(/(?<=.)(metric)?(#\d+)?$/, "");
-const personOf = ({ by }) => folded(by).trim().split(/\s+/).join(" ");
+function hasVerdict(row) {
+  return typeof row.passed === "boolean";
+}
 
-/** The runs and outputs of a case differ by their fingerprints, or else only by their whole ids. */
-const caseOf = ({ id, fingerprint }) =>
-  (fingerprint ? id.replace(REPEAT, "") : id).trim().normalize();
+function hasVerdictOrNote(row) {
+  return hasVerdict(row) || row.note !== "";
+}
 
-/** Names the person, the output and the metric that a row is about. */
-const subjectOf = (row) =>
-  JSON.stringify([personOf(row), caseOf(row), row.fingerprint, folded(row.metric)]);
+/** Returns "pass", "fail" or "no label". */
+function verdictWord(row) {
+  if (!hasVerdict(row)) return "no label";
+  return row.passed ? "pass" : "fail";
+}
 
-/** Two copies of a row, as from two files, have the same identity. */
-const identityOf = (row) =>
-  subjectOf(row) + JSON.stringify([row.passed, row.note, row.judged_on, row.setup, timeOf(row)]);
+/** Makes texts equal that differ only in letter case, or in how their accents are encoded. */
+function caseFolded(text) {
+  return text.normalize().toUpperCase().toLowerCase();
+}
 
+/** Returns a metric's name in a normal form, as `metric_id` in records.py does. */
+function metricIdOf(name) {
+  const withoutSpaces = caseFolded(name).replaceAll(/\s/g, "");
+  return withoutSpaces.replace(/(?<=.)(metric)?(#\d+)?$/, "");
+}
+
+/** Returns a person's name in a normal form. */
+function normalName(name) {
+  return caseFolded(name).trim().split(/\s+/).join(" ");
+}
+
+function personOf(row) {
+  return normalName(row.by);
+}
+
+/**
+ * Returns the id of a row or an output in a normal form.
+ *
+ * A fingerprint tells the runs and outputs of a case apart, so with one the suffix is dropped.
+ */
+function normalIdOf({ id, fingerprint }) {
+  const relevantPart = fingerprint ? id.replace(RUN_OR_OUTPUT_SUFFIX, "") : id;
+  return relevantPart.trim().normalize();
+}
+
+/** Returns a key for the row's subject: its author, and the output and metric that it is about. */
+function subjectOf(row) {
+  return JSON.stringify([personOf(row), normalIdOf(row), row.fingerprint, caseFolded(row.metric)]);
+}
+
+/** Returns a key that is equal for two copies of a row, such as those from two files. */
+function identityOf(row) {
+  const content = [row.passed, row.note, row.judged_on, row.setup, timeOf(row)];
+  return subjectOf(row) + JSON.stringify(content);
+}
+
+// A row with no time is older than any that has one.
 const parsedTimes = new Map([["", -Infinity]]);
 
-/** Gives milliseconds since 1970, or NaN for what is no time. No time is older than any. */
+/** Returns the row's time in milliseconds since 1970, or NaN if it cannot be read. */
 function timeOf({ at }) {
   if (!parsedTimes.has(at)) parsedTimes.set(at, parseTime(at));
   return parsedTimes.get(at);
 }
 
 function parseTime(text) {
-  const found = TIME.exec(text);
-  if (!found) return NaN;
-  const [, year, month, day, hour = "0", minute = "00", second = "00", fraction = "0"] = found;
-  const [sign = "+", zoneHours = "00", zoneMinutes = "00"] = found.slice(8);
-  const written = `${year}-${month}-${day}T${hour.padStart(2, "0")}:${minute}:${second}`;
+  const match = TIME.exec(text);
+  if (!match) return NaN;
+  const [year, month, day] = match.slice(1, 4);
+  const [hour = "0", minute = "00", second = "00", fraction = "0"] = match.slice(4, 8);
+  const [sign = "+", zoneHours = "00", zoneMinutes = "00"] = match.slice(8);
+  const asWritten = `${year}-${month}-${day}T${hour.padStart(2, "0")}:${minute}:${second}`;
   // A browser would read 30 February as a day in March.
-  if (!new Date(`${written}Z`).toJSON()?.startsWith(written)) return NaN;
-  const whole = Date.parse(`${written}${sign}${zoneHours}:${zoneMinutes}`);
-  return whole + Number(fraction.slice(0, 6).padEnd(6, "0")) / 1000;
+  const exists = new Date(`${asWritten}Z`).toJSON()?.startsWith(asWritten);
+  if (!exists) return NaN;
+  const milliseconds = Date.parse(`${asWritten}${sign}${zoneHours}:${zoneMinutes}`);
+  const microseconds = Number(fraction.slice(0, 6).padEnd(6, "0"));
+  return milliseconds + microseconds / 1000;
 }
 
-/** The metrics that a row for the whole output is limited to. Empty means no limit. */
-const scopeOfRow = ({ metric, judged_on }) =>
-  metric || !judged_on ? [] : folded(judged_on).split(" | ");
-
-const setupsOf = ({ setup }) => setup.toLowerCase().split(/\s+/).filter(Boolean);
-
-function overlap(one, other) {
-  return !one.length || !other.length || one.some((each) => other.includes(each));
+/** Returns the metrics that a row on a whole output is limited to. None means no limit. */
+function metricLimitsOf(row) {
+  if (row.metric || !row.judged_on) return [];
+  return caseFolded(row.judged_on).split(" | ");
 }
 
-const shareAMetric = (row, other) => overlap(scopeOfRow(row), scopeOfRow(other));
+/** Returns the fingerprints of the criteria that a row is limited to. None means no limit. */
+function setupsOf(row) {
+  return row.setup.toLowerCase().split(/\s+/).filter(Boolean);
+}
 
-/** Two assertions can judge one output by different metrics or criteria, and each has its label. */
-const scopesOverlap = (row, other) =>
-  shareAMetric(row, other) && overlap(setupsOf(row), setupsOf(other));
+function limitsOverlap(limits, otherLimits) {
+  if (limits.length === 0 || otherLimits.length === 0) return true;
+  return limits.some((limit) => otherLimits.includes(limit));
+}
+
+function shareAMetric(row, other) {
+  return limitsOverlap(metricLimitsOf(row), metricLimitsOf(other));
+}
 
 /**
- * Says whether `row` takes the place of `other`, an earlier row on the same subject.
+ * Returns whether two rows have a metric and a setup in common, and so can replace each other.
  *
- * An edit in a spreadsheet leaves a row's time as it was. So of equal times, the one that came to
- * this page last stands, which is the one with the higher `arrival`. With no time, a blank label
- * clears nothing, and so a label and a note both stay.
+ * Two assertions can judge one output by different metrics or criteria, and each has its own label.
+ */
+function scopesOverlap(row, other) {
+  return shareAMetric(row, other) && limitsOverlap(setupsOf(row), setupsOf(other));
+}
+
+/**
+ * Returns whether `row` takes the place of `other`, which is on the same subject.
+ *
+ * An edit in a spreadsheet leaves a row's time as it was. So of two rows with equal times, the one
+ * that reached this page last stands, and that is the one with the higher `arrival`.
  */
 function replaces(row, other) {
   if (timeOf(row) !== timeOf(other)) return timeOf(row) > timeOf(other);
-  return row.arrival > other.arrival && (row.at !== "" || hasVerdict(row) === hasVerdict(other));
+  // A blank label with no time clears nothing, so a label and a note then both stay.
+  if (row.at === "" && hasVerdict(row) !== hasVerdict(other)) return false;
+  return row.arrival > other.arrival;
 }
 
 /** Leaves out each row that its author has replaced with a later one on the same subject. */
 function standingRows(rows) {
-  return [...Map.groupBy(rows, subjectOf).values()].flatMap((group) => {
-    if (group.length === 1) return group;
-    // Only the latest of each kind can replace any, and so a long history takes no long search.
-    const kinds = Map.groupBy(group, (row) => [hasVerdict(row), row.judged_on, row.setup].join());
-    const latest = [...kinds.values()].map((kind) =>
-      kind.reduce((best, row) => (replaces(row, best) ? row : best)),
-    );
-    const isReplaced = (row) =>
-      latest.some((other) => replaces(other, row) && scopesOverlap(other, row));
-    return group.filter((row) => !isReplaced(row));
-  });
+  const groups = [...Map.groupBy(rows, subjectOf).values()];
+  return groups.flatMap(standingOnOneSubject);
 }
 
-/** Gives one person's labels. Those with only an id count if none has the fingerprint. */
+function standingOnOneSubject(rows) {
+  if (rows.length === 1) return rows;
+  // Only the latest row of each kind can replace any, so a long history takes no long search.
+  const kindOf = (row) => [hasVerdict(row), row.judged_on, row.setup].join();
+  const latestOfEachKind = [...Map.groupBy(rows, kindOf).values()].map((sameKind) =>
+    sameKind.reduce((latest, row) => (replaces(row, latest) ? row : latest)),
+  );
+  const isReplaced = (row) =>
+    latestOfEachKind.some((other) => replaces(other, row) && scopesOverlap(other, row));
+  return rows.filter((row) => !isReplaced(row));
+}
+
+/**
+ * Returns those of one person's rows that have a verdict. Rows with a fingerprint are preferred.
+ */
 function verdictsAmong(rows) {
-  const exact = rows.filter((row) => hasVerdict(row) && row.fingerprint);
-  return exact.length ? exact : rows.filter(hasVerdict);
+  const verdicts = rows.filter(hasVerdict);
+  const withFingerprint = verdicts.filter((row) => row.fingerprint);
+  return withFingerprint.length > 0 ? withFingerprint : verdicts;
 }
 
-/** Reads one person's standing rows as one. There are several only if their times are equal. */
-function summaryOf(rows) {
+/**
+ * Combines one person's standing rows into one, which has no verdict if they disagree.
+ *
+ * Several rows stand together only if their times are equal.
+ */
+function combinedRow(rows) {
   const verdicts = verdictsAmong(rows);
-  const agree = verdicts.every((row) => row.passed === verdicts[0].passed);
-  return {
-    ...(verdicts[0] ?? rows[0]),
-    passed: agree ? (verdicts[0]?.passed ?? null) : null,
-    note: rows.find((row) => row.note)?.note ?? "",
-  };
+  const note = rows.find((row) => row.note)?.note ?? "";
+  if (verdicts.length === 0) return { ...rows[0], passed: null, note };
+  const [first] = verdicts;
+  const allAgree = verdicts.every((row) => row.passed === first.passed);
+  return { ...first, passed: allAgree ? first.passed : null, note };
 }
