@@ -184,6 +184,14 @@ def test_a_file_that_is_cut_anywhere_is_refused(whole):
     assert_refused("cut.jsonl")
 
 
+@pytest.mark.parametrize("content", ["", "\ufeff\r\n"], ids=repr)
+def test_an_empty_file_is_not_taken_for_a_shard_with_no_cases(whole, content):
+    Path("empty.jsonl").write_text(content, "utf-8")
+    refused = command("gate base.json whole.jsonl empty.jsonl")
+    assert (refused.exit_code, "empty.jsonl is empty" in refused.output) == (2, True)
+    assert_refused("empty.jsonl")
+
+
 def test_joined_files_are_whole_only_if_each_is(whole):
     shards = []
     for name in "abc":

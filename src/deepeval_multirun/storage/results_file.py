@@ -122,6 +122,11 @@ def _read_file(path: Path) -> RunContents:
     text = files.read_text(path, "results file", SIZE_LIMIT)
     if files.looks_like_baseline(text):
         raise ConfigError(f"{path} is a baseline, not a results file. {_WRONG_FILE_ADVICE}")
+    if not text.strip():
+        # A full disk or a failed download leaves such a file. Read as a run with no cases, it
+        # would let the gate pass on the other shards alone.
+        warnings.warn(f"{path} is empty.", MultiRunWarning, stacklevel=_USERS_STACK_LEVEL + 1)
+        return RunContents([], [CUT_SHORT])
     # `str.splitlines` would also split at characters that a JSON string may hold.
     lines = re.split(r"\r\n?|\n", text)
     records: list[Record] = []
