@@ -185,7 +185,8 @@ def test_the_plain_form():
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        (b"", "damaged"),
+        (b"", "damaged: it is empty"),
+        (b'// A comment.\n{"a": {"k": 1, "n": 2}}', "damaged: it is not valid JSON.*line 1"),
         (b"[]", "damaged"),
         (b'{"a": {"k": 1, "n": 2}', "line 1"),
         (b'{"a": {"k": 21, "n": 20}}', "a: k=21.*more passes"),

@@ -123,7 +123,12 @@ class _JsonObject(dict[str, Any]):
 
 def _parse(text: str) -> dict[str, Entry]:
     """Returns the entries in a baseline of any version. Raises a ValueError if it is damaged."""
-    document = json.loads(text, object_pairs_hook=_JsonObject)
+    if not text.strip():
+        raise ValueError("it is empty")
+    try:
+        document = json.loads(text, object_pairs_hook=_JsonObject)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
     if not isinstance(document, _JsonObject):
         raise ValueError("it is not a JSON object")
     version = _version_of(document)
