@@ -101,7 +101,7 @@ def real_defaults(monkeypatch):
 def recorded():
     """The results that would go to the pytest summary."""
     results = []
-    with recording.running(recording.RunningTest("test", results.append, lambda: False)):
+    with recording.as_running_test(recording.RunningTest("test", results.append, lambda: False)):
         yield results
 
 

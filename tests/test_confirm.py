@@ -26,8 +26,8 @@ from deepeval_multirun.gate import compare, entries_of
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.gate.standing import classify
 from deepeval_multirun.stats.confirming import (
-    LAST_RESORT,
-    MOST_OUTPUTS,
+    LAST_RESORT_RULE,
+    MAX_OUTPUTS,
     drop_pvalue,
     is_split,
     rule_for,
@@ -53,7 +53,7 @@ def chance_to_fail(rule, passes=0, trials=0):
     """Returns the chance that the rule fails from this count on, at each of `RATES`."""
     if trials and (outcome := rule.verdict(passes, trials)):
         return float(outcome is Outcome.FAIL)
-    assert trials < MOST_OUTPUTS
+    assert trials < MAX_OUTPUTS
     after_a_pass = chance_to_fail(rule, passes + 1, trials + 1)
     after_a_failure = chance_to_fail(rule, passes, trials + 1)
     return RATES * after_a_pass + (1 - RATES) * after_a_failure
@@ -89,7 +89,7 @@ def test_the_p_value_is_fishers(before, after):
 def test_a_pass_in_place_of_a_failure_never_hurts(k, n, share):
     rule = rule_for(Count(k, n), share)
     worst_first = [Outcome.FAIL, None, Outcome.PASS]
-    for trials in range(1, MOST_OUTPUTS + 1):
+    for trials in range(1, MAX_OUTPUTS + 1):
         ranks = [worst_first.index(rule.verdict(passes, trials)) for passes in range(trials + 1)]
         assert ranks == sorted(ranks)
 
@@ -133,8 +133,8 @@ def regressed(results):
 def test_a_rule_names_both_ways_to_pass():
     rule = rule_for(Count(10, 10), 0.001)
     assert f"more passes than failures, or {len(rule.failures_needed)} passes" in rule.describe()
-    assert LAST_RESORT.verdict(passes=1, trials=10) == "PASS"
-    assert LAST_RESORT.describe().startswith("one pass, before")
+    assert LAST_RESORT_RULE.verdict(passes=1, trials=10) == "PASS"
+    assert LAST_RESORT_RULE.describe().startswith("one pass, before")
 
 
 def test_each_standing():

@@ -14,9 +14,9 @@ from deepeval_multirun import (
     save_baseline,
     two_proportion_pvalue,
 )
-from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
+from deepeval_multirun.analysis.caveats import COMPARE_JUDGES_ADVICE
 from deepeval_multirun.gate import compare, entries_of
-from deepeval_multirun.gate.saving import Saving, save_into
+from deepeval_multirun.gate.saving import SaveMode, save_into
 from deepeval_multirun.records import Series
 from deepeval_multirun.stats.rules import Outcome
 from tests.support.records import counted, voted
@@ -81,7 +81,7 @@ def test_warnings():
         "The threshold changed: kept (0.8 to 0.5).",
         "Stopped by another rule than in the baseline, so not counted towards a drop of the suite: "
         "rule.",
-        TO_COMPARE_JUDGES,
+        COMPARE_JUDGES_ADVICE,
     ]
 
 
@@ -106,8 +106,8 @@ def comparison_of(before, after, **options):
 
 def saved_in_turn(before, after):
     """Returns the baseline that results from saving one run and then the other."""
-    saved = save_into({}, before, Saving.SAVE, lambda _: True).baseline
-    return save_into(saved, after, Saving.SAVE, lambda _: True).baseline
+    saved = save_into({}, before, SaveMode.SAVE, lambda _: True).baseline
+    return save_into(saved, after, SaveMode.SAVE, lambda _: True).baseline
 
 
 def drops(before, after, **options):
@@ -119,7 +119,7 @@ def test_the_votes_on_a_new_output_are_one_trial():
     before, after = [answer("a", 1, "old"), answer("b", 0, "old")], [answer("a", 0, "new")]
     result = comparison_of(before, [*after, answer("b", 1, "new")])
     assert (result.regressions, result.turned) == ([], {"a::GEval": False, "b::GEval": True})
-    fell, rose, advice = result.notes
+    fell, rose, advice = result.note_texts
     assert fell == "Turned from pass to fail: a::GEval."
     assert rose == "Turned from fail to pass: b::GEval."
     assert "evaluate_app" in advice
@@ -174,7 +174,7 @@ def test_a_settled_case_is_neither_compared_nor_missed_nor_overwritten():
     label = Series(name="GEval", metric="GEval", outcome=Outcome.FAIL, k=0, n=0, settled=True)
     before = [answer("a", 1, "old"), answer("b", 1, "old")]
     after = [answer("a", 0, "old", series=(label,)), before[1]]
-    assert comparison_of(before, after).notes == [
+    assert comparison_of(before, after).note_texts == [
         "Not compared for being settled by a person's label: a::GEval."
     ]
     assert saved_in_turn(before, after)["a::geval"].k == 5

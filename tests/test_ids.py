@@ -18,7 +18,10 @@ def test_the_stored_form():
     text = "a.py::t[golden3]#case-0123456789ab#2 (repeat 3) (run 4) (5)"
     assert (str(id), CaseId.parse(text)) == (text, id)
     assert str(id.case) == "a.py::t[golden3]#case-0123456789ab#2 (repeat 3)"
-    assert str(id.place.in_file) == "t[golden]#case-0123456789ab (repeat 3) (run 4)"
+    assert (
+        str(id.without_shifting_numbers.without_file)
+        == "t[golden]#case-0123456789ab (repeat 3) (run 4)"
+    )
     assert str(CaseId("", "0123456789ab", output=1)) == "case-0123456789ab (output 1)"
 
 

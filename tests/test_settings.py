@@ -12,7 +12,7 @@ from deepeval_multirun import (
     get_multirun_config,
     should_use_multirun_evaluation,
 )
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.engine.settings import Settings
 from tests.support.programs import python
 
@@ -112,14 +112,20 @@ anything = st.text() | st.integers() | st.floats() | st.booleans() | st.lists(st
 
 
 @given(
-    st.dictionaries(st.sampled_from([*Settings().shareable(), "redis_url"]), anything),
+    st.dictionaries(st.sampled_from([*Settings().printable_values(), "redis_url"]), anything),
     st.booleans(),
 )
 def test_any_input_gives_settings_or_our_error(values, typed):
     try:
-        settings = Settings.of({name: Given(name, v, typed=typed) for name, v in values.items()})
+        settings = Settings.from_given(
+            {name: UserValue(name, v, from_text=typed) for name, v in values.items()}
+        )
     except ConfigError:
         return
-    written = {name: value for name, value in settings.shareable().items() if value is not None}
-    again = Settings.of({name: Given(name, str(v), typed=True) for name, v in written.items()})
-    assert again.shareable() == settings.shareable()
+    written = {
+        name: value for name, value in settings.printable_values().items() if value is not None
+    }
+    again = Settings.from_given(
+        {name: UserValue(name, str(v), from_text=True) for name, v in written.items()}
+    )
+    assert again.printable_values() == settings.printable_values()

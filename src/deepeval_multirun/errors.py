@@ -64,13 +64,13 @@ def is_failed_verdict(error: BaseException) -> bool:
     return _VERDICT_MARK in vars(error)
 
 
-def forget_verdict(error: BaseException) -> None:
+def unmark_failed_verdict(error: BaseException) -> None:
     """Removes the mark of `failed_verdict`, so that the error fails its test like any other."""
     del vars(error)[_VERDICT_MARK]
 
 
 @contextmanager
-def keeping_results(finished: Callable[[], Sequence[object]]) -> Iterator[None]:
+def attach_results_on_error(finished: Callable[[], Sequence[object]]) -> Iterator[None]:
     """Attaches a batch's finished cases, as `results`, to any exception that ends the batch.
 
     That includes KeyboardInterrupt, so that Ctrl-C loses nothing that was paid for.

@@ -1,8 +1,8 @@
 """Hands results to the pytest test that is running, if there is one.
 
 This is the only link between the library and its pytest plugin. The plugin installs a
-`RunningTest` for each test, and votes and rates call `record`, `fail` and `notify` without knowing
-whether pytest is there.
+`RunningTest` for each test, and votes and rates call `record`, `fail_test` and `notify` without
+knowing whether pytest is there.
 
 The plugin imports this module in every pytest session. To keep that cheap, the modules that define
 results and records are imported inside the functions that need them.
@@ -30,19 +30,19 @@ class RunningTest:
         self,
         node_id: str,
         receive: Callable[[Result | Notice], None],
-        resampled: Callable[[], bool],
+        needs_fresh_votes: Callable[[], bool],
         defer: Callable[[Result, AssertionError], bool] = lambda *_: False,
     ) -> None:
         self.node_id = node_id
         self.receive = receive
         """Takes a result or a notice for the summary and the files."""
-        self.resampled = resampled
+        self.needs_fresh_votes = needs_fresh_votes
         """Returns whether this is one of several independent runs, which no cache may answer."""
         self.defer = defer
         """Offers the plugin a failed verdict to raise later. Returns whether the test may go on."""
 
         # Only confirming replaces the next three.
-        self.round = 1
+        self.run_number = 1
         """Which run of the test this is."""
         self.decided_votes: Callable[[Record, Series], Series | None] = lambda *_: None
         """Returns a metric's earlier votes on a case, if that check needs no further output."""
@@ -51,7 +51,7 @@ class RunningTest:
 
         self._case_numbers: dict[str, int] = {}
 
-    def number_of(self, question: str) -> int:
+    def case_number(self, question: str) -> int:
         """Returns the number of the unnamed case that asks this, counting from 1 in the test."""
         return self._case_numbers.setdefault(question, len(self._case_numbers) + 1)
 
@@ -68,7 +68,7 @@ def running_test() -> RunningTest | None:
 
 
 @contextmanager
-def running(test: RunningTest) -> Iterator[None]:
+def as_running_test(test: RunningTest) -> Iterator[None]:
     """Makes `test` the running test for the length of the block. Such blocks may be nested."""
     _running.append(test)
     try:
@@ -94,16 +94,16 @@ def is_shared_setup() -> bool:
 
 def record(result: Recorded) -> Recorded:
     """Puts one result, or a list of them, in the pytest summary and files. Returns its argument."""
-    from deepeval_multirun.results import as_list
+    from deepeval_multirun.results import as_result_list
 
-    results = as_list(result)
+    results = as_result_list(result)
     if test := running_test():
         for one_result in results:
             test.receive(one_result)
     return result
 
 
-def fail(result: Result, message: str) -> None:
+def fail_test(result: Result, message: str) -> None:
     """Fails the test for a case that was judged and failed.
 
     Raises an AssertionError, unless the plugin defers it until the test has ended.

@@ -12,7 +12,7 @@ When the application made several outputs for a "votes" case, `Record.samples` h
 votes on each output, and the trials of the case's own series are those outputs.
 
 Reports, the gate and the analyses all read records. A results file stores each field under its own
-name (see docs/files.md), so renaming a field changes the file format.
+name (see docs/reference/files.md), so renaming a field changes the file format.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ VotesNeeded = Literal[
     "one if it passes",  # Stop after the first vote if it passes, and otherwise go on.
     "one",  # Stop after the first vote, whether it passes or fails.
 ]
-"""How many of its votes a check needs on one output. `gate/votes_needed.py` chooses."""
+"""How many of its votes a check needs on one output. `gate/drawing.py` chooses."""
 
 Topic = Literal[
     # These two are about one test.
@@ -115,7 +115,7 @@ class Trial:
             cost=total_cost(listed),
             requests=sum(trial.requests for trial in listed),
             cached=sum(trial.cached for trial in listed),
-            saved=known_total(trial.saved for trial in listed),
+            saved=sum_of_known_costs(trial.saved for trial in listed),
             unpriced=sum(trial.unpriced_requests for trial in listed) or None,
         )
 
@@ -254,7 +254,7 @@ class Series:
 
     @property
     def saved(self) -> float | None:
-        return known_total(trial.saved for trial in self.trials)
+        return sum_of_known_costs(trial.saved for trial in self.trials)
 
     @property
     def broke_must_pass(self) -> bool:
@@ -469,7 +469,7 @@ class Record:
 
     @property
     def saved(self) -> float | None:
-        return known_total(series.saved for series in self.series)
+        return sum_of_known_costs(series.saved for series in self.series)
 
     @property
     def counts_outputs(self) -> bool:
@@ -522,7 +522,7 @@ class Notice:
 CUT_SHORT = Notice("The run was cut short, so cases may be missing.", failed=True)
 
 
-def known_total(costs: Iterable[float | None]) -> float | None:
+def sum_of_known_costs(costs: Iterable[float | None]) -> float | None:
     """Returns the sum of the costs that are known, or None if none is known."""
     known = [cost for cost in costs if cost is not None]
     return sum(known) if known else None
@@ -534,7 +534,7 @@ def total_cost(parts: Sequence[Trial | Series | Record]) -> float | None:
     It is also None if the known costs come to zero while some part made requests at an unknown
     price, because a total of zero would say that everything was free.
     """
-    total = known_total(part.cost for part in parts)
+    total = sum_of_known_costs(part.cost for part in parts)
     if total == 0 and any(part.cost is None and part.requests for part in parts):
         return None
     return total
@@ -561,7 +561,7 @@ def metric_id(name: str) -> str:
     return re.sub(r"(?<=.)(metric)?(#\d+)?$", "", without_spaces)
 
 
-def spellings_of(metric: str) -> set[str]:
+def metric_spellings(metric: str) -> set[str]:
     """Returns the names by which a user may refer to a metric, given its `metric_id`.
 
     For "correctness[geval]" they are that id, "correctness" and "geval".

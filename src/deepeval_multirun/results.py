@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.records import Record, Series, Standing, Trial
 from deepeval_multirun.stats.intervals import wilson_interval
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.stats.rules.wilson import compare
+from deepeval_multirun.stats.rules.wilson import outcome_of_interval
 
 __tracebackhide__ = True
 
@@ -183,9 +183,9 @@ Result = MultiRunResult | CaseResult
 
 def decide(k: int, n: int, threshold: float, z: float = 1.96) -> Verdict:
     """Returns the verdict on `k` passes in `n` samples, where `n` was fixed in advance."""
-    threshold = Given("threshold", threshold).fraction(ends=True)
+    threshold = UserValue("threshold", threshold).fraction(inclusive=True)
     ci_low, ci_high = wilson_interval(k, n, z)
-    outcome = compare((ci_low, ci_high), threshold)
+    outcome = outcome_of_interval((ci_low, ci_high), threshold)
     return Verdict(outcome.value, k, n, _pass_rate(k, n), ci_low, ci_high, threshold)
 
 
@@ -196,17 +196,17 @@ def from_record(record: Record) -> Result:
     return CaseResult.from_record(record)
 
 
-def as_list(results: Result | Iterable[Result]) -> list[Result]:
+def as_result_list(results: Result | Iterable[Result]) -> list[Result]:
     """Returns one result, or several, as a list. Raises a ConfigError for anything else."""
     listed = list(results) if isinstance(results, Iterable) else [results]
     for result in listed:
         if not isinstance(result, MultiRunResult | CaseResult):
-            raise Given("results", result).refused("give MultiRunResults or CaseResults")
+            raise UserValue("results", result).refused("give MultiRunResults or CaseResults")
     return listed
 
 
 def to_records(results: Result | Iterable[Result]) -> list[Record]:
-    return [result.to_record() for result in as_list(results)]
+    return [result.to_record() for result in as_result_list(results)]
 
 
 def _breakdown(series: Series) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def build(monkeypatch):
 def test_being_used_or_given_another_api_key_leaves_it_the_same_judge(build):
     used = build()
     before = Judge(used).key
-    with Judge(used).known_by.in_use():
+    with Judge(used).identity.in_use():
         used.generate("A prompt.")
     assert Judge(used).key == Judge(type(used)()).key == before is not None
     rekeyed = build()
@@ -181,7 +181,7 @@ def test_an_edit_of_its_code_or_of_what_that_reads_makes_another_judge(old, new,
 def test_a_change_of_its_settings_makes_another_judge(change, used, build, monkeypatch):
     judge = build()
     before = Judge(judge).key
-    with Judge(judge).known_by.in_use():
+    with Judge(judge).identity.in_use():
         if used:
             judge.generate("A prompt.")
     change(judge, monkeypatch)
@@ -205,11 +205,11 @@ def test_a_change_of_its_settings_makes_another_judge(change, used, build, monke
 def test_during_our_calls_only_a_growing_count_or_list_leaves_it_the_same(change, build):
     judge = build()
     before = Judge(judge)
-    with before.known_by.in_use():
+    with before.identity.in_use():
         judge.generate("A prompt.")
-        assert before.known_by.change() is None
+        assert before.identity.detect_change() is None
         change(judge)
-        assert before.known_by.change()
+        assert before.identity.detect_change()
     assert Judge(judge).key != before.key
 
 

@@ -160,7 +160,9 @@ def test_the_cut_is_where_scipy_finds_the_logistic_curves_middle(seed):
 
     random = Random(seed)
     scores = [random.random() for _ in range(60)]
-    labels = cuts.balanced([(s + random.gauss(0, 0.2) > 0.7, random.randint(1, 5)) for s in scores])
+    labels = cuts.class_balanced(
+        [(s + random.gauss(0, 0.2) > 0.7, random.randint(1, 5)) for s in scores]
+    )
 
     def loss(line):
         return -sum(
@@ -169,12 +171,15 @@ def test_the_cut_is_where_scipy_finds_the_logistic_curves_middle(seed):
         )
 
     level, slope = optimize.minimize(loss, [0, 0]).x
-    assert cuts.even_odds(scores, labels) == pytest.approx(-level / slope, abs=0.003)
+    assert cuts.logistic_threshold(scores, labels) == pytest.approx(-level / slope, abs=0.003)
 
 
 def test_scores_that_say_nothing_give_a_cut_all_the_same():
-    labels = cuts.balanced([(True, 1), (False, 1)] * 3)
-    assert (cuts.even_odds([0.4] * 6, labels), cuts.separation([0.4] * 6, labels)) == (0.4, 0)
+    labels = cuts.class_balanced([(True, 1), (False, 1)] * 3)
+    assert (
+        cuts.logistic_threshold([0.4] * 6, labels),
+        cuts.point_biserial_correlation([0.4] * 6, labels),
+    ) == (0.4, 0)
 
 
 def test_a_judge_that_is_far_more_lenient_than_the_rest_does_not_go_first():

@@ -12,7 +12,7 @@ from deepeval_multirun import (
     load_results,
     save_results,
 )
-from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES
+from deepeval_multirun.analysis.caveats import COMPARE_JUDGES_ADVICE
 from deepeval_multirun.records import Notice
 from deepeval_multirun.results import from_record, to_records
 from deepeval_multirun.storage.results_writer import ResultsWriter
@@ -138,7 +138,7 @@ def test_what_else_differs_is_said():
     assert [note.split(". ")[0].split(", which")[0] for note in found.notes] == [
         "The judge differs: judge A before, judge B after",
         "The criteria or threshold of GEval differ between the runs.",
-        TO_COMPARE_JUDGES.split(". ")[0],
+        COMPARE_JUDGES_ADVICE.split(". ")[0],
         "The runs took their outputs or votes by different rules in 1 case (c), as when only one "
         "of them confirmed a failure",
         "The input differs between the runs in 1 case (c).",

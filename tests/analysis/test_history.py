@@ -14,16 +14,16 @@ from tests.support.records import counted, voted
 
 def flips(*runs):
     history = read_history(saved_runs(*runs))
-    return {check.last.identity.id: dict(check.flips) for check in history.tracks if check.flips}
+    return {check.last.entry.id: dict(check.flips) for check in history.checks if check.flips}
 
 
 def course(story):
     """A word for each run: its output's name, and + to pass, - to fail or ~ to fail narrowly."""
     votes = {"+": [1] * 5, "-": [0] * 5, "~": [1, 1, 0, 0, 0]}
     runs = ([voted("a", votes[word[-1]], text=word[:-1])] for word in story.split())
-    (check,) = read_history(saved_runs(*runs)).tracks
-    named = check.course in ("broke", "mended")
-    return (check.course, check.streak.failures[0].run_number) if named else check.course
+    (check,) = read_history(saved_runs(*runs)).checks
+    named = check.category in ("broke", "mended")
+    return (check.category, check.streak.failures[0].run_number) if named else check.category
 
 
 @pytest.mark.parametrize(
@@ -67,14 +67,14 @@ def test_the_course_of_a_check_and_the_run_that_is_blamed(story, expected):
 
 def test_another_judge_that_fails_the_same_output_is_no_wavering():
     runs = [voted("a", [1])], [voted("a", [0], judge="another")]
-    (check,) = read_history(saved_runs(*runs)).tracks
-    assert (check.course, check.streak.cause) == ("broke", "setup")
+    (check,) = read_history(saved_runs(*runs)).checks
+    assert (check.category, check.streak.cause) == ("broke", "setup")
 
 
 def test_a_confirmed_break_stays_one_after_the_baseline_accepts_it():
     runs = [("PASSED", 1), ("BROKEN", 0), ("KNOWN", 0)]
     paths = saved_runs(*([voted("a", [score], standing=word)] for word, score in runs))
-    assert [check.course for check in read_history(paths).tracks] == ["broke"]
+    assert [check.category for check in read_history(paths).checks] == ["broke"]
 
 
 def test_an_output_that_is_drawn_again_is_no_new_output():
@@ -141,7 +141,7 @@ def test_version_1_files_count_without_the_split():
     new = saved_runs([voted("remboursé", [1], metric="Correctness [GEval]")])
     history = read_history([*new, old])
     assert [run.path for run in history.runs] == [old, *new]
-    assert [dict(check.flips) for check in history.tracks if check.flips] == [{"unknown": 1}]
+    assert [dict(check.flips) for check in history.checks if check.flips] == [{"unknown": 1}]
     assert history.notes == ["Ordered by the file's date, as no time is recorded: old.jsonl."]
 
 

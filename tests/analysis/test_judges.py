@@ -197,7 +197,7 @@ def test_with_no_shared_output_it_points_to_load_cases():
     with pytest.raises(ConfigError, match=r"share no output.*load_cases"):
         compare_judges(before, after)
     assert any(
-        "docs/changing-the-judge.md" in note for note in compare_results(before, after).notes
+        "docs/how-to/changing-the-judge.md" in note for note in compare_results(before, after).notes
     )
 
 

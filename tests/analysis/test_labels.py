@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from deepeval_multirun import calibrate, compare_judges, compare_results, save_results
-from deepeval_multirun.analysis.labels import settling
+from deepeval_multirun.analysis.label_matching import settling_labels
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.storage.labels import Label, Labels
 from tests.support.confirming import command
@@ -21,7 +21,7 @@ def settle(*labels, id=TEST, named=False, metrics=METRICS):
         Series(name=key, metric=name, setup=key, k=0, n=0) for key, name in metrics.items()
     )
     draft = Record(id=id, kind="votes", named=named, case="q", fingerprint="aa", series=series)
-    deciding, notes = settling(Labels(labels), draft)
+    deciding, notes = settling_labels(Labels(labels), draft)
     return [deciding[key].passed if key in deciding else None for key in metrics], notes
 
 

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from deepeval_multirun import ResultsAnalyzer, load_results
-from deepeval_multirun.analysis.levels import unbiased_trials
-from deepeval_multirun.analysis.noise import advice
+from deepeval_multirun.analysis.evidence import unbiased_trials
+from deepeval_multirun.analysis.noise import noise_advice
 from deepeval_multirun.results import to_records
 from deepeval_multirun.stats.rules import Adaptive, Early, Fixed
 from tests.analysis.simulated import output, sampled
@@ -85,26 +85,26 @@ def test_a_part_that_the_data_cannot_show_is_none():
     [(0.49, 0.01, "Add more cases"), (0.1, 0.02, "more outputs"), (0.5, 0.42, "more votes")],
 )
 def test_advice_names_what_would_help_most(spread, slip, remedy):
-    (line,) = advice(to_records(simulate(200, 4, spread=spread, slip=slip)))
+    (line,) = noise_advice(to_records(simulate(200, 4, spread=spread, slip=slip)))
     assert line.startswith("Noise in GEval: cases ")
     assert remedy in line
 
 
 def test_with_one_vote_the_advice_does_not_blame_the_application():
     results = simulate(50, 4, spread=0.1, slip=0.3, rule=Fixed(limit=1, needed=1))
-    (line,) = advice(to_records(results))
+    (line,) = noise_advice(to_records(results))
     assert "application and judge together" in line
 
 
 def test_no_advice_without_repeated_outputs_or_from_a_handful():
-    assert advice(to_records([voted(str(case), [1, 0, 1]) for case in range(20)])) == []
-    assert advice(to_records(simulate(2, 3, spread=0.1, slip=0.1))) == []
+    assert noise_advice(to_records([voted(str(case), [1, 0, 1]) for case in range(20)])) == []
+    assert noise_advice(to_records(simulate(2, 3, spread=0.1, slip=0.1))) == []
 
 
 def test_a_label_adds_no_votes():
     (record,) = to_records([voted("a", [1])])
     settled = replace(record.series[0], settled=True, k=0, n=0, trials=())
-    assert advice([replace(record, series=(settled,), run=1)]) == []
+    assert noise_advice([replace(record, series=(settled,), run=1)]) == []
 
 
 def test_votes_inside_rerun_tests(suite):

@@ -3,8 +3,8 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepeval_multirun.analysis.pairing import pair, pair_records
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.analysis.pairing import pair_entries, pair_records
+from deepeval_multirun.storage.entry import BaselineEntry
 from tests.support.records import voted
 
 
@@ -72,5 +72,7 @@ def test_a_metric_keeps_its_identity_beside_another_of_its_class():
 
 def test_what_has_only_a_key_pairs_by_it():
     record = placed("test", "a")
-    now = [Entry.of(record, record.series[0])]
-    assert pair([Entry(key="other"), Entry(key="test::GEval")], now) == {0: 1}
+    now = [BaselineEntry.from_record(record, record.series[0])]
+    assert pair_entries([BaselineEntry(key="other"), BaselineEntry(key="test::GEval")], now) == {
+        0: 1
+    }

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepeval_multirun.analysis.panel import panel_figures, repeats_bought_nothing
-from deepeval_multirun.stats.agreement import krippendorff_alpha
+from deepeval_multirun.analysis.panel import identical_votes_advice, panel_figures
+from deepeval_multirun.stats.variance import krippendorff_alpha
 from tests.support.records import voted
 
 
@@ -35,13 +35,13 @@ def test_each_judges_passes_lone_stands_and_cost():
 
 def test_only_one_judge_that_repeats_its_score_bought_nothing():
     same, varied = voted("id", [0.9] * 3).record, voted("id", [0.9, 0.8, 0.9]).record
-    assert "identical in 9 of 10 verdicts" in repeats_bought_nothing([same] * 9 + [varied])
-    assert repeats_bought_nothing([same] * 7 + [varied] * 3) is None
-    assert repeats_bought_nothing([same] * 4) is None
-    assert repeats_bought_nothing([voted("id", [0.9] * 3, judges="abc").record] * 10) is None
+    assert "identical in 9 of 10 verdicts" in identical_votes_advice([same] * 9 + [varied])
+    assert identical_votes_advice([same] * 7 + [varied] * 3) is None
+    assert identical_votes_advice([same] * 4) is None
+    assert identical_votes_advice([voted("id", [0.9] * 3, judges="abc").record] * 10) is None
 
 
 def test_repeats_that_differed_once_bought_little():
     same, varied = voted("id", [0.9] * 3).record, voted("id", [0.9, 0.2, 0.9]).record
-    assert "bought little" in repeats_bought_nothing([same] * 9 + [varied])
-    assert "bought nothing" in repeats_bought_nothing([same] * 9)
+    assert "bought little" in identical_votes_advice([same] * 9 + [varied])
+    assert "bought nothing" in identical_votes_advice([same] * 9)

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from deepeval_multirun import ConfigError, calibrate, compare_results, load_labels, save_results
-from deepeval_multirun.analysis.labels import settling
+from deepeval_multirun.analysis.label_matching import settling_labels
 from deepeval_multirun.cli import app
 from deepeval_multirun.records import Trial
 from deepeval_multirun.results import from_record, to_records
-from deepeval_multirun.stats.paired import labelled_change
+from deepeval_multirun.stats.paired import estimate_labelled_change
 from deepeval_multirun.storage.labels import Label, Labels
 from tests.analysis.simulated import sampled
 from tests.support.mixed_run import two_metrics
@@ -155,7 +155,7 @@ def drawn(random, cases, labelled, noise, rise=0.2, fall=0.2):
     truth = random.choices([1, -1, 0], [rise, fall, 1 - rise - fall], k=cases)
     guesses = [each + random.gauss(0.3, noise) for each in truth]
     known = truth[:labelled] + [None] * (cases - labelled)
-    return fmean(truth), *labelled_change(guesses, known, cases, 0.05)
+    return fmean(truth), *estimate_labelled_change(guesses, known, cases, 0.05)
 
 
 @pytest.mark.parametrize(("labelled", "noise"), [(10, 1), (30, 0.2), (30, 3), (90, 1)])
@@ -181,7 +181,7 @@ def test_a_good_judges_scores_narrow_the_interval():
     st.integers(0, 20),
 )
 def test_the_interval_holds_the_change_and_agrees_with_the_test(cases, ties):
-    change, pvalue, (low, high) = labelled_change(
+    change, pvalue, (low, high) = estimate_labelled_change(
         *zip(*cases, strict=True), len(cases) + ties, 0.05
     )
     assert -1 <= low <= change <= high <= 1
@@ -197,8 +197,8 @@ def test_the_majority_decides_and_a_tie_is_unlabelled():
     found = calibrate(GOOD, labels)
     assert (found.labelled, found.disagreements) == (1, ["0"])
     assert "2 labels on which people are tied, which leaves the output unlabelled: 1" in str(found)
-    assert settling(labels, GOOD[0].record)[0]["GEval"].passed is False
-    decided, (note,) = settling(labels, GOOD[1].record)
+    assert settling_labels(labels, GOOD[0].record)[0]["GEval"].passed is False
+    decided, (note,) = settling_labels(labels, GOOD[1].record)
     assert (decided, "disagree" in note) == ({}, True)
 
 
@@ -239,5 +239,5 @@ def test_one_failed_metric_fails_its_case():
 @pytest.mark.parametrize("passed", [True, False])
 def test_a_row_with_no_fingerprint_that_contradicts_an_exported_one_is_named(passed):
     labels = Labels([*said(GOOD[:1], True), Label("0", passed)])
-    for notes in (calibrate(GOOD, labels).notes, settling(labels, GOOD[0].record)[1]):
+    for notes in (calibrate(GOOD, labels).notes, settling_labels(labels, GOOD[0].record)[1]):
         assert any("'0' that has no fingerprint contradicts" in x for x in notes) is not passed

@@ -15,8 +15,8 @@ from deepeval_multirun import (
     to_rows,
 )
 from deepeval_multirun.analysis.history import read_history
-from deepeval_multirun.analysis.noise import advice
-from deepeval_multirun.analysis.panel import repeats_bought_nothing
+from deepeval_multirun.analysis.noise import noise_advice
+from deepeval_multirun.analysis.panel import identical_votes_advice
 from deepeval_multirun.reports.history import render_html
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval
 
@@ -72,7 +72,7 @@ def test_history_tells_the_judges_flips_from_the_applications():
         evaluate(answer, answer, judge=SimulatedJudge(score), results_path=path)
     history = read_history(sorted(paths))
     assert [run.path for run in history.runs] == paths
-    assert [check.flips for check in history.tracks if check.flips] == [
+    assert [check.flips for check in history.checks if check.flips] == [
         {"judge": 1, "output": 1}
     ] * 8
     assert render_html(history).count(">unknown</td>") == 3  # This judge has no price.
@@ -122,8 +122,8 @@ def test_a_metric_that_asks_no_judge_gets_no_advice_on_one():
     evaluator = MultiRunEvaluator(num_runs=2, max_concurrency=1, enable_logging=False)
     results = evaluator.evaluate_app(lambda _: next(turns), GOLDENS, [metric], samples=3)
     records = [each.record for each in results]
-    (line,) = advice(records)
-    assert ("judge" in line, repeats_bought_nothing(records)) == (False, None)
+    (line,) = noise_advice(records)
+    assert ("judge" in line, identical_votes_advice(records)) == (False, None)
 
 
 def test_a_goldens_tags_reach_the_comparison_and_the_rows():

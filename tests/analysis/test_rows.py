@@ -16,7 +16,7 @@ from deepeval_multirun import (
     load_results,
     to_rows,
 )
-from deepeval_multirun.reports.rows import render_csv
+from deepeval_multirun.reports.csv_report import render_csv
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.results import to_records
 from tests.analysis.simulated import sampled

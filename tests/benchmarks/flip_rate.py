@@ -2,7 +2,7 @@
 
 import csv
 
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.rules import Adaptive, Early, Fixed, Outcome
 from tests.support.programs import ROOT
 

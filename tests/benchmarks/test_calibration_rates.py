@@ -7,8 +7,8 @@ from statistics import fmean
 import pytest
 
 from deepeval_multirun import calibrate
-from deepeval_multirun.analysis.judged import match, strata
-from deepeval_multirun.stats.strata import Confusion, estimate, pass_rate
+from deepeval_multirun.analysis.judged_outputs import count_strata, match_with_labels
+from deepeval_multirun.stats.strata import ConfusionMatrix, estimate_figure, estimate_pass_rate
 from deepeval_multirun.storage.labels import Labels
 from tests.support.people import at_random, labels_of, mostly_splits, real_panel, simulated_panel
 
@@ -32,9 +32,13 @@ def lenient(results, people):
 
 def figures(rows, labels):
     """The three intervals of `calibrate`, without the rest of its work."""
-    kinds = [*strata((r.kind, r.kind.verdict, labels.get(r.record.id)) for r in rows).values()]
-    errors = Confusion.false_pass_rate, Confusion.false_fail_rate
-    return pass_rate(kinds)[1], *(estimate(kinds, figure)[1] or (0, 1) for figure in errors)
+    kinds = [
+        *count_strata((r.kind, r.kind.verdict, labels.get(r.record.id)) for r in rows).values()
+    ]
+    errors = ConfusionMatrix.false_pass_rate, ConfusionMatrix.false_fail_rate
+    return estimate_pass_rate(kinds)[1], *(
+        estimate_figure(kinds, figure)[1] or (0, 1) for figure in errors
+    )
 
 
 def ppi_interval(results, labels):
@@ -63,7 +67,7 @@ def test_coverage_and_width(judge, count, choose):
     results, people = JUDGES[judge]()
     truth, random = calibrate(results, people), Random(0)
     draws = [labels_of(choose(results, count, random), people) for _ in range(DRAWS)]
-    rows = match([each.record for each in results], Labels(), None).rows
+    rows = match_with_labels([each.record for each in results], Labels(), None).outputs
     intervals, of_false_passes, of_false_fails = zip(
         *(figures(rows, x) for x in draws), strict=True
     )

@@ -9,9 +9,9 @@ from collections import Counter
 import pytest
 from scipy.stats import binom
 
-from deepeval_multirun.gate.index import FOR_SINGLE_CHECKS
+from deepeval_multirun.gate.index import SINGLE_CHECKS_ALPHA
 from deepeval_multirun.stats.confirming import rule_for
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Early, Outcome
 from tests.benchmarks.rates import TASKS
@@ -84,7 +84,7 @@ def rules(before, suite, samples):
     chances = Counter()
     for others, chance in enumerate(binom.pmf(range(CASES), CASES - 1, in_doubt)):
         for k in range(samples + 1):
-            rule = rule_for(Count(k, samples), FOR_SINGLE_CHECKS / (1 + others))
+            rule = rule_for(Count(k, samples), SINGLE_CHECKS_ALPHA / (1 + others))
             chances[rule] += chance * counts[k]
     return chances
 
@@ -126,7 +126,7 @@ def test_the_targets():
     for (samples, screen), each in figures.items():
         print(f"\nexactly, a baseline of {samples}, {screen=}: {shown(each)}")
         assert each["outputs"] <= 1.1
-        assert each["false alarms"] <= FOR_SINGLE_CHECKS
+        assert each["false alarms"] <= SINGLE_CHECKS_ALPHA
         assert not screen or (each["votes"] <= 1.5 and each[0] >= 0.88)
     print(f"split in a baseline of 5: {share_that_is_split(weighted(RATES, Case.at), 5):.1%}")
     assert figures[10, False][0.25] >= 0.6
@@ -144,7 +144,7 @@ def test_the_least_favourable_suite(samples):
 
     alarms, rate = max((false_alarms(n / 20), n / 20) for n in range(1, 20))
     print(f"\na baseline of {samples}: at most {alarms:.1%} name a case, at a rate of {rate}")
-    assert alarms <= FOR_SINGLE_CHECKS
+    assert alarms <= SINGLE_CHECKS_ALPHA
 
 
 def named_of(found, cases):

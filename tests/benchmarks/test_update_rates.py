@@ -11,11 +11,11 @@ from dataclasses import replace
 import pytest
 
 from deepeval_multirun.gate import compare
+from deepeval_multirun.gate.drawing import checks_to_draw, rules_for_new_entries
 from deepeval_multirun.gate.index import BaselineIndex
-from deepeval_multirun.gate.outputs import case_record
-from deepeval_multirun.gate.saving import Saving, save_into
+from deepeval_multirun.gate.outputs import case_record_from_runs
+from deepeval_multirun.gate.saving import SaveMode, save_into
 from deepeval_multirun.gate.standing import classify
-from deepeval_multirun.gate.votes_needed import checks_to_draw, rules_for_lines
 from deepeval_multirun.stats.rules import Early
 from tests.support.records import voted
 
@@ -39,8 +39,8 @@ def draw_case(name, rate, index, how, rng):
         outputs, checks, SAMPLES, how
     ):
         outputs.append(output())
-    rules = {**finding.rules, **rules_for_lines(outputs, checks, SAMPLES, how)}
-    record = case_record(outputs, rules)
+    rules = {**finding.rules, **rules_for_new_entries(outputs, checks, SAMPLES, how)}
+    record = case_record_from_runs(outputs, rules)
     return finding.applied_to(replace(record, drawn="new processes"))
 
 
@@ -59,9 +59,9 @@ def test_thirty_updates_collect_no_luck(design):
     rng, seen = random.Random(0), Counter()
     for _ in range(SUITES):
         rates = {f"case {n}": DESIGNS[design](rng) for n in range(CASES)}
-        baseline = first = run(rates, {}, Saving.UPDATE, rng)[0]
+        baseline = first = run(rates, {}, SaveMode.UPDATE, rng)[0]
         for number in range(UPDATES):
-            baseline, red, outputs = run(rates, baseline, Saving.UPDATE, rng)
+            baseline, red, outputs = run(rates, baseline, SaveMode.UPDATE, rng)
             seen.update(outputs=outputs, red_at_first=red and number < RUNS_AFTERWARDS)
         seen["red"] += sum(run(rates, baseline, None, rng)[1] for _ in range(RUNS_AFTERWARDS))
         seen["mended"] += sum(line.mended for line in baseline.values())

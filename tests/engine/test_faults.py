@@ -8,7 +8,13 @@ import grpc
 import pytest
 import tenacity
 
-from deepeval_multirun.engine.faults import Fault, RefusalError, classify, describe, retry_after
+from deepeval_multirun.engine.faults import (
+    Fault,
+    RefusalError,
+    classify_fault,
+    describe_error,
+    retry_after,
+)
 
 
 def shaped(*bases, message="", **attributes):
@@ -83,8 +89,8 @@ def http(status, **headers):
 )
 def test_classification(error, fault):
     wrapped = tenacity.RetryError(tenacity.Future.construct(2, error, has_exception=True))
-    assert classify(error) is classify(wrapped) is fault
-    assert describe(wrapped, str).startswith(type(error).__name__)
+    assert classify_fault(error) is classify_fault(wrapped) is fault
+    assert describe_error(wrapped, str).startswith(type(error).__name__)
 
 
 def test_retry_after_in_every_spelling():

@@ -8,7 +8,7 @@ from deepeval.metrics import FaithfulnessMetric
 
 from deepeval_multirun import ConfigError, MultiRunEvaluator
 from deepeval_multirun.engine.ledger import FileLedger, Ledger
-from deepeval_multirun.engine.redis_pace import RedisPace
+from deepeval_multirun.engine.redis_client import RedisRateLimiter
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, geval
 from tests.support.redis import PASSWORD, free_port
 from tests.support.server import refusal
@@ -31,7 +31,7 @@ def span(moments):
 @pytest.mark.parametrize("store", ["memory", "file", "redis"])
 def test_every_store_spaces_requests_and_pauses(store, tmp_path, request):
     if store == "redis":
-        one, other = (RedisPace(request.getfixturevalue("redis_url")) for _ in range(2))
+        one, other = (RedisRateLimiter(request.getfixturevalue("redis_url")) for _ in range(2))
     elif store == "file":
         one, other = (FileLedger(tmp_path / "ledger") for _ in range(2))
     else:
@@ -103,7 +103,7 @@ def test_a_killed_worker_leaves_no_lock(tmp_path):
 
 def test_votes_wait_for_what_another_machine_put_in_redis(redis_url):
     judge, began = SimulatedJudge(), time.monotonic()
-    RedisPace(redis_url).pause(0.5)
+    RedisRateLimiter(redis_url).pause(0.5)
     evaluator = MultiRunEvaluator(max_rpm=600, redis_url=redis_url)
     result = evaluator.evaluate_test_case(case(), [geval(judge)])
     assert all(start - began >= 0.49 + index * 0.1 for index, start in enumerate(judge.starts))

@@ -10,7 +10,7 @@ import redis
 
 from deepeval_multirun import ConfigError, MultiRunEvaluator
 from deepeval_multirun.engine import redis_client
-from deepeval_multirun.engine.redis_pace import RedisPace
+from deepeval_multirun.engine.redis_client import RedisRateLimiter
 from tests.support.judges import case, cases, geval
 from tests.support.programs import program
 
@@ -64,8 +64,8 @@ def test_a_cluster_shares_the_pace_and_the_cache_through_any_node(cluster, serve
         assert all(result.final_pass for result in evaluator.evaluate(cases(4), [geval()]))
         assert server.requests == 16
     assert all(node.dbsize() for node in cluster)
-    RedisPace(one).pause(1000)
-    assert RedisPace(other).take_turn(0) > 100
+    RedisRateLimiter(one).pause(1000)
+    assert RedisRateLimiter(other).take_turn(0) > 100
     with pytest.raises(ConfigError, match=r"not allowed in cluster mode.*redis_url"):
         MultiRunEvaluator(redis_url=url_of(cluster[0], "/1"))
 
@@ -82,4 +82,4 @@ def test_a_short_stall_is_retried(setting, server, monkeypatch):
 
 def test_an_account_that_is_denied_info_still_works():
     with redis_server("--user", "default", "on", "nopass", "~*", "+@all", "-info") as node:
-        assert RedisPace(url_of(node)).take_turn(1) == 0
+        assert RedisRateLimiter(url_of(node)).take_turn(1) == 0

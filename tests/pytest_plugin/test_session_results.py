@@ -324,19 +324,19 @@ def test_reruns_retries_and_repeats_ask_for_votes_of_their_own(suite):
         from deepeval_multirun.recording import running_test
 
         def test_once():
-            assert not running_test().resampled()
+            assert not running_test().needs_fresh_votes()
 
         @pytest.mark.llm
         def test_rerun():
-            assert running_test().resampled()
+            assert running_test().needs_fresh_votes()
 
         @pytest.mark.flaky(reruns=1)
         def test_retried():
-            assert running_test().resampled()
+            assert running_test().needs_fresh_votes()
 
         @pytest.mark.repeat(2)
         def test_repeated():
-            assert running_test().resampled()
+            assert running_test().needs_fresh_votes()
         """
     )
     outcomes = suite.runpytest().parseoutcomes()

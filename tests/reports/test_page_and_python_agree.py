@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deepeval_multirun import calibrate, compare_judges, load_labels
-from deepeval_multirun.analysis.labels import settling
+from deepeval_multirun.analysis.label_matching import settling_labels
 from deepeval_multirun.reports.html import render_judges
 from tests.reports.test_labelling import export, load
 from tests.reports.test_no_label_is_lost import as_csv, row_of
@@ -41,7 +41,7 @@ def shown(page, result):
 
 
 def settled(labels, result):
-    decided, _ = settling(labels, result.record)
+    decided, _ = settling_labels(labels, result.record)
     (verdict,) = {label.passed for label in decided.values()} or {None}
     return verdict
 
@@ -161,4 +161,4 @@ def test_on_a_label_that_is_changed_under_the_new_judges_criteria(visit):
     page = visit("judges.html")
     press(page, before[0], "Fail")
     expect(page.locator(".tag.person")).to_have_text("labelled fail")
-    assert compare_judges(before, after, export(page)).shared[0].person is False
+    assert compare_judges(before, after, export(page)).shared[0].people_passed is False

@@ -212,7 +212,9 @@ def test_an_inconclusive_rate_is_called_so_and_only_an_error_has_no_verdict(page
 def test_the_diff_page_shows_a_new_output_that_fails_where_the_old_one_had_failed(page_of):
     saved_runs([voted("a", [0.9, 0.4, 0.4], text="Yes.")], [voted("a", [0.1] * 3, text="No.")])
     page = page_of("diff run0.jsonl run1.jsonl")
-    expect(page.locator("h2.group")).to_have_text("Changed, though the pass rate counts a tie (1)")
+    expect(page.locator("h2.group")).to_have_text(
+        ["Changed, though the pass rate counts a tie (1)", "Figures"]
+    )
     expect(page.locator(".moved .tag")).to_have_text(["failed in both runs", "a new output failed"])
     expect(page.locator(".output pre")).to_have_text(["Yes.", "No."])
 

@@ -17,9 +17,9 @@ def test_wavering_is_told_from_a_break(suite, server, confirm, varies):
 
     run_all(run_pytest, server, confirm=confirm, varies=varies)
 
-    tracks = read_history(suite.path.glob("run?.jsonl")).tracks
+    tracks = read_history(suite.path.glob("run?.jsonl")).checks
     assert {track.last.metric for track in tracks} == {"Correctness [GEval]"}
-    assert {track.last.identity.id: track.course for track in tracks} == {
+    assert {track.last.entry.id: track.category for track in tracks} == {
         "wavered_earlier": "broke",
         "wavered_last": "broke",
         "mended": "mended",

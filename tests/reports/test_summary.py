@@ -11,7 +11,7 @@ from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.status import needs_review
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal
-from deepeval_multirun.reports.terminal_account import TerminalAccount
+from deepeval_multirun.reports.terminal_report import TerminalReport
 from deepeval_multirun.stats.rules import Adaptive, Outcome
 from tests.support.mixed_run import cascaded, confirmed_run
 from tests.support.records import counted, voted
@@ -31,7 +31,7 @@ def votes(metric, scores, **fields):
 def shown(*records, comparison=None, notices=(), verbose=False):
     """Returns the terminal's lines, with single spaces, and the Markdown of one run."""
     summary = Summary(records, comparison, notices)
-    lines = TerminalAccount(summary, Terminal(120, "utf-8"), verbose=verbose).lines()
+    lines = TerminalReport(summary, Terminal(120, "utf-8"), verbose=verbose).lines()
     return [" ".join(line.text.split()) for line in lines], render_markdown(summary)
 
 

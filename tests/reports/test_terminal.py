@@ -3,7 +3,7 @@
 from deepeval_multirun import MultiRunEvaluator
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Terminal
-from deepeval_multirun.reports.terminal_account import TerminalAccount
+from deepeval_multirun.reports.terminal_report import TerminalReport
 from tests.support.judges import SimulatedJudge, case, geval
 
 
@@ -11,7 +11,7 @@ def test_no_id_or_count_is_cut_to_fit_a_narrow_terminal():
     id = "tests/evals/test_support_bot.py::test_answers[golden~6d1318ff]"
     metrics = [geval(SimulatedJudge()), geval(SimulatedJudge(0.9, 0.1), name="Tone")]
     result = MultiRunEvaluator().evaluate_test_case(case(), metrics, id)
-    lines = TerminalAccount(Summary([result.to_record()]), Terminal(40, "ascii")).lines()
+    lines = TerminalReport(Summary([result.to_record()]), Terminal(40, "ascii")).lines()
     assert [line.text for line in lines] == [
         "GREEN: 1 passed.",
         "Low confidence, to review (1):",

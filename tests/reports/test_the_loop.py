@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deepeval_multirun import load_labels, multirun_assert_test
-from deepeval_multirun.recording import RunningTest, running
+from deepeval_multirun.recording import RunningTest, as_running_test
 from tests.support.judges import SimulatedJudge, case, geval
 from tests.support.programs import script, succeed
 
@@ -59,7 +59,7 @@ def test_a_label_on_the_page_settles_the_case_until_its_output_changes(
     seen = []
     as_in_the_suite = RunningTest("test_shop.py::test_refund", seen.append, lambda: False)
     stricter = geval(SimulatedJudge(0), criteria="It cites the policy.")
-    with pytest.raises(AssertionError, match="0 of 5 votes"), running(as_in_the_suite):
+    with pytest.raises(AssertionError, match="0 of 5 votes"), as_running_test(as_in_the_suite):
         multirun_assert_test(
             case(actual_output="Yes, within a month."), [stricter], labels="labels.csv"
         )

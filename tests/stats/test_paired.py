@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from deepeval_multirun.stats.paired import family_cutoff, mean_change, sign_flip_pvalue
+from deepeval_multirun.stats.paired import hochberg_cutoff, pvalue_and_interval, sign_flip_pvalue
 
 TENTHS = st.lists(st.integers(-10, 10).map(lambda tenths: tenths / 10), min_size=1, max_size=40)
 
@@ -41,11 +41,11 @@ def test_a_few_large_moves_among_many_small_ones_prove_nothing():
 
 @given(TENTHS, st.sampled_from([0.01, 0.05, 0.5]), st.booleans())
 def test_the_interval_has_width_holds_the_mean_and_agrees_with_the_test(changes, alpha, symmetric):
-    pvalue, (low, high) = mean_change(changes, alpha, symmetric=symmetric)
+    pvalue, (low, high) = pvalue_and_interval(changes, alpha, symmetric=symmetric)
     assert -1 <= low < high <= 1
     assert low - 1e-12 <= numpy.mean(changes) <= high + 1e-12
     assert (low <= 0 <= high) if pvalue > alpha else (low >= 0 or high <= 0)
-    mirrored = mean_change([-each for each in changes], alpha, symmetric=symmetric)
+    mirrored = pvalue_and_interval([-each for each in changes], alpha, symmetric=symmetric)
     assert (mirrored[0], *mirrored[1]) == pytest.approx((pvalue, -high, -low))
 
 
@@ -53,10 +53,10 @@ def test_with_many_cases_it_is_the_t_interval():
     random = Random(0)
     changes = [random.gauss(0.01, 0.3) for _ in range(5_000)]
     expected = stats.ttest_1samp(changes, 0).confidence_interval()
-    assert mean_change(changes, 0.05)[1] == pytest.approx(tuple(expected), abs=1e-4)
+    assert pvalue_and_interval(changes, 0.05)[1] == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_hochbergs_steps():
-    assert family_cutoff([0.04, 0.05], 0.05) == 0.05
-    assert family_cutoff([0.02, 0.024, 0.5], 0.05) == 0.024
-    assert family_cutoff([0.03, 0.5], 0.05) < 0
+    assert hochberg_cutoff([0.04, 0.05], 0.05) == 0.05
+    assert hochberg_cutoff([0.02, 0.024, 0.5], 0.05) == 0.024
+    assert hochberg_cutoff([0.03, 0.5], 0.05) < 0

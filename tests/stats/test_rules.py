@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 from scipy import stats
 
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.intervals import normal_tail
 from deepeval_multirun.stats.rules import (
     Adaptive,

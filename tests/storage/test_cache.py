@@ -14,7 +14,7 @@ from deepeval.models import DeepEvalBaseLLM
 from deepeval_multirun import ConfigError, MultiRunEvaluator
 from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
-from deepeval_multirun.storage.cache import Entry, open_cache
+from deepeval_multirun.storage.cache import CacheEntry, open_cache
 from tests.support.judges import (
     SimulatedJudge,
     SyncOnlyMetric,
@@ -42,7 +42,9 @@ def sql(statement):
 def test_old_replies_are_not_served_and_are_removed(store, request):
     where = request.getfixturevalue("redis_url") if store == "redis" else "cache.sqlite"
     ages = {"new": 0, "a week": 7, "a month": 30}
-    opened(where).put({key: Entry(time.time() - days * DAY, "{}") for key, days in ages.items()})
+    opened(where).put(
+        {key: CacheEntry(time.time() - days * DAY, "{}") for key, days in ages.items()}
+    )
 
     def served(**settings):
         return [key for key in ages if opened(where, **settings).get(key)]

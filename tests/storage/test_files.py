@@ -23,14 +23,14 @@ from deepeval_multirun import (
     save_baseline,
     save_results,
 )
-from deepeval_multirun.engine.origin import origin
+from deepeval_multirun.engine.run import new_origin
 from deepeval_multirun.gate import compare
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.storage import baseline, results_file
 from deepeval_multirun.storage.baseline import read_baseline, update_baseline, write_baseline
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 from deepeval_multirun.storage.results_file import from_line, read_results, to_line
 from deepeval_multirun.storage.results_writer import ResultsWriter
 from tests.support.programs import ROOT
@@ -140,7 +140,7 @@ def test_the_samples_of_version_4_open_whole():
 def test_a_baseline_stores_no_field_that_is_only_for_the_current_run():
     save_baseline([voted("a", [1, 1, 0])], FILE)
     line = json.loads(FILE.read_text("utf-8"))["a::geval"]
-    documented = (ROOT / "docs/files.md").read_text("utf-8")
+    documented = (ROOT / "docs/reference/files.md").read_text("utf-8")
     assert [name for name in line if f"`{name}`" not in documented] == []
 
 
@@ -179,7 +179,7 @@ def test_files_saved_by_other_tools(sample, encoding, newline):
 
 def test_the_plain_form():
     FILE.write_text('{"version": {"k": 18, "n": 20}, "cases": {"k": 0, "n": 1}}', "utf-8")
-    assert read_baseline(FILE) == {"version": Entry(18, 20), "cases": Entry(0, 1)}
+    assert read_baseline(FILE) == {"version": BaselineEntry(18, 20), "cases": BaselineEntry(0, 1)}
 
 
 @pytest.mark.parametrize(
@@ -233,7 +233,7 @@ def test_saves_at_the_same_time_keep_each_others_cases():
     def save(name):
         def slowly(old):
             time.sleep(0.02)
-            return old | {name: Entry(1, 2)}
+            return old | {name: BaselineEntry(1, 2)}
 
         update_baseline(FILE, slowly)
 
@@ -261,9 +261,9 @@ def test_a_results_file_has_one_writer_and_outlives_a_run_that_decided_nothing()
 
 
 def test_joined_files_warn_if_they_are_no_shards():
-    save_results([voted(name, [1], origin=origin(name)) for name in "ab"], FILE)
+    save_results([voted(name, [1], origin=new_origin(name)) for name in "ab"], FILE)
     assert len(load_results(FILE)) == 2
-    save_results([voted("a", [1], origin=origin(run)) for run in "12"], FILE)
+    save_results([voted("a", [1], origin=new_origin(run)) for run in "12"], FILE)
     with pytest.warns(MultiRunWarning, match="same cases from several runs.*: a"):
         load_results(FILE)
 
@@ -341,8 +341,8 @@ def test_what_we_write_we_read_back(case_id, text, scores):
     assert [each.to_record() for each in load_results(FILE)] == [r.to_record() for r in results]
     save_baseline(results, FILE)
     assert read_baseline(FILE) == {
-        case_id: Entry(3, 4, 0.8),
-        f"{case_id}::geval": Entry(sum(s >= 0.5 for s in scores), len(scores), 0.5, text),
+        case_id: BaselineEntry(3, 4, 0.8),
+        f"{case_id}::geval": BaselineEntry(sum(s >= 0.5 for s in scores), len(scores), 0.5, text),
     }
 
 

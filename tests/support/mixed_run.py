@@ -60,7 +60,7 @@ def confirmed_run():
         voted("mended", [1] * 3, standing="PASSED"),
         voted("passed", [1] * 3, standing="PASSED"),
     ]
-    check = gate.BaselineCheck(
+    check = gate.BaselineComparison(
         {}, 6, [], [], watched=4, checks=6, mended=["mended"], unconfirmed=["unconfirmed"]
     )
     return [each.record for each in results], check

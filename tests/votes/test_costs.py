@@ -14,7 +14,7 @@ from deepeval_multirun import (
     run_case,
 )
 from deepeval_multirun.analysis.panel import panel_figures
-from deepeval_multirun.analysis.totals import spending
+from deepeval_multirun.analysis.totals import total_spending
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.plan import Price
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, cases, geval, openai_model
@@ -38,7 +38,7 @@ def record_of(metric, num_runs=1, **settings):
 
 
 def printed_cost(record):
-    return phrases.cost(spending([record]))
+    return phrases.cost(total_spending([record]))
 
 
 def only_at(number, fault):
@@ -105,7 +105,7 @@ def test_one_reply_of_unknown_cost_makes_the_sum_a_lower_bound(server):
     server.fault = only_at(1, NO_TOKENS)
     record = record_of(parsing())
     assert printed_cost(record) == "at least $0.000360"
-    assert Price.of([record], "vote").dollars is None
+    assert Price.from_records([record], "vote").dollars is None
 
 
 @pytest.mark.parametrize("fault", [BAD_JSON, (200, {"error": {"code": 502}}, {})])
@@ -113,7 +113,7 @@ def test_a_rare_error_that_holds_no_usage_is_retried_under_max_cost(fault, serve
     server.fault = lambda number: fault if number % 50 == 1 else None
     results = MultiRunEvaluator(max_cost=1).evaluate(cases(20), [parsing()])
     assert all(each.final_pass for each in results)
-    assert phrases.cost(spending([each.record for each in results])).startswith("at least")
+    assert phrases.cost(total_spending([each.record for each in results])).startswith("at least")
 
 
 @pytest.mark.parametrize("free_checks", [0, 9])

@@ -12,7 +12,7 @@ from deepeval.test_case import ConversationalTestCase, LLMTestCase, Turn
 from deepeval.tracing.types import LlmSpan, ToolSpan, TraceSpanStatus
 
 from deepeval_multirun import MultiRunEvaluator, load_cases, multirun, multirun_assert_test
-from deepeval_multirun.adapter.cases import blank_record, everything
+from deepeval_multirun.adapter.cases import blank_record, whole_case_key
 from tests.support.judges import SimulatedJudge, SyncOnlyMetric, case, only
 
 needs_agent_judge = pytest.mark.skipif(
@@ -33,7 +33,7 @@ def conversation(**fields):
 
 
 def identity(judged):
-    return blank_record("id", judged, str).fingerprint, everything(judged)
+    return blank_record("id", judged, str).fingerprint, whole_case_key(judged)
 
 
 def differ_in_both(first, second):

@@ -17,7 +17,7 @@ __all__ = [
     "EvaluationDataset",
     "Metric",
     "MissingTestCaseParamsError",
-    "Wrapper",
+    "VotingWrapperBase",
     "is_deepevals",
 ]
 
@@ -26,7 +26,7 @@ Case = LLMTestCase | ConversationalTestCase
 AnyGolden = Golden | ConversationalGolden
 
 
-class Wrapper:
+class VotingWrapperBase:
     """The base class of the metrics that `multirun(...)` returns, by which the adapter knows them.
 
     Such a metric keeps the user's metric in its `metric` attribute. It casts its own votes, with

@@ -39,7 +39,7 @@ class Bill:
         `reply` came from the last, so any before it were failures.
         """
         self.add_failures(judge, sdk_outcomes[:-1])
-        cost = prices.of_reply(judge, reply)
+        cost = prices.cost_of_reply(judge, reply)
         if usable:
             self.delivered.append(cost)
         else:
@@ -71,19 +71,19 @@ class Bill:
         if error_in(reply) and not tokens_of(reply):  # That is how a gateway turns a request away.
             self.wasted.append(0.0)
             return
-        cost = prices.of_sdks_reply(judge, reply) if judge else None
+        cost = prices.cost_of_sdk_reply(judge, reply) if judge else None
         self.wasted.append(cost)
         if cost is not None:
             return
         if not tokens_of(reply):
             self.why_unknown = _NO_TOKENS
-        elif not (judge and judge.native):
+        elif not (judge and judge.is_native):
             self.why_unknown = "it was cut off or refused, and no price is known for its tokens"
 
 
 def _reply_attached_to(error: BaseException) -> object:
     """Finds the reply that OpenAI's SDK attaches when it raises for a cut-off or filtered one."""
-    for link in faults.causes(error):
+    for link in faults.error_chain(error):
         if reply := getattr(link, "completion", None):
             return reply
     return None
@@ -92,4 +92,4 @@ def _reply_attached_to(error: BaseException) -> object:
 def _was_not_billed(error: BaseException) -> bool:
     """Says whether the request was turned away or never sent. Providers bill for neither."""
     never_sent = isinstance(error, Exception) and was_not_sent(error)
-    return never_sent or faults.was_turned_away(error)
+    return never_sent or faults.was_rejected(error)

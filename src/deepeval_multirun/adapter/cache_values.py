@@ -37,7 +37,7 @@ from typing import Any, NamedTuple
 from deepeval.models import DeepEvalBaseLLM
 from pydantic import BaseModel, SecretStr
 
-from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, user_code
+from deepeval_multirun.adapter import Metric, VotingWrapperBase, internals, is_deepevals, user_code
 from deepeval_multirun.adapter.cache_code import CodeDependencies
 from deepeval_multirun.adapter.generated_options import generated_option_names
 from deepeval_multirun.core.fingerprint import fingerprint
@@ -187,7 +187,9 @@ class ValueDescriber:
             return self.describe([value.func, value.args, value.keywords], depth, levels)
         if isinstance(value, ContextVar):
             return self.describe(value.get(None), depth, levels)
-        if isinstance(value, Wrapper):  # Its votes have settings and judges that are not seen here.
+        if isinstance(
+            value, VotingWrapperBase
+        ):  # Its votes have settings and judges that are not seen here.
             self._mark_unreadable(value)
             return self.describe(vars(value)["metric"], depth, levels)
 
@@ -290,7 +292,7 @@ def _attributes_without_results(value: object) -> dict[str, Any]:
         return {}
     attributes = user_code.attributes_of(value)
     if isinstance(value, Metric):  # A metric inside another may have been measured by itself.
-        for name in (*internals.RESULTS, *generated_option_names(value)):
+        for name in (*internals.RESULT_ATTRIBUTES, *generated_option_names(value)):
             attributes.pop(name, None)
     return attributes
 

@@ -20,7 +20,7 @@ from deepeval_multirun.adapter import (
     EvaluationDataset,
     Metric,
 )
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.errors import ConfigError
 
 __tracebackhide__ = True
@@ -30,7 +30,7 @@ def is_conversation(case: Case | AnyGolden) -> bool:
     return not isinstance(case, LLMTestCase | Golden)
 
 
-def fits(metric: Metric, case: Case | AnyGolden) -> bool:
+def can_judge(metric: Metric, case: Case | AnyGolden) -> bool:
     """Returns whether a metric can judge this kind of case: a single turn or a conversation.
 
     A metric with both base classes, such as AgentJudge, can judge both kinds.
@@ -41,7 +41,9 @@ def fits(metric: Metric, case: Case | AnyGolden) -> bool:
 def checked_case(case: object, metrics: Mapping[str, Metric]) -> Case:
     """Returns the argument if it is a test case that all the metrics can judge."""
     if not isinstance(case, Case):
-        raise Given("test_case", case).refused("give an LLMTestCase or a ConversationalTestCase")
+        raise UserValue("test_case", case).refused(
+            "give an LLMTestCase or a ConversationalTestCase"
+        )
     _check_metrics_fit(case, metrics)
     return case
 
@@ -67,12 +69,12 @@ def checked_goldens(goldens: object, metrics: Mapping[str, Metric]) -> list[AnyG
     golden_list = _checked_list("goldens", goldens)
     for golden in golden_list:
         if not isinstance(golden, AnyGolden):
-            raise Given("golden", golden).refused("give a Golden or a ConversationalGolden")
+            raise UserValue("golden", golden).refused("give a Golden or a ConversationalGolden")
         _check_metrics_fit(golden, metrics)
     return golden_list
 
 
-def case_from(golden: AnyGolden, output: object) -> Case:
+def case_from_output(golden: AnyGolden, output: object) -> Case:
     """Returns the test case for what an application returned when it was given the golden.
 
     Text is joined with the golden's fields. A whole test case only gains the golden's expectations,
@@ -104,13 +106,13 @@ def case_from(golden: AnyGolden, output: object) -> Case:
 def _checked_list(argument_name: str, value: object) -> list[Any]:
     # A single case or golden is iterable too, over its fields.
     if isinstance(value, Case | AnyGolden | str) or not isinstance(value, Iterable):
-        raise Given(argument_name, type(value)).refused("give a list or an EvaluationDataset")
+        raise UserValue(argument_name, type(value)).refused("give a list or an EvaluationDataset")
     return list(value)
 
 
 def _check_metrics_fit(case: Case | AnyGolden, metrics: Mapping[str, Metric]) -> None:
     for name, metric in metrics.items():
-        if not fits(metric, case):
+        if not can_judge(metric, case):
             is_conversational = isinstance(metric, BaseConversationalMetric)
             needed = "a ConversationalTestCase" if is_conversational else "an LLMTestCase"
             raise ConfigError(f"The metric {name} needs {needed}, not {type(case).__name__}.")

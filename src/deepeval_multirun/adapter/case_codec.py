@@ -23,7 +23,7 @@ from pydantic import AnyUrl, BaseModel
 
 from deepeval_multirun.adapter import Case, internals
 from deepeval_multirun.core.secrets import with_secret_fields_hidden
-from deepeval_multirun.core.stored_case import TYPE, Loss, StoredCase, as_shown
+from deepeval_multirun.core.stored_case import TYPE_KEY, Loss, StoredCase, field_as_text
 
 FIELD_LIMIT = 50_000
 """The most characters that a record keeps of each field other than the input and the output."""
@@ -79,7 +79,7 @@ def to_stored(
         else:
             if name in _KEPT_IN_THE_RECORD:  # It was encoded only to find secrets and pictures.
                 continue
-            if len(as_shown(encoded)) <= FIELD_LIMIT:
+            if len(field_as_text(encoded)) <= FIELD_LIMIT:
                 fields[name] = encoded
                 continue
             encoder.loss = "cut"
@@ -159,26 +159,26 @@ class _Encoder:
         if isinstance(value, dict):
             return self._encode_dict(value, depth)
         if cls in (tuple, set):
-            return {TYPE: cls.__name__, "value": self._encode_items(value, depth)}
+            return {TYPE_KEY: cls.__name__, "value": self._encode_items(value, depth)}
         if cls in _TYPES_STORED_AS_TEXT:
-            return {TYPE: _TYPES_STORED_AS_TEXT[cls], "value": self._hide_secrets(str(value))}
+            return {TYPE_KEY: _TYPES_STORED_AS_TEXT[cls], "value": self._hide_secrets(str(value))}
         return self._encode_part_of_case(value, depth)
 
     def _encode_dict(self, mapping: dict[Any, Any], depth: int) -> dict[str, Any]:
         """Encodes a dict as a JSON object if its keys allow that, or else as a list of pairs."""
-        if all(isinstance(key, str) for key in mapping) and TYPE not in mapping:
+        if all(isinstance(key, str) for key in mapping) and TYPE_KEY not in mapping:
             keys = self._encode_items(mapping, depth)
             values = self._encode_items(mapping.values(), depth)
             return dict(zip(keys, values, strict=True))
         pairs = [[key, value] for key, value in mapping.items()]
-        return {TYPE: "dict", "value": self._encode_items(pairs, depth)}
+        return {TYPE_KEY: "dict", "value": self._encode_items(pairs, depth)}
 
     def _encode_part_of_case(self, part: object, depth: int) -> dict[str, Any]:
         """Encodes one of DeepEval's objects, such as a Turn or a ToolCall."""
         class_name = _stored_name_of(type(part))
         if class_name is None:
             raise _NotStorableError
-        encoded = {TYPE: class_name}
+        encoded = {TYPE_KEY: class_name}
         for name, value in _constructor_arguments(part).items():
             encoded[name] = self.encode_field(value, depth + 1)
         return encoded
@@ -200,10 +200,10 @@ def _decode(encoded: Any) -> Any:
         return [_decode(item) for item in encoded]
     if not isinstance(encoded, dict):
         return encoded
-    fields = {name: _decode(value) for name, value in encoded.items() if name != TYPE}
-    if TYPE not in encoded:
+    fields = {name: _decode(value) for name, value in encoded.items() if name != TYPE_KEY}
+    if TYPE_KEY not in encoded:
         return fields
-    type_name = encoded[TYPE]
+    type_name = encoded[TYPE_KEY]
     if type_name in _CONSTRUCTORS:
         return _CONSTRUCTORS[type_name](fields["value"])
     return _class_named(type_name)(**fields)

@@ -21,12 +21,12 @@ from deepeval.test_case import ConversationalTestCase, LLMTestCase
 from pydantic import TypeAdapter
 
 from deepeval_multirun.adapter import AnyGolden, Case, internals
+from deepeval_multirun.adapter.cache_description import CacheDescription
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, to_stored
-from deepeval_multirun.adapter.content import Content
 from deepeval_multirun.adapter.frozen_description import frozen_text
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import with_secret_fields_hidden
-from deepeval_multirun.core.stored_case import NOT_THE_OUTPUT, as_dialogue
+from deepeval_multirun.core.stored_case import FIELDS_NOT_FINGERPRINTED, as_dialogue
 from deepeval_multirun.records import Record
 
 __tracebackhide__ = True
@@ -55,9 +55,9 @@ def blank_record(
     dumped = _dump(case)
     output_fields = _output_fields(case, dumped, extra_fields)
     fallback_texts = {
-        name: partial(as_text, value, redact) for name, value in output_fields.items()
+        name: partial(as_report_text, value, redact) for name, value in output_fields.items()
     }
-    stored = to_stored(case, redact, extra_fields & NOT_THE_OUTPUT, fallback_texts)
+    stored = to_stored(case, redact, extra_fields & FIELDS_NOT_FINGERPRINTED, fallback_texts)
     input_text, output_text = _input_and_output(case)
     return replace(
         _identity_record(id, case, dumped, redact),
@@ -85,13 +85,13 @@ def _identity_record(
         id=id,
         kind="votes",
         named=id == case.name,
-        case=question(case),
+        case=input_fingerprint(case),
         variant=_variant_fingerprint(dumped),
         tags=tags_of(case, redact),
     )
 
 
-def question(case: Case | AnyGolden) -> str:
+def input_fingerprint(case: Case | AnyGolden) -> str:
     """Returns a fingerprint of the input alone, since the output differs from run to run.
 
     A conversation's input is its scenario or, if it has none, what the user said.
@@ -104,19 +104,19 @@ def question(case: Case | AnyGolden) -> str:
     return fingerprint(internals.replace_media_ids(str(input_text), fingerprint))
 
 
-def fingerprint_of(case: Case, extra_fields: Set[str]) -> str:
+def output_fingerprint(case: Case, extra_fields: Set[str]) -> str:
     """Returns the fingerprint of the output, as `blank_record` would store it."""
     output_fields = _output_fields(case, _dump(case), extra_fields)
     return fingerprint(frozen_text(output_fields), _OUTPUT_DIGITS)
 
 
-def everything(case: Case) -> str:
+def whole_case_key(case: Case) -> str:
     """Returns a cache key for all that a metric's code could read of a case, such as timings.
 
     A case that cannot be read in full gets a random key, which never matches a stored one.
     """
     fields = _dump(case) | _excluded_fields(case)
-    description = Content([fields, internals.trace_of(case), internals.spans_of(case)])
+    description = CacheDescription([fields, internals.trace_of(case), internals.spans_of(case)])
     return description.key or uuid.uuid4().hex
 
 
@@ -144,7 +144,7 @@ def _output_fields(case: Case, dumped: dict[str, Any], extra_fields: Set[str]) -
     fields = dumped | _excluded_fields(case)
     fields["trace"] = internals.trace_of(case)
     fields["spans"] = internals.spans_of(case)
-    return _normalized(fields, left_out=NOT_THE_OUTPUT - extra_fields)
+    return _normalized(fields, left_out=FIELDS_NOT_FINGERPRINTED - extra_fields)
 
 
 def _dump(case: Case | AnyGolden, only: set[str] | None = None) -> dict[str, Any]:
@@ -189,7 +189,7 @@ def _input_and_output(case: Case) -> tuple[str, str | None]:
     return case.input, case.actual_output
 
 
-def as_text(value: object, redact: Callable[[str], str]) -> str:
+def as_report_text(value: object, redact: Callable[[str], str]) -> str:
     """Returns any value as text for a report, with secrets hidden, and cut at `FIELD_LIMIT`."""
     if isinstance(value, str):
         text = value

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from deepeval.models import DeepEvalBaseLLM
 
-from deepeval_multirun.adapter import Metric, Wrapper
+from deepeval_multirun.adapter import Metric, VotingWrapperBase
 from deepeval_multirun.adapter.internals import DAG_NODE_OPTIONS, is_model_of_any_kind
 from deepeval_multirun.adapter.user_code import has_instance_dict, slot_descriptors
 
@@ -103,7 +103,9 @@ class Copier:
                 attributes[name] = (
                     value if type(value) in _SCALARS else copy.deepcopy(value, copies)
                 )
-        elif isinstance(original, Wrapper):  # It copies the metric inside it for its own votes.
+        elif isinstance(
+            original, VotingWrapperBase
+        ):  # It copies the metric inside it for its own votes.
             copies[id(original)] = shallow_copy(original)
         else:
             copies[id(original)] = copy.deepcopy(original, copies)
@@ -145,7 +147,7 @@ class Copier:
             self._shared_by_id[id(value)] = value
             return True
 
-        contents = _Contents([]) if isinstance(value, Wrapper) else _contents_of(value)
+        contents = _Contents([]) if isinstance(value, VotingWrapperBase) else _contents_of(value)
         children = contents.children or []
         is_container = isinstance(value, _CONTAINERS)
         # A metric's own list is copied even if a client is in it, but a client's list is not.

@@ -27,9 +27,9 @@ from typing import Any, NamedTuple
 from deepeval.models import DeepEvalBaseLLM
 from pydantic import BaseModel, SecretStr
 
-from deepeval_multirun.adapter import Metric, Wrapper, is_deepevals, user_code
+from deepeval_multirun.adapter import Metric, VotingWrapperBase, is_deepevals, user_code
 from deepeval_multirun.adapter.generated_options import generated_option_names
-from deepeval_multirun.adapter.internals import RESULTS, replace_media_ids
+from deepeval_multirun.adapter.internals import RESULT_ATTRIBUTES, replace_media_ids
 from deepeval_multirun.adapter.user_code import is_users_module
 from deepeval_multirun.core.fingerprint import fingerprint
 
@@ -116,7 +116,7 @@ class _FrozenDescriber:
 
     def _describe_object(self, value: Any, depth: int, levels: int) -> object:
         """Describes a function, a class or an instance."""
-        if isinstance(value, Wrapper):
+        if isinstance(value, VotingWrapperBase):
             return self.describe(vars(value)["metric"], depth, levels)
         if isinstance(value, partial):
             return self.describe([value.func, value.args, value.keywords], depth, levels)
@@ -173,7 +173,7 @@ def _attributes_without_results(value: object) -> dict[str, Any]:
         return {}
     attributes = user_code.attributes_of(value)
     if isinstance(value, Metric):  # A metric inside another may have been measured by itself.
-        for name in (*RESULTS, *generated_option_names(value)):
+        for name in (*RESULT_ATTRIBUTES, *generated_option_names(value)):
             attributes.pop(name, None)
     return attributes
 

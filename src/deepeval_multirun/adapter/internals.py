@@ -44,22 +44,22 @@ __all__ = [
 
 # Metrics
 
-RESULTS = (
+RESULT_ATTRIBUTES = (
     *("score", "score_breakdown", "reason", "success", "error", "skipped", "verbose_logs"),
     *("evaluation_cost", "input_tokens", "output_tokens"),
 )
 """The attributes that measuring, or DeepEval's runner, sets on a metric."""
-CACHED_FIELD = "assessment_questions"
+CACHE_COMPARED_ATTRIBUTE = "assessment_questions"
 """One of the attributes that DeepEval's own cache compares to tell whether a metric has changed."""
 NATIVE_MODEL_FLAGS = {"model": "using_native_model", "_audio_model": "_using_native_audio_model"}
 """Each attribute in which a metric keeps a judge, and the flag that says whether it is native."""
 DAG_NODE_OPTIONS = "_verdict_options"
 """The attribute in which a DAG's non-binary node keeps its options, in the order of a set."""
-CANNOT_TELL = "Unable to evaluate expectations"
+UNJUDGEABLE_EXPECTATIONS_PREFIX = "Unable to evaluate expectations"
 """The start of DeepEval's error for a case that lacks the evidence for an expectation."""
 
 
-def quiet_switches(method: Callable[..., object]) -> dict[str, bool]:
+def quiet_keywords(method: Callable[..., object]) -> dict[str, bool]:
     """Returns the keywords by which DeepEval's runner keeps a metric's `measure` quiet.
 
     They differ between releases, so only those that the method accepts are returned.
@@ -81,7 +81,7 @@ def _quiet_keywords_of(function: Callable[..., object]) -> dict[str, bool]:
     return keywords
 
 
-def fields_given(metric: Any) -> tuple[str, ...] | None:
+def fields_shown_to_judge(metric: Any) -> tuple[str, ...] | None:
     """Returns the fields of a case that one of DeepEval's metrics shows its judge.
 
     Returns None if that is not known, as for a metric of conversations or of traces.
@@ -131,7 +131,7 @@ LITELLM_MODULE = "_litellm"
 """The method that gives LiteLLM's model its SDK, in newer releases."""
 LITELLM_COST = "_response_cost"
 """A method of LiteLLM's model that is called with each reply."""
-NO_LOG_PROBS = "LogProbsUnsupportedError"
+NO_LOG_PROBS_ERROR = "LogProbsUnsupportedError"
 """The error of newer releases for a model without log-probabilities. It has a cause if it took a
 request to find that out."""
 
@@ -266,7 +266,7 @@ def pictures_in(text: str) -> dict[str, str]:
     return {media_id: registry[media_id].url or "" for media_id in ids if media_id in registry}
 
 
-def open_picture(picture_id: str, url: str) -> bool:
+def restore_picture(picture_id: str, url: str) -> bool:
     """Registers a stored picture under its old id. Returns False if the picture has gone."""
     if picture_id not in llm_test_case._MLLM_IMAGE_REGISTRY:
         with suppress(ValueError, OSError):
@@ -321,7 +321,7 @@ def cached_logs(case: Any) -> list[str]:
 
 
 @contextmanager
-def test_run_set_aside() -> Iterator[None]:
+def temporary_test_run() -> Iterator[None]:
     """Keeps what is judged inside the block out of DeepEval's own table of results and cache."""
     managers = (global_test_run_manager, global_test_run_cache_manager)
     saved_states = [dict(vars(manager)) for manager in managers]

@@ -25,12 +25,12 @@ from typing import Any
 from deepeval.models import DeepEvalBaseLLM
 
 from deepeval_multirun.adapter import is_deepevals
+from deepeval_multirun.adapter.cache_description import CacheDescription, Location, Part
 from deepeval_multirun.adapter.cache_values import ListLength, ListLengths
-from deepeval_multirun.adapter.content import Content, Location, Part
 from deepeval_multirun.adapter.internals import model_settings, private_model_settings
 from deepeval_multirun.adapter.user_code import slots_of
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.core.text import list_first_few
 
 _parts_before_growth: dict[tuple[Location, str], Part] = {}
 """What each part was before it grew during our votes, by its location and its digest after them."""
@@ -59,17 +59,17 @@ class JudgeKey:
         }
         self._first_change: str | None = None
 
-        self.digests = {name: self._parts[name].digest for name in sorted(self._parts)}
+        self.part_digests = {name: self._parts[name].digest for name in sorted(self._parts)}
         """The digest of each part. A later run compares them to say why it missed the cache."""
-        self.doubt = _problem_with_cache_key(model) or description.doubt
+        self.uncacheable_reason = _problem_with_cache_key(model) or description.uncacheable_reason
         """Why the judge's replies cannot be cached, or None if they can."""
         self.value: str | None = None
         """The key itself, or None if the judge's replies cannot be cached."""
-        if not self.doubt:
-            parts_text = str(self.digests) if self.digests else ""
+        if not self.uncacheable_reason:
+            parts_text = str(self.part_digests) if self.part_digests else ""
             self.value = fingerprint(self._value_text + parts_text, 64)
 
-    def change(self) -> str | None:
+    def detect_change(self) -> str | None:
         """Reads the judge again, and names what has changed since this key was made, if anything.
 
         A change that is undone later still counts, since a request may have been sent meanwhile.
@@ -104,7 +104,7 @@ class JudgeKey:
             if not _is_same_or_grown(self._parts.get(name), current.parts.get(name))
         ]
         if changed_parts:
-            return some_of(changed_parts)
+            return list_first_few(changed_parts)
         if current.value_text != self._value_text:
             return "name or settings"
         return None
@@ -118,16 +118,16 @@ class JudgeKey:
             if before and before.digest != current.digest and _is_same_or_grown(before, current):
                 _parts_before_growth[current.location, current.digest] = before
 
-    def _describe_judge(self, earlier_lengths: ListLengths | None = None) -> Content:
+    def _describe_judge(self, earlier_lengths: ListLengths | None = None) -> CacheDescription:
         model = self._model
         name = self._read_name()
         cache_key = _cache_key_of(model)
         if cache_key and not callable(cache_key):
-            return Content([name, cache_key])
+            return CacheDescription([name, cache_key])
         if is_deepevals(type(model)):
             private_settings = private_model_settings(model)
-            return Content([model, private_settings, name, self._endpoints], judge=model)
-        return Content(
+            return CacheDescription([model, private_settings, name, self._endpoints], judge=model)
+        return CacheDescription(
             [type(model), name, self._endpoints],
             judge=model,
             judge_attributes=slots_of(model) | model_settings(model),

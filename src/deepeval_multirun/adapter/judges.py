@@ -52,7 +52,7 @@ class Judge:
         # A metric that votes inside another vote may have been given that vote's stand-in.
         stand_in = vars(model).get(STAND_IN_ATTRIBUTE)
         self.model: DeepEvalBaseLLM = stand_in.real_model() if stand_in else model
-        self.native = is_native_model(self.model)
+        self.is_native = is_native_model(self.model)
         """Whether it is one of DeepEval's own models, which return `(reply, cost)`."""
         self.secrets = sorted(set(_find_secrets(vars(self.model))))
         """The keys and passwords that it holds, which must be hidden in all that we write."""
@@ -76,7 +76,7 @@ class Judge:
         return redactor(self.secrets)(str(name))
 
     @cached_property
-    def account(self) -> str:
+    def provider_account(self) -> str:
         """A fingerprint of its model, endpoint and credentials.
 
         Judges that share it would all be down, or all be rate-limited, at the same time.
@@ -86,21 +86,21 @@ class Judge:
         return fingerprint(repr((type(self.model).__qualname__, self.name, endpoint, self.secrets)))
 
     @cached_property
-    def known_by(self) -> JudgeKey:
+    def identity(self) -> JudgeKey:
         """How the cache knows this judge. The judge is read when this is first used."""
         return JudgeKey(self.model, self._read_name, _endpoint_variables())
 
     @property
     def key(self) -> str | None:
         """A fingerprint of all that may change its replies, or None if it cannot be cached."""
-        return self.known_by.value
+        return self.identity.value
 
 
 @dataclass(frozen=True)
 class JudgeChanges:
     """The changes that a custom metric has made to its judge during one vote."""
 
-    given: Judge
+    original: Judge
     """The judge as the user gave it, without the changes."""
     written: dict[str, object]
     """The attributes that the metric set or changed, with their new values."""
@@ -115,7 +115,7 @@ class Request:
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    set_up: JudgeChanges | None = None
+    judge_changes: JudgeChanges | None = None
     """Set if the metric has changed its judge. `judge` is then a copy that has the changes."""
 
     @property
@@ -129,7 +129,7 @@ class Request:
 
 def panel_models(settings: Settings) -> list[DeepEvalBaseLLM]:
     """Returns the models of the `judges` setting. A name is read as a metric's `model=` would."""
-    source = settings.source("judges")
+    source = settings.as_given("judges")
     models = []
     for judge in settings.judges:
         if not isinstance(judge, DeepEvalBaseLLM | str) or not str(judge).strip():

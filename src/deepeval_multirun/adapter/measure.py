@@ -11,12 +11,12 @@ from enum import Enum, auto
 from typing import Any
 
 from deepeval_multirun.adapter import Case, Metric, MissingTestCaseParamsError, is_deepevals
-from deepeval_multirun.adapter.internals import CANNOT_TELL, quiet_switches
+from deepeval_multirun.adapter.internals import UNJUDGEABLE_EXPECTATIONS_PREFIX, quiet_keywords
 from deepeval_multirun.adapter.reply_validator import score_off_the_scale
 from deepeval_multirun.adapter.requests import JudgeRequests
-from deepeval_multirun.engine.concurrency import cancel_and_drain, in_thread
+from deepeval_multirun.engine.concurrency import cancel_and_drain, run_in_thread
 from deepeval_multirun.engine.faults import RefusalError, UnusableReplyError, is_from_provider
-from deepeval_multirun.engine.loops import lent_loop
+from deepeval_multirun.engine.loops import borrowed_event_loop
 from deepeval_multirun.errors import MultiRunError
 from deepeval_multirun.records import Trial
 
@@ -94,7 +94,7 @@ class Measurement:
         try:
             return task.result()
         except _WRONG_SHAPE_ERRORS as error:
-            if str(error).startswith(CANNOT_TELL):
+            if str(error).startswith(UNJUDGEABLE_EXPECTATIONS_PREFIX):
                 raise RefusalError(str(error)) from None
             came_from_reading = self.requests.replies and error is not self.requests.last_failure
             if came_from_reading and is_deepevals(type(self.metric)):
@@ -133,7 +133,7 @@ class Measurement:
         return called_async_against_its_mode and not is_from_provider(error)
 
     async def _a_measure(self) -> object:
-        switches = quiet_switches(self.metric.a_measure)
+        switches = quiet_keywords(self.metric.a_measure)
         try:
             return await self.metric.a_measure(self.case, **switches)
         except TypeError as error:
@@ -142,8 +142,8 @@ class Measurement:
         return await self.metric.a_measure(self.case)
 
     def _measure(self) -> object:
-        with lent_loop():
-            switches = quiet_switches(self.metric.measure)
+        with borrowed_event_loop():
+            switches = quiet_keywords(self.metric.measure)
             try:
                 return self.metric.measure(self.case, **switches)
             except TypeError as error:
@@ -156,7 +156,7 @@ class Measurement:
             if not self.metric.async_mode:
                 with self.requests.waiting_on_our_limits():
                     await held.enter_async_context(self.requests.permit.thread_slot())
-            return await in_thread(self._measure)
+            return await run_in_thread(self._measure)
 
     def _read_result(self, returned: Any) -> Trial:
         """Reads the result from the metric's attributes, and raises if it cannot be counted."""

@@ -13,25 +13,36 @@ from typing import Any
 
 from deepeval.models import DeepEvalBaseLLM
 
-from deepeval_multirun.adapter import Metric, Wrapper, internals, is_deepevals, user_code
-from deepeval_multirun.adapter.content import Content
+from deepeval_multirun.adapter import Metric, VotingWrapperBase, internals, is_deepevals, user_code
+from deepeval_multirun.adapter.cache_description import CacheDescription
 from deepeval_multirun.adapter.copies import Copier, CopiesById
 from deepeval_multirun.adapter.frozen_description import frozen_text
 from deepeval_multirun.adapter.generated_options import generated_option_names
-from deepeval_multirun.adapter.internals import RESULTS, is_model_of_any_kind, is_native_model
+from deepeval_multirun.adapter.internals import (
+    RESULT_ATTRIBUTES,
+    is_model_of_any_kind,
+    is_native_model,
+)
 from deepeval_multirun.adapter.reply_validator import family_of
 from deepeval_multirun.adapter.stand_in import ReplyShapeAdapter
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import SECRET_OPTION
-from deepeval_multirun.core.stored_case import MEASURES
+from deepeval_multirun.core.stored_case import USAGE_FIELDS
 
 __tracebackhide__ = True
 
-HOW_IT_RUNS = ("async_mode", "verbose_mode")
+EXECUTION_OPTIONS = ("async_mode", "verbose_mode")
 """The options that change how a metric runs, but not what it decides."""
 
-_NOT_IN_SETUP = {*HOW_IT_RUNS, "threshold", "flaky", "model", "audio_model", "system_one_model"}
+_NOT_IN_SETUP = {
+    *EXECUTION_OPTIONS,
+    "threshold",
+    "flaky",
+    "model",
+    "audio_model",
+    "system_one_model",
+}
 _BASE_CLASS_NAMES = ("Base Metric", "Base Conversational Metric")
 _FIELDS_SHOWN_ON_REQUEST = {"metadata", "tags"}
 """The fields of a case that a judge sees only if they are among the `evaluation_params`."""
@@ -53,18 +64,20 @@ class UsersMetric:
 
         all_metrics = self._copier.metrics
         self._custom_metrics = [inner for inner in all_metrics if not _is_built_in(inner)]
-        self._holds_a_wrapper = any(isinstance(inner, Wrapper) for inner in self._custom_metrics)
-        self.built_in = not self._custom_metrics
+        self._holds_a_wrapper = any(
+            isinstance(inner, VotingWrapperBase) for inner in self._custom_metrics
+        )
+        self.is_built_in = not self._custom_metrics
         """Whether all of its code is DeepEval's, so that we know what it reads of a reply."""
         classes = {cls for inner in all_metrics for cls in type(inner).__mro__}
         self.families = {family_of(cls) for cls in classes if is_deepevals(cls)}
         """The kinds of DeepEval's metrics that it is or holds, such as "faithfulness"."""
 
         requests_are_known = (
-            self.built_in or self._holds_a_wrapper or not getattr(metric, "needs_judge", True)
+            self.is_built_in or self._holds_a_wrapper or not getattr(metric, "needs_judge", True)
         )
         holds_another_model = any(map(_is_non_judge_model, self._copier.shared))
-        self.may_ask_unseen = holds_another_model or not requests_are_known
+        self.may_bypass_stand_ins = holds_another_model or not requests_are_known
         """Whether it may send requests that pass through none of our stand-ins."""
 
     @cached_property
@@ -85,15 +98,15 @@ class UsersMetric:
         return fingerprint(frozen_text(self.options, hidden_names=SECRET_OPTION), 12)
 
     @cached_property
-    def key(self) -> str | None:
+    def deepeval_cache_key(self) -> str | None:
         """Its key in DeepEval's own cache, which covers all of it but its judges.
 
         It is None if the metric holds something that cannot be read.
         """
         metric: Metric = self._fresh_copies(replace_judge=lambda judge: None)[id(self.original)]
-        for name in (*RESULTS, _ORIGINAL_RESULTS, *HOW_IT_RUNS):
+        for name in (*RESULT_ATTRIBUTES, _ORIGINAL_RESULTS, *EXECUTION_OPTIONS):
             vars(metric).pop(name, None)
-        return Content(metric).key
+        return CacheDescription(metric).key
 
     @cached_property
     def extra_fields(self) -> set[str]:
@@ -109,15 +122,15 @@ class UsersMetric:
         for value in self._methods_and_shared_objects():
             if isinstance(value, FunctionType):
                 named_in_code |= user_code.names_in(value)
-        return (shown_to_judge & _FIELDS_SHOWN_ON_REQUEST) | (named_in_code & MEASURES)
+        return (shown_to_judge & _FIELDS_SHOWN_ON_REQUEST) | (named_in_code & USAGE_FIELDS)
 
     @property
-    def has_a_judge_out_of_reach(self) -> bool:
+    def has_irreplaceable_judge(self) -> bool:
         """Whether it seems to use a judge that a panel's members could not replace.
 
         This looks only at its attributes, and at the variables that its methods use.
         """
-        if not self.may_ask_unseen:
+        if not self.may_bypass_stand_ins:
             return self._holds_a_wrapper
         if not self.judges and _declares_a_judge(self.original):
             return True
@@ -173,19 +186,19 @@ class UsersMetric:
         return copies
 
 
-def about_to_leave_result(metric: Metric) -> None:
+def save_original_results(metric: Metric) -> None:
     """Saves a metric's results before we write ours on it for the first time.
 
     Later votes start from the saved ones, and not from an earlier case's score or cost.
     """
-    results = {name: value for name, value in vars(metric).items() if name in RESULTS}
+    results = {name: value for name, value in vars(metric).items() if name in RESULT_ATTRIBUTES}
     vars(metric).setdefault(_ORIGINAL_RESULTS, results)
 
 
 def _restore_original_results(metric: Metric) -> None:
     original_results = vars(metric).pop(_ORIGINAL_RESULTS, None)
     if original_results is not None:
-        for name in RESULTS:
+        for name in RESULT_ATTRIBUTES:
             vars(metric).pop(name, None)
         vars(metric).update(original_results)
 
@@ -195,10 +208,12 @@ def checked_metric(metric: object) -> Metric:
     if isinstance(metric, Metric):
         return metric
     if isinstance(metric, type):
-        raise Given("metric", metric).refused(
+        raise UserValue("metric", metric).refused(
             f"give an instance, {metric.__name__}(...), not the class"
         )
-    raise Given("metric", metric).refused("give a DeepEval BaseMetric or BaseConversationalMetric")
+    raise UserValue("metric", metric).refused(
+        "give a DeepEval BaseMetric or BaseConversationalMetric"
+    )
 
 
 def _display_name(metric: Metric) -> str:

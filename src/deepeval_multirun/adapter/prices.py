@@ -36,7 +36,7 @@ _FREE = _TokenPrices(0, 0)
 _UNKNOWN = _TokenPrices(None, None)
 
 
-def of_reply(judge: Judge, reply: object) -> float | None:
+def cost_of_reply(judge: Judge, reply: object) -> float | None:
     """Returns the cost of what one of a judge's methods returned."""
     if is_free(judge):
         return 0.0
@@ -45,14 +45,14 @@ def of_reply(judge: Judge, reply: object) -> float | None:
     return None
 
 
-def of_sdks_reply(judge: Judge, reply: object) -> float | None:
+def cost_of_sdk_reply(judge: Judge, reply: object) -> float | None:
     """Returns the cost of an SDK's reply, from its tokens.
 
     This is for a reply that DeepEval did not price, as it was cut off, refused or unreadable.
     """
     if is_free(judge):
         return 0.0
-    calculate_cost = getattr(judge.model, TOKEN_COST_METHOD, None) if judge.native else None
+    calculate_cost = getattr(judge.model, TOKEN_COST_METHOD, None) if judge.is_native else None
     if not calculate_cost:
         return None
     tokens = tokens_of(reply)
@@ -63,7 +63,7 @@ def of_sdks_reply(judge: Judge, reply: object) -> float | None:
     return _known_cost(judge, cost)
 
 
-def of_metric(metric: Metric) -> float | None:
+def cost_stated_by(metric: Metric) -> float | None:
     """Returns what a custom metric says that it spent."""
     return _finite_number(metric.evaluation_cost)
 
@@ -76,40 +76,44 @@ def is_free(judge: Judge) -> bool:
     # A gateway's model keeps the prices that its user gave in attributes of its own.
     attributes = vars(judge.model)
     given = _TokenPrices(attributes.get(_INPUT_PRICE), attributes.get(_OUTPUT_PRICE))
-    return judge.native and given == _FREE
+    return judge.is_native and given == _FREE
 
 
-def check_before(metric: UsersMetric, judges: Iterable[Judge], settings: Settings) -> None:
+def check_prices_are_known(
+    metric: UsersMetric, judges: Iterable[Judge], settings: Settings
+) -> None:
     """Raises ConfigError if it is clear, before any request, that `max_cost` could never fire.
 
     That is so for one of DeepEval's metrics whose judge is the user's own, or has no listed price.
     """
-    if not metric.built_in:  # A custom metric may state its own cost.
+    if not metric.is_built_in:  # A custom metric may state its own cost.
         return
     for judge in judges:
         listed = _listed_prices(judge)
         lacks_a_price = listed is not None and listed != _FREE and not all(listed)
-        if not judge.native or lacks_a_price:
-            raise unknown_price(metric, judge, settings)
+        if not judge.is_native or lacks_a_price:
+            raise unknown_price_error(metric, judge, settings)
 
 
-def unknown_price(metric: UsersMetric, judge: Judge | None, settings: Settings) -> ConfigError:
+def unknown_price_error(
+    metric: UsersMetric, judge: Judge | None, settings: Settings
+) -> ConfigError:
     """Returns the error for `max_cost` with a metric or a judge whose price is not known."""
-    if judge and judge.native:
+    if judge and judge.is_native:
         advice = _advice_for_native_judge(judge)
-    elif metric.built_in:
+    elif metric.is_built_in:
         advice = "DeepEval knows no price for a model of your own, so use max_requests"
     else:
         advice = "Set evaluation_cost in the metric (0 if it is free), or use max_requests"
     judged_by = f" (judged by {judge.name})" if judge else ""
-    return settings.source("max_cost").refused(
+    return settings.as_given("max_cost").refused(
         f"the price of {metric.name}{judged_by} is unknown, so the limit could never fire. {advice}"
     )
 
 
-def unseen_cost(metric: UsersMetric, reason: str, settings: Settings) -> ConfigError:
+def unknown_cost_error(metric: UsersMetric, reason: str, settings: Settings) -> ConfigError:
     """Returns the error for `max_cost` after a reply whose cost is unknown for another reason."""
-    return settings.source("max_cost").refused(
+    return settings.as_given("max_cost").refused(
         f"the cost of a reply to {metric.name} is unknown, so the limit could never fire: "
         f"{reason}. Use max_requests"
     )
@@ -149,7 +153,7 @@ def _known_cost(judge: Judge, reported: Any) -> float | None:
     if hasattr(reported, "value"):  # Newer releases report an object that has the tokens too.
         is_known = reported.value or reported.input_tokens
         return _finite_number(reported.value) if is_known else None
-    if judge.native and not reported:
+    if judge.is_native and not reported:
         return None
     return _finite_number(reported)
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from deepeval.evaluate import assert_test
 
-from deepeval_multirun.adapter import Case, Metric, Wrapper, internals
+from deepeval_multirun.adapter import Case, Metric, VotingWrapperBase, internals
 from deepeval_multirun.adapter.internals import EVALUATE_MODULE, EXECUTE_MODULE
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.engine.concurrency import run_sync
@@ -38,7 +38,7 @@ class Evaluation:
     cases: Sequence[Case]
     metrics: Sequence[Metric]
     calling: Calling
-    at_once: int
+    max_concurrent_cases: int
     """How many cases may be judged at the same time."""
     seconds_between_cases: float
     ignore_errors: bool
@@ -64,7 +64,7 @@ plain_assert_test = _copy_function(assert_test)
 
 
 @contextmanager
-def every_assert_test_voting() -> Iterator[None]:
+def assert_test_redirected() -> Iterator[None]:
     """Sends every call of DeepEval's `assert_test` to `multirun_assert_test`, inside the block.
 
     It swaps the function's code and not its name, so that it also reaches earlier imports.
@@ -126,7 +126,7 @@ class _ExecutorCall:
         self._bound = inspect.signature(execute).bind(*args, **kwargs)
         self._bound.apply_defaults()
         metrics = self._bound.arguments["metrics"] or ()
-        self.has_wrappers = any(isinstance(metric, Wrapper) for metric in metrics)
+        self.has_wrappers = any(isinstance(metric, VotingWrapperBase) for metric in metrics)
         from_assert_test = self._bound.arguments.get(internals.FROM_ASSERT_TEST)
         if not from_assert_test and not _are_all_wrappers(metrics):
             _note_single_vote("the metrics of deepeval.evaluate")
@@ -139,7 +139,7 @@ class _ExecutorCall:
             cases=arguments["test_cases"],
             metrics=arguments["metrics"],
             calling=Calling.ASYNC if async_config else Calling.SYNC,
-            at_once=async_config.max_concurrent if async_config else 1,
+            max_concurrent_cases=async_config.max_concurrent if async_config else 1,
             seconds_between_cases=async_config.throttle_value if async_config else 0,
             ignore_errors=arguments["error_config"].ignore_errors,
             skip_missing=arguments["error_config"].skip_on_missing_params,
@@ -170,20 +170,20 @@ def _without_deadline(iterate: Any, wrappers_exist: Callable[[], bool]) -> Any:
     return hooked_iterate
 
 
-def note_span_metrics(*, known: bool) -> None:
+def note_span_metrics(*, has_own_metrics: bool) -> None:
     """Under `--multirun`, notes that the plain metrics on a trace and its spans vote only once.
 
-    `known` says whether the assertion has metrics of its own. If it has none, it can only be there
-    for metrics on spans, so the note is given even if none of those can be seen.
+    `has_own_metrics` says whether the assertion has metrics of its own. If it has none, it can only
+    be there for metrics on spans, so the note is given even if none of those can be seen.
     """
     metrics = list(internals.span_metrics())
-    has_unseen_metrics = not metrics and not known
+    has_unseen_metrics = not metrics and not has_own_metrics
     if has_unseen_metrics or not _are_all_wrappers(metrics):
         _note_single_vote("the metrics on spans and traces")
 
 
 def _are_all_wrappers(metrics: Iterable[object]) -> bool:
-    return all(isinstance(metric, Wrapper) for metric in metrics)
+    return all(isinstance(metric, VotingWrapperBase) for metric in metrics)
 
 
 def _note_single_vote(which_metrics: str) -> None:

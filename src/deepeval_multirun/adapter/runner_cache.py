@@ -17,16 +17,16 @@ from dataclasses import replace
 from deepeval.test_case import LLMTestCase
 
 from deepeval_multirun.adapter import Case, internals
-from deepeval_multirun.records import Series, Trial, known_total
+from deepeval_multirun.records import Series, Trial, sum_of_known_costs
 from deepeval_multirun.storage import codec
 
 
-def never_matching() -> dict[str, list[str]]:
+def never_matching_attributes() -> dict[str, list[str]]:
     """Returns attributes that keep a metric from matching any entry in DeepEval's cache."""
-    return {internals.CACHED_FIELD: [uuid.uuid4().hex]}
+    return {internals.CACHE_COMPARED_ATTRIBUTE: [uuid.uuid4().hex]}
 
 
-def to_logs(series: Series, key: str | None) -> str:
+def votes_as_logs(series: Series, key: str | None) -> str:
     """Returns the `verbose_logs` that hold a metric's votes. With no key they are never served."""
     return json.dumps({"multirun": key, "votes": codec.to_plain(series)})
 
@@ -59,5 +59,5 @@ def cache_off() -> Iterator[None]:
 
 def _as_cache_hit(vote: Trial) -> Trial:
     """Returns a stored vote with its requests counted as cached, and its cost counted as saved."""
-    saved = known_total([vote.cost or None, vote.saved])
+    saved = sum_of_known_costs([vote.cost or None, vote.saved])
     return replace(vote, cost=0.0, requests=0, cached=vote.cached + vote.requests, saved=saved)

@@ -27,7 +27,7 @@ from deepeval_multirun.adapter.judge_state import (
     set_directly,
 )
 from deepeval_multirun.adapter.judges import STAND_IN_ATTRIBUTE, Judge, JudgeChanges, Request
-from deepeval_multirun.engine.concurrency import without_a_loop
+from deepeval_multirun.engine.concurrency import run_without_loop
 
 __tracebackhide__ = True
 
@@ -58,7 +58,7 @@ class StandIn:
         """Returns the replacement for the judge's method of this name."""
         if name.startswith("a_"):
             return partial(self._call, name)
-        return lambda *args, **kwargs: without_a_loop(self._call(name, *args, **kwargs))
+        return lambda *args, **kwargs: run_without_loop(self._call(name, *args, **kwargs))
 
     async def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         return await self._handle_request(Request(self._judge, method, args, kwargs))
@@ -137,7 +137,7 @@ class ChangeableStandIn(StandIn):
         attributes = all_attributes(changed_model)
         names = sorted(self._changed_by_metric)
         return JudgeChanges(
-            given=self._judge,
+            original=self._judge,
             written={name: attributes[name] for name in names if name in attributes},
             deleted=[name for name in names if name not in attributes],
         )

@@ -24,11 +24,11 @@ from functools import partial
 from typing import NamedTuple
 
 from deepeval_multirun.adapter import reply_codec
-from deepeval_multirun.adapter.content import Content
+from deepeval_multirun.adapter.cache_description import CacheDescription
 from deepeval_multirun.adapter.judges import Request
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.engine.concurrency import off_loop
-from deepeval_multirun.storage.cache import Cache, Entry
+from deepeval_multirun.engine.concurrency import run_in_thread_if
+from deepeval_multirun.storage.cache import Cache, CacheEntry
 
 
 class CachedReply(NamedTuple):
@@ -42,9 +42,9 @@ class _RunState:
     """What one run of the metric has asked and been told. A vote may run its metric again."""
 
     reads_cache: bool = True
-    used: dict[str, Entry] = field(default_factory=dict)
+    used: dict[str, CacheEntry] = field(default_factory=dict)
     """Every reply that the run was given, by the key of its request."""
-    new: dict[str, Entry] = field(default_factory=dict)
+    new: dict[str, CacheEntry] = field(default_factory=dict)
     """Those of the replies that came from the judge."""
     times_asked: Counter[str] = field(default_factory=Counter)
     is_complete: bool = True
@@ -63,12 +63,12 @@ class VoteCache:
         subject: str,
         redact: Callable[[str], str],
         *,
-        built_in: bool,
+        is_built_in: bool,
     ) -> None:
         """`vote_id` names the case's input and the vote's number, and is part of every key.
 
         `subject` names the output, the metric and the judge. It is only in the whole vote's key.
-        `built_in` says that all the metric's code is DeepEval's.
+        `is_built_in` says that all the metric's code is DeepEval's.
         """
         self.key = fingerprint(f"vote {vote_id} {subject}", 64)
         """The key under which the whole vote is stored."""
@@ -77,18 +77,20 @@ class VoteCache:
         self._cache = cache
         self._vote_id = vote_id
         self._redact = redact
-        self._built_in = built_in
+        self._is_built_in = is_built_in
         self._lock = threading.Lock()
-        self._stored_vote: Entry | None = None
-        self._stored_replies: dict[str, Entry] = {}
+        self._stored_vote: CacheEntry | None = None
+        self._stored_replies: dict[str, CacheEntry] = {}
         self._run = _RunState()
 
     async def load(self) -> bool:
         """Loads the replies that are stored for this whole vote, and says whether there are any."""
-        self._stored_vote = await off_loop(self._cache.blocks, partial(self._cache.get, self.key))
+        self._stored_vote = await run_in_thread_if(
+            self._cache.blocks, partial(self._cache.get, self.key)
+        )
         with suppress(ValueError, TypeError, AttributeError):  # A damaged entry is a miss.
             replies = json.loads(self._stored_vote.text) if self._stored_vote else {}
-            self._stored_replies = {key: Entry(*fields) for key, fields in replies.items()}
+            self._stored_replies = {key: CacheEntry(*fields) for key, fields in replies.items()}
         return bool(self._stored_replies)
 
     def begin_run(self, *, read: bool) -> None:
@@ -97,24 +99,26 @@ class VoteCache:
 
     def key_of(self, request: Request) -> str | None:
         """Returns the key for a request's reply, or None if that reply cannot safely be cached."""
-        set_up = request.set_up
-        judge = set_up.given if set_up else request.judge
-        if judge.known_by.doubt:
-            self._cannot_store(request, f"{judge.known_by.doubt}. Give it a cache_key")
+        changes = request.judge_changes
+        judge = changes.original if changes else request.judge
+        if judge.identity.uncacheable_reason:
+            self._cannot_store(request, f"{judge.identity.uncacheable_reason}. Give it a cache_key")
             return None
         # A user's metric may have changed a part of its judge that all votes share.
-        if not self._built_in and self._judge_has_changed(request):
+        if not self._is_built_in and self._judge_has_changed(request):
             return None
 
         method = request.method.removeprefix("a_")  # Sync and async calls share their replies.
-        is_shortened = self._built_in and "raw" in method  # See `scores_only` in reply_codec.
+        is_shortened = self._is_built_in and "raw" in method  # See `scores_only` in reply_codec.
         call = [self._vote_id, judge.key, method, is_shortened, request.args, request.kwargs]
-        parts = [Content(call)]
-        if set_up:
-            parts.append(Content([set_up.written, set_up.deleted], judge=request.judge.model))
+        parts = [CacheDescription(call)]
+        if changes:
+            parts.append(
+                CacheDescription([changes.written, changes.deleted], judge=request.judge.model)
+            )
         for part in parts:
-            if part.doubt:
-                self._cannot_store(request, f"{part.doubt} in a request")
+            if part.uncacheable_reason:
+                self._cannot_store(request, f"{part.uncacheable_reason} in a request")
                 return None
 
         # A metric that asks the same thing twice wants two opinions, so the count is in the key.
@@ -129,7 +133,7 @@ class VoteCache:
         entry = self._stored_replies.get(key)
         if entry is None:
             needs_a_thread = self._cache.blocks and request.is_async
-            entry = await off_loop(needs_a_thread, partial(self._cache.get, key))
+            entry = await run_in_thread_if(needs_a_thread, partial(self._cache.get, key))
         if entry is None:
             return None
         try:
@@ -146,7 +150,7 @@ class VoteCache:
         if self._judge_has_changed(request):
             return
         try:
-            encoded = reply_codec.encode(reply, request.arguments, scores_only=self._built_in)
+            encoded = reply_codec.encode(reply, request.arguments, scores_only=self._is_built_in)
         except (ValueError, TypeError, LookupError):
             self._cannot_store(request, "JSON cannot hold its replies")
             return
@@ -154,7 +158,7 @@ class VoteCache:
         if self._redact(text) != text:
             self._cannot_store(request, "a reply held what looks like a key or a password")
         else:
-            self._run.new[key] = self._run.used[key] = Entry(time.time(), text)
+            self._run.new[key] = self._run.used[key] = CacheEntry(time.time(), text)
 
     def add_failure(self, key: str, request: Request, error: Exception) -> None:
         """Keeps an error that only says that the judge lacks a feature, such as schemas.
@@ -165,19 +169,21 @@ class VoteCache:
         if self._judge_has_changed(request):
             return
         if encoded := reply_codec.encode_missing_feature(error):
-            self._run.used[key] = Entry(time.time(), json.dumps({"reply": encoded, "cost": None}))
+            self._run.used[key] = CacheEntry(
+                time.time(), json.dumps({"reply": encoded, "cost": None})
+            )
 
     async def store(self) -> bool:
         """Writes the run's replies. Returns False if another process has stored this vote first."""
         if not self._run.new and self._run.used == self._stored_replies:
             return True
-        return await off_loop(self._cache.blocks, self._write)
+        return await run_in_thread_if(self._cache.blocks, self._write)
 
     def _write(self) -> bool:
         run = self._run
         if run.is_complete and run.used:
             oldest_reply = min(entry.time for entry in run.used.values())  # It expires with that.
-            vote = Entry(oldest_reply, json.dumps(run.used))
+            vote = CacheEntry(oldest_reply, json.dumps(run.used))
             if not self._cache.swap(self.key, self._stored_vote, vote):
                 return False
         self._cache.put(run.new)
@@ -186,9 +192,13 @@ class VoteCache:
     def _judge_has_changed(self, request: Request) -> bool:
         """Says whether the judge is no longer the one in the key, as after it has fallen back."""
         run = self._run
-        judges = [request.set_up.given, request.judge] if request.set_up else [request.judge]
+        judges = (
+            [request.judge_changes.original, request.judge]
+            if request.judge_changes
+            else [request.judge]
+        )
         for judge in judges:
-            run.judge_change = run.judge_change or judge.known_by.change()
+            run.judge_change = run.judge_change or judge.identity.detect_change()
         if not run.judge_change:
             return False
         reason = f"it changed while it was in use ({run.judge_change})"

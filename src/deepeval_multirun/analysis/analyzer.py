@@ -10,8 +10,8 @@ from statistics import fmean
 from typing import Any, Literal, TypeVar
 
 from deepeval_multirun.analysis.noise import split_noise
-from deepeval_multirun.analysis.totals import counts, spending
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.analysis.totals import count_cases, total_spending
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series, total_cost
 from deepeval_multirun.results import Result, to_records
@@ -53,8 +53,8 @@ class ResultsAnalyzer:
         `errors` changes only the pass rate and its interval.
         """
         records = to_records(results)
-        under_policy = counts(_apply_error_policy(records, errors))
-        stats = counts(records) | spending(records)
+        under_policy = count_cases(_apply_error_policy(records, errors))
+        stats = count_cases(records) | total_spending(records)
         stats["overall_pass_rate"] = under_policy["overall_pass_rate"]
         stats["pass_rate_interval"] = under_policy["pass_rate_interval"]
         return stats
@@ -124,7 +124,7 @@ def _apply_error_policy(
     With "fail", a case with no verdict has failed, and so has a missing output. Skipped cases are
     dropped. A series that had no verdict is given at least `min_trials` trials.
     """
-    if Given("errors", errors).choice(["omit", "fail"]) == "omit":
+    if UserValue("errors", errors).choice(["omit", "fail"]) == "omit":
         return records
     counted = []
     for record in records:
@@ -183,7 +183,7 @@ def _chance_of_all(hits: int, trials: int, k: int) -> float:
 
 def _checks_with_k_trials(results: Iterable[Result], k: int, errors: ErrorPolicy) -> list[Series]:
     """Returns each check's series, or raises if one cannot give a fair estimate for `k` trials."""
-    k = Given("k", k).count()
+    k = UserValue("k", k).count()
     checks = []
     for record in _apply_error_policy(to_records(results), errors, min_trials=k):
         for series in record.series:
@@ -197,7 +197,7 @@ def _checks_with_k_trials(results: Iterable[Result], k: int, errors: ErrorPolicy
                 )
             if series.n < k:
                 advice = f"{key!r} has only {series.n} trials; lower k or draw more"
-                raise Given("k", k).refused(advice)
+                raise UserValue("k", k).refused(advice)
             checks.append(series)
     if not checks:
         raise ConfigError("There are no decided results to estimate from.")

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.judged import JudgedOutput
+from deepeval_multirun.analysis.judged_outputs import JudgedOutput
 from deepeval_multirun.stats import cuts
 from deepeval_multirun.stats.intervals import weighted_interval
 from deepeval_multirun.stats.strata import Interval
@@ -106,11 +106,11 @@ def best_rule(outputs: Sequence[ScoredOutput], judges: Sequence[str], sign: int)
     labelled_scores = [scored.scores for scored in labelled]
     all_scores = [scored.scores for scored in outputs]
 
-    balanced = cuts.balanced(labels)
+    balanced = cuts.class_balanced(labels)
     rule = _choose_rule(labelled_scores, balanced, all_scores)
     verdicts = _cross_validated_verdicts(labelled_scores, labels, all_scores)
     is_wrong = [verdict != passed for verdict, (passed, _) in zip(verdicts, labels, strict=True)]
-    false_pass_rate, false_fail_rate = cuts.by_side(is_wrong, balanced)
+    false_pass_rate, false_fail_rate = cuts.class_means(is_wrong, balanced)
     failure_weights = [weight for passed, weight in labels if not passed]
     pass_weights = [weight for passed, weight in labels if passed]
     current_verdicts = [scored.output.judge_passed for scored in labelled]
@@ -124,7 +124,7 @@ def best_rule(outputs: Sequence[ScoredOutput], judges: Sequence[str], sign: int)
         false_pass_interval=weighted_interval(false_pass_rate, failure_weights),
         false_fail_rate=false_fail_rate,
         false_fail_interval=weighted_interval(false_fail_rate, pass_weights),
-        clear=cuts.clear_gain(current_verdicts, verdicts, balanced),
+        clear=cuts.is_significantly_better(current_verdicts, verdicts, balanced),
     )
 
 
@@ -161,18 +161,20 @@ def _cross_validated_verdicts(
     for fold in range(_FOLDS):
         training = [index for index in range(len(labels)) if index % _FOLDS != fold]
         training_scores = [labelled_scores[index] for index in training]
-        training_labels = cuts.balanced([labels[index] for index in training])
+        training_labels = cuts.class_balanced([labels[index] for index in training])
         rules.append(_choose_rule(training_scores, training_labels, all_scores))
     return [rules[index % _FOLDS].passes(scores) for index, scores in enumerate(labelled_scores)]
 
 
 def _choose_rule(
-    labelled_scores: Sequence[Scores], labels: Sequence[cuts.Weighted], all_scores: Sequence[Scores]
+    labelled_scores: Sequence[Scores],
+    labels: Sequence[cuts.WeightedLabel],
+    all_scores: Sequence[Scores],
 ) -> _Rule:
     """Chooses the judges and the threshold by the labels, and the rest by all the outputs."""
     panel = _choose_panel(labelled_scores, labels)
     panel_means = [_mean_score(scores, panel) for scores in labelled_scores]
-    threshold = round(cuts.even_odds(panel_means, labels), 3)
+    threshold = round(cuts.logistic_threshold(panel_means, labels), 3)
     if len(panel) == 1:
         return _Rule(panel, threshold)
 
@@ -187,11 +189,15 @@ def _choose_rule(
     return next(candidate.rule for candidate in candidates if candidate.mismatches <= allowed)
 
 
-def _choose_panel(labelled_scores: Sequence[Scores], labels: Sequence[cuts.Weighted]) -> list[int]:
+def _choose_panel(
+    labelled_scores: Sequence[Scores], labels: Sequence[cuts.WeightedLabel]
+) -> list[int]:
     """Returns the top judges, best first, whose mean score correlates best with the labels."""
 
     def correlation(judges: Sequence[int]) -> float:
-        return cuts.separation([_mean_score(scores, judges) for scores in labelled_scores], labels)
+        return cuts.point_biserial_correlation(
+            [_mean_score(scores, judges) for scores in labelled_scores], labels
+        )
 
     judge_count = len(labelled_scores[0])
 

@@ -13,13 +13,18 @@ from itertools import combinations
 from statistics import fmean
 
 from deepeval_multirun.analysis.best_rule import ENOUGH_LABELS, BestRule
-from deepeval_multirun.analysis.judged import JudgedOutput, OutputKind, match, strata
-from deepeval_multirun.analysis.levels import unconfirmed
+from deepeval_multirun.analysis.evidence import without_confirming_outputs
+from deepeval_multirun.analysis.judged_outputs import (
+    JudgedOutput,
+    OutputKind,
+    count_strata,
+    match_with_labels,
+)
 from deepeval_multirun.analysis.thresholds import MetricScores
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats import strata as stats
-from deepeval_multirun.stats.strata import Confusion, Interval, Stratum
+from deepeval_multirun.stats.strata import ConfusionMatrix, Interval, Stratum
 from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels
 from deepeval_multirun.storage.results_file import AnyRun, read_run
 
@@ -144,14 +149,14 @@ def calibrate_records(
     records: Sequence[Record], labels: Labels, metric: str | None = None
 ) -> Calibration:
     """Does the work of `calibrate`, on records and labels that have already been read."""
-    matched = match(records, labels, metric)
-    outputs = matched.rows
+    matched = match_with_labels(records, labels, metric)
+    outputs = matched.outputs
     kinds = _count_by_kind(outputs)
     voted = [output for output in outputs if output.kind.verdict is not None]
 
     calibration = _check_verdicts([(output, output.judge_passed) for output in voted])
     if any(stratum.labelled for stratum in kinds.values()):
-        pass_rate, interval = stats.pass_rate(list(kinds.values()))
+        pass_rate, interval = stats.estimate_pass_rate(list(kinds.values()))
         calibration = replace(calibration, pass_rate=pass_rate, interval=interval)
     calibration = _with_panel(calibration, voted)
     if calibration.labelled:
@@ -177,7 +182,9 @@ def calibrate_records(
 
 def _count_by_kind(outputs: Sequence[JudgedOutput]) -> dict[OutputKind, Stratum]:
     """Counts each kind's outputs and labels, from the fewest passing votes to the settled ones."""
-    kinds = strata((output.kind, output.kind.verdict, output.people_passed) for output in outputs)
+    kinds = count_strata(
+        (output.kind, output.kind.verdict, output.people_passed) for output in outputs
+    )
     order = sorted(kinds, key=lambda kind: (kind.verdict is None, kind.tenths_passing, kind.split))
     return {kind: kinds[kind] for kind in order}
 
@@ -188,14 +195,18 @@ def _check_verdicts(verdicts: Sequence[tuple[JudgedOutput, bool]]) -> Calibratio
     The verdicts may be one judge's or another threshold's, and so may differ within a kind of
     output. Each kind is therefore split by the verdict.
     """
-    by_kind_and_verdict = strata(
+    by_kind_and_verdict = count_strata(
         ((output.kind, verdict), verdict, output.people_passed) for output, verdict in verdicts
     )
     groups = list(by_kind_and_verdict.values())
-    agreement, agreement_interval = stats.estimate(groups, Confusion.agreement)
-    kappa, kappa_interval = stats.estimate(groups, Confusion.kappa)
-    false_pass_rate, false_pass_interval = stats.estimate(groups, Confusion.false_pass_rate)
-    false_fail_rate, false_fail_interval = stats.estimate(groups, Confusion.false_fail_rate)
+    agreement, agreement_interval = stats.estimate_figure(groups, ConfusionMatrix.agreement)
+    kappa, kappa_interval = stats.estimate_figure(groups, ConfusionMatrix.kappa)
+    false_pass_rate, false_pass_interval = stats.estimate_figure(
+        groups, ConfusionMatrix.false_pass_rate
+    )
+    false_fail_rate, false_fail_interval = stats.estimate_figure(
+        groups, ConfusionMatrix.false_fail_rate
+    )
     passes = sum(verdict for _, verdict in verdicts)
     return Calibration(
         cases=len(verdicts),
@@ -256,8 +267,8 @@ def _is_clearly_ahead(
             disagreements.append(((output.kind, verdicts[judge]), None, judge_is_right))
     if not disagreements:
         return False
-    groups = stats.beyond_these(list(strata(disagreements).values()))
-    _, (lowest_share_right, _) = stats.pass_rate(groups)
+    groups = stats.with_infinite_population(list(count_strata(disagreements).values()))
+    _, (lowest_share_right, _) = stats.estimate_pass_rate(groups)
     return lowest_share_right > 0.5
 
 
@@ -276,7 +287,7 @@ def _with_other_rules(calibration: Calibration, outputs: Sequence[JudgedOutput])
     if len(judges) > 1:
         rule, absent_judges = scores.best_cascade()
         if absent_judges:
-            notes.append(_ABSENT_JUDGES_NOTE.format(some_of(absent_judges)))
+            notes.append(_ABSENT_JUDGES_NOTE.format(list_first_few(absent_judges)))
     return replace(
         calibration,
         by_threshold=by_threshold,
@@ -336,7 +347,7 @@ def _ids_to_label_next(
         if output.people_passed is None:
             unlabelled_ids[output.kind].append(output.record.id)
     kind_at = list(kinds)
-    indexes = stats.next_labels(list(kinds.values()), _LABELS_TO_SUGGEST)
+    indexes = stats.strata_to_label_next(list(kinds.values()), _LABELS_TO_SUGGEST)
     return [unlabelled_ids[kind_at[index]].popleft() for index in indexes]
 
 
@@ -349,7 +360,7 @@ def _notes_on_sampling(records: Sequence[Record]) -> Iterator[str]:
             "The run was screened, so most verdicts here are single votes, though they are listed "
             "as unanimous. To check the judge's full verdicts, calibrate a run without screening."
         )
-    if any(unconfirmed(record) != record for record in records if record.standing):
+    if any(without_confirming_outputs(record) != record for record in records if record.standing):
         yield (
             "Some outputs were taken only to confirm a failure, so both pass rates are lower than "
             "the application's. For its own, calibrate a run without --multirun-confirm."
@@ -370,7 +381,9 @@ def _notes_on_evidence(
     elif high - low > _MAX_USEFUL_INTERVAL_WIDTH:
         yield f"Too few labels where they count: people might pass {low:.0%} to {high:.0%}."
 
-    _, kappa_interval = stats.estimate(stats.beyond_these(list(kinds.values())), Confusion.kappa)
+    _, kappa_interval = stats.estimate_figure(
+        stats.with_infinite_population(list(kinds.values())), ConfusionMatrix.kappa
+    )
     if kappa_interval:
         lowest_kappa, highest_kappa = kappa_interval
         if lowest_kappa <= 0 and highest_kappa < _MODERATE_KAPPA and has_enough_labels:

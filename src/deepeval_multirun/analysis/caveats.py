@@ -8,16 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from deepeval_multirun.analysis.levels import votes_per_output
-from deepeval_multirun.analysis.pairing import Pair, PairedCase
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.analysis.evidence import votes_per_output
+from deepeval_multirun.analysis.pairing import EntryPair, PairedCase
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _FIELDS_TO_COMPARE = ("case", "variant", "setup", "judge", "threshold")
-TO_COMPARE_JUDGES = (
+COMPARE_JUDGES_ADVICE = (
     "To learn whether the judging is as good as it was, judge the stored outputs again with "
-    "load_cases, and run compare-judges. The manual's page is docs/changing-the-judge.md."
+    "load_cases, and run compare-judges. The manual's page is docs/how-to/changing-the-judge.md."
 )
 
 
@@ -26,11 +26,11 @@ def caveats(
 ) -> Iterator[str]:
     """Yields a note for each thing that a reader should know before trusting the comparison."""
     entry_pairs = [
-        (Entry.of(case.before, old), Entry.of(case.after, new))
+        (BaselineEntry.from_record(case.before, old), BaselineEntry.from_record(case.after, new))
         for case in pairs
         for old, new in case.series
     ]
-    changed = what_else_changed(entry_pairs)
+    changed = pairs_by_changed_field(entry_pairs)
     yield from _notes_on_judging(changed, pairs)
 
     sampled_differently = [
@@ -54,13 +54,13 @@ def caveats(
     yield from _notes_on_left_out("after", after, paired_series_ids)
 
 
-def what_else_changed(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
+def pairs_by_changed_field(pairs: Sequence[EntryPair]) -> dict[str, list[EntryPair]]:
     """Returns the pairs that differ in "case", "variant", "setup", "judge" and "threshold".
 
     A field that one side does not know, as in an older file, is not counted as different.
     """
 
-    def differs(field: str, old: Entry, new: Entry) -> bool:
+    def differs(field: str, old: BaselineEntry, new: BaselineEntry) -> bool:
         old_value, new_value = getattr(old, field), getattr(new, field)
         return old_value is not None and new_value is not None and old_value != new_value
 
@@ -91,11 +91,13 @@ def _sampling_rules(record: Record, series: Series) -> Hashable:
     return series.rule or series.n, voting_rule, record.screened
 
 
-def _notes_on_judging(changed: dict[str, list[Pair]], pairs: Sequence[PairedCase]) -> Iterator[str]:
+def _notes_on_judging(
+    changed: dict[str, list[EntryPair]], pairs: Sequence[PairedCase]
+) -> Iterator[str]:
     """Yields notes on a change of judge, criteria or threshold."""
     if changed["judge"]:
-        old_judges = some_of(sorted({str(old.judge) for old, _ in changed["judge"]}))
-        new_judges = some_of(sorted({str(new.judge) for _, new in changed["judge"]}))
+        old_judges = list_first_few(sorted({str(old.judge) for old, _ in changed["judge"]}))
+        new_judges = list_first_few(sorted({str(new.judge) for _, new in changed["judge"]}))
         yield (
             f"The judge differs: {old_judges} before, {new_judges} after. "
             "A change may be the judge's."
@@ -106,9 +108,10 @@ def _notes_on_judging(changed: dict[str, list[Pair]], pairs: Sequence[PairedCase
         label_of[new.key] for _, new in changed["setup"] + changed["threshold"] if new.metric
     }
     if redefined:
-        yield f"The criteria or threshold of {some_of(sorted(redefined))} differ between the runs."
+        names = list_first_few(sorted(redefined))
+        yield f"The criteria or threshold of {names} differ between the runs."
     if changed["judge"] or redefined:
-        yield TO_COMPARE_JUDGES
+        yield COMPARE_JUDGES_ADVICE
 
 
 def _notes_on_left_out(
@@ -127,7 +130,8 @@ def _notes_on_left_out(
     if unpaired_cases:
         yield f"Left out, as only in the run {side}: {_list_cases(unpaired_cases)}."
     if unpaired_metrics:
-        yield f"Left out where only the run {side} used them: {some_of(sorted(unpaired_metrics))}."
+        names = list_first_few(sorted(unpaired_metrics))
+        yield f"Left out where only the run {side} used them: {names}."
     with_errors = [record.id for record in records if _has_unjudged_outputs(record)]
     if with_errors:
         yield (
@@ -143,4 +147,4 @@ def _has_unjudged_outputs(record: Record) -> bool:
 
 
 def _list_cases(ids: Sequence[str]) -> str:
-    return f"{plural(len(ids), 'case')} ({some_of(ids, 3)})"
+    return f"{plural(len(ids), 'case')} ({list_first_few(ids, 3)})"

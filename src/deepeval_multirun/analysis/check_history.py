@@ -14,10 +14,10 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from deepeval_multirun.analysis.levels import votes_per_output
+from deepeval_multirun.analysis.evidence import votes_per_output
 from deepeval_multirun.records import Record, Series, Standing
 from deepeval_multirun.stats.rules import Confirming, Outcome
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 Cause = Literal["judge", "output", "setup", "unknown"]
 """What explains a different verdict in two runs. "judge" means that nothing else differs."""
@@ -39,7 +39,7 @@ class FailureStrength(IntEnum):
 class CheckResult(NamedTuple):
     """One check's verdict in one run. No votes are kept, so that many runs fit in memory."""
 
-    identity: Entry
+    entry: BaselineEntry
     metric: str
     """The name that reports show for the metric."""
     question: str
@@ -65,7 +65,7 @@ class CheckResult(NamedTuple):
             )
         )
         return cls(
-            identity=Entry.of(record, series),
+            entry=BaselineEntry.from_record(record, series),
             metric=series.label,
             question=(record.input or "")[:_MAX_QUESTION_LENGTH],
             passed_on_retry=standing == "FLAKY",
@@ -76,7 +76,7 @@ class CheckResult(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return self.identity.verdict is Outcome.PASS
+        return self.entry.verdict is Outcome.PASS
 
     @property
     def run_number(self) -> int:
@@ -86,16 +86,16 @@ class CheckResult(NamedTuple):
     @property
     def outputs(self) -> set[str]:
         """The fingerprints of its distinct outputs."""
-        return {output.fingerprint for output in self.identity.outputs}
+        return {output.fingerprint for output in self.entry.outputs}
 
     @property
     def failed_outputs(self) -> set[str]:
-        return {output.fingerprint for output in self.identity.outputs if not output.passed}
+        return {output.fingerprint for output in self.entry.outputs if not output.passed}
 
     @property
     def setup(self) -> Hashable:
         """All that the verdict depends on, apart from the output and the judge's luck."""
-        entry = self.identity
+        entry = self.entry
         return entry.judge, entry.setup, entry.threshold, entry.votes
 
 
@@ -156,7 +156,7 @@ class CheckHistory:
             ]
 
     @property
-    def course(self) -> Category:
+    def category(self) -> Category:
         """The heading under which the history lists the check."""
         if not self.passes:
             return "failing"
@@ -171,7 +171,7 @@ class CheckHistory:
     @property
     def supporting_runs(self) -> int:
         """The number of runs that bear out its category."""
-        if self.course == "flaky" or self.streak is None:
+        if self.category == "flaky" or self.streak is None:
             return self.flips.total() + self.passes_on_retry
         return len(self.passes_since_streak or self.streak.failures)
 
@@ -240,7 +240,7 @@ def _failure_strengths(results: Sequence[CheckResult]) -> dict[int, FailureStren
     ever_passed: set[tuple[Hashable, str]] = set()
     ever_clearly_failed: set[tuple[Hashable, str]] = set()
     for result in results:
-        for output in result.identity.outputs:
+        for output in result.entry.outputs:
             if output.passed:
                 ever_passed.add((result.setup, output.fingerprint))
             elif output.fingerprint not in result.close_outputs:

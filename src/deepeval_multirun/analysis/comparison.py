@@ -26,23 +26,23 @@ from deepeval_multirun.analysis.effects import (
     shared_metrics,
     suite_effects,
 )
+from deepeval_multirun.analysis.evidence import (
+    MetricKey,
+    cases_inside_reruns,
+    cases_of,
+    metric_key,
+    without_confirming_outputs,
+)
 from deepeval_multirun.analysis.labelled_effect import (
     LabelledEffect,
     cases_with_outputs,
     labelled_effect,
 )
-from deepeval_multirun.analysis.levels import (
-    MetricKey,
-    cases_inside_reruns,
-    cases_of,
-    metric_key,
-    unconfirmed,
-)
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove, case_key, case_moves
 from deepeval_multirun.analysis.pairing import PairedCase, pair_records
-from deepeval_multirun.analysis.totals import counts
-from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.analysis.totals import count_cases
+from deepeval_multirun.core.checks import UserValue
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.stats import paired
@@ -159,11 +159,11 @@ def compare_results(
     BETTER or WORSE is at most `alpha`. With `labels` on outputs of both runs, the comparison also
     says what people would make of the change. Raises `ConfigError` if the runs share no case.
     """
-    alpha = Given("alpha", alpha).fraction()
+    alpha = UserValue("alpha", alpha).fraction()
     old_records, old_notices = read_run(before)
     new_records, new_notices = read_run(after)
-    old_cases = [unconfirmed(case) for case in cases_of(old_records)]
-    new_cases = [unconfirmed(case) for case in cases_of(new_records)]
+    old_cases = [without_confirming_outputs(case) for case in cases_of(old_records)]
+    new_cases = [without_confirming_outputs(case) for case in cases_of(new_records)]
     # What was voted on inside a rerun test counts for its metrics, but not for the pass rate.
     old_to_pair = old_cases + cases_inside_reruns(old_records)
     new_to_pair = new_cases + cases_inside_reruns(new_records)
@@ -187,7 +187,7 @@ def compare_results(
         size_to_find, cases_needed = _size_and_cases_to_settle(effects, alpha)
 
     notes = [*_notes_on_faults(old_notices, "before"), *_notes_on_faults(new_notices, "after")]
-    if reversed_scores := some_of([metric.label for metric in metrics if metric.turned]):
+    if reversed_scores := list_first_few([metric.label for metric in metrics if metric.turned]):
         notes.append(
             f"The scores of {reversed_scores} changed direction, so only passes are compared."
         )
@@ -238,7 +238,7 @@ def _describe_run(side: str, run: AnyRun, cases: Sequence[Record]) -> str:
         if earliest.commit:
             facts.append(f"commit {earliest.commit[:7]}")
 
-    totals = counts(cases)
+    totals = count_cases(cases)
     summary = f"{totals['passed_cases']:,} of {plural(len(cases), 'case')} passed"
     if inconclusive := sum(case.outcome is Outcome.INCONCLUSIVE for case in cases):
         summary += f", {inconclusive:,} inconclusive"
@@ -253,13 +253,13 @@ def _notes_on_faults(notices: Sequence[Notice], side: str) -> Iterator[str]:
     for text in sorted({fault.text for fault in faults if not fault.test}):
         yield f"In the run {side}: {text}"
     if tests := sorted({fault.test for fault in faults if fault.test}):
-        yield f"The run {side} had failures with no verdict to compare: {some_of(tests, 3)}."
+        yield f"The run {side} had failures with no verdict to compare: {list_first_few(tests, 3)}."
 
 
 def _list_judged(cases: Sequence[Record]) -> str:
     ids = [case.id for case in cases if case.outcome]
     count = plural(len(ids), "judged case")
-    return f"{count} ({some_of(ids, 3)})" if ids else count
+    return f"{count} ({list_first_few(ids, 3)})" if ids else count
 
 
 def _size_and_cases_to_settle(effects: Sequence[Effect], alpha: float) -> tuple[float, int]:
@@ -270,7 +270,7 @@ def _size_and_cases_to_settle(effects: Sequence[Effect], alpha: float) -> tuple[
     # No number of cases finds a change of nothing, so aim at no less than half the margin.
     size = max(abs(overall.change), half_width / 2)
     tests = max(len(effects_sharing_alpha(effects, alpha)), 1)
-    return size, paired.cases_to_find(size, len(overall.gains), half_width, alpha, tests)
+    return size, paired.cases_needed(size, len(overall.gains), half_width, alpha, tests)
 
 
 def _count_cases_in_either_run(

@@ -12,7 +12,12 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
-from deepeval_multirun.analysis.levels import MetricKey, metric_key, metric_names, votes_per_output
+from deepeval_multirun.analysis.evidence import (
+    MetricKey,
+    metric_key,
+    metric_names,
+    votes_per_output,
+)
 from deepeval_multirun.analysis.moves import (
     OVERALL,
     CaseMove,
@@ -131,7 +136,7 @@ def suite_effects(
             effects.append(_measure_effect(figure, metric, cases_with_figure, alpha))
 
     family = effects_sharing_alpha(effects, alpha)
-    family_cutoff = paired.family_cutoff([effect.p_value for effect in family], alpha)
+    family_cutoff = paired.hochberg_cutoff([effect.p_value for effect in family], alpha)
     # An advisory figure is outside the family, and is held to the family's strictest level.
     advisory_cutoff = alpha / len(effects)
     decided = []
@@ -176,7 +181,9 @@ def _measure_effect(
     values = [value for move in moves for value in (move.before, move.after)]
     value_range = max(1.0, *values) - min(0.0, *values)  # Custom scores may exceed 1.
     sampled_alike = all(case.alike for case in cases)
-    p_value, interval = paired.mean_change(changes, alpha, value_range, symmetric=sampled_alike)
+    p_value, interval = paired.pvalue_and_interval(
+        changes, alpha, value_range, symmetric=sampled_alike
+    )
     mean = Move.mean(moves)
     return Effect(
         figure=figure,

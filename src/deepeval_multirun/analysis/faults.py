@@ -15,7 +15,7 @@ class Faults:
     """The faults of one run, each known by its text, with the tests that it failed."""
 
     def __init__(self, records: Sequence[Record], notices: Iterable[Notice]) -> None:
-        self.of_tests: dict[str, list[str]] = {}
+        self.tests_by_fault: dict[str, list[str]] = {}
         """The tests that each fault failed. A fault of the whole run has an empty list."""
         self._faults_by_test = defaultdict[str | None, list[str]](list)
         self._vote_errors_by_test = defaultdict[str | None, list[str]](list)
@@ -28,7 +28,7 @@ class Faults:
             if not notice.failed:
                 continue
             fault = self._root_cause(notice.text, notice.test)
-            failed_tests = self.of_tests.setdefault(fault, [])
+            failed_tests = self.tests_by_fault.setdefault(fault, [])
             if notice.test:
                 failed_tests.append(notice.test)
                 self._faults_by_test[notice.test].append(fault)

@@ -17,13 +17,13 @@ from pydantic import AwareDatetime, TypeAdapter
 
 from deepeval_multirun.analysis import totals
 from deepeval_multirun.analysis.check_history import CheckHistory, CheckResult
+from deepeval_multirun.analysis.evidence import cases_of, pass_or_fail
 from deepeval_multirun.analysis.faults import Faults
-from deepeval_multirun.analysis.levels import cases_of, pass_or_fail
-from deepeval_multirun.analysis.pairing import pair
-from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.analysis.pairing import pair_entries
+from deepeval_multirun.core.checks import UserValue
+from deepeval_multirun.core.text import list_first_few
 from deepeval_multirun.records import Origin, Record
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 from deepeval_multirun.storage.results_file import read_results
 
 _TIME_WITH_ZONE = TypeAdapter[datetime](AwareDatetime)
@@ -52,7 +52,7 @@ class History(NamedTuple):
     """Many runs in order of time, and what became of the checks that failed in any of them."""
 
     runs: list[RunFile]
-    tracks: list[CheckHistory]
+    checks: list[CheckHistory]
     """The checks that ever failed, starting with those whose category most runs bear out."""
     notes: list[str]
 
@@ -68,7 +68,7 @@ def read_history(paths: Iterable[Path]) -> History:
         for results in _results_by_check(runs)
         if any(result.passed_on_retry or not result.passed for result in results)
     ]
-    checks.sort(key=lambda check: (-check.supporting_runs, check.last.identity.key))
+    checks.sort(key=lambda check: (-check.supporting_runs, check.last.entry.key))
 
     notes = []
     if copies:
@@ -79,7 +79,7 @@ def read_history(paths: Iterable[Path]) -> History:
 
 
 def _list_paths(runs: Sequence[RunFile]) -> str:
-    return some_of([str(run.path) for run in runs], 3)
+    return list_first_few([str(run.path) for run in runs], 3)
 
 
 def _separate_copies(files: Iterable[RunFile]) -> tuple[list[RunFile], list[RunFile]]:
@@ -88,7 +88,7 @@ def _separate_copies(files: Iterable[RunFile]) -> tuple[list[RunFile], list[RunF
     copies = []
     seen: set[Hashable] = set()
     for run in files:
-        verdicts = tuple((result.identity.key, result.passed) for result in run.results)
+        verdicts = tuple((result.entry.key, result.passed) for result in run.results)
         key = (run.time, verdicts) if run.origin else run.path
         if key in seen:
             copies.append(run)
@@ -112,8 +112,8 @@ def _read_run_file(path: Path) -> RunFile:
         path=path,
         time=time,
         origin=origins_by_time.get(time),
-        totals=totals.counts(cases) | totals.spending(records),
-        faults=Faults(records, other_notices).of_tests,
+        totals=totals.count_cases(cases) | totals.total_spending(records),
+        faults=Faults(records, other_notices).tests_by_fault,
         results=tuple(_check_results(cases)),
     )
 
@@ -122,7 +122,7 @@ def _parse_time(origin: Origin, path: Path) -> datetime:
     try:
         return _TIME_WITH_ZONE.validate_python(origin.time).astimezone(timezone.utc)
     except ValueError:
-        given = Given("time", origin.time, str(path))
+        given = UserValue("time", origin.time, str(path))
         raise given.refused("give ISO 8601 with a zone, such as 2026-01-31T09:00:00Z") from None
 
 
@@ -146,11 +146,11 @@ def _results_by_check(runs: Sequence[RunFile]) -> list[list[CheckResult]]:
     last_seen_with: dict[Hashable, list[int]] = {}
 
     for run_index, run in enumerate(runs):
-        entries = [result.identity for result in run.results]
+        entries = [result.entry for result in run.results]
         keys = {key for entry in entries for key in _lookup_keys(entry)}
         returning = sorted(index for key in keys for index in last_seen_with.get(key, ()))
         candidates = list(dict.fromkeys([*in_previous_run, *returning]))
-        partners = pair([checks[index][-1].identity for index in candidates], entries)
+        partners = pair_entries([checks[index][-1].entry for index in candidates], entries)
 
         in_this_run = []
         seen_now_with: defaultdict[Hashable, list[int]] = defaultdict(list)
@@ -162,13 +162,13 @@ def _results_by_check(runs: Sequence[RunFile]) -> list[list[CheckResult]]:
                 checks.append([])
             checks[check_index].append(result._replace(run_index=run_index))
             in_this_run.append(check_index)
-            for key in _lookup_keys(result.identity):
+            for key in _lookup_keys(result.entry):
                 seen_now_with[key].append(check_index)
         in_previous_run = in_this_run
         last_seen_with |= seen_now_with
     return checks
 
 
-def _lookup_keys(entry: Entry) -> list[Hashable]:
+def _lookup_keys(entry: BaselineEntry) -> list[Hashable]:
     """Returns the keys by which a returning check is found: its metric with its id or its input."""
     return [(entry.metric, value) for value in (entry.id, entry.case) if value]

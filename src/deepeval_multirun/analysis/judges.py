@@ -12,26 +12,26 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from deepeval_multirun.analysis.effects import ChangeVerdict
-from deepeval_multirun.analysis.judged import strata
+from deepeval_multirun.analysis.judged_outputs import count_strata
 from deepeval_multirun.analysis.shared_outputs import (
+    JudgeVotes,
     SharedOutput,
-    Side,
     find_overlap,
     outputs_of_new_run,
     outputs_of_old_run,
 )
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.core.text import list_first_few
 from deepeval_multirun.records import Record, cost_without_the_cache
 from deepeval_multirun.stats import strata as stats
 from deepeval_multirun.stats.paired import sign_flip_pvalue
-from deepeval_multirun.stats.strata import Confusion, Interval
-from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels, plain_id
+from deepeval_multirun.stats.strata import ConfusionMatrix, Interval
+from deepeval_multirun.storage.labels import AnyLabels, Labels, as_labels, normal_case_id
 from deepeval_multirun.storage.results_file import AnyRun, read_run
 
 __tracebackhide__ = True
 
 _ALPHA = 0.05
-FEWEST_TO_TELL = 6
+MIN_DISAGREEMENTS = 6
 """The fewest disagreements that can give a verdict. Fewer could all go one way by chance."""
 
 _NO_LABEL_FITS_NOTE = "No label is of an output that both judged. Check that it is the right file."
@@ -183,7 +183,7 @@ def _with_verdict(comparison: JudgeComparison) -> JudgeComparison:
         comparison,
         verdict=verdict,
         pvalue=pvalue,
-        labelled=sum(output.person is not None for output in shared),
+        labelled=sum(output.people_passed is not None for output in shared),
         before_right=before_right,
         after_right=after_right,
         notes=[*notes, *_notes_on_missing_labels(shared), *comparison.notes],
@@ -199,10 +199,10 @@ def _gains_by_case(disagreements: Sequence[SharedOutput]) -> list[int]:
     gains: Counter[str] = Counter()
     case_by_fingerprint: dict[str | None, str] = {}
     for output in disagreements:
-        if output.person is not None:
+        if output.people_passed is not None:
             # An output that two tests judged counts with the first of them.
             fingerprint = output.before.output.fingerprint
-            case = case_by_fingerprint.setdefault(fingerprint, plain_id(output.id))
+            case = case_by_fingerprint.setdefault(fingerprint, normal_case_id(output.id))
             gains[case] += 1 if output.after_is_right else -1
     return list(gains.values())
 
@@ -213,8 +213,10 @@ def _share_that_new_judge_wins(disagreements: Sequence[SharedOutput]) -> Interva
     The test takes the labelled ones for a fair sample. They are not if people labelled only what
     the old judge failed, or only its split votes. So here labels speak only for their own kind.
     """
-    by_kind = strata((_kind_of(output), None, output.after_is_right) for output in disagreements)
-    _, interval = stats.pass_rate(list(by_kind.values()))
+    by_kind = count_strata(
+        (_kind_of(output), None, output.after_is_right) for output in disagreements
+    )
+    _, interval = stats.estimate_pass_rate(list(by_kind.values()))
     return interval
 
 
@@ -223,29 +225,34 @@ def _kind_of(output: SharedOutput) -> Hashable:
     return output.before.passed, output.before.split, output.after.passed, output.after.split
 
 
-def _summarise_judge(shared: Sequence[SharedOutput], judged: Sequence[Side]) -> JudgeSummary:
+def _summarise_judge(shared: Sequence[SharedOutput], judged: Sequence[JudgeVotes]) -> JudgeSummary:
     """Sums up one of the two judges, from its votes on each of the `shared` outputs."""
     all_series = [series for votes in judged for series in votes.series]
     trials = [trial for series in all_series for trial in series.trials]
     cost = cost_without_the_cache(trials)
     summary = JudgeSummary(
-        name=some_of(sorted({series.judge for series in all_series if series.judge})) or None,
+        name=list_first_few(sorted({series.judge for series in all_series if series.judge}))
+        or None,
         pass_rate=fmean(votes.passed for votes in judged),
         split_rate=fmean(votes.split for votes in judged),
         requests=sum(trial.requests + trial.cached for trial in trials) / len(judged),
         cost=None if cost is None else cost / len(judged),
     )
-    if _unlabelled_agreements(shared) or all(output.person is None for output in shared):
+    if _unlabelled_agreements(shared) or all(output.people_passed is None for output in shared):
         return summary
 
-    by_kind = strata(
-        (_kind_of(output), votes.passed, output.person)
+    by_kind = count_strata(
+        (_kind_of(output), votes.passed, output.people_passed)
         for output, votes in zip(shared, judged, strict=True)
     )
     groups = list(by_kind.values())
-    error_rate, error_interval = stats.estimate(groups, Confusion.error_rate)
-    false_pass_rate, false_pass_interval = stats.estimate(groups, Confusion.false_pass_rate)
-    false_fail_rate, false_fail_interval = stats.estimate(groups, Confusion.false_fail_rate)
+    error_rate, error_interval = stats.estimate_figure(groups, ConfusionMatrix.error_rate)
+    false_pass_rate, false_pass_interval = stats.estimate_figure(
+        groups, ConfusionMatrix.false_pass_rate
+    )
+    false_fail_rate, false_fail_interval = stats.estimate_figure(
+        groups, ConfusionMatrix.false_fail_rate
+    )
     return replace(
         summary,
         error_rate=error_rate,
@@ -264,13 +271,13 @@ def _unlabelled_agreements(shared: Sequence[SharedOutput]) -> list[str]:
         agreed = [
             output for output in shared if not output.differs and output.after.passed is verdict
         ]
-        if agreed and all(output.person is None for output in agreed):
+        if agreed and all(output.people_passed is None for output in agreed):
             words.append(word)
     return words
 
 
 def _notes_on_missing_labels(shared: Sequence[SharedOutput]) -> Iterator[str]:
-    if all(output.person is None for output in shared):
+    if all(output.people_passed is None for output in shared):
         yield _NO_LABEL_FITS_NOTE
     elif words := _unlabelled_agreements(shared):
         yield _NO_ERROR_RATES_NOTE.format(" or both ".join(words))

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from deepeval_multirun.analysis.effects import Effect, change_verdict
-from deepeval_multirun.analysis.labels import (
+from deepeval_multirun.analysis.evidence import deciding_series
+from deepeval_multirun.analysis.label_matching import (
     LabelFinder,
-    deciding,
+    deciding_labels,
     notes_on_unmatched,
     peoples_verdict,
 )
-from deepeval_multirun.analysis.levels import deciding_series
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove, Figure
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats import paired
 from deepeval_multirun.storage.labels import Label, Labels
@@ -80,7 +80,7 @@ def labelled_effect(
         if (before is None) != (after is None):
             half_labelled_ids.append(case.after.id)
 
-    change, p_value, interval = paired.labelled_change(
+    change, p_value, interval = paired.estimate_labelled_change(
         judges_gains, peoples_gains, len(cases), alpha
     )
     unlabelled = peoples_gains.count(None)
@@ -130,7 +130,7 @@ def _peoples_pass_rate(finder: LabelFinder, case: Record) -> float | None:
     """
     verdicts = []
     for output in case.voted_outputs:
-        decision = deciding(finder.labels_of(output), output)
+        decision = deciding_labels(finder.labels_of(output), output)
         verdicts.append(peoples_verdict(deciding_series(output), decision.by_series))
     known = [verdict for verdict in verdicts if verdict is not None]
     if not known:
@@ -158,10 +158,10 @@ def _notes_on_unused(
     if without_fingerprint:
         yield (
             f"Not used, {plural(len(without_fingerprint), 'label')} with no fingerprint to say "
-            f"which run's output was meant: {some_of(without_fingerprint)}."
+            f"which run's output was meant: {list_first_few(without_fingerprint)}."
         )
     if half_labelled_ids:
         yield (
             f"Not used, {plural(len(half_labelled_ids), 'case')} with no label in one of the runs, "
-            f"or with people tied there: {some_of(half_labelled_ids)}."
+            f"or with people tied there: {list_first_few(half_labelled_ids)}."
         )

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from deepeval_multirun.analysis.caveats import sampled_alike
-from deepeval_multirun.analysis.levels import (
+from deepeval_multirun.analysis.evidence import (
     MetricKey,
     combine_verdicts,
     deciding_series,

@@ -10,16 +10,16 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.levels import (
+from deepeval_multirun.analysis.evidence import (
     MetricKey,
     cases_inside_reruns,
     metric_key,
     metric_names,
     unbiased_trials,
-    unconfirmed,
+    without_confirming_outputs,
 )
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.stats.variance import OutputVotes, Parts, split_variance
+from deepeval_multirun.stats.variance import OutputVotes, VarianceComponents, variance_components
 
 Shares = dict[str, float | None]
 """The share of the variance that is due to "cases", "application" and "judge", if it is known."""
@@ -42,10 +42,10 @@ class _MetricVotes(NamedTuple):
 def split_noise(records: Iterable[Record]) -> dict[str, Shares]:
     """Returns the shares of each metric's variance, by the metric's name."""
     metrics = _votes_by_metric(list(records))
-    return {metric.name: _shares(split_variance(metric.cases)) for metric in metrics}
+    return {metric.name: _shares(variance_components(metric.cases)) for metric in metrics}
 
 
-def advice(records: Iterable[Record]) -> list[str]:
+def noise_advice(records: Iterable[Record]) -> list[str]:
     """Returns a line for each noisy metric, with its shares and what to spend more on.
 
     A metric gets one only if it judged enough outputs of cases that have several.
@@ -64,7 +64,7 @@ def advice(records: Iterable[Record]) -> list[str]:
     for metric in _votes_by_metric(listed):
         if _count_repeated_outputs(metric) < _MIN_REPEATED_OUTPUTS:
             continue
-        parts = split_variance(metric.cases)
+        parts = variance_components(metric.cases)
         if parts.judge or parts.application:
             shares = _shares_to_show(parts, has_judge=metric.label in metrics_with_a_judge)
             listing = ", ".join(f"{source} {share:.0%}" for source, share in shares.items())
@@ -78,7 +78,7 @@ def _count_repeated_outputs(metric: _MetricVotes) -> int:
     return sum(count for count in output_counts if count > 1)
 
 
-def _shares_to_show(parts: Parts, *, has_judge: bool) -> dict[str, float]:
+def _shares_to_show(parts: VarianceComponents, *, has_judge: bool) -> dict[str, float]:
     """Returns the shares that are known, by the words that the advice uses for their sources."""
     shares = {source: share for source, share in _shares(parts).items() if share is not None}
     if not has_judge and not parts.judge:
@@ -88,21 +88,21 @@ def _shares_to_show(parts: Parts, *, has_judge: bool) -> dict[str, float]:
     return shares
 
 
-def _remedy(parts: Parts, shown_sources: Container[str]) -> str:
+def _remedy(parts: VarianceComponents, shown_sources: Container[str]) -> str:
     """Says whether more cases, more outputs or more votes would sharpen the pass rate most."""
-    removable = parts.application_left + parts.judge_left
+    removable = parts.application_in_mean + parts.judge_in_mean
     if removable < _MIN_REMOVABLE_SHARE * (removable + (parts.cases or 0.0)):
         return "Add more cases: repeating these would barely sharpen the pass rate."
     if _APPLICATION_AND_JUDGE in shown_sources:
         return "Sample more outputs of each case; two votes on each would tell the two apart."
     if "judge" not in shown_sources:
         return "Sample more outputs of each case."
-    if parts.application_left >= parts.judge_left:
+    if parts.application_in_mean >= parts.judge_in_mean:
         return "Sample more outputs of each case: asking the judge again would do less."
     return "Take more votes on each output: the judge is what makes a case unsteady."
 
 
-def _shares(parts: Parts) -> Shares:
+def _shares(parts: VarianceComponents) -> Shares:
     variances = {"cases": parts.cases, "application": parts.application, "judge": parts.judge}
     total = sum(variance for variance in variances.values() if variance)
     return {
@@ -112,7 +112,11 @@ def _shares(parts: Parts) -> Shares:
 
 
 def _votes_by_metric(records: Sequence[Record]) -> list[_MetricVotes]:
-    cases = [unconfirmed(record) for record in records if record.kind == "votes" and not record.run]
+    cases = [
+        without_confirming_outputs(record)
+        for record in records
+        if record.kind == "votes" and not record.run
+    ]
     cases += cases_inside_reruns(records)
     checks = [(case, series) for case in cases for series in case.series]
 

@@ -15,43 +15,43 @@ from itertools import product
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
-Pair = tuple[Entry, Entry]
+EntryPair = tuple[BaselineEntry, BaselineEntry]
 """One check's entries, before and after."""
 
-Clue = Callable[[Entry], Hashable]
+Clue = Callable[[BaselineEntry], Hashable]
 """Gives a value by which to recognise an entry. Entries with equal values are taken to be the same.
 
 A clue to the case returns None for an entry that it cannot recognise.
 """
 
 
-def _id(entry: Entry) -> str | None:
+def _id(entry: BaselineEntry) -> str | None:
     return entry.id
 
 
-def _chosen_name(entry: Entry) -> str | None:
+def _chosen_name(entry: BaselineEntry) -> str | None:
     """Returns the id if the user chose it, and None if it only says where the case is."""
     return entry.id if entry.named else None
 
 
-def _place(entry: Entry) -> CaseId:
+def _place(entry: BaselineEntry) -> CaseId:
     """Returns the id without the numbers that shift when another case is inserted."""
-    return CaseId.parse(entry.id or "").place
+    return CaseId.parse(entry.id or "").without_shifting_numbers
 
 
-def _place_in_file(entry: Entry) -> CaseId | None:
+def _place_in_file(entry: BaselineEntry) -> CaseId | None:
     """Returns the place without the path of the test's file, which may have moved."""
-    return _place(entry).in_file
+    return _place(entry).without_file
 
 
-def _id_in_file_if_no_question(entry: Entry) -> CaseId | None:
+def _id_in_file_if_no_question(entry: BaselineEntry) -> CaseId | None:
     """Follows a check that has no input, such as a rerun test, when its file has moved."""
-    return None if entry.case else CaseId.parse(entry.id or "").in_file
+    return None if entry.case else CaseId.parse(entry.id or "").without_file
 
 
-def _anything(entry: Entry) -> Hashable:
+def _anything(entry: BaselineEntry) -> Hashable:
     """Returns the same value for every entry, so that it tells none apart."""
     return ()
 
@@ -94,7 +94,7 @@ _METRIC_CLUES: tuple[Clue, ...] = (
 )
 
 
-def pair(before: Sequence[Entry], after: Sequence[Entry]) -> dict[int, int]:
+def pair_entries(before: Sequence[BaselineEntry], after: Sequence[BaselineEntry]) -> dict[int, int]:
     """Pairs the entries of two runs, each with at most one partner.
 
     Returns, for each index of `after` that has a partner, the partner's index in `before`.
@@ -112,7 +112,10 @@ def pair(before: Sequence[Entry], after: Sequence[Entry]) -> dict[int, int]:
 
 
 def _take_pairs(
-    before: dict[int, Entry], after: dict[int, Entry], case_clue: Clue, metric_clue: Clue
+    before: dict[int, BaselineEntry],
+    after: dict[int, BaselineEntry],
+    case_clue: Clue,
+    metric_clue: Clue,
 ) -> dict[int, int]:
     """Pairs the entries on which both clues agree, and removes them from `before` and `after`."""
     if not after:
@@ -137,14 +140,14 @@ def _take_pairs(
     return partners
 
 
-def distance_moved(old_id: str, case: Entry) -> int | None:
+def distance_moved(old_id: str, case: BaselineEntry) -> int | None:
     """Returns how far a case has moved since it had `old_id`.
 
     That is 0 for the same id, 1 if only its numbers shifted, and 2 if its file moved. It is None if
     only the input could link the two, which two unrelated tests of one dataset also share. A case
     that the user named is known by that name alone.
     """
-    old_case = Entry(key=old_id, id=old_id)
+    old_case = BaselineEntry(key=old_id, id=old_id)
     clues: list[Clue] = [_id] if case.named else [_id, _place, _place_in_file]
     for distance, clue in enumerate(clues):
         old_value = clue(old_case)
@@ -167,9 +170,9 @@ def pair_records(before: Sequence[Record], after: Sequence[Record]) -> list[Pair
     """Returns the cases that have a metric in both runs, in the order of `after`."""
     old_checks = [(record, series) for record in before for series in record.series]
     new_checks = [(record, series) for record in after for series in record.series]
-    partners = pair(
-        [Entry.of(record, series) for record, series in old_checks],
-        [Entry.of(record, series) for record, series in new_checks],
+    partners = pair_entries(
+        [BaselineEntry.from_record(record, series) for record, series in old_checks],
+        [BaselineEntry.from_record(record, series) for record, series in new_checks],
     )
     cases: dict[tuple[int, int], PairedCase] = {}
     for new_index, old_index in partners.items():

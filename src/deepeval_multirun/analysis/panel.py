@@ -15,8 +15,8 @@ from functools import partial
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.records import Record, Series, Trial, total_cost
-from deepeval_multirun.stats.agreement import krippendorff_alpha
 from deepeval_multirun.stats.rules import Cascade
+from deepeval_multirun.stats.variance import krippendorff_alpha
 
 # Real judges repeated themselves on 89% to 100% of answers at temperature 0.
 _MIN_IDENTICAL_SHARE = 0.85
@@ -49,7 +49,7 @@ class PanelFigures:
     """Krippendorff's alpha, with one rating for each judge, metric and output."""
 
 
-def by_judge(series: Series) -> dict[str, list[Trial]]:
+def votes_by_judge(series: Series) -> dict[str, list[Trial]]:
     """Groups the votes by the name of their judge. Votes that name none are left out."""
     votes: defaultdict[str, list[Trial]] = defaultdict(list)
     for trial in series.trials:
@@ -61,7 +61,7 @@ def by_judge(series: Series) -> dict[str, list[Trial]]:
 def majority_by_judge(series: Series) -> dict[str, bool]:
     """Returns whether most of each judge's votes passed. A judge that is tied is left out."""
     majorities = {}
-    for judge, votes in by_judge(series).items():
+    for judge, votes in votes_by_judge(series).items():
         verdicts = [vote.passed for vote in votes if vote.passed is not None]
         passes = sum(verdicts)
         failures = len(verdicts) - passes
@@ -77,7 +77,7 @@ def panel_figures(records: Iterable[Record]) -> PanelFigures | None:
     passes_and_ratings = []
     for series in _voted_series(records):
         is_cascade = isinstance(series.rule, Cascade)
-        votes_of_judges = by_judge(series)
+        votes_of_judges = votes_by_judge(series)
         if len(votes_of_judges) < 2 and not is_cascade:
             continue
         for judge, votes in votes_of_judges.items():
@@ -119,18 +119,18 @@ def _sum_up(judge: str, votes: list[Trial], times_alone: int) -> JudgeFigures:
     )
 
 
-def log_advice(records: Iterable[Record]) -> None:
+def log_identical_votes_advice(records: Iterable[Record]) -> None:
     """Logs the advice on identical votes, if there is any, for the records that enable logging.
 
     Under pytest both a batch and the end of the run call this, so the same line is logged once.
     """
     logged_records = (record for record in records if record.settings.get("enable_logging"))
-    if advice := repeats_bought_nothing(logged_records):
+    if advice := identical_votes_advice(logged_records):
         log = partial(logging.getLogger("deepeval_multirun").info, "%s", advice)
-        current_run().shared(("logged", advice), log)
+        current_run().get_or_create(("logged", advice), log)
 
 
-def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
+def identical_votes_advice(records: Iterable[Record]) -> str | None:
     """Returns a line of advice if a judge that was asked again nearly always repeated its score."""
     verdicts = 0
     identical = 0
@@ -154,7 +154,7 @@ def repeats_bought_nothing(records: Iterable[Record]) -> str | None:
 def _scores_of_repeated_judges(series: Series) -> list[list[float]]:
     """Returns the scores of each judge that scored this output more than once."""
     repeated = []
-    for votes in by_judge(series).values():
+    for votes in votes_by_judge(series).values():
         scores = [vote.score for vote in votes if vote.score is not None]
         if len(scores) > 1:
             repeated.append(scores)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.results import Result, to_records
 from deepeval_multirun.stats.rules import Outcome
@@ -100,7 +100,7 @@ def to_rows(results: Result | Iterable[Result], level: str = "metric") -> list[R
 
 def rows_of(records: Sequence[Record], level: str) -> list[Row]:
     """Returns the rows of these records, each with exactly the keys in `COLUMNS[level]`."""
-    level = Given("level", level).choice(list(COLUMNS))
+    level = UserValue("level", level).choice(list(COLUMNS))
     make_rows = {"case": _case_rows, "metric": _metric_rows, "vote": _vote_rows}[level]
     return [{column: row.get(column) for column in COLUMNS[level]} for row in make_rows(records)]
 

@@ -11,21 +11,21 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.labels import (
+from deepeval_multirun.analysis.evidence import MetricKey, deciding_series, metric_key, pass_or_fail
+from deepeval_multirun.analysis.label_matching import (
     LabelFinder,
-    deciding,
+    deciding_labels,
     labels_of_lone_output,
     notes_on_unmatched,
     peoples_verdict,
     series_named,
 )
-from deepeval_multirun.analysis.levels import MetricKey, deciding_series, metric_key, pass_or_fail
-from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import numbered, plural, some_of
+from deepeval_multirun.core.checks import UserValue
+from deepeval_multirun.core.text import list_first_few, numbered_if_repeated, plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.rules import Early, Outcome
-from deepeval_multirun.storage.labels import Label, Labels, plain_id
+from deepeval_multirun.storage.labels import Label, Labels, normal_case_id
 
 __tracebackhide__ = True
 
@@ -53,7 +53,7 @@ _NOTES = {
 
 
 @dataclass(frozen=True)
-class Side:
+class JudgeVotes:
     """One judge's votes on one output, for the metrics that are compared."""
 
     output: Record
@@ -80,9 +80,9 @@ class Side:
 class SharedOutput:
     """An output that both judges scored, with each one's votes and people's verdict."""
 
-    before: Side
-    after: Side
-    person: bool | None
+    before: JudgeVotes
+    after: JudgeVotes
+    people_passed: bool | None
     """Whether the majority of people passed it. None if it is unlabelled."""
 
     @property
@@ -97,7 +97,7 @@ class SharedOutput:
     @property
     def after_is_right(self) -> bool | None:
         """Whether people side with the new judge. None if the output is unlabelled."""
-        return None if self.person is None else self.person is self.after.passed
+        return None if self.people_passed is None else self.people_passed is self.after.passed
 
 
 class Overlap(NamedTuple):
@@ -114,8 +114,8 @@ def outputs_of_old_run(records: Sequence[Record]) -> list[Record]:
 
     If one pytest run both made an output and judged it again, the first votes are the old judge's.
     """
-    first_judged = outputs_in(record for record in records if not record.judged_again)
-    judged_again = outputs_in(record for record in records if record.judged_again)
+    first_judged = merged_outputs(record for record in records if not record.judged_again)
+    judged_again = merged_outputs(record for record in records if record.judged_again)
     known = {_case_and_fingerprint(output) for output in first_judged}
     others = [output for output in judged_again if _case_and_fingerprint(output) not in known]
     return first_judged + others
@@ -127,10 +127,10 @@ def outputs_of_new_run(records: Sequence[Record]) -> list[Record]:
     If the run judged stored outputs again, only those count: its others may have had another judge.
     """
     judged_again = [record for record in records if record.judged_again]
-    return outputs_in(judged_again or records)
+    return merged_outputs(judged_again or records)
 
 
-def outputs_in(records: Iterable[Record]) -> list[Record]:
+def merged_outputs(records: Iterable[Record]) -> list[Record]:
     """Returns one record for each distinct output of each case, with all the metrics on it.
 
     An output has several records if it came again in another run of its test, or if several
@@ -144,7 +144,7 @@ def outputs_in(records: Iterable[Record]) -> list[Record]:
 
 
 def _case_and_fingerprint(output: Record) -> Hashable:
-    return plain_id(output.id), output.fingerprint
+    return normal_case_id(output.id), output.fingerprint
 
 
 def _merge_copies(copies: Sequence[Record]) -> Record:
@@ -158,7 +158,7 @@ def _merge_copies(copies: Sequence[Record]) -> Record:
             kept = by_metric.setdefault(key, series)
             if not _has_judges_verdict(kept) and _has_judges_verdict(series):
                 by_metric[key] = series
-    distinct_names = numbered(series.name for series in by_metric.values())
+    distinct_names = numbered_if_repeated(series.name for series in by_metric.values())
     merged = tuple(
         replace(series, name=name)
         for series, name in zip(by_metric.values(), distinct_names, strict=True)
@@ -192,16 +192,18 @@ def find_overlap(
         if not all(_has_judges_verdict(series) for both in voted for series in both):
             outputs_by_note["undecided"] += 1
             continue
-        old_votes = Side(old, tuple(series for series, _ in voted))
-        new_votes = Side(new, tuple(series for _, series in voted))
+        old_votes = JudgeVotes(old, tuple(series for series, _ in voted))
+        new_votes = JudgeVotes(new, tuple(series for _, series in voted))
 
         # A label holds whatever has become of the criteria, under either run's name for its metric.
         # An id alone finds it only in the old run, as the new one may give that id another output.
         found = finder.labels_of(old, with_current_criteria=_with_new_criteria(old, voted))
-        by_old_names = deciding(found, old).by_series
+        by_old_names = deciding_labels(found, old).by_series
         people_passed = peoples_verdict(old_votes.series, by_old_names)
         if people_passed is None:
-            by_new_names = deciding([*found, *labels_of_lone_output(labels, new)], new).by_series
+            by_new_names = deciding_labels(
+                [*found, *labels_of_lone_output(labels, new)], new
+            ).by_series
             people_passed = peoples_verdict(new_votes.series, by_new_names)
         shared.append(SharedOutput(old_votes, new_votes, people_passed))
 
@@ -229,8 +231,8 @@ def _pair_outputs(before: Sequence[Record], after: Sequence[Record]) -> Iterator
     unpaired: defaultdict[str | None, dict[str, Record]] = defaultdict(dict)
     for output in after:
         if output.fingerprint:
-            unpaired[output.fingerprint][plain_id(output.id)] = output
-    with_same_id = [unpaired[old.fingerprint].pop(plain_id(old.id), None) for old in before]
+            unpaired[output.fingerprint][normal_case_id(output.id)] = output
+    with_same_id = [unpaired[old.fingerprint].pop(normal_case_id(old.id), None) for old in before]
     for old, new in zip(before, with_same_id, strict=True):
         if new:
             yield old, new
@@ -247,7 +249,7 @@ def _pair_metrics(pairs: Sequence[OutputPair], metric: str | None) -> list[list[
     """
     if metric and not any(series_named(output, metric) for pair in pairs for output in pair):
         known = sorted({series.label for old, _ in pairs for series in old.series})
-        raise Given("metric", metric).refused(f"choose one of {some_of(known, 20)}")
+        raise UserValue("metric", metric).refused(f"choose one of {list_first_few(known, 20)}")
 
     candidates = [_candidate_metrics(old, new, metric) for old, new in pairs]
     same_name = [[(old[key], new[key]) for key in old if key in new] for old, new in candidates]
@@ -259,9 +261,9 @@ def _pair_metrics(pairs: Sequence[OutputPair], metric: str | None) -> list[list[
     share_another_metric = any(_metric_ids(old) & _metric_ids(new) for old, new in pairs)
     if len(old_names) > 1 or len(new_names) > 1 or share_another_metric:
         raise ConfigError(
-            f"The two runs have no metric to compare: the old has {some_of(old_names)}, and the "
-            f"new {some_of(new_names)}. Keep the metric's name, or else judge again with one "
-            "metric alone, and give the old one's name as the metric to compare."
+            f"The two runs have no metric to compare: the old has {list_first_few(old_names)}, "
+            f"and the new {list_first_few(new_names)}. Keep the metric's name, or else judge again "
+            "with one metric alone, and give the old one's name as the metric to compare."
         )
     return [list(zip(old.values(), new.values(), strict=False)) for old, new in candidates]
 
@@ -299,7 +301,7 @@ def _with_new_criteria(old: Record, metrics: Sequence[MetricPair]) -> Record:
     return replace(old, series=updated)
 
 
-def _may_have_failed_for_another_metric(decided: Mapping[str, Label], votes: Side) -> bool:
+def _may_have_failed_for_another_metric(decided: Mapping[str, Label], votes: JudgeVotes) -> bool:
     """Returns whether people failed the compared metrics only by labels that cover others too."""
     compared = {series.name for series in votes.series}
     failures = [label for name, label in decided.items() if name in compared and not label.passed]
@@ -311,7 +313,7 @@ def _notes_on_coverage(
     before: Sequence[Record], after: Sequence[Record], shared: Sequence[SharedOutput]
 ) -> Iterator[str]:
     """Yields notes on what the comparison covers, and what it does not."""
-    if len(after) < len(before) and all(output.person is not None for output in shared):
+    if len(after) < len(before) and all(output.people_passed is not None for output in shared):
         yield (
             f"Only {len(shared):,} labelled outputs of the old run's {len(before):,} are here. "
             "The figures and the verdict hold for the rest only if those were chosen at random."
@@ -335,4 +337,5 @@ def _notes_on_coverage(
     }
     compared = {series.label for output in shared for series in output.after.series}
     if not_compared := sorted(only_in_new_run - compared):
-        yield f"Not compared, as the old run has no metric of that name: {some_of(not_compared)}."
+        names = list_first_few(not_compared)
+        yield f"Not compared, as the old run has no metric of that name: {names}."

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from deepeval_multirun.analysis.best_rule import BestRule, ScoredOutput, best_rule
-from deepeval_multirun.analysis.judged import JudgedOutput
+from deepeval_multirun.analysis.judged_outputs import JudgedOutput
 from deepeval_multirun.stats.rules import Cascade, Early, Fixed
 from deepeval_multirun.stats.rules.k_of_n import majority
 

@@ -12,7 +12,7 @@ from deepeval_multirun.records import Record, total_cost
 from deepeval_multirun.stats.intervals import wilson_interval
 
 
-def counts(records: Sequence[Record]) -> dict[str, Any]:
+def count_cases(records: Sequence[Record]) -> dict[str, Any]:
     """Counts the cases by how they ended. The rates are over the cases that have a verdict."""
     decided = [record for record in records if record.outcome]
     passed = sum(record.passed for record in decided)
@@ -33,7 +33,7 @@ def counts(records: Sequence[Record]) -> dict[str, Any]:
     }
 
 
-def spending(records: Sequence[Record]) -> dict[str, Any]:
+def total_spending(records: Sequence[Record]) -> dict[str, Any]:
     """Adds up the requests to judges, what they cost, and what the cache saved."""
     trials = [trial for record in records for series in record.series for trial in series.trials]
     return {

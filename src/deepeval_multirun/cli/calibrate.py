@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.analysis.calibration import calibrate_records
-from deepeval_multirun.analysis.judged import distinct_outputs
-from deepeval_multirun.analysis.labels import LabelFinder
+from deepeval_multirun.analysis.judged_outputs import distinct_outputs
+from deepeval_multirun.analysis.label_matching import LabelFinder
 from deepeval_multirun.cli.common import (
     plain_errors,
     print_lines,
     stdout_terminal,
 )
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.core.text import list_first_few
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.calibration import terminal_lines
@@ -44,8 +44,8 @@ def _refuse_labels_of_another_run(labels: Labels, path: Path, records: Sequence[
     """Raises ConfigError if there are labels, but none is of an output in these records."""
     outputs = distinct_outputs(records)
     if labels and len(LabelFinder(labels, outputs).unmatched()) == len(labels):
-        labelled_ids = some_of(list(dict.fromkeys(label.id for label in labels)), 3)
-        judged_ids = some_of(sorted({output.id for output in outputs}), 3)
+        labelled_ids = list_first_few(list(dict.fromkeys(label.id for label in labels)), 3)
+        judged_ids = list_first_few(sorted({output.id for output in outputs}), 3)
         raise ConfigError(
             f"No label in {path} is of an output of this run, so the judge was not checked. "
             f"The labels are for {labelled_ids}, and the run has {judged_ids}. A label with a "

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.core.text import for_terminal
 from deepeval_multirun.errors import (
     ConfigError,
@@ -23,7 +23,7 @@ from deepeval_multirun.gate import policy
 from deepeval_multirun.reports.terminal import Line, Terminal
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.baseline import read_baseline
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 BaselineArgument = Annotated[Path, typer.Argument(help="The baseline file.")]
 VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Cut no list.")]
@@ -31,9 +31,9 @@ VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Cut no lis
 HTML_SUFFIXES = (".html", ".htm")
 
 
-def option(name: str, value: object) -> Given:
+def option(name: str, value: object) -> UserValue:
     """Wraps the value of an option such as "--alpha" for checking, so that an error names it."""
-    return Given(name, value, "command line")
+    return UserValue(name, value, "command line")
 
 
 def check_output_path(output: Path | None, *inputs: Path | None) -> None:
@@ -56,7 +56,7 @@ def _looks_like_labels_file(path: Path) -> bool:
     return b"label" in header.replace(b"\0", b"").lower()
 
 
-def require_baseline(path: Path) -> dict[str, Entry]:
+def require_baseline(path: Path) -> dict[str, BaselineEntry]:
     """Reads the baseline. If there is none, raises a ConfigError that says how to make one."""
     baseline = read_baseline(path)
     if baseline is None:
@@ -66,10 +66,10 @@ def require_baseline(path: Path) -> dict[str, Entry]:
     return baseline
 
 
-def pytest_commands(baseline: Path) -> policy.Commands:
+def pytest_commands(baseline: Path) -> policy.BaselineCommands:
     """Returns the commands that update this baseline. They need no settings in an ini file."""
     pytest = ["pytest", "--multirun", f"--multirun-baseline={baseline}"]
-    return policy.Commands(
+    return policy.BaselineCommands(
         update=shlex.join([*pytest, "--multirun-update"]),
         accept=lambda tests: shlex.join([*pytest, "--multirun-accept", *tests]),
     )

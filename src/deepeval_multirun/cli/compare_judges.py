@@ -54,7 +54,7 @@ def compare_judges(
             )
     print_lines(terminal_lines(comparison, stdout_terminal()))
     if output:
-        typer.echo(f"Wrote {stdout_terminal().safe(str(output))}")
+        typer.echo(f"Wrote {stdout_terminal().safe_line(str(output))}")
     elif comparison.agreement < 1:
         typer.echo("To read the disagreements and label them, add -o judges.html.")
     raise typer.Exit(1 if comparison.verdict == "WORSE" else 0)

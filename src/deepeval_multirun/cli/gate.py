@@ -22,12 +22,12 @@ from deepeval_multirun.cli.common import (
     require_baseline,
     stdout_terminal,
 )
-from deepeval_multirun.gate import BaselineCheck, compare, policy
+from deepeval_multirun.gate import BaselineComparison, compare, policy
 from deepeval_multirun.gate.must_pass import MustPass, names_in
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.reports.terminal_account import TerminalAccount
+from deepeval_multirun.reports.terminal_report import TerminalReport
 from deepeval_multirun.storage.results_file import read_results
 
 # The gate decides these itself, from all the shards, so it drops what each shard said of them.
@@ -42,7 +42,7 @@ class _Findings:
     """What the gate found, from which both the report and the exit code are made."""
 
     records: Sequence[Record]
-    comparison: BaselineCheck
+    comparison: BaselineComparison
     pass_rate: Notice | None
     """Whether --min-pass-rate was met. None without that option."""
     incomplete: Notice | None
@@ -108,18 +108,18 @@ def gate(
         comparison = compare(records, entries, alpha, method, deterministic)
         pass_rate = None
         if min_pass_rate is not None:
-            minimum = option("--min-pass-rate", min_pass_rate).fraction(ends=True)
-            pass_rate = policy.on_pass_rate(records, minimum)
+            minimum = option("--min-pass-rate", min_pass_rate).fraction(inclusive=True)
+            pass_rate = policy.pass_rate_notice(records, minimum)
     findings = _Findings(
         records=records,
         comparison=comparison,
         pass_rate=pass_rate,
         incomplete=_check_completeness(comparison) if complete else None,
-        broke_must_pass=policy.on_must_pass(records),
+        broke_must_pass=policy.must_pass_notice(records),
         stored_notices=[notice for notice in notices if notice.about not in _TOPICS_DECIDED_HERE],
     )
     summary = Summary(records, comparison, _notices(findings, baseline), _excuse_rule(findings))
-    account = TerminalAccount(summary, stdout_terminal(), verbose=verbose)
+    account = TerminalReport(summary, stdout_terminal(), verbose=verbose)
     print_lines(account.lines(_date_of_results(records)))
     raise typer.Exit(_exit_code(findings))
 
@@ -137,7 +137,7 @@ def _exit_code(findings: _Findings) -> int:
         return 2
     if comparison.regressions or findings.broke_must_pass:
         return 1
-    saw_too_little = comparison.blind or not comparison.compared
+    saw_too_little = comparison.is_mostly_unjudged or not comparison.compared
     budget_or_judge_gave_out = any(record.stopped for record in findings.records)
     lacks_verdicts = findings.is_strict and comparison.unjudged > 0
     has_failed_test = any(findings.is_failed_by(notice) for notice in findings.stored_notices)
@@ -152,9 +152,9 @@ def _exit_code(findings: _Findings) -> int:
     return 1 if findings.missed_pass_rate else 0
 
 
-def _check_completeness(comparison: BaselineCheck) -> Notice | None:
+def _check_completeness(comparison: BaselineComparison) -> Notice | None:
     """Returns a failure if any check of the baseline could not be compared."""
-    failure = policy.on_completeness(comparison.missing, comparison.total)
+    failure = policy.completeness_notice(comparison.missing, comparison.total)
     if failure and comparison.absent:
         hint = "Check first that the results file of every shard was given."
         return replace(failure, text=f"{failure.text} {hint}")
@@ -168,16 +168,16 @@ def _notices(findings: _Findings, baseline: Path) -> list[Notice]:
         if notice.failed and not findings.is_failed_by(notice):
             # It failed pytest but does not fail the gate, so it becomes a note.
             tests = [notice.test] if notice.test else []
-            notices.append(Notice(phrases.alert(notice.text, tests)))
+            notices.append(Notice(phrases.pytest_failure(notice.text, tests)))
         else:
             notices.append(notice)
 
     comparison = findings.comparison
-    notices += policy.on_baseline(comparison, baseline)
+    notices += policy.comparison_notices(comparison, baseline)
     notices += filter(None, (findings.pass_rate, findings.incomplete, findings.broke_must_pass))
     if not comparison.compared:
         notices.append(_NOTHING_COMPARED)
-    notices += policy.advice(comparison, findings.records, pytest_commands(baseline))
+    notices += policy.advice_notices(comparison, findings.records, pytest_commands(baseline))
     return notices
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from deepeval_multirun.cli.common import option, plain_errors, pytest_commands, require_baseline
-from deepeval_multirun.core.checks import MAX_SAMPLES, Given
+from deepeval_multirun.core.checks import MAX_SAMPLES, UserValue
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate.index import BaselineIndex
@@ -23,7 +23,7 @@ from deepeval_multirun.storage.results_file import read_results
 _DEFAULT_TRUE_RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
 _MAX_CASES = 10**9
 
-_Options = dict[str, Given]
+_Options = dict[str, UserValue]
 """The options that the user gave, by the name of their parameter."""
 
 
@@ -74,14 +74,17 @@ def plan(
                 vote_options["strategy"].choice(("fixed", "early", "adaptive"))
             price = None
             if records is not None:
-                price = Price.of(records, "sample" if rate_options else "vote")
+                price = Price.from_records(records, "sample" if rate_options else "vote")
                 if given_cases is None:
                     cases = price.cases
-            rule = _rate_rule(rate_options) if rate_options else Settings.of(vote_options).rule
+            rule = (
+                _rate_rule(rate_options) if rate_options else Settings.from_given(vote_options).rule
+            )
             true_rates = [
-                option("--rate", value).fraction(ends=True) for value in rate or _DEFAULT_TRUE_RATES
+                option("--rate", value).fraction(inclusive=True)
+                for value in rate or _DEFAULT_TRUE_RATES
             ]
-            cases = option("--cases", cases).count(most=_MAX_CASES)
+            cases = option("--cases", cases).count(maximum=_MAX_CASES)
             lines = plan_lines(rule, true_rates, cases, price)
         typer.echo("\n".join(lines))
 
@@ -93,7 +96,7 @@ def _plan_confirming(baseline: Path, records: Sequence[Record] | None) -> Iterat
             f"The baseline {baseline} does not hold several outputs of each case. Draw "
             f"them with: {pytest_commands(baseline).update}"
         )
-    price = None if records is None else Price.of(records, "verdict")
+    price = None if records is None else Price.from_records(records, "verdict")
     return confirming_lines(index, price)
 
 
@@ -102,8 +105,10 @@ def _rate_rule(options: _Options) -> Rule:
     options = _given_options(threshold=0.8, n_samples=20) | options
     threshold = options["threshold"].fraction()
     if "max_samples" in options:
-        return Sequential(limit=options["max_samples"].count(most=MAX_SAMPLES), threshold=threshold)
-    return Wilson(limit=options["n_samples"].count(most=MAX_SAMPLES), threshold=threshold)
+        return Sequential(
+            limit=options["max_samples"].count(maximum=MAX_SAMPLES), threshold=threshold
+        )
+    return Wilson(limit=options["n_samples"].count(maximum=MAX_SAMPLES), threshold=threshold)
 
 
 def _given_options(**values: object) -> _Options:
@@ -115,7 +120,7 @@ def _given_options(**values: object) -> _Options:
     }
 
 
-def _first(options: _Options) -> Given:
+def _first(options: _Options) -> UserValue:
     return next(iter(options.values()))
 
 

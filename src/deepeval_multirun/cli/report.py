@@ -22,13 +22,13 @@ from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate import compare
 from deepeval_multirun.records import CUT_SHORT
 from deepeval_multirun.reports import calibration as calibration_report
+from deepeval_multirun.reports.csv_report import render_csv
 from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.json_report import as_json
 from deepeval_multirun.reports.markdown import render_markdown
-from deepeval_multirun.reports.rows import render_csv
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line
-from deepeval_multirun.reports.terminal_account import TerminalAccount
+from deepeval_multirun.reports.terminal_report import TerminalReport
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.labels import load_labels
 from deepeval_multirun.storage.results_file import read_results
@@ -99,7 +99,7 @@ def report(
         elif form == "terminal":
             typer.echo(text, nl=False)
         else:  # These forms are UTF-8, whatever the terminal's encoding is.
-            typer.echo(files.encoded(text), nl=False)
+            typer.echo(files.to_utf8(text), nl=False)
     if summary.regressions:
         raise typer.Exit(1)
     raise typer.Exit(2 if baseline and CUT_SHORT in notices else 0)
@@ -118,7 +118,7 @@ def _has_no_effect(name: str, remedy: str) -> ConfigError:
 def _terminal_lines(summary: Summary, calibration: Calibration | None, verbose: bool) -> list[Line]:
     terminal = stdout_terminal()
     if summary.records or summary.notices or summary.was_compared:
-        lines = TerminalAccount(summary, terminal, verbose=verbose).lines()
+        lines = TerminalReport(summary, terminal, verbose=verbose).lines()
     else:
         lines = [Line("The file holds no results.")]
     if calibration:

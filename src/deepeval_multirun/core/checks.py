@@ -26,7 +26,7 @@ _FALSE_WORDS = ("false", "0", "no", "n", "off", "f", "disable", "disabled")
 
 
 @dataclass(frozen=True)
-class Given:
+class UserValue:
     """A value as the user gave it, before validation.
 
     Each method that reads it, such as `count`, returns it as one type or raises a ConfigError.
@@ -37,9 +37,9 @@ class Given:
     value: object
     source: str = "argument"
     """Where it came from, in words for an error message."""
-    typed: bool = False
+    from_text: bool = False
     """Whether it was typed in a shell or a file. Only then may a number be given as text."""
-    base: Path | None = None
+    base_folder: Path | None = None
     """The folder that a relative path starts from, if that is not the current one."""
 
     def __str__(self) -> str:
@@ -49,14 +49,14 @@ class Given:
         """Returns the error to raise for this value. `fix` tells the user what to give instead."""
         return ConfigError(f"{self} cannot be used: {fix}.")
 
-    def count(self, least: int = 1, most: int | None = None) -> int:
-        """Returns the value as a whole number from `least` to `most`."""
+    def count(self, minimum: int = 1, maximum: int | None = None) -> int:
+        """Returns the value as a whole number from `minimum` to `maximum`."""
         value = self._parsed(int)
         if isinstance(value, Integral) and not isinstance(value, bool):
             count = int(value)
-            if least <= count <= (most or math.inf):
+            if minimum <= count <= (maximum or math.inf):
                 return count
-        allowed = f"from {least} to {most:,}" if most else f"of {least} or more"
+        allowed = f"from {minimum} to {maximum:,}" if maximum else f"of {minimum} or more"
         raise self.refused(f"give a whole number {allowed}")
 
     def amount(self, unit: str) -> float:
@@ -73,19 +73,19 @@ class Given:
             raise self.refused("give a finite number above 0")
         return number
 
-    def fraction(self, *, ends: bool = False) -> float:
+    def fraction(self, *, inclusive: bool = False) -> float:
         """Returns the value as a number between 0 and 1. The keyword allows exactly 0 and 1 too."""
         number = self._finite_number()
         if number is not None:
-            is_in_range = 0 <= number <= 1 if ends else 0 < number < 1
+            is_in_range = 0 <= number <= 1 if inclusive else 0 < number < 1
             if is_in_range:
                 return number
-        allowed = "from 0 to 1" if ends else "above 0 and below 1"
+        allowed = "from 0 to 1" if inclusive else "above 0 and below 1"
         raise self.refused(f"give a fraction {allowed} (0.8 means 80%)")
 
     def path(self) -> Path:
-        """Returns the value as a path from `base` or the current folder, with "~" expanded."""
-        folder = self.base or Path.cwd()
+        """Returns the value as a path from `base_folder` or the current one, with "~" expanded."""
+        folder = self.base_folder or Path.cwd()
         return folder / Path(str(self.value).strip()).expanduser()
 
     def flag(self) -> bool:
@@ -106,7 +106,7 @@ class Given:
 
     def _parsed(self, number_type: type[int | float]) -> object:
         """Returns text from a shell or a file as a number, if it is one, and else the value."""
-        if self.typed:
+        if self.from_text:
             with suppress(ValueError):
                 return number_type(str(self.value))
         return self.value
@@ -121,8 +121,8 @@ class Given:
 
 def checked_counts(k: object, n: object) -> tuple[int, int]:
     """Returns `k` passes and `n` trials as ints. Raises a ConfigError if they are impossible."""
-    passes = Given("k", k).count(0)
-    trials = Given("n", n).count(0)
+    passes = UserValue("k", k).count(0)
+    trials = UserValue("n", n).count(0)
     if passes > trials:
-        raise Given("k", k).refused(f"there cannot be more passes than the n={n} trials")
+        raise UserValue("k", k).refused(f"there cannot be more passes than the n={n} trials")
     return passes, trials

@@ -33,12 +33,12 @@ _PARAMETER_FINGERPRINT = re.compile(r"~[0-9a-f]{8}[-\]]")
 _ANY_FINGERPRINT_OR_NUMBER = re.compile(r"~[0-9a-f]{8}|\d+")
 
 
-def function_of(test: str) -> str:
+def without_parameters(test: str) -> str:
     """Returns a test's node id without its parameters."""
     return test.partition("[")[0]
 
 
-def family_of(test: str) -> str:
+def without_parameter_numbers(test: str) -> str:
     """Returns a test's node id without the numbers and fingerprints in its parameters.
 
     So "test_bot[golden3]" and "test_bot[golden~6d1318ff]" both give "test_bot[golden]".
@@ -47,7 +47,7 @@ def family_of(test: str) -> str:
     return function + bracket + _ANY_FINGERPRINT_OR_NUMBER.sub("", parameters)
 
 
-def is_fingerprinted(test: str) -> bool:
+def has_fingerprinted_parameter(test: str) -> bool:
     """Returns whether the id has a parameter's fingerprint, as "test_bot[golden~6d1318ff]" has."""
     return bool(_PARAMETER_FINGERPRINT.search(test))
 
@@ -122,13 +122,13 @@ class CaseId:
         return CaseId.parse(str(stripped)).case
 
     @property
-    def place(self) -> CaseId:
+    def without_shifting_numbers(self) -> CaseId:
         """This id without the numbers that shift when another case is put before this one."""
         base = _PARAMETER_NUMBER.sub("", self.base)
         return CaseId(base, self.question, repeat=self.repeat, run=self.run)
 
     @property
-    def in_file(self) -> CaseId | None:
+    def without_file(self) -> CaseId | None:
         """This id without the path of its test's file. None if its base is not a node id."""
         test = self.base.partition("::")[2]
         return replace(self, base=test) if test else None

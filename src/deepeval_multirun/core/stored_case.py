@@ -11,15 +11,15 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-TYPE = "$type"
+TYPE_KEY = "$type"
 """The key under which a JSON object names the class that it stands for."""
 
-MEASURES = frozenset(
+USAGE_FIELDS = frozenset(
     ("token_cost", "input_token_count", "output_token_count", "completion_time", "latency_ms")
 )
 """The fields of a test case that measure what making the output took."""
 
-NOT_THE_OUTPUT = MEASURES | {
+FIELDS_NOT_FINGERPRINTED = USAGE_FIELDS | {
     "name",
     "comments",
     "tags",
@@ -71,13 +71,15 @@ class StoredCase:
 
     def shown(self) -> dict[str, str]:
         """Returns the text of each field that a judge could see beside the input and the output."""
-        unseen = NOT_THE_OUTPUT - set(self.also_read or ())
+        unseen = FIELDS_NOT_FINGERPRINTED - set(self.also_read or ())
         texts = {}
         for name, value in self.fields.items():
             if name in unseen:
                 continue
             # Each turn of a conversation has such fields of its own.
-            texts[name] = as_shown(value, left_out=unseen) if name == "turns" else as_shown(value)
+            texts[name] = (
+                field_as_text(value, left_out=unseen) if name == "turns" else field_as_text(value)
+            )
         return texts
 
     def dialogue(self) -> Dialogue | None:
@@ -101,7 +103,7 @@ def as_dialogue(turns: Iterable[tuple[str, str]]) -> Dialogue:
     return Dialogue(transcript, reply)
 
 
-def as_shown(stored: Any, left_out: Set[str] = frozenset()) -> str:
+def field_as_text(stored: Any, left_out: Set[str] = frozenset()) -> str:
     """Returns one stored field as text. If it is a list, its items lose the fields `left_out`."""
     value = _without_types(stored)
     if isinstance(value, str):
@@ -124,8 +126,8 @@ def _without_types(stored: Any) -> Any:
         return [_without_types(item) for item in stored]
     if not isinstance(stored, dict):
         return stored
-    if stored.get(TYPE) == "RetrievedContextData":  # This is how DeepEval shows it to a judge.
+    if stored.get(TYPE_KEY) == "RetrievedContextData":  # This is how DeepEval shows it to a judge.
         return f"{stored['source']}: {stored['context']}"
-    if stored.keys() == {TYPE, "value"}:  # It wraps one value, such as a date or a set.
+    if stored.keys() == {TYPE_KEY, "value"}:  # It wraps one value, such as a date or a set.
         return _without_types(stored["value"])
-    return {name: _without_types(value) for name, value in stored.items() if name != TYPE}
+    return {name: _without_types(value) for name, value in stored.items() if name != TYPE_KEY}

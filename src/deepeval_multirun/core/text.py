@@ -57,7 +57,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def some_of(names: Sequence[str], shown: int = 5) -> str:
+def list_first_few(names: Sequence[str], shown: int = 5) -> str:
     """Lists the first few names and counts the rest, as in "a, b and 3 more"."""
     listed = ", ".join(one_line(name) for name in names[:shown])
     if len(names) > shown:
@@ -87,7 +87,7 @@ def dollars_spent(known: float | None, unpriced_requests: int) -> str:
     return f"at least {dollars(known)}" if known else dollars(None)
 
 
-def numbered(names: Iterable[str]) -> list[str]:
+def numbered_if_repeated(names: Iterable[str]) -> list[str]:
     """Makes the names distinct by numbering those that repeat, as in "A" and "A #2"."""
     distinct_names = []
     taken = set()

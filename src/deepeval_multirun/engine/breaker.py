@@ -21,17 +21,19 @@ __tracebackhide__ = True
 # requests failed at random, 20 failures in a row would come once in a million.
 _FAILED_CASES_TO_TRIP = 3
 _FAILED_REQUESTS_TO_TRIP = 20
-CERTAIN = 7
+FATAL_FAULT_WEIGHT = 7
 """The failed requests that a fault such as a wrong key counts as, so that three cases suffice."""
 _PROBE_EVERY_CASES = 8
 _PROBE_EVERY_SECONDS = 10
 _POLL_SECONDS = 0.02
 
 
-class Breaker:
+class CircuitBreaker:
     """One case's view of one judge. The counts are in the ledger, so all workers share them."""
 
-    def __init__(self, run: Run, account: str, name: str, depth: int, *, insist: bool) -> None:
+    def __init__(
+        self, run: Run, account: str, name: str, depth: int, *, always_probe: bool
+    ) -> None:
         """Opens the breaker of the judge that `account` identifies and that messages call `name`.
 
         `depth` is how many other votes this case is nested in. With `always_probe`, the case
@@ -39,7 +41,7 @@ class Breaker:
         """
         self._ledger = run.ledger
         self._judge_name = name
-        self._always_probe = insist
+        self._always_probe = always_probe
         self._votes_in_flight = run.slots("judge", account, depth)
         self._case_is_counted = False
         self._case_had_its_chance = False
@@ -53,7 +55,7 @@ class Breaker:
         self._last_tried_key = f"{prefix} tried"
 
     @asynccontextmanager
-    async def vote(self) -> AsyncIterator[bool]:
+    async def admit_vote(self) -> AsyncIterator[bool]:
         """Admits one vote, and yields whether it is a probe, which must not be retried.
 
         Raises JudgeUnavailableError if the judge is down and no probe is due.
@@ -73,7 +75,7 @@ class Breaker:
         async with self._votes_in_flight.hold(None):
             yield is_down
 
-    def replied(self) -> None:
+    def record_reply(self) -> None:
         """Records a usable reply, which resets the counts."""
         self._case_is_counted = False
         with self._ledger.open() as values:
@@ -81,7 +83,7 @@ class Breaker:
             values[self._failed_requests_key] = 0
             values[self._refused_cases_key] = 0
 
-    def failed(self, requests: int, cause: str) -> None:
+    def record_failure(self, requests: int, cause: str) -> None:
         """Records a vote that is missing after all its retries, and the requests that it took."""
         with self._ledger.open() as values:
             if not self._case_is_counted:

@@ -100,7 +100,7 @@ class Budget:
         else:
             advice = "spend less with strategy='early' or a cache"
         return BudgetExceededError(
-            f"The budget {self.settings.source(self.name)} is used up: "
+            f"The budget {self.settings.as_given(self.name)} is used up: "
             f"{spent:.6g} spent. Raise it, or {advice}."
         )
 
@@ -116,7 +116,7 @@ def budgets_of(settings: Settings, run: Run) -> list[Budget]:
         limit = getattr(settings, name)
         if not limit:
             continue
-        if settings.source(name).source == "environment":
+        if settings.as_given(name).source == "environment":
             budgets.append(Budget(name, limit, run.ledger, settings))
         elif is_shared_setup():
             # Its owner is being made at import or in a wide fixture. Each round of confirming
@@ -136,7 +136,7 @@ def _owner_id(budget_name: str, run: Run) -> str:
             break  # The frames beyond this one differ from process to process.
         call_stack.append((frame.f_code.co_filename, line_number))
     place = fingerprint(repr(call_stack))
-    made_here_before = next(run.shared(("budgets made at", place, budget_name), count))
+    made_here_before = next(run.get_or_create(("budgets made at", place, budget_name), count))
     worker = os.environ.get("PYTEST_XDIST_WORKER", "gw0")
     return f"{worker} {place} {made_here_before}"
 

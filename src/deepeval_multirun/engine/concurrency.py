@@ -52,7 +52,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     return task.result()
 
 
-def resolved(value: T | Awaitable[T]) -> T:
+def await_if_needed(value: T | Awaitable[T]) -> T:
     """Returns what a user's function returned, after awaiting it if the function was async."""
 
     async def wait_for(awaitable: Awaitable[T]) -> T:
@@ -61,7 +61,7 @@ def resolved(value: T | Awaitable[T]) -> T:
     return run_sync(wait_for(value)) if isinstance(value, Awaitable) else value
 
 
-def without_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine that never suspends, with no event loop.
 
     This lets synchronous requests share the code of async ones, as long as each wait in that code
@@ -75,7 +75,7 @@ def without_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a synchronous request waited for an event loop")
 
 
-async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def run_together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Runs the coroutines at once, and returns their results in order.
 
     Unlike in `asyncio.gather`, the first exception cancels the others before it is raised.
@@ -100,7 +100,7 @@ async def for_each(
         for item in remaining:
             await work(item)
 
-    await together(worker() for _ in range(max_concurrency))
+    await run_together(worker() for _ in range(max_concurrency))
 
 
 async def cancel_and_drain(tasks: Collection[asyncio.Task[Any]]) -> None:
@@ -116,7 +116,7 @@ async def cancel_and_drain(tasks: Collection[asyncio.Task[Any]]) -> None:
             task.exception()  # asyncio would log an exception that was never retrieved.
 
 
-async def in_thread(function: Callable[[], T]) -> T:
+async def run_in_thread(function: Callable[[], T]) -> T:
     """Calls a function in a new thread, with the caller's context variables.
 
     Unlike `asyncio.to_thread` it has no pool, which would cap the threads and keep them alive.
@@ -144,10 +144,10 @@ async def in_thread(function: Callable[[], T]) -> T:
             thread.join()
 
 
-async def off_loop(may_block: bool, function: Callable[[], T]) -> T:
+async def run_in_thread_if(may_block: bool, function: Callable[[], T]) -> T:
     """Calls a function in a thread if it may block, and directly otherwise."""
     if may_block:
-        return await in_thread(function)
+        return await run_in_thread(function)
     return function()
 
 

@@ -83,4 +83,4 @@ def must_be_fresh() -> bool:
     if current_trial().is_rate_sample:
         return True
     test = running_test()
-    return test is not None and test.resampled()
+    return test is not None and test.needs_fresh_votes()

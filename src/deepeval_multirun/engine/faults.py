@@ -105,9 +105,9 @@ class Fault(Enum):
     """Every case would fail, as with a wrong key."""
 
 
-def classify(error: BaseException) -> Fault:
+def classify_fault(error: BaseException) -> Fault:
     """Returns the kind of fault, from the first error in the chain of causes that is recognised."""
-    for link in causes(error):
+    for link in error_chain(error):
         if fault := _recognise(link):
             return fault
     return Fault.PERMANENT
@@ -137,7 +137,7 @@ def _recognise(error: BaseException) -> Fault | None:
 
 def retry_after(error: BaseException) -> float | None:
     """Returns the seconds for which the provider asked us to wait, if it did."""
-    for link in causes(error):
+    for link in error_chain(error):
         if _http_status(link) and (delay_in_body := _RETRY_DELAY.search(str(link))):
             return float(delay_in_body[1])
         headers = _headers(link)
@@ -156,7 +156,7 @@ def is_about_the_input(error: BaseException) -> bool:
 
     Such an error says nothing about whether the judge is working.
     """
-    is_too_large = any(_http_status(link) == 413 for link in causes(error))
+    is_too_large = any(_http_status(link) == 413 for link in error_chain(error))
     return is_too_large or _is_refusal(error) or bool(_INPUT_WORDS.search(_searchable_text(error)))
 
 
@@ -170,7 +170,7 @@ def is_from_provider(error: BaseException) -> bool:
     """Returns whether the error came from asking a judge, and is not a bug in the calling code."""
     if _is_refusal(error) or _has_http_status(error):
         return True
-    return classify(error) is not Fault.PERMANENT
+    return classify_fault(error) is not Fault.PERMANENT
 
 
 def got_no_answer(error: BaseException) -> bool:
@@ -178,16 +178,16 @@ def got_no_answer(error: BaseException) -> bool:
 
     Nothing then says whether the provider billed it.
     """
-    class_names = {name for link in causes(error) for name in _class_names(link)}
+    class_names = {name for link in error_chain(error) for name in _class_names(link)}
     return "CancelledError" in class_names or bool(class_names & _NO_ANSWER_CLASSES)
 
 
-def was_turned_away(error: BaseException) -> bool:
+def was_rejected(error: BaseException) -> bool:
     """Returns whether the request got an error status or lacked a key. Neither is billed."""
-    return _has_http_status(error) or classify(error) is Fault.FATAL
+    return _has_http_status(error) or classify_fault(error) is Fault.FATAL
 
 
-def describe(error: BaseException, redact: Callable[[str], str]) -> str:
+def describe_error(error: BaseException, redact: Callable[[str], str]) -> str:
     """Returns the error's class, code and message on one line, with secrets hidden."""
     cause = _unwrapped(error)
     code = _provider_code(cause)
@@ -196,7 +196,7 @@ def describe(error: BaseException, redact: Callable[[str], str]) -> str:
 
 
 @dataclass(frozen=True)
-class Loss:
+class TrialError:
     """The reason why a trial is missing, in a form that is safe to show."""
 
     message: str
@@ -204,15 +204,15 @@ class Loss:
     """The error, fit to be chained and printed. A provider's own message may repeat the key."""
 
     @classmethod
-    def of(cls, error: Exception, redact: Callable[[str], str], subject: str) -> Loss:
+    def from_error(cls, error: Exception, redact: Callable[[str], str], subject: str) -> TrialError:
         """Describes the error that ended one trial, or raises if the next trial would meet it too.
 
         A fatal fault is raised as a JudgeUnavailableError whose message starts with `subject`.
         """
         if isinstance(error, BudgetExceededError | ConfigError | JudgeUnavailableError):
             raise error
-        message = describe(error, redact)
-        fault = classify(error)
+        message = describe_error(error, redact)
+        fault = classify_fault(error)
         cause = _made_safe_to_print(_unwrapped(error), redact, message)
         if fault is Fault.FATAL:
             raise JudgeUnavailableError(
@@ -253,7 +253,7 @@ def _users_frames(traceback: TracebackType | None) -> TracebackType | None:
     return users_part
 
 
-def causes(error: BaseException) -> Iterator[BaseException]:
+def error_chain(error: BaseException) -> Iterator[BaseException]:
     """Yields the error, then its cause, and so on. tenacity's RetryError wrappers are skipped."""
     link: BaseException | None = error
     for _ in range(_MAX_CHAIN_LENGTH):  # Causes can form a cycle.
@@ -263,10 +263,10 @@ def causes(error: BaseException) -> Iterator[BaseException]:
             link = link.last_attempt.exception()
         else:
             yield link
-            link = cause_of(link)
+            link = direct_cause(link)
 
 
-def cause_of(error: BaseException) -> BaseException | None:
+def direct_cause(error: BaseException) -> BaseException | None:
     """Returns the error that directly caused this one, if any.
 
     LiteLLM's errors name no cause, and drop the code and the headers of the error that they
@@ -279,15 +279,15 @@ def cause_of(error: BaseException) -> BaseException | None:
 
 def _unwrapped(error: BaseException) -> BaseException:
     """Returns the error inside any of tenacity's wrappers."""
-    return next(causes(error))
+    return next(error_chain(error))
 
 
 def _is_refusal(error: BaseException) -> bool:
-    return any(_class_names(link) & _REFUSAL_CLASSES for link in causes(error))
+    return any(_class_names(link) & _REFUSAL_CLASSES for link in error_chain(error))
 
 
 def _has_http_status(error: BaseException) -> bool:
-    return any(_http_status(link) for link in causes(error))
+    return any(_http_status(link) for link in error_chain(error))
 
 
 def _class_names(error: BaseException) -> set[str]:
@@ -298,7 +298,7 @@ def _class_names(error: BaseException) -> set[str]:
 def _searchable_text(error: BaseException) -> str:
     """Joins the codes, messages and response bodies of the error and all its causes."""
     return " ".join(
-        f"{_provider_code(link)} {link} {getattr(link, 'body', '')}" for link in causes(error)
+        f"{_provider_code(link)} {link} {getattr(link, 'body', '')}" for link in error_chain(error)
     )
 
 

@@ -46,7 +46,7 @@ def thread_event_loop() -> AbstractEventLoop:
 
 
 @contextmanager
-def lent_loop() -> Iterator[None]:
+def borrowed_event_loop() -> Iterator[None]:
     """Gives a short-lived thread a current event loop, as user code expects on the main thread.
 
     The loop comes from a pool, most recently used first, so clients tend to meet the same one.

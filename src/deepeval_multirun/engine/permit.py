@@ -13,12 +13,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanag
 from dataclasses import dataclass, field
 from functools import partial
 
-from deepeval_multirun.engine.breaker import Breaker
+from deepeval_multirun.engine.breaker import CircuitBreaker
 from deepeval_multirun.engine.budget import Budget
 from deepeval_multirun.engine.case_limits import CaseLimits
-from deepeval_multirun.engine.concurrency import off_loop
+from deepeval_multirun.engine.concurrency import run_in_thread_if
 from deepeval_multirun.engine.ledger import Ledger
-from deepeval_multirun.engine.redis_pace import RedisPace
+from deepeval_multirun.engine.redis_client import RedisRateLimiter
 from deepeval_multirun.engine.run import Run
 from deepeval_multirun.engine.settings import Settings
 
@@ -30,10 +30,10 @@ _RATE_LIMIT_MARGIN = 1.01
 """Requests take uneven times to arrive. This keeps each minute at the provider within the limit."""
 
 
-def rate_limiter(settings: Settings, run: Run) -> Ledger | RedisPace:
+def rate_limiter(settings: Settings, run: Run) -> Ledger | RedisRateLimiter:
     """Returns the store that keeps the rate limit and its pauses: Redis, or the run's ledger."""
     url = settings.redis_url
-    return run.shared(("pace", url), partial(RedisPace, url)) if url else run.ledger
+    return run.get_or_create(("pace", url), partial(RedisRateLimiter, url)) if url else run.ledger
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Permit:
     settings: Settings
     budgets: Sequence[Budget]
     spacing: Spacing
-    breaker: Breaker | None
+    breaker: CircuitBreaker | None
     """The circuit breaker of the vote's judge, or None for a metric that has no judge."""
     case_error: Callable[[], Exception | None]
     """Returns the error that has ended the vote's case, if one has."""
@@ -90,7 +90,7 @@ class Permit:
                 await self._take_slots()
                 self._raise_if_case_has_ended()
                 if self.breaker:
-                    self._is_probe = await self.held.enter_async_context(self.breaker.vote())
+                    self._is_probe = await self.held.enter_async_context(self.breaker.admit_vote())
                 self.spacing.next_start = time.monotonic() + delay
             self.started = True
             self.held.enter_context(self.limits.vote_in_flight())
@@ -140,7 +140,7 @@ class Permit:
 
         Such metrics run one at a time, unless the user passed `max_concurrency` as an argument.
         """
-        was_passed = self.settings.source("max_concurrency").source == "argument"
+        was_passed = self.settings.as_given("max_concurrency").source == "argument"
         return self._slot(self.settings.max_concurrency if was_passed else 1, "threads")
 
     def budgets_named(self, name: str) -> list[Budget]:
@@ -161,7 +161,7 @@ class Permit:
             return
         # Requests queue here, so that only the first of them polls the limiter.
         async with self.limits.slot(1, "turn", self.panel_account) if max_rpm else nullcontext():
-            while seconds := await off_loop(limiter.blocks, take_turn):
+            while seconds := await run_in_thread_if(limiter.blocks, take_turn):
                 await asyncio.sleep(seconds)
 
     async def _take_slots(self) -> None:

@@ -1,6 +1,6 @@
 """Connects to Redis, through which several machines can share a rate limit or a cache.
 
-The connection is used by `RedisPace` below, and by the cache in `storage/cache.py`.
+The connection is used by `RedisRateLimiter` below, and by the cache in `storage/cache.py`.
 """
 
 from __future__ import annotations
@@ -63,14 +63,14 @@ class Redis:
         self._address = target.get("path") or f"{target.get('host')}:{target.get('port', 6379)}"
         self._setting = setting
         self.client: Any = redis.Redis(connection_pool=pool)
-        with self.named_faults(ConfigError):
+        with self.translating_errors(ConfigError):
             self.client.ping()
             with suppress(redis.ResponseError):  # An account may be denied INFO.
                 if self.client.info("cluster").get("cluster_enabled"):
                     self.client = redis.RedisCluster.from_url(url, **options)
 
     @contextmanager
-    def named_faults(self, error_class: type[MultiRunError]) -> Iterator[None]:
+    def translating_errors(self, error_class: type[MultiRunError]) -> Iterator[None]:
         """Turns any error in the block into an `error_class` that says how to mend it."""
         try:
             yield
@@ -82,7 +82,7 @@ class Redis:
             ) from None
 
 
-class RedisPace:
+class RedisRateLimiter:
     """The rate limit and the pauses of a `Ledger`, shared between machines on Redis's own clock."""
 
     blocks = True
@@ -100,5 +100,5 @@ class RedisPace:
         self._run_script(interval=0, pause=seconds, account=account)
 
     def _run_script(self, *, interval: float, pause: float, account: str) -> float:
-        with self._redis.named_faults(JudgeUnavailableError):
+        with self._redis.translating_errors(JudgeUnavailableError):
             return float(self._script(keys=[_RATE_LIMIT_KEY], args=(interval, pause, account)))

@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from deepeval_multirun.engine.faults import Fault, causes, classify, retry_after
+from deepeval_multirun.engine.faults import Fault, classify_fault, error_chain, retry_after
 from deepeval_multirun.engine.permit import Permit, Sleep
 from deepeval_multirun.errors import MultiRunError
 
@@ -46,6 +46,6 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], permit: Permit, slee
 
 
 def _is_worth_retrying(error: Exception) -> bool:
-    if any(_RETRIES_USED_UP in vars(link) for link in (error, *causes(error))):
+    if any(_RETRIES_USED_UP in vars(link) for link in (error, *error_chain(error))):
         return False
-    return not isinstance(error, MultiRunError) and classify(error) is Fault.TRANSIENT
+    return not isinstance(error, MultiRunError) and classify_fault(error) is Fault.TRANSIENT

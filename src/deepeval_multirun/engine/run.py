@@ -16,7 +16,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.engine.ledger import FileLedger, Ledger, ledger_path
 from deepeval_multirun.engine.slots import Slots
 from deepeval_multirun.records import Origin
@@ -39,11 +39,11 @@ class Run:
 
     def __init__(self) -> None:
         self.id = new_run_id()
-        self.options: dict[str, Given] = {}
+        self.options: dict[str, UserValue] = {}
         """The settings that come from pytest's command line or ini file."""
         self.saving: str | None = None
-        """How pytest is saving its baseline, if it is. This is a value of `gate.saving.Saving`."""
-        self.must_pass: Sequence[Given] = ()
+        """How pytest is saving its baseline, if it is. It is a value of `gate.saving.SaveMode`."""
+        self.must_pass: Sequence[UserValue] = ()
         """The names that pytest was given with --multirun-must-pass."""
         self.case_numbers = itertools.count()
         """Numbers the cases. Lower numbers go first in every queue, so that an interrupted run
@@ -60,7 +60,7 @@ class Run:
         def open_ledger() -> Ledger:
             return FileLedger(ledger_path(xdist_run_id)) if xdist_run_id else Ledger()
 
-        return self.shared(("ledger", xdist_run_id), open_ledger)
+        return self.get_or_create(("ledger", xdist_run_id), open_ledger)
 
     def share_ledger(self) -> str:
         """Copies the ledger to a file for another process, and returns the id that finds it.
@@ -73,7 +73,7 @@ class Run:
             copy.update(values)
         return shared_id
 
-    def shared(self, key: Hashable, create: Callable[[], T]) -> T:
+    def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
         """Returns the run's one object for `key`, which `create` makes on the first call."""
         with self._lock:
             if key not in self._shared_objects:
@@ -90,7 +90,7 @@ class Run:
                 self._slots[name] = slots
             return slots
 
-    def first_sight(self, thing: object) -> bool:
+    def is_first_use(self, thing: object) -> bool:
         """Remembers an object, and returns True if the run had not seen that very object before."""
         with self._lock:
             is_new = id(thing) not in self._seen_objects
@@ -111,7 +111,7 @@ def new_run_id() -> str:
     return os.environ.get("PYTEST_XDIST_TESTRUNUID", uuid.uuid4().hex)[:12]
 
 
-def origin(run_id: str) -> Origin:
+def new_origin(run_id: str) -> Origin:
     """Returns the stamp for a record that is made now: its run, time, version and commit."""
     now = datetime.now(timezone.utc).isoformat(timespec="microseconds")
     return Origin(run_id, now, _library_version(), _commit_in_ci())

@@ -16,7 +16,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.core.checks import MAX_RUNS, UserValue
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.stats.rules import Adaptive, AnyRule, Cascade, Early, Fixed
@@ -58,7 +58,7 @@ class AllSettings(FurtherSettings, total=False):
     rate_limit_delay: float | None
 
 
-def _parse_redis_url(given: Given) -> str:
+def _parse_redis_url(given: UserValue) -> str:
     url = str(given.value).strip()
     if not url.startswith(_REDIS_SCHEMES):
         # The value may hold a password, so this one error does not repeat it.
@@ -68,7 +68,7 @@ def _parse_redis_url(given: Given) -> str:
     return url
 
 
-def _parse_cache(given: Given) -> str | Path | None:
+def _parse_cache(given: UserValue) -> str | Path | None:
     """Returns a Redis URL or a path. False switches off a cache that is set elsewhere."""
     if given.value is False:
         return None
@@ -83,7 +83,7 @@ def _parse_cache(given: Given) -> str | Path | None:
     return given.path()
 
 
-def _parse_judges(given: Given) -> tuple[object, ...]:
+def _parse_judges(given: UserValue) -> tuple[object, ...]:
     """Takes a list, or names between commas. The adapter checks later that each is a model."""
     judges = given.value
     if isinstance(judges, str):
@@ -95,24 +95,24 @@ def _parse_judges(given: Given) -> tuple[object, ...]:
     return tuple(judges)
 
 
-def _parse_labels(given: Given) -> object:
+def _parse_labels(given: UserValue) -> object:
     """Returns a path, or else the value as it is, which is checked when the labels are opened."""
     return given.path() if isinstance(given.value, str | os.PathLike) else given.value
 
 
-_PARSERS: dict[str, Callable[[Given], object]] = {
-    "num_runs": lambda given: given.count(most=MAX_RUNS),
-    "pass_threshold": lambda given: given.count(most=MAX_RUNS),
-    "enable_logging": Given.flag,
+_PARSERS: dict[str, Callable[[UserValue], object]] = {
+    "num_runs": lambda given: given.count(maximum=MAX_RUNS),
+    "pass_threshold": lambda given: given.count(maximum=MAX_RUNS),
+    "enable_logging": UserValue.flag,
     "rate_limit_delay": lambda given: given.amount("seconds"),
     "strategy": lambda given: given.choice(_STRATEGIES),
-    "max_runs": lambda given: given.count(most=MAX_RUNS),
+    "max_runs": lambda given: given.count(maximum=MAX_RUNS),
     "margin": lambda given: given.amount("points of score"),
-    "max_concurrency": lambda given: given.count(most=1_000),
-    "max_rpm": Given.positive,
-    "max_requests": Given.count,
-    "max_cost": Given.positive,
-    "max_retries": lambda given: given.count(least=0, most=100),
+    "max_concurrency": lambda given: given.count(maximum=1_000),
+    "max_rpm": UserValue.positive,
+    "max_requests": UserValue.count,
+    "max_cost": UserValue.positive,
+    "max_retries": lambda given: given.count(minimum=0, maximum=100),
     "redis_url": _parse_redis_url,
     "cache": _parse_cache,
     "cache_days": lambda given: given.amount("days"),
@@ -142,7 +142,7 @@ class Settings:
     cache_days: float = 14
     judges: tuple[object, ...] = field(default=(), repr=False)
     labels: Any = field(default=None, repr=False)
-    given: Mapping[str, Given] = field(default_factory=dict, repr=False, compare=False)
+    given: Mapping[str, UserValue] = field(default_factory=dict, repr=False, compare=False)
     """The settings that were not left at their default, as the user gave them and from where."""
 
     @classmethod
@@ -167,11 +167,11 @@ class Settings:
             if name not in _PARSERS:
                 raise ConfigError(f"{name!r} is not a setting. {_did_you_mean(name, _PARSERS)}")
             if value is not None:
-                given[name] = Given(name, value)
-        return cls.of(given)
+                given[name] = UserValue(name, value)
+        return cls.from_given(given)
 
     @classmethod
-    def of(cls, given: Mapping[str, Given]) -> Settings:
+    def from_given(cls, given: Mapping[str, UserValue]) -> Settings:
         """Checks the given settings, fills in the others, and raises ConfigError on a conflict."""
         values: dict[str, Any] = {name: _PARSERS[name](value) for name, value in given.items()}
         if "judges" in values:
@@ -183,11 +183,11 @@ class Settings:
         settings._check_pass_threshold()
         return settings
 
-    def source(self, name: str) -> Given:
+    def as_given(self, name: str) -> UserValue:
         """Returns a setting's value together with where it came from, for an error message."""
-        return self.given.get(name) or Given(name, getattr(self, name), "default")
+        return self.given.get(name) or UserValue(name, getattr(self, name), "default")
 
-    def shareable(self) -> dict[str, Any]:
+    def printable_values(self) -> dict[str, Any]:
         """Returns the settings that may be printed or stored. Only a cascade has a `margin`."""
         values = {name: getattr(self, name) for name in _PARSERS if name not in _NEVER_PRINTED}
         if self.strategy != "cascade":
@@ -209,12 +209,12 @@ class Settings:
         if self.strategy != "cascade":
             return
         if self.num_runs != len(self.judges):
-            raise self.source("num_runs" if self.judges else "strategy").refused(
+            raise self.as_given("num_runs" if self.judges else "strategy").refused(
                 "a cascade asks each of its judges once at most; give judges, in the order to ask "
                 "them, and leave num_runs unset"
             )
         if self.pass_threshold != majority(self.num_runs):
-            raise self.source("pass_threshold").refused(
+            raise self.as_given("pass_threshold").refused(
                 "in a cascade the mean score decides; leave it unset"
             )
 
@@ -223,34 +223,34 @@ class Settings:
         if panel_size < 2:
             return
         if self.num_runs % panel_size != 0:
-            raise self.source("num_runs").refused(
+            raise self.as_given("num_runs").refused(
                 f"the {panel_size} judges could not vote equally often; give a multiple of "
                 f"{panel_size}, or leave it unset for one vote each"
             )
         if self.strategy == "adaptive":
-            raise self.source("strategy").refused(
+            raise self.as_given("strategy").refused(
                 "its rule assumes one judge, and judges gives several; use 'early' or 'fixed'"
             )
 
     def _check_pass_threshold(self) -> None:
         if self.pass_threshold > self.num_runs:
-            raise self.source("pass_threshold").refused(
-                f"it is more than {self.source('num_runs')}; lower it, or ask for more runs"
+            raise self.as_given("pass_threshold").refused(
+                f"it is more than {self.as_given('num_runs')}; lower it, or ask for more runs"
             )
         if self.strategy == "adaptive" and self.pass_threshold != majority(self.num_runs):
-            raise self.source("pass_threshold").refused(
-                f"{self.source('strategy')} estimates a majority, which is "
+            raise self.as_given("pass_threshold").refused(
+                f"{self.as_given('strategy')} estimates a majority, which is "
                 f"{majority(self.num_runs)} of {self.num_runs}; leave the threshold unset, or use "
                 "the strategy 'early'"
             )
 
 
-def variable(name: str) -> Given | None:
+def environment_variable(name: str) -> UserValue | None:
     """Returns an environment variable, in any letter case, or None if it is unset or empty."""
     return _variables_starting_with(name).get(name)
 
 
-def _variables_starting_with(prefix: str) -> dict[str, Given]:
+def _variables_starting_with(prefix: str) -> dict[str, UserValue]:
     """Returns the matching variables that are not empty, by their names in upper case."""
     found = {}
     for raw_name in sorted(os.environ, reverse=True):  # Upper case comes last, and so wins.
@@ -259,11 +259,11 @@ def _variables_starting_with(prefix: str) -> dict[str, Given]:
         if not name.startswith(prefix):
             continue
         if value := os.environ[raw_name].strip():
-            found[name] = Given(name, value, "environment", typed=True)
+            found[name] = UserValue(name, value, "environment", from_text=True)
     return found
 
 
-def _settings_in_environment() -> dict[str, Given]:
+def _settings_in_environment() -> dict[str, UserValue]:
     given = {}
     for variable_name, value in _variables_starting_with(_VARIABLE_PREFIX).items():
         setting = variable_name.removeprefix(_VARIABLE_PREFIX).lower()

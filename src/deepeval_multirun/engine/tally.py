@@ -49,9 +49,9 @@ class Tally:
             done = len(self.trials)
             sizes = []
             if self._outcome_if_missing_fail is None:
-                sizes.append(self.rule.wave(self._passes, done))
+                sizes.append(self.rule.next_wave_size(self._passes, done))
             if self._outcome_if_missing_pass is None:
-                sizes.append(self.rule.wave(self._passes + self._missing, done))
+                sizes.append(self.rule.next_wave_size(self._passes + self._missing, done))
             if not sizes:
                 return
             yield range(done + 1, done + min(sizes) + 1)
@@ -96,7 +96,7 @@ class Tally:
             trials=tuple(self.trials),
         )
 
-    def unfinished(self, last_wave: Iterable[Trial]) -> Series:
+    def unfinished_series(self, last_wave: Iterable[Trial]) -> Series:
         """Returns a series with no outcome, for a tally that an error stopped during a wave."""
         trials = (*self.trials, *last_wave)
         passed = [trial for trial in trials if trial.passed is True]
@@ -209,12 +209,12 @@ def with_verdict(
     undecided = [series for series in deciding if series.outcome is None]
     if undecided and not failed:
         subject = f"{undecided[0].label} on {record.id!r}"
-        return replace(record, error=no_verdict(subject, undecided[0], trial_noun))
+        return replace(record, error=no_verdict_message(subject, undecided[0], trial_noun))
     confident = all(series.confident for series in checks if not series.score_only)
     return replace(record, outcome=Outcome.FAIL if failed else Outcome.PASS, confident=confident)
 
 
-def no_verdict(subject: str, series: Series, trial_noun: str) -> str:
+def no_verdict_message(subject: str, series: Series, trial_noun: str) -> str:
     """Returns the error message for a series whose missing trials left it without a verdict."""
     errors = series.errors
     return (

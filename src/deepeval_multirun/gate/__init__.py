@@ -41,24 +41,24 @@ from pathlib import Path
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import notes
 from deepeval_multirun.gate.change_report import describe_changes
-from deepeval_multirun.gate.comparison import BaselineCheck, compare
+from deepeval_multirun.gate.comparison import BaselineComparison, compare
 from deepeval_multirun.gate.entries import (
-    JUDGED_AGAIN,
+    FROM_STORED_OUTPUTS,
     ONE_OUTPUT_A_CASE,
     entries_of,
     took_one_output,
     were_all_judged_again,
 )
-from deepeval_multirun.gate.regressions import SUITE, Regression
-from deepeval_multirun.gate.saving import Saving, save_into
+from deepeval_multirun.gate.regressions import SUITE_ID, Regression
+from deepeval_multirun.gate.saving import SaveMode, save_into
 from deepeval_multirun.results import Result, to_records
 from deepeval_multirun.storage.baseline import read_baseline, write_baseline
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 from deepeval_multirun.storage.files import PathLike
 
 __all__ = [
-    "SUITE",
-    "BaselineCheck",
+    "SUITE_ID",
+    "BaselineComparison",
     "Regression",
     "check_regression",
     "compare",
@@ -78,12 +78,12 @@ def save_baseline(results: Iterable[Result], path: PathLike) -> None:
     if took_one_output(records):
         raise ConfigError(f"These results cannot be saved as a baseline, as {ONE_OUTPUT_A_CASE}.")
     if were_all_judged_again(records):
-        raise ConfigError(f"These results cannot be saved as a baseline, as {JUDGED_AGAIN}.")
+        raise ConfigError(f"These results cannot be saved as a baseline, as {FROM_STORED_OUTPUTS}.")
     entries_of(records)  # Raises if two cases share an id.
-    old: dict[str, Entry] = {}
+    old: dict[str, BaselineEntry] = {}
     with suppress(ConfigError):  # A damaged file is replaced like any other.
         old = read_baseline(Path(path)) or {}
-    saved = save_into(old, records, Saving.REPLACE, is_gone=lambda _: True)
+    saved = save_into(old, records, SaveMode.REPLACE, is_gone=lambda _: True)
     write_baseline(saved.baseline, Path(path))
     print("\n".join(describe_changes(old, saved, path)), file=sys.stderr)
     _warn(note.in_brief() for note in notes.left_out_notes(records, "Left out of the baseline"))
@@ -110,10 +110,10 @@ def check_regression(
     records = to_records(results)
     comparison = compare(records, baseline or {}, alpha, method, deterministic)
     if baseline is not None:
-        _warn(text for text in comparison.notes if text != notes.LIMIT)
-        _warn(notes.note("Failed, but not confirmed", comparison.unconfirmed))
+        _warn(text for text in comparison.note_texts if text != notes.PARTIAL_DROPS_NOTE)
+        _warn(notes.listing_text("Failed, but not confirmed", comparison.unconfirmed))
     broke_must_pass = (record.id for record in records if record.broke_must_pass)
-    _warn(notes.note("Failed, and must pass", broke_must_pass))
+    _warn(notes.listing_text("Failed, and must pass", broke_must_pass))
     return [(regression.id, regression.pvalue) for regression in comparison.regressions]
 
 

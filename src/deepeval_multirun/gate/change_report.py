@@ -7,9 +7,9 @@ from enum import Enum
 
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.gate.index import BaselineIndex
-from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note, on_shallow_lines
+from deepeval_multirun.gate.notes import MAX_UNWATCHED_SHOWN, listing_text, shallow_baseline_warning
 from deepeval_multirun.gate.saving import EntryChange, SaveResult
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _MAX_INPUT_LENGTH = 60
 _ENOUGH_OUTPUTS = 5
@@ -32,7 +32,9 @@ class _Kind(Enum):
     ADDED = "Added"
 
 
-def describe_changes(old: Mapping[str, Entry], saved: SaveResult, path: object) -> list[str]:
+def describe_changes(
+    old: Mapping[str, BaselineEntry], saved: SaveResult, path: object
+) -> list[str]:
     """Returns the lines to print after the baseline at `path` was saved over the `old` one."""
     old_index = BaselineIndex(old)
     new_index = BaselineIndex(saved.baseline)
@@ -48,7 +50,7 @@ def describe_changes(old: Mapping[str, Entry], saved: SaveResult, path: object) 
     report.append(_summary(saved, path))
     if changes_by_kind[_Kind.WEAKENED]:
         report.append(_ADVICE_IF_WEAKENED)
-    report += note("Not saved, for too few outputs", saved.too_few_outputs)
+    report += listing_text("Not saved, for too few outputs", saved.too_few_outputs)
     if new_index.can_confirm:
         report += _describe_watching(saved, new_index)
     return report
@@ -76,8 +78,8 @@ def _describe_watching(saved: SaveResult, index: BaselineIndex) -> Iterator[str]
         for entry in unwatched
         if entry.key in saved.run_keys
     ]
-    yield from note("Not watched", unwatched_in_run, MOST_UNWATCHED_SHOWN)
-    yield from on_shallow_lines(index.checks())
+    yield from listing_text("Not watched", unwatched_in_run, MAX_UNWATCHED_SHOWN)
+    yield from shallow_baseline_warning(index.checks())
 
 
 def _kind_of(change: EntryChange, old_index: BaselineIndex, new_index: BaselineIndex) -> _Kind:
@@ -96,14 +98,14 @@ def _kind_of(change: EntryChange, old_index: BaselineIndex, new_index: BaselineI
     return _Kind.MOVED if has_same_evidence and not change.reason else _Kind.DRAWN_AGAIN
 
 
-def _is_weakened(old: Entry, new: Entry) -> bool:
+def _is_weakened(old: BaselineEntry, new: BaselineEntry) -> bool:
     """Returns whether failures would be harder or impossible to confirm against the new entry."""
     if not old.confirmable:
         return False
     return not new.confirmable or new.n < min(old.n, _ENOUGH_OUTPUTS)
 
 
-def _is_watched(entry: Entry, index: BaselineIndex) -> bool:
+def _is_watched(entry: BaselineEntry, index: BaselineIndex) -> bool:
     """Returns whether a drop could be detected, by confirming or else by the plain gate."""
     if entry.confirmable:
         return index.check_of(entry).rule is not None
@@ -124,6 +126,6 @@ def _details(kind: _Kind, change: EntryChange) -> str:
     return f"{counts}, as {one_line(change.reason)}" if change.reason else counts
 
 
-def _count_text(entry: Entry) -> str:
+def _count_text(entry: BaselineEntry) -> str:
     unit = " votes" if entry.metric and not entry.sampled else ""
     return f"{entry.k} of {entry.n}{unit}"

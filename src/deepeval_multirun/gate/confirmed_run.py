@@ -11,15 +11,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.pairing import Pair
-from deepeval_multirun.gate.index import SUITE_ALPHA, BaselineIndex, Check
+from deepeval_multirun.analysis.pairing import EntryPair
+from deepeval_multirun.gate.index import SUITE_ALPHA, BaselineCheck, BaselineIndex
 from deepeval_multirun.gate.outputs import outputs_of, until_one_passes, verdicts_by_check
 from deepeval_multirun.gate.regressions import Regression, suite_regressions
 from deepeval_multirun.gate.standing import classify
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.confirming import drop_pvalue
 from deepeval_multirun.stats.regression import Count
-from deepeval_multirun.storage.entry import Entry, Output
+from deepeval_multirun.storage.entry import BaselineEntry, SavedOutput
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ConfirmedCase:
     """A case that went through confirming, whatever came of it."""
 
     record: Record
-    checks: dict[str, Check]
+    checks: dict[str, BaselineCheck]
     """Its checks that the baseline has, by their names in this run."""
 
     @property
@@ -78,7 +78,7 @@ def _broken_checks(case: ConfirmedCase) -> Iterator[Regression]:
         yield Regression(record.id, 1.0, Count(0, 0), Count(0, 0))
     keys = {series.name: record.key(series) for series in record.series}
     for name, after in broken.items():
-        entry = case.checks[name].line
+        entry = case.checks[name].entry
         before = Count(entry.k, entry.n)
         yield Regression(keys[name], float(drop_pvalue(before, after)), before, after, "outputs")
 
@@ -86,8 +86,8 @@ def _broken_checks(case: ConfirmedCase) -> Iterator[Regression]:
 class _FirstResult(NamedTuple):
     """A check's entry in the baseline, and its result on this run's first output."""
 
-    entry: Entry
-    output: Output
+    entry: BaselineEntry
+    output: SavedOutput
 
 
 def _checks_by_first_output(cases: Sequence[ConfirmedCase]) -> list[list[_FirstResult]]:
@@ -99,7 +99,7 @@ def _checks_by_first_output(cases: Sequence[ConfirmedCase]) -> list[list[_FirstR
     by_output: defaultdict[Hashable, list[_FirstResult]] = defaultdict(list)
     counted_keys: set[str] = set()
     for case in cases:
-        entry_keys = {check.line.key for check in case.checks.values()}
+        entry_keys = {check.entry.key for check in case.checks.values()}
         if entry_keys <= counted_keys:  # The repeats of a test share entries, which count once.
             continue
         counted_keys |= entry_keys
@@ -109,27 +109,27 @@ def _checks_by_first_output(cases: Sequence[ConfirmedCase]) -> list[list[_FirstR
         for name, verdicts in verdicts_by_check(outputs).items():
             check = case.checks.get(name)
             # A mended entry was chosen for its passes, so it is no fair sample either.
-            if check and check.is_comparable and not check.line.mended:
-                first = Output.of(str(verdicts[0].fingerprint), verdicts[0].votes)
-                by_output[output_id].append(_FirstResult(check.line, first))
+            if check and check.is_comparable and not check.entry.mended:
+                first = SavedOutput.from_votes(str(verdicts[0].fingerprint), verdicts[0].votes)
+                by_output[output_id].append(_FirstResult(check.entry, first))
     return list(by_output.values())
 
 
-def _as_one_trial(checks: Sequence[_FirstResult], by_first_vote: bool) -> Pair:
+def _as_one_trial(checks: Sequence[_FirstResult], by_first_vote: bool) -> EntryPair:
     """Returns how often an output passed all these checks, in the baseline and in this run."""
     before = _baseline_count([check.entry for check in checks], by_first_vote)
     passed = _all_passed([check.output for check in checks], by_first_vote)
-    return before, Entry(k=1 if passed else 0, n=1)
+    return before, BaselineEntry(k=1 if passed else 0, n=1)
 
 
-def _baseline_count(entries: Sequence[Entry], by_first_vote: bool) -> Entry:
+def _baseline_count(entries: Sequence[BaselineEntry], by_first_vote: bool) -> BaselineEntry:
     """Counts the baseline's outputs that passed the checks of all these entries."""
     if not all(entry.outputs for entry in entries):  # A marked test is one check, with no outputs.
-        return Entry(entries[0].k, entries[0].n)
+        return BaselineEntry(entries[0].k, entries[0].n)
     by_output = list(zip(*(entry.outputs for entry in entries), strict=False))
     passes = sum(_all_passed(results, by_first_vote) for results in by_output)
-    return Entry(passes, len(by_output))
+    return BaselineEntry(passes, len(by_output))
 
 
-def _all_passed(results: Sequence[Output], by_first_vote: bool) -> bool:
+def _all_passed(results: Sequence[SavedOutput], by_first_vote: bool) -> bool:
     return all(result.first if by_first_vote else result.passed for result in results)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 __tracebackhide__ = True
 
@@ -15,7 +15,9 @@ ONE_OUTPUT_A_CASE = (
     "the run confirmed its failures, and so took one output of most cases. Give save-baseline the "
     "results of several such runs that were not screened, or use evaluate_app without baseline="
 )
-JUDGED_AGAIN = "the outputs came from load_cases. Save the results of a run of the application"
+FROM_STORED_OUTPUTS = (
+    "the outputs came from load_cases. Save the results of a run of the application"
+)
 
 
 def gated_checks(records: Iterable[Record]) -> Iterator[tuple[Record, Series]]:
@@ -31,12 +33,12 @@ def has_count(series: Series) -> bool:
     return series.outcome is not None and series.n > 0 and not series.score_only
 
 
-def entries_of(records: Iterable[Record]) -> dict[str, Entry]:
+def entries_of(records: Iterable[Record]) -> dict[str, BaselineEntry]:
     """Returns an entry for each check that has a count, by its key in this run.
 
     Raises `ConfigError` if two checks have the same key.
     """
-    entries: dict[str, Entry] = {}
+    entries: dict[str, BaselineEntry] = {}
     tests: dict[str, str | None] = {}
     for record, series in gated_checks(records):
         if not has_count(series):
@@ -48,7 +50,7 @@ def entries_of(records: Iterable[Record]) -> dict[str, Entry]:
                 f"Duplicate case id {key!r}{where}: a baseline could not tell the cases apart. "
                 "Give each case its own name or id."
             )
-        entries[key] = Entry.of(record, series)
+        entries[key] = BaselineEntry.from_record(record, series)
         tests[key] = record.test
     return entries
 
@@ -61,5 +63,7 @@ def were_all_judged_again(records: Sequence[Record]) -> bool:
 def took_one_output(records: Iterable[Record]) -> bool:
     """Returns whether the run confirmed against a baseline, and drew no samples for a new one."""
     confirmed = (record for record in records if record.standing not in (None, "NEW"))
-    entries = [Entry.of(record, series) for record, series in gated_checks(confirmed)]
+    entries = [
+        BaselineEntry.from_record(record, series) for record, series in gated_checks(confirmed)
+    ]
     return bool(entries) and not any(entry.confirmable for entry in entries)

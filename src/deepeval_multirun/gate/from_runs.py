@@ -16,7 +16,7 @@ from itertools import groupby
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.gate.entries import entries_of
-from deepeval_multirun.gate.outputs import case_record, outputs_of, rule_for_new_entry
+from deepeval_multirun.gate.outputs import case_record_from_runs, outputs_of, rule_for_new_entry
 from deepeval_multirun.records import Drawn, Origin, Record
 from deepeval_multirun.storage.baseline_lines import lasting_id
 
@@ -24,7 +24,7 @@ _History = list[Record]
 """One check, as each run that has it recorded it, oldest first."""
 
 
-def pooled(files: Iterable[Sequence[Record]]) -> list[Record]:
+def pool_runs(files: Iterable[Sequence[Record]]) -> list[Record]:
     """Returns a record for each check in these results files, with an output from each run.
 
     A check that only a single run has, as in a shard, is left as it is.
@@ -141,7 +141,9 @@ def _pool(history: _History) -> Record:
         # Only a record of votes may be left without a series.
         return replace(newest, series=()) if newest.kind == "votes" else newest
     drawn: Drawn = "evaluate_app" if newest.drawn == "evaluate_app" else "new processes"
-    return replace(case_record(outputs, {name: rule_for_new_entry(len(outputs))}), drawn=drawn)
+    return replace(
+        case_record_from_runs(outputs, {name: rule_for_new_entry(len(outputs))}), drawn=drawn
+    )
 
 
 def _question_of(check: Record) -> Hashable:

@@ -11,18 +11,18 @@ from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from deepeval_multirun.core.ids import CaseId, family_of
+from deepeval_multirun.core.ids import CaseId, without_parameter_numbers
 from deepeval_multirun.gate import lookup
 from deepeval_multirun.records import Record
-from deepeval_multirun.stats.confirming import LAST_RESORT, is_reliable, is_split, rule_for
+from deepeval_multirun.stats.confirming import LAST_RESORT_RULE, is_reliable, is_split, rule_for
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Confirming
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 ALPHA = 0.05
 """The bound on the chance that an unchanged suite ends red. The parts below add up to it."""
 
-FOR_SINGLE_CHECKS = 0.03
+SINGLE_CHECKS_ALPHA = 0.03
 """The part of `ALPHA` that all the checks share, for calling one of them broken."""
 
 SUITE_ALPHA = 0.01
@@ -34,18 +34,18 @@ It can be spent twice: once by the shards between them, and once on their joined
 # A mended entry may be the luckiest of many updates, so its share is divided by this.
 _MENDED_SHARE_DIVISOR = 30
 
-IsGone = Callable[[Entry], bool]
+IsGone = Callable[[BaselineEntry], bool]
 """Says whether an unclaimed entry's check no longer exists, rather than just was not run."""
 
-MayTake = Callable[[Record, Entry], bool]
+MayTake = Callable[[Record, BaselineEntry], bool]
 """Says whether a case may take an entry that has its question, but was saved under another id."""
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class BaselineCheck:
     """One metric of one case, one marked test or one rate, as the baseline knows it."""
 
-    line: Entry
+    entry: BaselineEntry
     rule: Confirming | None = None
     """The rule that decides whether a failure is chance, or None if the check is not watched."""
     is_too_shallow: bool = False
@@ -56,22 +56,22 @@ class Check:
     @property
     def is_comparable(self) -> bool:
         """Whether the entry counts several outputs, which were judged as this run judges."""
-        return self.line.confirmable and not self.change
+        return self.entry.confirmable and not self.change
 
     @property
     def is_known_to_fail(self) -> bool:
         """Whether the entry counts several outputs, of which too few passed to be reliable."""
-        return self.line.confirmable and not is_reliable(Count(self.line.k, self.line.n))
+        return self.entry.confirmable and not is_reliable(Count(self.entry.k, self.entry.n))
 
 
 class BaselineIndex:
     """A baseline, indexed so that finding one case takes the same time however large it is."""
 
-    def __init__(self, baseline: Mapping[str, Entry]) -> None:
-        self.lines = baseline
+    def __init__(self, baseline: Mapping[str, BaselineEntry]) -> None:
+        self.entries = baseline
         self.case_count = len({lookup.case_of(entry) for entry in baseline.values()})
-        self._by_clue: defaultdict[lookup.Clue, list[Entry]] = defaultdict(list)
-        self._confirmable_by_case: defaultdict[Hashable, list[Entry]] = defaultdict(list)
+        self._by_clue: defaultdict[lookup.Clue, list[BaselineEntry]] = defaultdict(list)
+        self._confirmable_by_case: defaultdict[Hashable, list[BaselineEntry]] = defaultdict(list)
         self._split_cases: set[Hashable] = set()
         for entry in baseline.values():
             for clue in lookup.clues_of_entry(entry):
@@ -88,18 +88,18 @@ class BaselineIndex:
         """Whether any entry that can decide a case counts several outputs."""
         return bool(self._confirmable_by_case)
 
-    def some_lines(self) -> list[Entry]:
+    def example_entries(self) -> list[BaselineEntry]:
         """Returns the entries of one confirmable case, which show how the baseline was drawn."""
         return next(iter(self._confirmable_by_case.values()), [])
 
-    def cases(self) -> list[list[Check]]:
+    def cases(self) -> list[list[BaselineCheck]]:
         """Returns the checks that count several outputs and can decide a case, case by case."""
         return [
             [self.check_of(entry) for entry in entries]
             for entries in self._confirmable_by_case.values()
         ]
 
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[BaselineCheck]:
         """Returns the checks that count several outputs and can decide a case, in one list."""
         return [check for case in self.cases() for check in case]
 
@@ -107,23 +107,23 @@ class BaselineIndex:
         """Returns what fraction of the baseline's cases this number is, up to 1."""
         return min(cases / max(self.case_count, 1), 1)
 
-    def check_of(self, entry: Entry) -> Check:
+    def check_of(self, entry: BaselineEntry) -> BaselineCheck:
         """Returns an entry's check, with the rule that confirms its failures if it is watched."""
         count = Count(entry.k, entry.n)
         is_watched = entry.confirmable and entry.n > 1 and is_reliable(count) and not entry.advisory
         if not is_watched:
-            return Check(entry)
+            return BaselineCheck(entry)
         if rule := rule_for(count, self._alpha_share(entry)):
-            return Check(entry, rule)
+            return BaselineCheck(entry, rule)
         # No rule keeps to so small a share. An unwatched check could break unseen, and one that
         # was red at its first failure would often be red by chance.
-        return Check(entry, LAST_RESORT, is_too_shallow=True)
+        return BaselineCheck(entry, LAST_RESORT_RULE, is_too_shallow=True)
 
-    def _alpha_share(self, entry: Entry) -> float:
+    def _alpha_share(self, entry: BaselineEntry) -> float:
         """Returns a watched check's share of the false-alarm rate. See `stats/confirming.py`."""
         case = lookup.case_of(entry)
         # The plain gate compares the cases that are not confirmable, and has their part.
-        for_all_cases = FOR_SINGLE_CHECKS * len(self._confirmable_by_case) / self.case_count
+        for_all_cases = SINGLE_CHECKS_ALPHA * len(self._confirmable_by_case) / self.case_count
         other_split_cases = len(self._split_cases)
         if case in self._split_cases:
             other_split_cases -= 1
@@ -133,7 +133,7 @@ class BaselineIndex:
 
     def find(
         self, case: Record, may_take: MayTake = lambda *_: True, taken: Container[str] = ()
-    ) -> dict[str, Check]:
+    ) -> dict[str, BaselineCheck]:
         """Finds the baseline's checks for a case, by the names that they have in this run.
 
         A case whose input or context was edited has none. A case with no entries under its own id
@@ -150,25 +150,25 @@ class BaselineIndex:
         occurrence = lookup.occurrence_of(case.id)
         entries.sort(key=lambda entry: lookup.occurrence_of(str(entry.id)) != occurrence)
 
-        current = {series.name: Entry.of(case, series) for series in case.series}
+        current = {series.name: BaselineEntry.from_record(case, series) for series in case.series}
         checks = {}
         for name, entry in lookup.pair_metrics(current, entries).items():
             change = lookup.describe_judging_change(entry, current[name])
-            checks[name] = Check(entry, change=change) if change else self.check_of(entry)
+            checks[name] = BaselineCheck(entry, change=change) if change else self.check_of(entry)
         return checks
 
-    def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, Check]]:
+    def find_all(self, cases: Sequence[Record], is_gone: IsGone) -> list[dict[str, BaselineCheck]]:
         """Finds the checks of each case of a run. An entry's own case has the first claim to it."""
-        found: list[dict[str, Check]] = [{} for _ in cases]
+        found: list[dict[str, BaselineCheck]] = [{} for _ in cases]
         taken: set[str] = set()
-        for may_take in (_take_none, self.taking_from(is_gone)):
+        for may_take in (_take_none, self.may_take_if(is_gone)):
             for case, checks in zip(cases, found, strict=True):
                 if not checks:
                     checks.update(self.find(case, may_take, taken))
-                    taken.update(check.line.key for check in checks.values())
+                    taken.update(check.entry.key for check in checks.values())
         return found
 
-    def find_for_repeat(self, case: Record) -> dict[str, Check]:
+    def find_for_repeat(self, case: Record) -> dict[str, BaselineCheck]:
         """Finds the checks that a case shares with the other repeats of its test, if it has any."""
         unrepeated = self.without_repeat(case)
         return self.find(unrepeated, _take_none) if unrepeated else {}
@@ -187,19 +187,21 @@ class BaselineIndex:
             return None
         return replace(case, id=str(id), test=case.repeat_of, lasting_test=None, repeat_of=None)
 
-    def taking_from(self, is_gone: IsGone) -> MayTake:
+    def may_take_if(self, is_gone: IsGone) -> MayTake:
         """Returns the test of whether a case may take an entry that was saved under another id.
 
         A test that still exists keeps its entries, even if another asks the same questions.
         """
 
-        def may_take(case: Record, entry: Entry) -> bool:
+        def may_take(case: Record, entry: BaselineEntry) -> bool:
             entry_test = entry.judged_in
             if not case.test or not entry_test:
                 return True
             if entry_test in (case.test, case.lasting_test):
                 return True  # It is the same test, whose case has been given a name.
-            is_in_same_list = case.numbered and family_of(entry_test) == family_of(case.test)
+            is_in_same_list = case.numbered and without_parameter_numbers(
+                entry_test
+            ) == without_parameter_numbers(case.test)
             if is_in_same_list and entry.key in self._keys_that_can_shift:
                 return True  # The case has moved to another place in its list of parameters.
             return is_gone(entry)
@@ -208,13 +210,15 @@ class BaselineIndex:
 
     @cached_property
     def _keys_that_can_shift(self) -> set[str]:
-        return lookup.keys_that_can_shift(self.lines.values())
+        return lookup.keys_that_can_shift(self.entries.values())
 
-    def _entries_under(self, clues: Sequence[lookup.Clue], taken: Container[str]) -> list[Entry]:
+    def _entries_under(
+        self, clues: Sequence[lookup.Clue], taken: Container[str]
+    ) -> list[BaselineEntry]:
         found = {entry.key: entry for clue in clues for entry in self._by_clue.get(clue, ())}
         return [entry for key, entry in found.items() if key not in taken]
 
 
-def _take_none(case: Record, entry: Entry) -> bool:
+def _take_none(case: Record, entry: BaselineEntry) -> bool:
     """Lets no case take an entry that was saved under another id."""
     return False

@@ -12,14 +12,18 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from deepeval_multirun.core.ids import CaseId, family_of, is_fingerprinted
+from deepeval_multirun.core.ids import (
+    CaseId,
+    has_fingerprinted_parameter,
+    without_parameter_numbers,
+)
 from deepeval_multirun.records import Record
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _ANY_CONTEXT = "any"
 
 # Ways to compare two metrics, from the surest sign that they are the same to the weakest.
-_METRIC_IDENTITIES: tuple[Callable[[Entry], Hashable], ...] = (
+_METRIC_IDENTITIES: tuple[Callable[[BaselineEntry], Hashable], ...] = (
     lambda entry: (entry.metric, entry.setup, entry.threshold, entry.judge),
     lambda entry: (entry.metric, entry.setup, entry.threshold),
     lambda entry: (entry.metric, entry.setup),
@@ -73,7 +77,7 @@ class CaseClues(NamedTuple):
     """These also find entries that were saved under another id."""
 
 
-def clues_of_entry(entry: Entry) -> Iterator[Clue]:
+def clues_of_entry(entry: BaselineEntry) -> Iterator[Clue]:
     """Yields the clues to file an entry under. An entry of version 1 has no id, and so none."""
     if not entry.id:
         return
@@ -82,8 +86,8 @@ def clues_of_entry(entry: Entry) -> Iterator[Clue]:
     yield _SameId(id)
     yield _SameOwner(_owner_of(id) if entry.case else id, entry.case, context)
     if not entry.named:  # A name never passes to another case.
-        yield _SameIdInFile(id.in_file)
-        yield _SameQuestion(entry.case or id.in_file, context)
+        yield _SameIdInFile(id.without_file)
+        yield _SameQuestion(entry.case or id.without_file, context)
 
 
 def clues_of_case(case: Record) -> CaseClues:
@@ -92,7 +96,7 @@ def clues_of_case(case: Record) -> CaseClues:
         ids.insert(0, replace(ids[0], base=case.lasting_test))
     clues = CaseClues(own=[], elsewhere=[])
     for id in ids:
-        id_in_file = id.in_file
+        id_in_file = id.without_file
         if case.case is None:  # A rate asks nothing, and a marked test may fail before it asks.
             clues.own.append(_SameId(id))
             if id_in_file:
@@ -114,7 +118,7 @@ def _owner_of(id: CaseId) -> CaseId:
     return CaseId(id.base, repeat=id.repeat)
 
 
-def case_of(entry: Entry) -> Hashable:
+def case_of(entry: BaselineEntry) -> Hashable:
     """Returns a value that all the entries of one case share, however many assertions judged it."""
     if not entry.id:
         return entry.key
@@ -128,7 +132,7 @@ def occurrence_of(case_id: str) -> Hashable:
     return number_in_batch, id.again
 
 
-def keys_that_can_shift(entries: Iterable[Entry]) -> set[str]:
+def keys_that_can_shift(entries: Iterable[BaselineEntry]) -> set[str]:
     """Returns the keys of the entries whose tests are numbered by place in a list of questions.
 
     Inserting a parameter into such a list changes the ids of those after it. Where the tests of a
@@ -139,8 +143,8 @@ def keys_that_can_shift(entries: Iterable[Entry]) -> set[str]:
     candidates = []
     for entry in entries:
         test = entry.judged_in
-        if test and not is_fingerprinted(test):
-            family = family_of(test)
+        if test and not has_fingerprinted_parameter(test):
+            family = without_parameter_numbers(test)
             question = (family, entry.case, entry.variant)
             tests_in_family[family].add(test)
             tests_asking[question].add(test)
@@ -152,10 +156,12 @@ def keys_that_can_shift(entries: Iterable[Entry]) -> set[str]:
     }
 
 
-def pair_metrics(metrics: Mapping[str, Entry], entries: Sequence[Entry]) -> dict[str, Entry]:
+def pair_metrics(
+    metrics: Mapping[str, BaselineEntry], entries: Sequence[BaselineEntry]
+) -> dict[str, BaselineEntry]:
     """Returns, for each of a case's metrics, the entry most like it. No entry is used twice."""
     free = {entry.key: entry for entry in entries}
-    paired: dict[str, Entry] = {}
+    paired: dict[str, BaselineEntry] = {}
     for identity in _METRIC_IDENTITIES:
         for name, metric in metrics.items():
             if name in paired:
@@ -167,7 +173,7 @@ def pair_metrics(metrics: Mapping[str, Entry], entries: Sequence[Entry]) -> dict
     return paired
 
 
-def describe_judging_change(saved: Entry, current: Entry) -> str | None:
+def describe_judging_change(saved: BaselineEntry, current: BaselineEntry) -> str | None:
     """Returns what has changed in how a check is judged since it was saved, or None if nothing."""
 
     def differs(before: str | None, after: str | None) -> bool:

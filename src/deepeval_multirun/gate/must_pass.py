@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from deepeval_multirun.core.checks import Given
-from deepeval_multirun.core.text import some_of
-from deepeval_multirun.records import Record, Series, metric_id, spellings_of
+from deepeval_multirun.core.checks import UserValue
+from deepeval_multirun.core.text import list_first_few
+from deepeval_multirun.records import Record, Series, metric_id, metric_spellings
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 __tracebackhide__ = True
 
@@ -21,10 +21,10 @@ __tracebackhide__ = True
 class MustPass:
     """The metrics and tags that the user said must pass."""
 
-    names: Sequence[Given] = ()
+    names: Sequence[UserValue] = ()
     """Each is a metric's name or class, or a tag, in any letter case. See `_matches`."""
 
-    def covers(self, check: Entry) -> bool:
+    def covers(self, check: BaselineEntry) -> bool:
         """Returns whether any of the names matches the check's metric or one of its tags."""
         return any(_matches(check, str(name.value)) for name in self.names)
 
@@ -47,16 +47,16 @@ class MustPass:
             series=all_series,
             outcome=Outcome.FAIL,
             standing=None,
-            why=f"{some_of(failed)} must pass, so one failed verdict is red.",
+            why=f"{list_first_few(failed)} must pass, so one failed verdict is red.",
             standing_checks=None,
         )
 
-    def refuse_unknown(self, records: Iterable[Record], baseline: Iterable[Entry]) -> None:
+    def refuse_unknown(self, records: Iterable[Record], baseline: Iterable[BaselineEntry]) -> None:
         """Raises `ConfigError` for a name that matches no check, since it would protect nothing."""
         if not self.names:
             return
         checks = [
-            Entry.of(record, series)
+            BaselineEntry.from_record(record, series)
             for record in records
             if not record.judged_again
             for series in record.series
@@ -66,14 +66,18 @@ class MustPass:
             if any(_matches(check, str(name.value)) for check in checks):
                 continue
             known = {word for check in checks for word in (check.metric, *check.tags) if word}
-            choices = f"; give one of {some_of(sorted(known), 20)}" if known else ""
+            choices = f"; give one of {list_first_few(sorted(known), 20)}" if known else ""
             raise name.refused(f"no metric or tag in the run or the baseline is so named{choices}")
 
     def _mark(self, record: Record, series: Series) -> Series:
-        return replace(series, must_pass=True) if self.covers(Entry.of(record, series)) else series
+        return (
+            replace(series, must_pass=True)
+            if self.covers(BaselineEntry.from_record(record, series))
+            else series
+        )
 
 
-def names_in(given: Given) -> Iterator[Given]:
+def names_in(given: UserValue) -> Iterator[UserValue]:
     """Yields each name in a `must_pass` argument, which is a list of names or a single one."""
     names = [given.value] if isinstance(given.value, str) else given.value
     if not isinstance(names, Iterable):
@@ -84,13 +88,13 @@ def names_in(given: Given) -> Iterator[Given]:
         yield replace(given, value=name.strip())
 
 
-def _matches(check: Entry, name: str) -> bool:
+def _matches(check: BaselineEntry, name: str) -> bool:
     """Returns whether `name` is the check's metric, with or without spaces, or one of its tags."""
     metric_class = check.metric_class or ""
     if not metric_class and check.version:
         # The key of an entry from before version 4 ends in the metric's class.
         metric_class = check.key.rpartition("::")[2]
-    metric_names = spellings_of(check.metric or "") | {metric_id(metric_class)}
+    metric_names = metric_spellings(check.metric or "") | {metric_id(metric_class)}
     tags = (tag.casefold() for tag in check.tags)
     return metric_id(name) in metric_names or name.casefold() in tags
 

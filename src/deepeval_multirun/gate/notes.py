@@ -9,30 +9,30 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from deepeval_multirun.analysis.caveats import TO_COMPARE_JUDGES, what_else_changed
-from deepeval_multirun.analysis.pairing import Pair
-from deepeval_multirun.core.text import plural, some_of
-from deepeval_multirun.gate.index import ALPHA, Check
+from deepeval_multirun.analysis.caveats import COMPARE_JUDGES_ADVICE, pairs_by_changed_field
+from deepeval_multirun.analysis.pairing import EntryPair
+from deepeval_multirun.core.text import list_first_few, plural
+from deepeval_multirun.gate.index import ALPHA, BaselineCheck
 from deepeval_multirun.gate.matching import Matching
 from deepeval_multirun.gate.regressions import is_new_output
 from deepeval_multirun.records import Record
-from deepeval_multirun.stats.confirming import MOST_OUTPUTS
+from deepeval_multirun.stats.confirming import MAX_OUTPUTS
 from deepeval_multirun.stats.rules import Outcome
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
-MOST_UNWATCHED_SHOWN = 25
+MAX_UNWATCHED_SHOWN = 25
 _MAX_TURNED_SHOWN = 20
 
-SAMPLE_MORE = (
+CONFIRMING_ADVICE = (
     "One new output that fails may be bad luck. To find out, confirm it with more: "
     "--multirun-confirm, or evaluate_app(baseline=...). If one input always gives one "
     "output, say so with --multirun-deterministic or deterministic=True."
 )
-LIMIT = (
+PARTIAL_DROPS_NOTE = (
     "A check that fails only part of the time may pass or show as flaky. To see how often one "
     "is named, give the baseline to `deepeval-multirun plan --baseline`."
 )
-NOT_CONFIRMED = (
+CANNOT_CONFIRM_NOTE = (
     "No failure was confirmed, as the baseline does not hold several outputs of each case."
 )
 _NOTHING_IN_COMMON = (
@@ -68,7 +68,7 @@ class Note:
         """Returns the note with at most `max_shown` names, followed by `more` if there are more."""
         if not self.names:
             return self.text
-        listed = some_of(list(self.names.values()), self.max_shown)
+        listed = list_first_few(list(self.names.values()), self.max_shown)
         suffix = more if len(self.names) > self.max_shown else ""
         return f"{self.text}: {listed}{suffix}."
 
@@ -83,7 +83,7 @@ class Note:
         return replace(self, names=names) if names else None
 
 
-def listing(
+def listing_note(
     opening: str, ids: Iterable[str], max_shown: int = 5, *, restates_status: bool = False
 ) -> Iterator[Note]:
     """Yields one note that lists the ids, or nothing if there are none."""
@@ -91,9 +91,9 @@ def listing(
         yield Note(opening, names, max_shown, restates_status)
 
 
-def note(opening: str, ids: Iterable[str], max_shown: int = 5) -> Iterator[str]:
+def listing_text(opening: str, ids: Iterable[str], max_shown: int = 5) -> Iterator[str]:
     """Yields one sentence that lists the ids, or nothing if there are none."""
-    return (listed.in_brief() for listed in listing(opening, ids, max_shown))
+    return (listed.in_brief() for listed in listing_note(opening, ids, max_shown))
 
 
 def run_notes(
@@ -101,7 +101,7 @@ def run_notes(
     run: Matching,
     regressed_keys: Container[str],
     deterministic: bool,
-    is_missed: Callable[[Entry], bool],
+    is_missed: Callable[[BaselineEntry], bool],
 ) -> Iterator[Note]:
     """Yields all the notes on a run, in the order in which they are shown."""
     missing = [entry for entry in run.unclaimed_entries if is_missed(entry)]
@@ -116,20 +116,20 @@ def run_notes(
     if run.confirmed_cases:
         yield from _unwatched_notes(run.unwatched())
         checks = (check for case in run.confirmed_cases for check in case.checks.values())
-        yield from map(Note, on_shallow_lines(checks))
+        yield from map(Note, shallow_baseline_warning(checks))
     else:
-        yield from listing("New, so not compared", run.new_keys)
+        yield from listing_note("New, so not compared", run.new_keys)
     yield from _missing_notes(missing, run.cases)
     yield from left_out_notes(records, "Not compared")
     yield from _difference_notes(run, deterministic)
-    yield from listing(
+    yield from listing_note(
         "Screened, so they rest on one vote though they must pass", _screened_must_pass(run.cases)
     )
     if run.confirmed_cases:
-        yield Note(LIMIT)
+        yield Note(PARTIAL_DROPS_NOTE)
 
 
-def turned_verdicts(pairs: Iterable[Pair]) -> dict[str, bool]:
+def turned_verdicts(pairs: Iterable[EntryPair]) -> dict[str, bool]:
     """Returns whether it passed, for each check whose verdict is opposite to the baseline's."""
     return {
         after.key: after.verdict is Outcome.PASS
@@ -138,7 +138,7 @@ def turned_verdicts(pairs: Iterable[Pair]) -> dict[str, bool]:
     }
 
 
-def _baseline_verdict(before: Entry, after: Entry) -> Outcome | None:
+def _baseline_verdict(before: BaselineEntry, after: BaselineEntry) -> Outcome | None:
     if before.verdict or not after.metric:
         return before.verdict
     # Version 1 kept only the counts of a metric's votes, which tell its verdict if all agree.
@@ -154,16 +154,18 @@ def _turned_notes(
     turned = turned_verdicts(run.plain_pairs)
     fell = [key for key, passed in turned.items() if not passed]
     rose = [key for key, passed in turned.items() if passed]
-    yield from listing("Turned from pass to fail", fell, _MAX_TURNED_SHOWN, restates_status=True)
-    yield from listing("Turned from fail to pass", rose, _MAX_TURNED_SHOWN)
+    yield from listing_note(
+        "Turned from pass to fail", fell, _MAX_TURNED_SHOWN, restates_status=True
+    )
+    yield from listing_note("Turned from fail to pass", rose, _MAX_TURNED_SHOWN)
 
     advice = set()
     for before, after in run.plain_pairs:
         if turned.get(after.key) is False and after.key not in regressed_keys:
             rests_on_one_output = after.output and is_new_output(before, after, deterministic)
-            advice.add(SAMPLE_MORE if rests_on_one_output else _TOO_FEW_TRIALS)
+            advice.add(CONFIRMING_ADVICE if rests_on_one_output else _TOO_FEW_TRIALS)
     if run.confirmed_cases:
-        advice.discard(SAMPLE_MORE)  # It would recommend confirming to a run that does.
+        advice.discard(CONFIRMING_ADVICE)  # It would recommend confirming to a run that does.
     yield from map(Note, sorted(advice))
 
 
@@ -171,12 +173,12 @@ def _baseline_lacks_outputs(run: Matching) -> bool:
     """Returns whether votes are compared with entries that do not say which output they judged."""
     if any(after.outputs and not before.outputs for before, after in run.plain_pairs):
         return True
-    entries = run.index.lines.values()
+    entries = run.index.entries.values()
     is_version_1 = bool(entries) and not any(entry.id for entry in entries)
     return is_version_1 and any(case.kind == "votes" for case in run.cases)
 
 
-def _unwatched_notes(checks: Mapping[str, Check | None]) -> Iterator[Note]:
+def _unwatched_notes(checks: Mapping[str, BaselineCheck | None]) -> Iterator[Note]:
     """Lists the checks that no drop could turn red, with a note for each reason."""
     by_reason: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for key, check in checks.items():
@@ -185,25 +187,25 @@ def _unwatched_notes(checks: Mapping[str, Check | None]) -> Iterator[Note]:
         elif check.change:
             by_reason[f"as {check.change}"][key] = key
         else:
-            with_count = f"{key} ({check.line.k} of {check.line.n})"
+            with_count = f"{key} ({check.entry.k} of {check.entry.n})"
             by_reason["for too few passing outputs"][key] = with_count
     for reason, names in sorted(by_reason.items()):
         yield Note(f"Not watched, {reason}", names, restates_status=True)
 
 
-def on_shallow_lines(checks: Iterable[Check]) -> Iterator[str]:
+def shallow_baseline_warning(checks: Iterable[BaselineCheck]) -> Iterator[str]:
     """Yields one warning if any check has too few outputs for the bound on false alarms to hold."""
-    sizes = [check.line.n for check in checks if check.is_too_shallow]
+    sizes = [check.entry.n for check in checks if check.is_too_shallow]
     if sizes:
         yield (
             f"The baseline has too few outputs of {plural(len(sizes), 'check')} for a suite of "
-            f"this size. Each is named only after {MOST_OUTPUTS} failures in a row, and an "
+            f"this size. Each is named only after {MAX_OUTPUTS} failures in a row, and an "
             f"unchanged run may be red more than {ALPHA:.0%} of the time. Draw more, with "
             f"--multirun-accept --multirun-samples={max(2 * max(sizes), 10)}."
         )
 
 
-def _missing_notes(missing: Sequence[Entry], cases: Sequence[Record]) -> Iterator[Note]:
+def _missing_notes(missing: Sequence[BaselineEntry], cases: Sequence[Record]) -> Iterator[Note]:
     """Lists the entries that no case of the run claimed."""
     case_ids = {case.id for case in cases}
     names = []
@@ -211,7 +213,7 @@ def _missing_notes(missing: Sequence[Entry], cases: Sequence[Record]) -> Iterato
         # A named case that was edited is in the run, but its entry is of what it used to ask.
         was_edited = entry.named and entry.id in case_ids
         names.append(f"the former {entry.key}" if was_edited else entry.key)
-    return listing("In the baseline but missing from this run", names)
+    return listing_note("In the baseline but missing from this run", names)
 
 
 def left_out_notes(records: Sequence[Record], opening: str) -> Iterator[Note]:
@@ -225,12 +227,12 @@ def left_out_notes(records: Sequence[Record], opening: str) -> Iterator[Note]:
         ("being skipped", skipped),
         ("being settled by a person's label", settled),
     ):
-        yield from listing(f"{opening} for {reason}", ids, restates_status=True)
+        yield from listing_note(f"{opening} for {reason}", ids, restates_status=True)
 
 
 def _difference_notes(run: Matching, deterministic: bool) -> Iterator[Note]:
     """Says what, besides the application, differs in the pairs that the plain gate compared."""
-    changed = what_else_changed(run.plain_pairs)
+    changed = pairs_by_changed_field(run.plain_pairs)
     inputs = [str(after.id) for _, after in changed["case"]]
     contexts = [str(after.id) for _, after in changed["variant"]]
     criteria = [after.key for _, after in changed["setup"]]
@@ -246,17 +248,17 @@ def _difference_notes(run: Matching, deterministic: bool) -> Iterator[Note]:
         for before, after in run.plain_pairs
         if before.stopped_by != after.stopped_by and not is_new_output(before, after, deterministic)
     ]
-    yield from listing("The input changed", inputs)
-    yield from listing("The context or expected output changed", contexts)
-    yield from listing("The metric's criteria or options changed", criteria)
-    yield from listing("The judge model changed", judges)
-    yield from listing("The threshold changed", thresholds)
-    yield from listing(
+    yield from listing_note("The input changed", inputs)
+    yield from listing_note("The context or expected output changed", contexts)
+    yield from listing_note("The metric's criteria or options changed", criteria)
+    yield from listing_note("The judge model changed", judges)
+    yield from listing_note("The threshold changed", thresholds)
+    yield from listing_note(
         "Stopped by another rule than in the baseline, so not counted towards a drop of the suite",
         stopping_rules,
     )
     if run.changed_keys or judges or criteria:
-        yield Note(TO_COMPARE_JUDGES)
+        yield Note(COMPARE_JUDGES_ADVICE)
 
 
 def _screened_must_pass(cases: Sequence[Record]) -> Iterator[str]:

@@ -13,8 +13,7 @@ from dataclasses import dataclass, replace
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line
-from deepeval_multirun.engine.tally import Tally
-from deepeval_multirun.engine.verdicts import with_counts, with_verdict
+from deepeval_multirun.engine.tally import Tally, with_counts, with_verdict
 from deepeval_multirun.records import Record, Series, Trial
 from deepeval_multirun.stats.confirming import passes_to_be_reliable
 from deepeval_multirun.stats.rules import Confirming, Early, Fixed, Outcome
@@ -72,12 +71,12 @@ def rule_for_new_entry(outputs: int) -> Fixed:
     return Fixed(limit=outputs, needed=passes_to_be_reliable(outputs))
 
 
-def only(values: set[str | None]) -> str | None:
+def single_value(values: set[str | None]) -> str | None:
     """Returns the set's value if it has just one, and otherwise None."""
     return next(iter(values)) if len(values) == 1 else None
 
 
-def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
+def case_record_from_runs(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> Record:
     """Returns the record of a case whose outputs come from separate runs of its test.
 
     `rules` has the rule that each check's outputs were drawn by, as for `sum_up_outputs`.
@@ -86,8 +85,8 @@ def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> R
     # A question or a context that differs between the runs is no part of the case.
     case = replace(
         outputs[0],
-        case=only({output.case for output in with_question}),
-        variant=only({output.variant for output in with_question}),
+        case=single_value({output.case for output in with_question}),
+        variant=single_value({output.variant for output in with_question}),
     )
     if case.kind == "reruns":
         return _sum_up_runs(case, outputs, rules)
@@ -108,7 +107,7 @@ def case_record(outputs: Sequence[Record], rules: Mapping[str, OutputRule]) -> R
         replace(output, id=str(CaseId(output.id, output=number)))
         for number, output in enumerate(outputs, start=1)
     ]
-    record = summed_up(blank, numbered_outputs, rules)
+    record = sum_up_outputs(blank, numbered_outputs, rules)
     for output in outputs:
         if output.outcome is None:  # One output without a verdict leaves the case without one.
             return replace(record, outcome=None, error=output.error, stopped=output.stopped)
@@ -146,7 +145,7 @@ def _list_that_holds_all(lists: Sequence[str | None]) -> str | None:
     return None
 
 
-def summed_up(
+def sum_up_outputs(
     blank: Record,
     outputs: Sequence[Record | str],
     rules: Mapping[str, OutputRule],
@@ -198,7 +197,7 @@ def _count_outputs(
     if rule is None:
         rule = until_one_passes(max(len(trials), 1))
     if was_stopped:
-        return Tally(rule).unfinished(trials)
+        return Tally(rule).unfinished_series(trials)
     if not rule.stops_early:
         missing = rule.limit - len(trials)
         trials += [Trial(error=f"it was not judged on {check}")] * missing
@@ -241,7 +240,7 @@ def _describe_over_outputs(metric: Series, outputs: Sequence[Record], counted: S
     advisory = all(votes.advisory for votes in agreeing) if agreeing else metric.advisory
     judge = next((series.judge for series in (metric, *all_votes) if series.judge), None)
     # Criteria that are made anew for each output say nothing of a change.
-    setup = only({votes.setup for votes in all_votes}) if all_votes else metric.setup
+    setup = single_value({votes.setup for votes in all_votes}) if all_votes else metric.setup
     # The trials are outputs, so the series rests on one vote only if its one output did.
     screened = len(all_votes) == 1 and all_votes[0].decided_at_first_sight
     described = replace(

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.gate.change_report import describe_changes
-from deepeval_multirun.gate.comparison import BaselineCheck
+from deepeval_multirun.gate.comparison import BaselineComparison
 from deepeval_multirun.gate.entries import (
     ONE_OUTPUT_A_CASE,
     gated_checks,
@@ -21,13 +21,13 @@ from deepeval_multirun.gate.entries import (
     took_one_output,
 )
 from deepeval_multirun.gate.index import IsGone
-from deepeval_multirun.gate.regressions import SUITE, Regression
-from deepeval_multirun.gate.saving import Saving, save_into
+from deepeval_multirun.gate.regressions import SUITE_ID, Regression
+from deepeval_multirun.gate.saving import SaveMode, save_into
 from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.storage.baseline import update_baseline
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
-BLIND = Notice(
+MOSTLY_UNJUDGED = Notice(
     "Most of the baseline's cases had no verdict, so the gate cannot pass this run.",
     failed=True,
     about="baseline",
@@ -36,7 +36,7 @@ _TOPICS_THAT_ALLOW_SAVING = ("check", "pass_rate", "complete", "must_pass")
 
 
 @dataclass(frozen=True)
-class Commands:
+class BaselineCommands:
     """The commands that change the baseline, as this user would type them."""
 
     update: str
@@ -44,18 +44,18 @@ class Commands:
     """Returns the command that draws the given tests again, or all the selected ones if none."""
 
 
-def on_baseline(comparison: BaselineCheck, path: object) -> Iterator[Notice]:
+def comparison_notices(comparison: BaselineComparison, path: object) -> Iterator[Notice]:
     """Yields a failure if the run regressed, or if it has too few verdicts to tell."""
     if comparison.regressions:
-        keys = [regression.id for regression in comparison.regressions if regression.id != SUITE]
-        listed = f": {some_of(keys)}" if keys else ""
+        keys = [regression.id for regression in comparison.regressions if regression.id != SUITE_ID]
+        listed = f": {list_first_few(keys)}" if keys else ""
         sentences = [f"The run regressed against {path}{listed}."]
         for regression in comparison.regressions:
-            if regression.id == SUITE:
+            if regression.id == SUITE_ID:
                 sentences.append(describe_suite_drop(regression))
         yield Notice(" ".join(sentences), failed=True, about="regression")
-    elif comparison.blind:
-        yield BLIND
+    elif comparison.is_mostly_unjudged:
+        yield MOSTLY_UNJUDGED
 
 
 def describe_suite_drop(regression: Regression) -> str:
@@ -67,8 +67,8 @@ def describe_suite_drop(regression: Regression) -> str:
     )
 
 
-def advice(
-    comparison: BaselineCheck, records: Sequence[Record], commands: Commands
+def advice_notices(
+    comparison: BaselineComparison, records: Sequence[Record], commands: BaselineCommands
 ) -> Iterator[Notice]:
     """Yields the command that accepts the run's regressions, or that updates a stale baseline."""
     if comparison.regressions:
@@ -83,41 +83,41 @@ def advice(
         yield Notice(f"To bring the baseline up to date, run: {commands.update}", about="baseline")
 
 
-def on_must_pass(records: Iterable[Record]) -> Notice | None:
+def must_pass_notice(records: Iterable[Record]) -> Notice | None:
     """Returns a failure if any case failed a check that must pass."""
     failed = sorted(case.id for case in records if case.broke_must_pass and not case.advisory)
     if not failed:
         return None
-    text = f"{plural(len(failed), 'case')} failed a check that must pass: {some_of(failed)}."
+    text = f"{plural(len(failed), 'case')} failed a check that must pass: {list_first_few(failed)}."
     return Notice(text, failed=True, about="must_pass")
 
 
-def on_completeness(not_compared: Sequence[str], total: int) -> Notice | None:
+def completeness_notice(not_compared: Sequence[str], total: int) -> Notice | None:
     """Returns a failure if any of the baseline's `total` checks were not compared."""
     if not not_compared:
         return None
     text = (
         f"Incomplete: {len(not_compared):,} of the baseline's {plural(total, 'check')} could not "
-        f"be compared: {some_of(not_compared)}."
+        f"be compared: {list_first_few(not_compared)}."
     )
     return Notice(text, failed=True, about="complete")
 
 
-def counted(records: Iterable[Record]) -> list[Record]:
+def cases_in_pass_rate(records: Iterable[Record]) -> list[Record]:
     """Returns the cases that count towards a minimum pass rate."""
     return [case for case in records if case.is_gated and not case.advisory and not case.skipped]
 
 
-def on_pass_rate(records: Sequence[Record], minimum: float) -> Notice:
+def pass_rate_notice(records: Sequence[Record], minimum: float) -> Notice:
     """Returns whether the run meets a minimum pass rate. A case with no verdict fails it."""
-    cases = counted(records)
+    cases = cases_in_pass_rate(records)
     if not cases:
         text = "No case was judged, so the minimum pass rate had nothing to decide."
         return Notice(text, about="pass_rate")
     if undecided := sorted(case.id for case in cases if not case.outcome):
         text = (
             f"{plural(len(undecided), 'case')} had no verdict, which a minimum pass rate never "
-            f"forgives: {some_of(undecided)}."
+            f"forgives: {list_first_few(undecided)}."
         )
         return Notice(text, failed=True, about="pass_rate")
 
@@ -148,8 +148,8 @@ def why_not_to_save(records: Sequence[Record], notices: Sequence[Notice]) -> str
     if stopped := sum(record.stopped for record in records):
         return f"the budget or the judge gave out on {plural(stopped, 'case')}"
     if crashed := sorted({notice.test for notice in obstacles if notice.test}):
-        return f"{plural(len(crashed), 'test')} ended in an error: {some_of(crashed)}"
-    if BLIND in obstacles:
+        return f"{plural(len(crashed), 'test')} ended in an error: {list_first_few(crashed)}"
+    if MOSTLY_UNJUDGED in obstacles:
         return "most of its cases had no verdict"
     return "the run regressed" if obstacles else None
 
@@ -164,12 +164,12 @@ def why_nothing_to_save(records: Sequence[Record]) -> str | None:
 
 
 def save(
-    records: Sequence[Record], path: Path, shown_path: object, mode: Saving, is_gone: IsGone
+    records: Sequence[Record], path: Path, shown_path: object, mode: SaveMode, is_gone: IsGone
 ) -> list[str]:
     """Saves the run's checks in the baseline file, and returns the lines that say what changed."""
     report: list[str] = []
 
-    def update(old: dict[str, Entry]) -> dict[str, Entry] | None:
+    def update(old: dict[str, BaselineEntry]) -> dict[str, BaselineEntry] | None:
         saved = save_into(old, records, mode, is_gone)
         report.extend(describe_changes(old, saved, shown_path))
         return saved.baseline if saved.changes else None

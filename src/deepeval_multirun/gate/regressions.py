@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.pairing import Pair
+from deepeval_multirun.analysis.pairing import EntryPair
 from deepeval_multirun.stats.intervals import two_proportion_pvalue
 from deepeval_multirun.stats.regression import Count, CountPair, significant_drops, suite_pvalue
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
-SUITE = "<suite>"
+SUITE_ID = "<suite>"
 """The id of a regression that is spread over the whole suite."""
 
 
@@ -46,7 +46,9 @@ class _Evidence(NamedTuple):
     """
 
 
-def exact_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
+def exact_regressions(
+    pairs: Sequence[EntryPair], alpha: float, deterministic: bool
+) -> list[Regression]:
     """Returns the checks that dropped or, if there are none, any drop of the whole suite.
 
     Each of the two tests has half of `alpha`.
@@ -60,7 +62,9 @@ def exact_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) 
     return regressions or suite_regressions(pairs, alpha / 2, None, deterministic)
 
 
-def z_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> list[Regression]:
+def z_regressions(
+    pairs: Sequence[EntryPair], alpha: float, deterministic: bool
+) -> list[Regression]:
     """Returns the checks that dropped by a z-test, in which each has the whole of `alpha`."""
     regressions = []
     for before, after in pairs:
@@ -73,7 +77,7 @@ def z_regressions(pairs: Sequence[Pair], alpha: float, deterministic: bool) -> l
 
 
 def suite_regressions(
-    pairs: Sequence[Pair], alpha: float, unit: str | None, deterministic: bool = False
+    pairs: Sequence[EntryPair], alpha: float, unit: str | None, deterministic: bool = False
 ) -> list[Regression]:
     """Returns one regression if the suite as a whole has dropped, and otherwise none."""
     independent_counts = []
@@ -82,7 +86,7 @@ def suite_regressions(
         evidence = _evidence(before, after, deterministic)
         if evidence.correlated_gain is None:
             independent_counts.append(evidence.counts)
-        gains_by_group[after.luck] += evidence.correlated_gain or 0
+        gains_by_group[after.correlation_group] += evidence.correlated_gain or 0
     pvalue = suite_pvalue(independent_counts, gains_by_group.values())
     if pvalue > alpha:
         return []
@@ -91,20 +95,20 @@ def suite_regressions(
     total_after = _total([after for _, after in pairs])
     if not unit:
         unit = " and ".join(sorted({_unit_of(after) for _, after in pairs}))
-    return [Regression(SUITE, pvalue, total_before, total_after, unit)]
+    return [Regression(SUITE_ID, pvalue, total_before, total_after, unit)]
 
 
-def _total(entries: Sequence[Entry]) -> Count:
+def _total(entries: Sequence[BaselineEntry]) -> Count:
     return Count(sum(entry.k for entry in entries), sum(entry.n for entry in entries))
 
 
-def _unit_of(entry: Entry) -> str:
+def _unit_of(entry: BaselineEntry) -> str:
     if entry.sampled:
         return "outputs"
     return "votes" if entry.metric else "trials"
 
 
-def is_new_output(before: Entry, after: Entry, deterministic: bool) -> bool:
+def is_new_output(before: BaselineEntry, after: BaselineEntry, deterministic: bool) -> bool:
     """Returns whether the two sides judged different outputs, which may differ by chance."""
     if not before.outputs or not after.outputs:
         return False
@@ -113,7 +117,7 @@ def is_new_output(before: Entry, after: Entry, deterministic: bool) -> bool:
     return not deterministic and before.output != after.output
 
 
-def _evidence(before: Entry, after: Entry, deterministic: bool) -> _Evidence:
+def _evidence(before: BaselineEntry, after: BaselineEntry, deterministic: bool) -> _Evidence:
     if is_new_output(before, after, deterministic):
         return _evidence_from_outputs(before, after)
     counts = CountPair(
@@ -126,7 +130,7 @@ def _evidence(before: Entry, after: Entry, deterministic: bool) -> _Evidence:
     return _Evidence(counts, None)
 
 
-def _evidence_from_outputs(before: Entry, after: Entry) -> _Evidence:
+def _evidence_from_outputs(before: BaselineEntry, after: BaselineEntry) -> _Evidence:
     """Returns the evidence of a check in which each output is one trial."""
     # Verdicts under different rules pass at different rates. A first vote is the same under all.
     has_same_rule = before.votes == after.votes

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
-from deepeval_multirun.core.ids import family_of, function_of
+from deepeval_multirun.core.ids import without_parameter_numbers, without_parameters
 from deepeval_multirun.gate.confirmed_run import went_through_confirming
 from deepeval_multirun.gate.entries import has_count
-from deepeval_multirun.gate.index import BaselineIndex, Check, IsGone
+from deepeval_multirun.gate.index import BaselineCheck, BaselineIndex, IsGone
 from deepeval_multirun.records import Record, Series
-from deepeval_multirun.storage.baseline_lines import FreeKeys, line_of, to_fields
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.baseline_lines import KeyAllocator, entry_to_line, entry_to_save
+from deepeval_multirun.storage.entry import BaselineEntry
 
 PASSES_TO_MEND = 10
 """An update *mends* the entry of an unwatched check that passes so many outputs in a row."""
@@ -26,7 +26,7 @@ PASSES_TO_MEND = 10
 _EDITED = "its case was edited"
 
 
-class Saving(Enum):
+class SaveMode(Enum):
     """How a run is saved in the baseline."""
 
     SAVE = "save"
@@ -43,8 +43,8 @@ class EntryChange:
 
     key: str
     """The check's key in this run, or the entry's own key if the run does not have the check."""
-    before: Entry | None
-    after: Entry | None
+    before: BaselineEntry | None
+    after: BaselineEntry | None
     reason: str | None = None
     input: str | None = None
     """What its case asks, if the case has no name. The baseline does not hold this."""
@@ -54,14 +54,14 @@ class EntryChange:
 class SaveResult:
     """The new baseline, and how it differs from the old one."""
 
-    baseline: dict[str, Entry] = field(default_factory=dict)
+    baseline: dict[str, BaselineEntry] = field(default_factory=dict)
     changes: list[EntryChange] = field(default_factory=list)
     run_keys: dict[str, str] = field(default_factory=dict)
     """For the key of each entry whose check is in this run, the key that the check has there."""
     too_few_outputs: list[str] = field(default_factory=list)
     """The checks that needed a new entry, but for which the run did not draw enough outputs."""
 
-    def add(self, entry: Entry, run_key: str) -> None:
+    def add(self, entry: BaselineEntry, run_key: str) -> None:
         """Adds the entry of a check that this run has."""
         self.baseline[entry.key] = entry
         self.run_keys[entry.key] = run_key
@@ -72,11 +72,14 @@ class _RunCheck(NamedTuple):
 
     case: Record
     series: Series
-    known: Check | None
+    known: BaselineCheck | None
 
 
 def save_into(
-    baseline: Mapping[str, Entry], records: Sequence[Record], mode: Saving, is_gone: IsGone
+    baseline: Mapping[str, BaselineEntry],
+    records: Sequence[Record],
+    mode: SaveMode,
+    is_gone: IsGone,
 ) -> SaveResult:
     """Returns the baseline as it should be after saving these records, and what that changes."""
     run_checks, unclaimed = _claim_entries(baseline, records, is_gone)
@@ -86,7 +89,7 @@ def save_into(
     pending: list[EntryChange] = []
     for case, series, known in run_checks:
         key = case.key(series)
-        before = known.line if known else None
+        before = known.entry if known else None
         reason = known.change if known else None
         after = _next_entry(case, series, known, mode)
         if before and after is before:
@@ -103,10 +106,10 @@ def save_into(
     result.baseline |= {key: entry for key, entry in unclaimed.items() if key not in removed}
 
     # New keys are given last, so that no entry which stays loses its own.
-    free_keys = FreeKeys(result.baseline)
+    free_keys = KeyAllocator(result.baseline)
     for change in pending:
         if change.after:
-            entry = free_keys.give(change.after)
+            entry = free_keys.with_unused_key(change.after)
             result.add(entry, change.key)
             change = replace(change, after=entry)
             if change.before is None and entry.key in removed:
@@ -118,8 +121,8 @@ def save_into(
 
 
 def _claim_entries(
-    baseline: Mapping[str, Entry], records: Sequence[Record], is_gone: IsGone
-) -> tuple[list[_RunCheck], dict[str, Entry]]:
+    baseline: Mapping[str, BaselineEntry], records: Sequence[Record], is_gone: IsGone
+) -> tuple[list[_RunCheck], dict[str, BaselineEntry]]:
     """Returns each check of the run with its entry, and the entries that no check claimed."""
     index = BaselineIndex(baseline)
     cases = sorted((case for case in records if case.is_gated), key=lambda case: case.id)
@@ -128,7 +131,7 @@ def _claim_entries(
     unclaimed = dict(baseline)
     for checks in found:
         for check in checks.values():
-            del unclaimed[check.line.key]
+            del unclaimed[check.entry.key]
 
     run_checks = []
     for case, checks in zip(cases, found, strict=True):
@@ -155,16 +158,18 @@ def _first_repeats(cases: Sequence[Record], index: BaselineIndex) -> Iterator[Re
             yield unrepeated
 
 
-def _claim_by_key(case: Record, series: Series, unclaimed: dict[str, Entry]) -> Check | None:
+def _claim_by_key(
+    case: Record, series: Series, unclaimed: dict[str, BaselineEntry]
+) -> BaselineCheck | None:
     """Takes out of `unclaimed` the entry with this check's key, which the index could not find.
 
     That is the entry of a named case that was edited, or one of version 1, which has only a key.
     """
-    for key in (line_of(case, series).key, case.key(series)):
+    for key in (entry_to_save(case, series).key, case.key(series)):
         entry = unclaimed.get(key)
         if entry and (entry.named or not entry.id):
             del unclaimed[key]
-            return Check(entry, change=_EDITED if entry.id else None)
+            return BaselineCheck(entry, change=_EDITED if entry.id else None)
     return None
 
 
@@ -174,20 +179,22 @@ def _is_fair_sample(case: Record, series: Series) -> bool:
     Outputs that were drawn only to confirm a failure are not, as their number depends on verdicts.
     """
     if case.drawn and went_through_confirming(case):
-        return Entry.of(case, series).confirmable and has_count(series)
+        return BaselineEntry.from_record(case, series).confirmable and has_count(series)
     return has_count(series)
 
 
-def _next_entry(case: Record, series: Series, known: Check | None, mode: Saving) -> Entry | None:
+def _next_entry(
+    case: Record, series: Series, known: BaselineCheck | None, mode: SaveMode
+) -> BaselineEntry | None:
     """Returns the entry that a check is to have, which is the old object if nothing changes."""
-    new = line_of(case, series)
+    new = entry_to_save(case, series)
     is_fair_sample = _is_fair_sample(case, series)
     if known is None:
         return new if is_fair_sample else None
-    old = known.line
+    old = known.entry
     if not is_fair_sample:
-        return None if mode is Saving.REPLACE else _follow_case(old, new)
-    if mode is not Saving.UPDATE:
+        return None if mode is SaveMode.REPLACE else _follow_case(old, new)
+    if mode is not SaveMode.UPDATE:
         return old if _stores_the_same(old, new) else new
 
     is_of_version_1 = not old.id
@@ -199,44 +206,47 @@ def _next_entry(case: Record, series: Series, known: Check | None, mode: Saving)
     return _follow_case(old, new)
 
 
-def _improves_on_plain_entry(old: Entry, new: Entry) -> bool:
+def _improves_on_plain_entry(old: BaselineEntry, new: BaselineEntry) -> bool:
     """Returns whether `old` cannot be confirmed, and `new` can be or is the first with a pass."""
     if old.confirmable:
         return False
     return new.confirmable or (new.has_a_pass_to_lose and not old.has_a_pass_to_lose)
 
 
-def _follow_case(old: Entry, new: Entry) -> Entry:
+def _follow_case(old: BaselineEntry, new: BaselineEntry) -> BaselineEntry:
     """Returns the old entry under its case's present name, test and tags.
 
     It is the same object if those are unchanged, or if the case only moved within a list.
     """
 
-    def identity(entry: Entry) -> Hashable:
+    def identity(entry: BaselineEntry) -> Hashable:
         name = entry.id if entry.named else None
-        return name, family_of(entry.judged_in or ""), entry.tags
+        return name, without_parameter_numbers(entry.judged_in or ""), entry.tags
 
     if not old.id or identity(old) == identity(new):
         return old
     return replace(old, id=new.id, named=new.named, test=new.test, tags=new.tags)
 
 
-def _stores_the_same(old: Entry, new: Entry) -> bool:
+def _stores_the_same(old: BaselineEntry, new: BaselineEntry) -> bool:
     """Returns whether the file would say the same of both entries, apart from a place in a list."""
 
-    def stored_fields(entry: Entry) -> object:
-        return to_fields(replace(entry, key=new.key, id=new.id, test=None))
+    def stored_fields(entry: BaselineEntry) -> object:
+        return entry_to_line(replace(entry, key=new.key, id=new.id, test=None))
 
     return _follow_case(old, new) is old and stored_fields(old) == stored_fields(new)
 
 
 def _keys_to_remove(
-    unclaimed: Mapping[str, Entry], changes: Sequence[EntryChange], mode: Saving, is_gone: IsGone
+    unclaimed: Mapping[str, BaselineEntry],
+    changes: Sequence[EntryChange],
+    mode: SaveMode,
+    is_gone: IsGone,
 ) -> list[str]:
-    if mode is Saving.REPLACE:
+    if mode is SaveMode.REPLACE:
         return list(unclaimed)
     gone = [key for key, entry in unclaimed.items() if is_gone(entry)]
-    if mode is Saving.UPDATE:
+    if mode is SaveMode.UPDATE:
         return gone
 
     # SAVE removes an entry only to make way for its edited case. That looks like a new case, so
@@ -255,5 +265,5 @@ def _keys_to_remove(
     return displaced
 
 
-def _function_and_metric(entry: Entry) -> Hashable:
-    return function_of(entry.judged_in or ""), entry.metric
+def _function_and_metric(entry: BaselineEntry) -> Hashable:
+    return without_parameters(entry.judged_in or ""), entry.metric

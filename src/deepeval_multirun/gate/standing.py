@@ -30,13 +30,13 @@ from enum import IntEnum, auto
 
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.engine.tally import Tally
-from deepeval_multirun.gate.index import Check
+from deepeval_multirun.gate.index import BaselineCheck
 from deepeval_multirun.gate.outputs import OutputRule, OutputVerdict, verdicts_by_check
 from deepeval_multirun.records import Record, Standing, Trial
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Early, Fixed, Outcome
 
-MOST_NAMED = 10
+MAX_BROKEN_CASES = 10
 """Confirming stops once so many cases are broken, since the run is plainly red by then."""
 
 _NO_ENTRY = "It is new or edited, so the baseline has no outputs of it."
@@ -77,14 +77,14 @@ class Finding:
 
 
 def classify(
-    baseline: Mapping[str, Check], outputs: Sequence[Record], rule_for_new: Fixed | Early
+    baseline: Mapping[str, BaselineCheck], outputs: Sequence[Record], rule_for_new: Fixed | Early
 ) -> Finding:
     """Returns how a case stands, and which of its checks need another output.
 
     `baseline` has the baseline's checks for this case by name, and lacks those that are new. A new
     check whose first output fails is drawn until `rule_for_new` decides it.
     """
-    if baseline and not any(check.line.confirmable for check in baseline.values()):
+    if baseline and not any(check.entry.confirmable for check in baseline.values()):
         return Finding()  # The case was saved without confirming, so the plain gate compares it.
     by_check = verdicts_by_check(outputs)
     all_verdicts = [verdict for verdicts in by_check.values() for verdict in verdicts]
@@ -106,9 +106,11 @@ def classify(
     return _combine(findings)
 
 
-def _classify_against_entry(name: str, check: Check, verdicts: Sequence[OutputVerdict]) -> Finding:
+def _classify_against_entry(
+    name: str, check: BaselineCheck, verdicts: Sequence[OutputVerdict]
+) -> Finding:
     """Classifies a check of the baseline, which is broken only if it fails too often for chance."""
-    entry = check.line
+    entry = check.entry
     first = verdicts[0]
     if first.passed:
         return Finding("PASSED", passed=True)
@@ -136,7 +138,7 @@ def _classify_against_entry(name: str, check: Check, verdicts: Sequence[OutputVe
 
 
 def _classify_new_check(
-    name: str, check: Check | None, verdicts: Sequence[OutputVerdict], rule: Fixed | Early
+    name: str, check: BaselineCheck | None, verdicts: Sequence[OutputVerdict], rule: Fixed | Early
 ) -> Finding:
     """Classifies a check with nothing to compare with, which after a failure must prove reliable.
 
@@ -158,8 +160,8 @@ def _classify_new_check(
     return Finding("NEW", passed=outcome is Outcome.PASS, reason=reason, rules={name: rule})
 
 
-def _known_failure(check: Check) -> Finding:
-    reason = f"Passed {check.line.k} of {check.line.n} in the baseline."
+def _known_failure(check: BaselineCheck) -> Finding:
+    reason = f"Passed {check.entry.k} of {check.entry.n} in the baseline."
     if check.change:
         reason += f" Since then {check.change}."
     return Finding("KNOWN", reason=reason)

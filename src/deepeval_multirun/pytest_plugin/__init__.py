@@ -118,7 +118,7 @@ def _set_up_confirming(config: pytest.Config, collector: Collector) -> FirstRoun
 
 def _pass_settings_to_votes(config: pytest.Config) -> None:
     """Makes --multirun-cache and --multirun-labels apply to every vote of the session."""
-    from deepeval_multirun.core.checks import Given
+    from deepeval_multirun.core.checks import UserValue
     from deepeval_multirun.engine.run import current_run
 
     settings = {}
@@ -126,7 +126,9 @@ def _pass_settings_to_votes(config: pytest.Config) -> None:
         if option := options.lookup(config, name):
             # A relative path must mean the same file even if a test changes the directory.
             base = config.rootpath if option.is_from_ini_file else config.invocation_params.dir
-            settings[name.removeprefix("multirun_")] = Given(*option, typed=True, base=base)
+            settings[name.removeprefix("multirun_")] = UserValue(
+                *option, from_text=True, base_folder=base
+            )
 
     shared = current_run()
     previous_settings = shared.options
@@ -155,20 +157,20 @@ def _pass_must_pass_names_to_votes(config: pytest.Config, collector: Collector) 
 
 def _vote_in_every_assert_test(config: pytest.Config) -> None:
     """Carries out --multirun, by patching DeepEval until the session ends."""
-    from deepeval_multirun.adapter.runner import every_assert_test_voting
+    from deepeval_multirun.adapter.runner import assert_test_redirected
     from deepeval_multirun.votes.metric import hook_deepeval
 
     _check_vote_settings()
     hook_deepeval()
     undo = ExitStack()
-    undo.enter_context(every_assert_test_voting())
+    undo.enter_context(assert_test_redirected())
     config.add_cleanup(undo.close)
 
 
 def _check_vote_settings() -> None:
     """Raises on a bad setting, so that it is one usage error and not a failure of every test."""
     from deepeval_multirun.engine.settings import Settings
-    from deepeval_multirun.votes.prepared import Voting
+    from deepeval_multirun.votes.prepared import VotingContext
 
     # The panel is left out, since a conftest may yet set the API keys that its models need.
-    Voting(replace(Settings.read({}), judges=()))
+    VotingContext(replace(Settings.read({}), judges=()))

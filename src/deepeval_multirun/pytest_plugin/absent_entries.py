@@ -11,8 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from enum import IntEnum
 
-from deepeval_multirun.core.ids import family_of, function_of, is_fingerprinted
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.core.ids import (
+    has_fingerprinted_parameter,
+    without_parameter_numbers,
+    without_parameters,
+)
+from deepeval_multirun.storage.entry import BaselineEntry
 
 
 class Absence(IntEnum):
@@ -32,7 +36,7 @@ class AbsenceClassifier:
         self,
         by_node_id: Mapping[str, Absence],
         lasting_ids: Mapping[str, str],
-        baseline: Mapping[str, Entry],
+        baseline: Mapping[str, BaselineEntry],
         if_not_collected: Callable[[str], Absence],
         if_test_is_unknown: Absence,
     ) -> None:
@@ -52,12 +56,12 @@ class AbsenceClassifier:
         for node_id, absence in by_node_id.items():
             lasting_id = lasting_ids[node_id]
             self._by_either_id[lasting_id] = absence
-            self._in_family[family_of(node_id)].add(absence)
-            self._in_function[function_of(node_id)].add(absence)
+            self._in_family[without_parameter_numbers(node_id)].add(absence)
+            self._in_function[without_parameters(node_id)].add(absence)
             if node_id not in tests_in_baseline and lasting_id not in tests_in_baseline:
-                self._of_new_tests_in_function[function_of(node_id)].add(absence)
+                self._of_new_tests_in_function[without_parameters(node_id)].add(absence)
 
-    def classify(self, entry: Entry) -> Absence:
+    def classify(self, entry: BaselineEntry) -> Absence:
         test = entry.judged_in
         if not test:
             # From format version 4 on, pytest names the test in each entry. A current entry that
@@ -70,16 +74,16 @@ class AbsenceClassifier:
             absence = self._if_not_collected(test)
         if absence is not Absence.GONE:
             return absence
-        return max(self._if_case_moved(test), self._if_test_was_renamed(function_of(test)))
+        return max(self._if_case_moved(test), self._if_test_was_renamed(without_parameters(test)))
 
-    def is_gone(self, entry: Entry) -> bool:
+    def is_gone(self, entry: BaselineEntry) -> bool:
         return self.classify(entry) is Absence.GONE
 
     def _if_case_moved(self, test: str) -> Absence:
         """Allows for a case that has moved in a list of parameters, to a test that did not run."""
-        if is_fingerprinted(test):  # Its id does not depend on its position.
+        if has_fingerprinted_parameter(test):  # Its id does not depend on its position.
             return Absence.GONE
-        return max(self._in_family[family_of(test)], default=Absence.GONE)
+        return max(self._in_family[without_parameter_numbers(test)], default=Absence.GONE)
 
     def _if_test_was_renamed(self, function: str) -> Absence:
         """Allows for a new id that was not selected, and for a dataset that failed to load."""

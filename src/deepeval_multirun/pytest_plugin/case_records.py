@@ -13,11 +13,10 @@ from dataclasses import replace
 import pytest
 
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.engine.origin import origin
-from deepeval_multirun.engine.run import current_run
+from deepeval_multirun.engine.run import current_run, new_origin
 from deepeval_multirun.gate.must_pass import MustPass
-from deepeval_multirun.gate.outputs import only
-from deepeval_multirun.gate.policy import counted
+from deepeval_multirun.gate.outputs import single_value
+from deepeval_multirun.gate.policy import cases_in_pass_rate
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
 from deepeval_multirun.records import Notice, Record, Series, total_cost
@@ -57,7 +56,7 @@ class TestRecords:
 
     def add_with_final_id(self, record: Record) -> Record:
         """Sends a record whose id is complete, and returns the record as it was sent."""
-        record_origin = record.origin or origin(current_run().id)
+        record_origin = record.origin or new_origin(current_run().id)
         record = replace(self.with_test_fields(record), origin=record_origin)
         record = self.must_pass.enforce(record)
         self.sent.append(record)
@@ -98,14 +97,14 @@ class TestRecords:
             runs = replace(runs, must_pass=True)
         return replace(
             Record.of_one(self.identity.node_id, "reruns", runs, error=error),
-            case=self.identity.question or only({record.case for record in first_records}),
-            variant=only({record.variant for record in first_records}),
+            case=self.identity.question or single_value({record.case for record in first_records}),
+            variant=single_value({record.variant for record in first_records}),
             tags=tuple(dict.fromkeys(tag for record in first_records for tag in record.tags)),
         )
 
     def leave_failure_to_min_pass_rate(self, report: pytest.TestReport) -> None:
         """Turns a failed report into an xfail, if the minimum pass rate may forgive the failure."""
-        failed_cases = [record for record in counted(self.sent) if not record.passed]
+        failed_cases = [record for record in cases_in_pass_rate(self.sent) if not record.passed]
         if not failed_cases or any(_is_unforgivable(record) for record in failed_cases):
             return
         if ending_of(report) is Ending.FAILED_VERDICTS:

@@ -25,7 +25,7 @@ import pytest
 
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.pytest_plugin import options
-from deepeval_multirun.recording import RunningTest, running
+from deepeval_multirun.recording import RunningTest, as_running_test
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
@@ -74,9 +74,9 @@ class Collector:
 
         self._min_pass_rate: float | None = None
         if option := options.lookup(config, options.MIN_PASS_RATE):
-            from deepeval_multirun.core.checks import Given
+            from deepeval_multirun.core.checks import UserValue
 
-            self._min_pass_rate = Given(*option, typed=True).fraction(ends=True)
+            self._min_pass_rate = UserValue(*option, from_text=True).fraction(inclusive=True)
             self.deferred_failures()  # Its hooks must be registered before the first test.
 
         self.inventory: Inventory | None = None
@@ -112,11 +112,11 @@ class Collector:
 
     def must_pass(self) -> MustPass:
         """Returns the metrics and tags that --multirun-must-pass names."""
-        from deepeval_multirun.core.checks import Given
+        from deepeval_multirun.core.checks import UserValue
         from deepeval_multirun.gate.must_pass import MustPass, names_in
 
         lists = options.must_pass_lists(self._config)
-        return MustPass([name for option in lists for name in names_in(Given(*option))])
+        return MustPass([name for option in lists for name in names_in(UserValue(*option))])
 
     def new_records(self, identity: TestIdentity) -> TestRecords:
         from deepeval_multirun.pytest_plugin.case_records import TestRecords
@@ -166,7 +166,7 @@ class Collector:
         self, item: pytest.Item, run_number: int | None = None
     ) -> AbstractContextManager[None]:
         """Returns a context manager inside which every result is recorded as this test's."""
-        return running(self.running_test(item, run_number))
+        return as_running_test(self.running_test(item, run_number))
 
     def note_received(self, result: Result) -> bool:
         """Remembers the result, and returns whether it is new, so that it is recorded only once."""

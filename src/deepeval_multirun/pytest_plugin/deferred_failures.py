@@ -16,7 +16,7 @@ from typing import Any
 
 import pytest
 
-from deepeval_multirun.errors import forget_verdict, is_failed_verdict
+from deepeval_multirun.errors import is_failed_verdict, unmark_failed_verdict
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_for_error
 
 _ENDED_A_LOOP = (
@@ -113,7 +113,7 @@ def _prepare_to_report(
     """Shows the deferred failures beside the error that is reported in their place."""
     if is_failed_verdict(later_error):
         # This verdict was not deferred and has cut the test short, so nothing may excuse it.
-        forget_verdict(later_error)
+        unmark_failed_verdict(later_error)
         item.add_report_section("call", "after a failed verdict", _ENDED_A_LOOP)
     _add_section(item, "earlier failed verdicts", failures)
 

@@ -20,7 +20,7 @@ from typing import Any
 import pytest
 
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.ids import function_of
+from deepeval_multirun.core.ids import without_parameters
 from deepeval_multirun.pytest_plugin.run_numbers import parameters_of, repeat_number
 
 _LASTING_ID = pytest.StashKey[str]()
@@ -118,7 +118,7 @@ def _describe_all_but_output(value: object) -> str:
 
 def _is_numbered(item: pytest.Item) -> bool:
     """Returns whether pytest numbered a parameter, or the user put its position in its id."""
-    parameter_ids = item.name.removeprefix(function_of(item.name))
+    parameter_ids = item.name.removeprefix(without_parameters(item.name))
     positions = getattr(getattr(item, "callspec", None), "indices", {})
     for name, position in positions.items():
         numbered_by_pytest = rf"[\[-]{re.escape(name)}\d+"

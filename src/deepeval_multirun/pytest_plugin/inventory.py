@@ -11,12 +11,12 @@ from typing import Any
 
 import pytest
 
-from deepeval_multirun.core.ids import function_of
+from deepeval_multirun.core.ids import without_parameters
 from deepeval_multirun.pytest_plugin.absent_entries import Absence, AbsenceClassifier
 from deepeval_multirun.pytest_plugin.ending import ran_to_its_end
 from deepeval_multirun.pytest_plugin.identity import assign_lasting_ids, without_xdist_group
 from deepeval_multirun.records import Record
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _COLLECTED = "multirun_inventory"
 """The key, in an xdist worker's output, of what the worker collected."""
@@ -40,7 +40,7 @@ class Inventory:
 
     def may_exist(self, test: str) -> bool:
         """Returns False if the test with this node id or lasting id is known to have gone."""
-        file, *names = function_of(test).split("::")
+        file, *names = without_parameters(test).split("::")
         if file not in self._children:
             return self._exists_but_was_not_collected(file)
         ancestors = [file]
@@ -52,7 +52,7 @@ class Inventory:
         return True
 
     def absence_classifier(
-        self, baseline: Mapping[str, Entry], records: Iterable[Record]
+        self, baseline: Mapping[str, BaselineEntry], records: Iterable[Record]
     ) -> AbsenceClassifier:
         """Returns the classifier for this baseline's unmatched entries, once all tests have run."""
         # A test that judged nothing proves nothing: it may have lacked an API key, or --multirun.

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 import pytest
 
-from deepeval_multirun.core.checks import MAX_RUNS, Given
-from deepeval_multirun.engine.settings import variable
+from deepeval_multirun.core.checks import MAX_RUNS, UserValue
+from deepeval_multirun.engine.settings import environment_variable
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.rates.explain import can_pass
@@ -22,8 +22,8 @@ RerunRule = Early | Sequential
 
 _COUNT_ARGUMENTS = ("max_runs", "min_passes")
 _MARKER_ARGUMENTS = (*_COUNT_ARGUMENTS, "threshold")
-_DEFAULT_RUNS = Given("max_runs", 5, "default")
-_DEFAULT_RUNS_FOR_A_RATE = Given("max_runs", 200, "default")
+_DEFAULT_RUNS = UserValue("max_runs", 5, "default")
+_DEFAULT_RUNS_FOR_A_RATE = UserValue("max_runs", 200, "default")
 
 
 def rules_for(items: Iterable[pytest.Item], config: pytest.Config) -> dict[pytest.Item, RerunRule]:
@@ -52,18 +52,18 @@ def check_default_counts(config: pytest.Config) -> None:
     _make_rule(_default_counts(config), {})
 
 
-def _default_counts(config: pytest.Config) -> dict[str, Given]:
+def _default_counts(config: pytest.Config) -> dict[str, UserValue]:
     """Returns the `max_runs` and `min_passes` that the options and the environment set."""
     counts = {}
     for name in options.RERUN_COUNTS:
         if option := options.lookup(config, name):
-            counts[name.removeprefix("llm_flaky_")] = Given(*option, typed=True)
-    if max_runs := variable("FLAKY_MAX_RUNS"):
+            counts[name.removeprefix("llm_flaky_")] = UserValue(*option, from_text=True)
+    if max_runs := environment_variable("FLAKY_MAX_RUNS"):
         counts["max_runs"] = max_runs
     return counts
 
 
-def _marker_arguments(item: pytest.Item) -> dict[str, Given]:
+def _marker_arguments(item: pytest.Item) -> dict[str, UserValue]:
     """Merges the arguments of the markers on the test, its class and its module."""
     source = f"marker on {item.nodeid}"
     arguments: dict[str, object] = {}
@@ -79,7 +79,9 @@ def _marker_arguments(item: pytest.Item) -> dict[str, Given]:
     if flaky := item.get_closest_marker("flaky"):
         arguments = {name: flaky.kwargs.get(name) for name in _COUNT_ARGUMENTS} | arguments
     return {
-        name: Given(name, value, source) for name, value in arguments.items() if value is not None
+        name: UserValue(name, value, source)
+        for name, value in arguments.items()
+        if value is not None
     }
 
 
@@ -93,11 +95,11 @@ def _check_argument_names(marker: pytest.Mark, source: str) -> None:
         )
 
 
-def _make_rule(defaults: dict[str, Given], from_markers: dict[str, Given]) -> RerunRule:
+def _make_rule(defaults: dict[str, UserValue], from_markers: dict[str, UserValue]) -> RerunRule:
     arguments = defaults | from_markers
     threshold = from_markers.get("threshold")
     max_runs = arguments.get("max_runs", _DEFAULT_RUNS_FOR_A_RATE if threshold else _DEFAULT_RUNS)
-    limit = max_runs.count(most=MAX_RUNS)
+    limit = max_runs.count(maximum=MAX_RUNS)
     min_passes = arguments.get("min_passes")
 
     if threshold:

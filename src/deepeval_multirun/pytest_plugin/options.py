@@ -83,7 +83,7 @@ _INI_FILE = "ini file"
 
 
 class GivenOption(NamedTuple):
-    """An option that the user set. Its fields are the first arguments of `core.checks.Given`."""
+    """An option that the user set. Its fields are the first arguments of `UserValue`."""
 
     name: str
     """The flag or the ini key, whichever the user typed."""
@@ -172,9 +172,9 @@ def is_on(config: pytest.Config, name: str) -> bool:
     option = lookup(config, name)
     if option is None:
         return False
-    from deepeval_multirun.core.checks import Given  # Not at the top, to keep start-up cheap.
+    from deepeval_multirun.core.checks import UserValue  # Not at the top, to keep start-up cheap.
 
-    return Given(*option).flag()
+    return UserValue(*option).flag()
 
 
 def is_confirming(config: pytest.Config) -> bool:

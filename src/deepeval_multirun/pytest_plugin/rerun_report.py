@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from deepeval_multirun.core.text import plural
 from deepeval_multirun.pytest_plugin.runner import RunReports, add_headline, add_section
-from deepeval_multirun.rates.explain import explain
+from deepeval_multirun.rates.explain import explain_rate
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.rules import Early
 
@@ -59,7 +59,7 @@ def _headline(record: Record) -> str:
         total = plural(len(runs.trials), "run")
         headline = f"Passed {runs.k} of {total}, {runs.rule.describe()} needed"
     else:
-        headline = explain(record, "max_runs", reasons=0).removeprefix(f"{record.id}: ")
+        headline = explain_rate(record, "max_runs", max_reasons=0).removeprefix(f"{record.id}: ")
     return headline if headline.endswith(".") else f"{headline}."
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from deepeval_multirun.engine.tally import Tally, no_verdict
+from deepeval_multirun.engine.tally import Tally, no_verdict_message
 
 # The collector would import this on first use, inside the first marked test's timeout.
 from deepeval_multirun.pytest_plugin.case_records import TestRecords
@@ -168,7 +168,7 @@ class _MarkedTestRuns:
         """Records the test as one case, and returns the run that stands for all its runs."""
         error = None
         if series.errors and not series.outcome:
-            error = no_verdict("the test", series, "runs")
+            error = no_verdict_message("the test", series, "runs")
         record = self._records.marked_test_record(series, error)
         if series.outcome and first_round:
             as_recorded = self._records.with_test_fields(record)

@@ -15,8 +15,8 @@ import pytest
 
 from deepeval_multirun import gate
 from deepeval_multirun.gate import policy
-from deepeval_multirun.gate.notes import NOT_CONFIRMED, SAMPLE_MORE, listing
-from deepeval_multirun.gate.saving import Saving
+from deepeval_multirun.gate.notes import CANNOT_CONFIRM_NOTE, CONFIRMING_ADVICE, listing_note
+from deepeval_multirun.gate.saving import SaveMode
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.absent_entries import Absence
 from deepeval_multirun.pytest_plugin.inventory import Inventory
@@ -24,15 +24,15 @@ from deepeval_multirun.pytest_plugin.suggested_commands import commands_for
 from deepeval_multirun.records import Notice, Record
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.baseline import read_baseline
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 
-def saving_mode(config: pytest.Config) -> Saving | None:
+def saving_mode(config: pytest.Config) -> SaveMode | None:
     """Returns how the session saves its baseline, or None if it saves none."""
     if config.getoption(options.UPDATE):
-        return Saving.UPDATE
+        return SaveMode.UPDATE
     if config.getoption(options.ACCEPT) or options.lookup(config, options.SAVE_BASELINE):
-        return Saving.SAVE
+        return SaveMode.SAVE
     return None
 
 
@@ -60,7 +60,7 @@ class SessionBaseline:
         self._baseline = read(self._compare_path) if self._compare_path else None
 
         self._save_path: Path | None = None
-        self._saved_at_start: Mapping[str, Entry] = {}
+        self._saved_at_start: Mapping[str, BaselineEntry] = {}
         if self._saving:
             has_own_path = options.lookup(config, options.SAVE_BASELINE)
             option_name = options.SAVE_BASELINE if has_own_path else options.BASELINE
@@ -71,13 +71,13 @@ class SessionBaseline:
 
         self._is_deterministic = options.is_on(config, options.DETERMINISTIC)
         self._must_be_complete = options.is_on(config, options.COMPLETE)
-        self.comparison: gate.BaselineCheck | None = None
+        self.comparison: gate.BaselineComparison | None = None
         """What `compare` found, if there was a baseline to compare with."""
-        self._absent: dict[Absence, list[Entry]] = {absence: [] for absence in Absence}
+        self._absent: dict[Absence, list[BaselineEntry]] = {absence: [] for absence in Absence}
         """The entries that matched no case, by the reason for that."""
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[BaselineEntry]:
         """The entries of both baselines, as they were when the session started."""
         return [*(self._baseline or {}).values(), *self._saved_at_start.values()]
 
@@ -92,20 +92,20 @@ class SessionBaseline:
         commands = commands_for(self._config)
         shown_path = self._display_path(self._compare_path)
         if self._baseline is None:
-            if self._saving is not Saving.UPDATE:
+            if self._saving is not SaveMode.UPDATE:
                 yield self._no_baseline_notice(shown_path, commands.update)
             return
 
         comparison = self._run_gate(records, self._baseline)
         can_confirm = any(entry.confirmable for entry in self._baseline.values())
         if options.is_confirming(self._config) and not can_confirm and not self._saving:
-            yield Notice(NOT_CONFIRMED, about="baseline")
-            remarks = [remark for remark in comparison.remarks if remark.text != SAMPLE_MORE]
-            comparison = replace(comparison, remarks=remarks, is_out_of_date=True)
+            yield Notice(CANNOT_CONFIRM_NOTE, about="baseline")
+            remarks = [remark for remark in comparison.notes if remark.text != CONFIRMING_ADVICE]
+            comparison = replace(comparison, notes=remarks, is_out_of_date=True)
         self.comparison = comparison
-        yield from policy.on_baseline(comparison, shown_path)
+        yield from policy.comparison_notices(comparison, shown_path)
         if comparison.regressions or not self._saving:
-            yield from policy.advice(comparison, records, commands)
+            yield from policy.advice_notices(comparison, records, commands)
 
     def _no_baseline_notice(self, shown_path: str, update_command: str) -> Notice:
         text = f"There is no baseline {shown_path} yet, so nothing was compared."
@@ -115,13 +115,13 @@ class SessionBaseline:
         return Notice(text, failed=self._must_be_complete, about="baseline")
 
     def _run_gate(
-        self, records: Sequence[Record], baseline: Mapping[str, Entry]
-    ) -> gate.BaselineCheck:
+        self, records: Sequence[Record], baseline: Mapping[str, BaselineEntry]
+    ) -> gate.BaselineComparison:
         """Returns the gate's comparison, and sorts the entries that it left unmatched."""
         absences = self._inventory.absence_classifier(baseline, records)
         failed_midway = self._inventory.tests_that_failed_midway()
 
-        def is_worth_listing(entry: Entry) -> bool:
+        def is_worth_listing(entry: BaselineEntry) -> bool:
             # A deselected test is no news, and a test that crashed is reported as a crash.
             was_selected = absences.classify(entry) is not Absence.NOT_SELECTED
             return was_selected and entry.judged_in not in failed_midway
@@ -143,9 +143,9 @@ class SessionBaseline:
         """Returns why this session must not be saved, or None if it may be."""
         if reason := policy.why_not_to_save(records, notices):
             return reason
-        if policy.on_must_pass(records) and not self._config.getoption(options.ACCEPT):
+        if policy.must_pass_notice(records) and not self._config.getoption(options.ACCEPT):
             return "a check that must pass failed"
-        if self._saving is Saving.UPDATE and self._saved_at_start:
+        if self._saving is SaveMode.UPDATE and self._saved_at_start:
             return None  # Even with no records, an update may have entries to remove.
         return policy.why_nothing_to_save(records)
 
@@ -156,30 +156,30 @@ class SessionBaseline:
         gate.entries_of(records)  # Raises if two cases share an id.
         absences = self._inventory.absence_classifier(self._saved_at_start, records)
 
-        def is_gone(entry: Entry) -> bool:
+        def is_gone(entry: BaselineEntry) -> bool:
             # An entry that another session has saved in the meantime must stay.
             return entry.key in self._saved_at_start and absences.is_gone(entry)
 
         shown_path = self._display_path(self._save_path)
         changes = policy.save(records, self._save_path, shown_path, self._saving, is_gone)
-        if self.comparison and self._saving is Saving.UPDATE:
+        if self.comparison and self._saving is SaveMode.UPDATE:
             self._absent[Absence.GONE].clear()
             self.comparison = self._after_update(self.comparison, has_records=bool(records))
         return changes
 
     def _after_update(
-        self, comparison: gate.BaselineCheck, *, has_records: bool
-    ) -> gate.BaselineCheck:
+        self, comparison: gate.BaselineComparison, *, has_records: bool
+    ) -> gate.BaselineComparison:
         """Returns the comparison without what the update has made untrue.
 
         Nothing is new, changed or gone any more, and the update's own text says what is watched.
         """
-        remarks = comparison.remarks  # If there are no records, these say why.
+        remarks = comparison.notes  # If there are no records, these say why.
         if has_records:
             skipped_keys = (entry.key for entry in self._absent[Absence.SKIPPED])
             heading = "Kept, as their tests were skipped or judged nothing"
-            remarks = list(listing(heading, skipped_keys))
-        return replace(comparison, remarks=remarks, changed=[], watched=None)
+            remarks = list(listing_note(heading, skipped_keys))
+        return replace(comparison, notes=remarks, changed=[], watched=None)
 
     def incompleteness_notice(self) -> Notice | None:
         """Under --multirun-complete, returns a failure if a selected check was not compared."""
@@ -187,4 +187,4 @@ class SessionBaseline:
             return None
         absent_though_selected = [*self._absent[Absence.SKIPPED], *self._absent[Absence.GONE]]
         not_compared = replace(self.comparison, absent=absent_though_selected).missing
-        return policy.on_completeness(not_compared, self.comparison.total)
+        return policy.completeness_notice(not_compared, self.comparison.total)

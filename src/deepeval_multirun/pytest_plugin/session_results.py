@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from deepeval_multirun import gate
-from deepeval_multirun.analysis.panel import log_advice
+from deepeval_multirun.analysis.panel import log_identical_votes_advice
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.gate import policy
@@ -33,11 +33,11 @@ from deepeval_multirun.reports.html import render_html
 from deepeval_multirun.reports.markdown import render_markdown
 from deepeval_multirun.reports.summary import Summary
 from deepeval_multirun.reports.terminal import Line, Terminal
-from deepeval_multirun.reports.terminal_account import TerminalAccount
+from deepeval_multirun.reports.terminal_report import TerminalReport
 from deepeval_multirun.storage import files
 from deepeval_multirun.storage.labels import as_labels
 from deepeval_multirun.storage.results_file import from_line
-from deepeval_multirun.storage.results_writer import ResultsWriter, old_file_kept
+from deepeval_multirun.storage.results_writer import ResultsWriter, old_file_kept_message
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
@@ -142,13 +142,17 @@ class SessionResults:
         session = end.session
         for notice in end.notices(self._records):
             self._add(notice)
-        log_advice(self._records)
+        log_identical_votes_advice(self._records)
         if self._min_pass_rate is not None:
-            verdict = policy.on_pass_rate(self._records, self._min_pass_rate)
+            verdict = policy.pass_rate_notice(self._records, self._min_pass_rate)
             self._apply_verdict(session, "min_pass_rate", verdict)
         # A failed must-pass check fails its own test, unless the test catches that or is retried.
         is_green = session.exitstatus == pytest.ExitCode.OK
-        if is_green and self._must_pass.names and (failure := policy.on_must_pass(self._records)):
+        if (
+            is_green
+            and self._must_pass.names
+            and (failure := policy.must_pass_notice(self._records))
+        ):
             self._apply_verdict(session, "must_pass", failure)
         if self._baseline:
             with self._errors_as_notices():
@@ -201,7 +205,7 @@ class SessionResults:
         """
         red_tests = end.failed_tests
         if any(notice.failed and notice.about == "pass_rate" for notice in self._notices):
-            red_tests |= {str(record.test) for record in policy.counted(self._records)}
+            red_tests |= {str(record.test) for record in policy.cases_in_pass_rate(self._records)}
         if self._must_pass.names:
             red_tests |= {str(record.test) for record in self._records if record.broke_must_pass}
         for record in self._records:
@@ -224,7 +228,7 @@ class SessionResults:
             return
         shown_path = self._display_path(self._paths[options.RESULTS])
         if self._writer.keeps_old_file:
-            self._terminal_notes.append(old_file_kept(shown_path))
+            self._terminal_notes.append(old_file_kept_message(shown_path))
             return
         if CUT_SHORT not in self._notices:
             self._writer.finish()
@@ -249,9 +253,9 @@ class SessionResults:
         notes = self._notes_for_terminal(summary)
         if self._has_account_to_print():
             verbose = config.getoption("verbose", 0) > 0
-            lines = TerminalAccount(summary, terminal, verbose=verbose).lines(notes)
+            lines = TerminalReport(summary, terminal, verbose=verbose).lines(notes)
         else:
-            lines = [Line(terminal.safe(note, 8_000)) for note in notes]
+            lines = [Line(terminal.safe_line(note, 8_000)) for note in notes]
         if lines:
             terminalreporter.section(options.get_text(config, options.TITLE, "LLM TESTS SUMMARY"))
         for text, colour in lines:
@@ -263,7 +267,7 @@ class SessionResults:
         if self._config.getoption(options.NO_SUMMARY):
             # What pytest's own report does not show is printed all the same.
             return comparison is not None or any(not notice.test for notice in self._notices)
-        has_remarks = comparison is not None and bool(comparison.remarks)
+        has_remarks = comparison is not None and bool(comparison.notes)
         return bool(self._records or self._notices) or has_remarks
 
     def _notes_for_terminal(self, summary: Summary) -> list[str]:
@@ -282,7 +286,7 @@ class SessionResults:
     def _summary(self) -> Summary:
         return Summary(self._records, self._comparison(), self._notices)
 
-    def _comparison(self) -> gate.BaselineCheck | None:
+    def _comparison(self) -> gate.BaselineComparison | None:
         return self._baseline.comparison if self._baseline else None
 
     def _display_path(self, path: Path) -> str:

@@ -13,7 +13,7 @@ from itertools import pairwise
 import pytest
 
 from deepeval_multirun.core.secrets import redactor
-from deepeval_multirun.gate.policy import Commands
+from deepeval_multirun.gate.policy import BaselineCommands
 from deepeval_multirun.pytest_plugin import options
 
 _BASELINE_FLAG = options.flag(options.BASELINE)
@@ -33,7 +33,7 @@ _SHARDING_FLAGS = (
 _MAX_TESTS_NAMED = 10
 
 
-def commands_for(config: pytest.Config) -> Commands:
+def commands_for(config: pytest.Config) -> BaselineCommands:
     """Returns the commands that update this session's baseline, and that accept its drops."""
     arguments = _arguments_to_keep(config)
     baseline = _relative_baseline_path(config)
@@ -59,7 +59,7 @@ def commands_for(config: pytest.Config) -> Commands:
         other_arguments = [argument for argument in accept_arguments if argument not in selection]
         return _command([*other_arguments, *(_relative_node_id(test, config) for test in tests)])
 
-    return Commands(_command(update_arguments), accept_command)
+    return BaselineCommands(_command(update_arguments), accept_command)
 
 
 def _arguments_to_keep(config: pytest.Config) -> list[str]:

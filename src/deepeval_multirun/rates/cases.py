@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from deepeval_multirun.core.checks import MAX_SAMPLES, Given
-from deepeval_multirun.errors import EvaluationError, keeping_results
-from deepeval_multirun.rates.explain import explain
+from deepeval_multirun.core.checks import MAX_SAMPLES, UserValue
+from deepeval_multirun.errors import EvaluationError, attach_results_on_error
+from deepeval_multirun.rates.explain import explain_rate
 from deepeval_multirun.rates.sampler import Sampler, Scorer
-from deepeval_multirun.recording import fail, record
+from deepeval_multirun.recording import fail_test, record
 from deepeval_multirun.results import CaseResult
 from deepeval_multirun.stats.rules import RateRule, Sequential, Wilson
 
@@ -52,17 +52,17 @@ def assert_eval(
     if max_samples is None:
         rule = _fixed_size_rule(n_samples, threshold, z)
     else:
-        limit = Given("max_samples", max_samples).count(most=MAX_SAMPLES)
+        limit = UserValue("max_samples", max_samples).count(maximum=MAX_SAMPLES)
         min_samples = min(Sequential.first, limit)
         rule = _sequential_rule(threshold, min_samples, limit, Sequential.batch, z)
     (result,) = _run_cases([(case_id, sample)], scorer, rule, max_concurrency)
     record(result)
     if result.verdict.name == "PASS":
         return result
-    message = explain(result.to_record(), "max_samples")
+    message = explain_rate(result.to_record(), "max_samples")
     if result.verdict.name != "FAIL":  # An inconclusive rate is not a failed verdict to excuse.
         raise AssertionError(message)
-    fail(result, message)  # This returns if the plugin puts the failure off to the test's end.
+    fail_test(result, message)  # This returns if the plugin puts the failure off to the test's end.
     return result
 
 
@@ -144,25 +144,27 @@ def run_suite_budgeted(
 
 def _fixed_size_rule(n_samples: int, threshold: float, z: float) -> Wilson:
     return Wilson(
-        limit=Given("n_samples", n_samples).count(most=MAX_SAMPLES),
-        threshold=Given("threshold", threshold).fraction(),
-        z=Given("z", z).positive(),
+        limit=UserValue("n_samples", n_samples).count(maximum=MAX_SAMPLES),
+        threshold=UserValue("threshold", threshold).fraction(),
+        z=UserValue("z", z).positive(),
     )
 
 
 def _sequential_rule(
     threshold: float, min_samples: int, max_samples: int, batch: int, z: float
 ) -> Sequential:
-    limit = Given("max_samples", max_samples).count(most=MAX_SAMPLES)
-    first = Given("min_samples", min_samples).count()
+    limit = UserValue("max_samples", max_samples).count(maximum=MAX_SAMPLES)
+    first = UserValue("min_samples", min_samples).count()
     if first > limit:
-        raise Given("min_samples", first).refused(f"it is more than max_samples={limit}; lower it")
+        raise UserValue("min_samples", first).refused(
+            f"it is more than max_samples={limit}; lower it"
+        )
     return Sequential(
         limit=limit,
         first=first,
-        batch=Given("batch", batch).count(),
-        threshold=Given("threshold", threshold).fraction(),
-        z=Given("z", z).positive(),
+        batch=UserValue("batch", batch).count(),
+        threshold=UserValue("threshold", threshold).fraction(),
+        z=UserValue("z", z).positive(),
     )
 
 
@@ -170,11 +172,11 @@ def _run_cases(
     cases: Cases, scorer: Scorer, rule: RateRule, max_concurrency: int
 ) -> list[CaseResult]:
     """Samples one case after another, and raises at the first that gets no verdict."""
-    max_concurrency = Given("max_concurrency", max_concurrency).count(most=1_000)
+    max_concurrency = UserValue("max_concurrency", max_concurrency).count(maximum=1_000)
     if not callable(scorer):
-        raise Given("scorer", scorer).refused("give a function from a sample to True or False")
+        raise UserValue("scorer", scorer).refused("give a function from a sample to True or False")
     results: list[CaseResult] = []
-    with keeping_results(lambda: results):
+    with attach_results_on_error(lambda: results):
         for case_id, sample in _checked_cases(cases):
             sampler = Sampler(case_id, scorer, sample, max_concurrency)
             case_record = sampler.run(rule)
@@ -193,9 +195,11 @@ def _checked_cases(cases: Cases) -> list[tuple[str, object]]:
     pairs = list(cases.items() if isinstance(cases, Mapping) else cases)
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise Given("cases", pair).refused("give each case as a (case_id, sample) pair")
+            raise UserValue("cases", pair).refused("give each case as a (case_id, sample) pair")
     uses_of_id = Counter(str(case_id) for case_id, _ in pairs)
     for case_id, uses in uses_of_id.items():
         if uses > 1:
-            raise Given("case_id", case_id).refused("it is a duplicate; give each case its own id")
+            raise UserValue("case_id", case_id).refused(
+                "it is a duplicate; give each case its own id"
+            )
     return [(str(case_id), sample) for case_id, sample in pairs]

@@ -7,11 +7,11 @@ import math
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
 from deepeval_multirun.records import Record
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.rules import Outcome, RateRule, Wilson
 
 
-def explain(record: Record, limit_name: str, reasons: int = 3) -> str:
+def explain_rate(record: Record, limit_name: str, max_reasons: int = 3) -> str:
     """Returns the message for a rate whose verdict is FAIL or INCONCLUSIVE.
 
     `limit_name` is the argument with which the user can allow more samples. The message quotes the
@@ -34,7 +34,7 @@ def explain(record: Record, limit_name: str, reasons: int = 3) -> str:
     if not failed:
         lines.append(_advice_if_inconclusive(rule, limit_name))
     redact = redactor()
-    for reason in series.reasons(False)[:reasons]:
+    for reason in series.reasons(False)[:max_reasons]:
         lines.append(f"  Failed: {one_line(redact(reason))}")
     if series.errors:
         lines.append(f"  Error, not counted: {series.errors[-1]}")

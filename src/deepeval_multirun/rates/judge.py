@@ -8,10 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Callable, Mapping
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
-from deepeval_multirun.engine.concurrency import resolved
+from deepeval_multirun.engine.concurrency import await_if_needed
 from deepeval_multirun.engine.current_trial import add_judgements
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.rates.replies import read_verdict
@@ -61,12 +61,12 @@ def make_judge(
     word. After three unclear replies the function raises EvaluationError.
     """
     if not callable(complete):
-        raise Given("complete", complete).refused("give a function from a prompt to a reply")
+        raise UserValue("complete", complete).refused("give a function from a prompt to a reply")
     if not isinstance(criterion, str) or not criterion.strip():
-        raise Given("criterion", criterion).refused("say in words what a good output does")
+        raise UserValue("criterion", criterion).refused("say in words what a good output does")
     fields = set(_FIELD.findall(template)) - {""}
     if "output" not in fields or fields - {"criterion", "output"}:
-        raise Given("template", template).refused("use the fields {criterion} and {output}")
+        raise UserValue("template", template).refused("use the fields {criterion} and {output}")
 
     def judge(output: object) -> bool:
         prompt = _fill_in(template, {"criterion": criterion, "output": str(output)})
@@ -74,9 +74,9 @@ def make_judge(
         for _ in range(_MAX_TRIES):
             request = _FOLLOW_UP.format(prompt=prompt, reply=replies[0]) if replies else prompt
             add_judgements(Trial(requests=1))  # Counted first, as one that raises was sent too.
-            reply = resolved(complete(request)) or ""
+            reply = await_if_needed(complete(request)) or ""
             if not isinstance(reply, str):
-                raise Given("reply", reply, "from complete").refused("return the reply's text")
+                raise UserValue("reply", reply, "from complete").refused("return the reply's text")
             if reply.strip():
                 replies.append(reply)
             verdict = read_verdict(reply)

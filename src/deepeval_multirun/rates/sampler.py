@@ -10,11 +10,11 @@ from typing import Any
 
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line
-from deepeval_multirun.engine.concurrency import for_each, in_thread, resolved, run_sync
+from deepeval_multirun.engine.concurrency import await_if_needed, for_each, run_in_thread, run_sync
 from deepeval_multirun.engine.current_trial import inside_trial
-from deepeval_multirun.engine.faults import Loss, describe
-from deepeval_multirun.engine.run import current_run, origin
-from deepeval_multirun.engine.tally import RUN_STOPPING_ERRORS, Tally, no_verdict
+from deepeval_multirun.engine.faults import TrialError, describe_error
+from deepeval_multirun.engine.run import current_run, new_origin
+from deepeval_multirun.engine.tally import RUN_STOPPING_ERRORS, Tally, no_verdict_message
 from deepeval_multirun.errors import (
     BudgetExceededError,
     ConfigError,
@@ -57,7 +57,7 @@ class Sampler:
             series = tally.series()
         except (BudgetExceededError, EvaluationError) as error:
             self.stopped_by = error
-            series = tally.unfinished(self._wave_trials)
+            series = tally.unfinished_series(self._wave_trials)
         judges = sorted({trial.judge for trial in series.trials if trial.judge})
         record = Record.of_one(
             self._case_id,
@@ -67,13 +67,13 @@ class Sampler:
             input=self._sample if isinstance(self._sample, str) else repr(self._sample),
         )
         stopped = isinstance(self.stopped_by, RUN_STOPPING_ERRORS)
-        return replace(record, origin=origin(current_run().id), stopped=stopped)
+        return replace(record, origin=new_origin(current_run().id), stopped=stopped)
 
     def _error_message(self, series: Series) -> str | None:
         if self.stopped_by:
             return str(self.stopped_by)
         if series.outcome is None:
-            return no_verdict(repr(self._case_id), series, "samples")
+            return no_verdict_message(repr(self._case_id), series, "samples")
         return None
 
     def _draw_wave(self, wave: range) -> list[Trial]:
@@ -88,11 +88,11 @@ class Sampler:
     def _draw_in_callers_thread(self) -> None:
         """Calls the scorer outside any event loop, so that it is free to start its own."""
         with self._recording_trial() as record_answer:
-            record_answer(resolved(self._scorer(self._sample)))
+            record_answer(await_if_needed(self._scorer(self._sample)))
 
     async def _draw_in_new_thread(self, _number: int) -> None:
         with self._recording_trial() as record_answer:
-            answer = await in_thread(lambda: self._scorer(self._sample))
+            answer = await run_in_thread(lambda: self._scorer(self._sample))
             if isinstance(answer, Awaitable):
                 answer = await answer
             record_answer(answer)
@@ -113,12 +113,12 @@ class Sampler:
                 yield record_answer
                 self._errors_in_a_row = 0
             except Exception as error:
-                self._wave_trials.append(evidence.to_trial(None, describe(error, redactor())))
+                self._wave_trials.append(evidence.to_trial(None, describe_error(error, redactor())))
                 self._count_error(error)
 
     def _count_error(self, error: Exception) -> None:
         """Notes the scorer's exception, and raises if further samples would be pointless."""
-        failure = Loss.of(error, redactor(), f"The scorer for {self._case_id!r}")
+        failure = TrialError.from_error(error, redactor(), f"The scorer for {self._case_id!r}")
         self.last_error = failure.cause
         self._errors_in_a_row += 1
         if self._errors_in_a_row == _MAX_ERRORS_IN_A_ROW:

@@ -17,7 +17,8 @@ The report of one run is made in three steps, and each step reads only from thos
 | | `html` | the page: the account in `templates/page.html`, and each case as data from |
 | | | `page/`, which the JavaScript in `scripts/` draws |
 
-`pytest_plugin/outputs.py` and the commands in `cli/` build the `Summary` and choose the forms.
+`pytest_plugin/session_results.py` and the commands in `cli/` build the `Summary` and choose the
+forms.
 
 To add a field about the whole run:
 

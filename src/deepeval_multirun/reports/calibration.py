@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from deepeval_multirun.analysis.best_rule import ENOUGH_LABELS, BestRule
 from deepeval_multirun.analysis.calibration import AmongPeople, AtThreshold, Calibration
-from deepeval_multirun.core.text import one_line, plural, some_of
+from deepeval_multirun.core.text import list_first_few, one_line, plural
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 from deepeval_multirun.stats.strata import Interval
 
@@ -47,21 +47,21 @@ class Section:
 
 
 def terminal_lines(calibration: Calibration, terminal: Terminal) -> Iterator[Line]:
-    yield Line(terminal.safe(headline(calibration)))
+    yield Line(terminal.safe_line(headline(calibration)))
     for section in sections(calibration):
         yield Line()
         yield from terminal.table([Row(section.header), None, *map(Row, section.rows)])
         if section.caption:
-            yield Line(terminal.safe(section.caption, 2_000))
+            yield Line(terminal.safe_line(section.caption, 2_000))
         for line in section.code.splitlines():
-            yield Line(f"    {terminal.safe(line, 2_000)}")
+            yield Line(f"    {terminal.safe_line(line, 2_000)}")
     yield Line()
     for note in calibration.notes:
-        yield Line(terminal.safe(note, 2_000), "yellow")
+        yield Line(terminal.safe_line(note, 2_000), "yellow")
     id_lists = {"Disagreements": calibration.disagreements, "Label next": calibration.label_next}
     for title, ids in id_lists.items():
         if ids:
-            yield Line(terminal.safe(f"{title}: {some_of(ids, _MAX_IDS)}", 4_000))
+            yield Line(terminal.safe_line(f"{title}: {list_first_few(ids, _MAX_IDS)}", 4_000))
 
 
 def headline(calibration: Calibration) -> str:

@@ -17,7 +17,7 @@ from deepeval_multirun.analysis.comparison import Comparison
 from deepeval_multirun.analysis.effects import Effect
 from deepeval_multirun.analysis.labelled_effect import LabelledEffect
 from deepeval_multirun.analysis.moves import OVERALL, CaseMove, case_key
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import markdown
 from deepeval_multirun.reports.status import Status
@@ -71,7 +71,7 @@ class FigureChange(NamedTuple):
 
 def terminal_lines(comparison: Comparison, terminal: Terminal) -> Iterator[Line]:
     def line(text: str, colour: str | None = None) -> Line:
-        return Line(terminal.safe(text, _MAX_TERMINAL_TEXT), colour)
+        return Line(terminal.safe_line(text, _MAX_TERMINAL_TEXT), colour)
 
     yield line(headline(comparison), _COLOURS[comparison.final_verdict] or "yellow")
     for section in case_sections(comparison):
@@ -91,9 +91,9 @@ def _section_lines(
 ) -> Iterator[Line]:
     yield Line(f"{section.heading}:", section.colour)
     for case in section.cases[:_MAX_CASES_IN_TERMINAL]:
-        question = terminal.safe(case.after.input or "", _MAX_QUESTION_IN_TERMINAL)
-        summary = terminal.safe(_summarise_case(comparison, case), _MAX_TERMINAL_TEXT)
-        yield Line(f"  {terminal.safe(case.after.id)}  {question}".rstrip())
+        question = terminal.safe_line(case.after.input or "", _MAX_QUESTION_IN_TERMINAL)
+        summary = terminal.safe_line(_summarise_case(comparison, case), _MAX_TERMINAL_TEXT)
+        yield Line(f"  {terminal.safe_line(case.after.id)}  {question}".rstrip())
         yield Line(f"    {summary}")
     not_listed = len(section.cases) - _MAX_CASES_IN_TERMINAL
     if not_listed > 0:
@@ -113,7 +113,7 @@ def _terminal_table(comparison: Comparison, terminal: Terminal) -> list[Row | No
     rows = [Row([name_heading, *number_headings]), None]
     for effect, cells in zip(effects, numbers, strict=True):
         colour = _COLOURS[effect.verdict]
-        first_line, *other_lines = _wrap(terminal.safe(_figure_name(effect)), name_width)
+        first_line, *other_lines = _wrap(terminal.safe_line(_figure_name(effect)), name_width)
         rows.append(Row([first_line, *cells], colour))
         rows += [Row([text], colour) for text in other_lines]
     return rows
@@ -164,7 +164,7 @@ def headline(comparison: Comparison, quote: Quote = str) -> str:
         text += f"; {unjudged:,} had no verdict"
     fallen_tags = [tag for tag, effect in comparison.by_tag.items() if effect.verdict == "WORSE"]
     if fallen_tags:
-        text += f"; the judge saw {quote(some_of(fallen_tags))} fall"
+        text += f"; the judge saw {quote(list_first_few(fallen_tags))} fall"
     return text
 
 
@@ -365,7 +365,7 @@ def explanation(comparison: Comparison, quote: Quote = str) -> Iterator[str]:
         yield "The tags share one chance of a false alarm, and none of them decides the verdict."
     unjudged = [f"{tag} {count:,}" for tag, count in comparison.unjudged.items() if tag]
     if unjudged:
-        yield f"Cases with no verdict, by tag: {quote(some_of(unjudged, 20))}."
+        yield f"Cases with no verdict, by tag: {quote(list_first_few(unjudged, 20))}."
     if comparison.to_label and not comparison.people:
         yield _CHECK_THE_JUDGE
 
@@ -387,7 +387,7 @@ def _explain_peoples_verdict(people: LabelledEffect) -> Iterator[str]:
 
 def _explain_judges_verdict(comparison: Comparison, quote: Quote) -> Iterator[str]:
     def names(effects: Sequence[Effect]) -> str:
-        return quote(some_of([_figure_name(effect) for effect in effects]))
+        return quote(list_first_few([_figure_name(effect) for effect in effects]))
 
     deciding = [effect for effect in _suite_effects(comparison) if not effect.advisory]
     if comparison.mixed:

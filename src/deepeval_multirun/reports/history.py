@@ -20,8 +20,8 @@ from deepeval_multirun.analysis.check_history import (
 )
 from deepeval_multirun.analysis.history import History, RunFile
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.reports.html import render_page
-from deepeval_multirun.reports.phrases import alert, cost, within
+from deepeval_multirun.reports.html import render_template
+from deepeval_multirun.reports.phrases import cost, in_names, pytest_failure
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
 _MAX_CHECKS_IN_TERMINAL = 10
@@ -57,19 +57,19 @@ def terminal_lines(history: History, terminal: Terminal) -> Iterator[Line]:
         yield Line(f"{section.title} ({len(section.checks):,}):")
         for check in section.checks[:_MAX_CHECKS_IN_TERMINAL]:
             yield Line(f"  {_name_and_question(check, terminal)}", colour)
-            yield Line(f"    {terminal.safe(_describe_check(history, check), 1_000)}")
+            yield Line(f"    {terminal.safe_line(_describe_check(history, check), 1_000)}")
         not_listed = len(section.checks) - _MAX_CHECKS_IN_TERMINAL
         if not_listed > 0:
             yield Line(f"  and {not_listed:,} more; -o history.html lists more")
     yield Line()
     header, *rows = map(Row, _run_table(history))
     yield from terminal.table([header, None, *rows])
-    yield from terminal.some(_notes(history), "yellow", 2_000)
+    yield from terminal.capped_lines(_notes(history), "yellow", 2_000)
 
 
 def render_html(history: History) -> str:
     sections = _sections(history)
-    return render_page(
+    return render_template(
         "history.html",
         runs=history.runs,
         headline=_headline(history, sections),
@@ -87,7 +87,7 @@ def _sections(history: History) -> list[_Section]:
     """Groups the checks by category, and leaves out the categories that have none."""
     sections = []
     for category, title in _TITLES.items():
-        checks = [check for check in history.tracks if check.course == category]
+        checks = [check for check in history.checks if check.category == category]
         if checks:
             sections.append(_Section(category, title, checks))
     return sections
@@ -100,20 +100,20 @@ def _headline(history: History, sections: Sequence[_Section]) -> str:
 
 def _case_id(check: CheckHistory) -> str | None:
     """Returns the id that the check's case had in its last run."""
-    return check.last.identity.id
+    return check.last.entry.id
 
 
 def _name_and_question(check: CheckHistory, terminal: Terminal) -> str:
     parts = [part for part in (_case_id(check), check.last.metric) if part]
-    name = terminal.safe(": ".join(parts))
+    name = terminal.safe_line(": ".join(parts))
     if not check.last.question:
         return name
-    return f'{name}  "{terminal.safe(check.last.question, 80)}"'
+    return f'{name}  "{terminal.safe_line(check.last.question, 80)}"'
 
 
 def _describe_check(history: History, check: CheckHistory) -> str:
     """Returns a few sentences on what happened to a check over the runs."""
-    if check.streak and check.course in ("broke", "mended"):
+    if check.streak and check.category in ("broke", "mended"):
         sentences = list(_describe_break(history, check, check.streak))
     else:
         sentences = list(_describe_all_runs(history, check))
@@ -199,8 +199,8 @@ def _notes(history: History) -> list[str]:
     paths_by_fault: defaultdict[str, list[str]] = defaultdict(list)
     for run in history.runs:
         for fault, tests in run.faults.items():
-            paths_by_fault[alert(fault, sorted(tests))].append(str(run.path))
-    faults = [f"Also{within(paths, 'run')}, {fault}" for fault, paths in paths_by_fault.items()]
+            paths_by_fault[pytest_failure(fault, sorted(tests))].append(str(run.path))
+    faults = [f"Also{in_names(paths, 'run')}, {fault}" for fault, paths in paths_by_fault.items()]
     return history.notes + faults
 
 

@@ -62,7 +62,7 @@ def render_html(
     }
     filters_in_use = {name for case in cases for name in case["figures"]}
     metrics = [name.removeprefix("all:") for name in filters_in_use if name.startswith("all:")]
-    return render_page(
+    return render_template(
         "page.html",
         summary=summary,
         account=Account(summary),
@@ -87,7 +87,7 @@ def render_diff(comparison: Comparison, labels: Labels | None = None) -> str:
         "criteria": criteria_data(outputs),
         **labels_data(outputs, labels),
     }
-    return render_page(
+    return render_template(
         "diff.html",
         comparison=comparison,
         says=diff,
@@ -114,7 +114,7 @@ def render_judges(comparison: JudgeComparison, labels: Labels | None = None) -> 
         "criteria": criteria_data(of_both_runs),
         **labels_data(comparison.labelled_run, labels),
     }
-    return render_page(
+    return render_template(
         "judges.html",
         comparison=comparison,
         judges_report=judges,
@@ -138,7 +138,7 @@ def _script_values(data: dict[str, Any], own_scripts: Sequence[str] = ()) -> dic
     }
 
 
-def render_page(template: str, **values: object) -> str:
+def render_template(template: str, **values: object) -> str:
     """Fills a template from `templates/`.
 
     HTML is escaped automatically. The filter `text(limit)` also cuts a long text, and spells out

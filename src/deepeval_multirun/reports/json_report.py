@@ -17,18 +17,21 @@ def as_json(summary: Summary) -> dict[str, Any]:
     account = Account(summary)
     advisory_failures = sum(Status.of_record(case) is Status.ALLOWED for case in summary.cases)
     # The gate's notes have the key "notes", so "remarks" holds only the others.
-    gate_notes = {note.text for note in summary.comparison.remarks}
+    gate_notes = {note.text for note in summary.comparison.notes}
     other_notes = [note.text for note in account.notes if note.text not in gate_notes]
     return {
         "red": account.is_red,
         "headline": account.headline,
         "totals": summary.totals | {"advisory_failures": advisory_failures},
         "standings": _describe_standings(summary),
-        "alerts": [phrases.alert(fault, tests) for fault, tests in summary.faults.of_tests.items()],
+        "alerts": [
+            phrases.pytest_failure(fault, tests)
+            for fault, tests in summary.faults.tests_by_fault.items()
+        ],
         "remarks": [*other_notes, *account.tips],
         "panel": codec.to_plain(summary.panel),
         "regressions": codec.to_plain(tuple(summary.regressions)),
-        "notes": summary.comparison.notes,
+        "notes": summary.comparison.note_texts,
         "cases": codec.to_plain(tuple(summary.records)),
     }
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from deepeval_multirun.analysis.judges import FEWEST_TO_TELL, JudgeComparison, JudgeSummary
-from deepeval_multirun.core.text import dollars, plural, some_of
+from deepeval_multirun.analysis.judges import MIN_DISAGREEMENTS, JudgeComparison, JudgeSummary
+from deepeval_multirun.core.text import dollars, list_first_few, plural
 from deepeval_multirun.reports.calibration import percent
 from deepeval_multirun.reports.terminal import Line, Row, Terminal
 
@@ -17,7 +17,9 @@ _MAX_IDS = 10
 
 
 def terminal_lines(comparison: JudgeComparison, terminal: Terminal) -> Iterator[Line]:
-    yield Line(terminal.safe(headline(comparison), 2_000), _COLOURS.get(comparison.verdict or ""))
+    yield Line(
+        terminal.safe_line(headline(comparison), 2_000), _COLOURS.get(comparison.verdict or "")
+    )
     yield Line(advice(comparison))
     yield Line()
     header, *rows = table(comparison)
@@ -25,9 +27,13 @@ def terminal_lines(comparison: JudgeComparison, terminal: Terminal) -> Iterator[
     yield Line()
     for title, ids in (("Now pass", comparison.now_pass), ("Now fail", comparison.now_fail)):
         if ids:
-            yield Line(terminal.safe(f"{title} ({len(ids):,}): {some_of(ids, _MAX_IDS)}", 4_000))
+            yield Line(
+                terminal.safe_line(
+                    f"{title} ({len(ids):,}): {list_first_few(ids, _MAX_IDS)}", 4_000
+                )
+            )
     for note in comparison.notes:
-        yield Line(terminal.safe(note, 2_000), "yellow")
+        yield Line(terminal.safe_line(note, 2_000), "yellow")
 
 
 def headline(comparison: JudgeComparison) -> str:
@@ -92,9 +98,9 @@ def advice(comparison: JudgeComparison) -> str:
         )
     if not differing:
         return "On these outputs the new judge is as good as the old, and makes the same mistakes."
-    if differing < FEWEST_TO_TELL:
+    if differing < MIN_DISAGREEMENTS:
         return (
-            f"They differ on only {differing}, and it takes {FEWEST_TO_TELL} labelled "
+            f"They differ on only {differing}, and it takes {MIN_DISAGREEMENTS} labelled "
             "disagreements to rule out chance. Read those, or compare on more outputs."
         )
     if comparison.verdict is None:
@@ -125,7 +131,7 @@ def table(comparison: JudgeComparison) -> list[list[str]]:
     has_labels = bool(comparison.labelled)
     old = _judge_column(comparison.before, has_labels=has_labels)
     new = _judge_column(comparison.after, has_labels=has_labels)
-    header = [some_of(comparison.metrics), "Old", "New"]
+    header = [list_first_few(comparison.metrics), "Old", "New"]
     return [header, *([title, old[title], new[title]] for title in old)]
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from deepeval_multirun.analysis.panel import PanelFigures
-from deepeval_multirun.core.text import one_line, shortened, some_of
+from deepeval_multirun.core.text import list_first_few, one_line, shortened
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.account import Account
 from deepeval_multirun.reports.account.asides import Listing
@@ -63,7 +63,7 @@ def _lines(summary: Summary, account: Account, max_items: int) -> Iterator[str]:
 def _problem_group(group: ProblemGroup, max_problems: int) -> Iterator[str]:
     for problem in group.problems[:max_problems]:
         if group.title:
-            yield f"### {group.title}: {some_of([code(name) for name in problem.names])}\n"
+            yield f"### {group.title}: {list_first_few([code(name) for name in problem.names])}\n"
         # Inside a bullet, a text that starts like a heading or a list cannot become one.
         bullets = [Evidence("Why", problem.explanation), *problem.evidence]
         yield "".join(_bullet(evidence) for evidence in bullets if evidence.text)

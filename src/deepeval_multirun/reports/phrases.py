@@ -6,24 +6,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from deepeval_multirun.analysis.panel import PanelFigures
-from deepeval_multirun.core.text import dollars, dollars_spent, plural, some_of
+from deepeval_multirun.core.text import dollars, dollars_spent, list_first_few, plural
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.reports.status import Status
 from deepeval_multirun.stats.rules import Cascade
 
 
-def alert(fault: str, tests: Sequence[str]) -> str:
+def pytest_failure(fault: str, tests: Sequence[str]) -> str:
     """Words a failure that is not a verdict, as in "pytest failed in test_a: KeyError"."""
-    return f"pytest failed{within(tests, 'test')}: {fault}"
+    return f"pytest failed{in_names(tests, 'test')}: {fault}"
 
 
-def within(names: Sequence[str], noun: str) -> str:
+def in_names(names: Sequence[str], noun: str) -> str:
     """Returns " in a" or " in 3 tests (a, b and 1 more)", or "" if there are no names."""
     if not names:
         return ""
     if len(names) == 1:
         return f" in {names[0]}"
-    return f" in {plural(len(names), noun)} ({some_of(names, 2)})"
+    return f" in {plural(len(names), noun)} ({list_first_few(names, 2)})"
 
 
 def is_decided_by_cascade(series: Series) -> bool:
@@ -74,14 +74,14 @@ def interval(series: Series) -> str:
 
 
 def cost(totals: dict[str, Any]) -> str:
-    """Words the cost in the result of `analysis.totals.spending`, as in "at least $0.5000"."""
+    """Words the cost in the result of `total_spending`, as in "at least $0.5000"."""
     if not totals["total_requests"]:
         return dollars(0.0)
     return dollars_spent(totals["total_cost"], totals["unpriced_requests"])
 
 
 def spending(totals: dict[str, Any]) -> str:
-    """Words the result of `analysis.totals.spending`: requests, cost and what the cache saved."""
+    """Words the result of `total_spending`: requests, cost and what the cache saved."""
     text = f"{plural(totals['total_requests'], 'judge request')}, cost {cost(totals)}"
     if totals["total_cached"]:
         text += f"; the cache answered {plural(totals['total_cached'], 'request')}"

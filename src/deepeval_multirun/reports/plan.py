@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from deepeval_multirun.analysis.levels import unconfirmed
+from deepeval_multirun.analysis.evidence import without_confirming_outputs
 from deepeval_multirun.core.text import dollars, plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series, cost_without_the_cache
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.rules import Outcome, Rule
 
 Call = Literal["vote", "verdict", "sample"]
@@ -38,7 +38,7 @@ class Price:
     """How many votes one call takes on one metric."""
 
     @classmethod
-    def of(cls, records: Sequence[Record], call: Call) -> Price:
+    def from_records(cls, records: Sequence[Record], call: Call) -> Price:
         """Measures the price in a run's records. Raises ConfigError if no judge was asked."""
         paid = _records_that_asked_a_judge(records, call)
         if not paid:
@@ -75,7 +75,11 @@ def _records_that_asked_a_judge(records: Sequence[Record], call: Call) -> list[R
         candidates = [record for record in records if record.kind == "rate"]
     else:
         # The outputs that confirming added follow a failure, so they are no fair sample.
-        candidates = [output for record in records for output in unconfirmed(record).voted_outputs]
+        candidates = [
+            output
+            for record in records
+            for output in without_confirming_outputs(record).voted_outputs
+        ]
     return [record for record in candidates if record.requests or record.cached]
 
 

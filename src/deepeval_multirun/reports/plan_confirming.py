@@ -16,15 +16,15 @@ from statistics import fmean
 
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.gate.index import ALPHA, BaselineIndex, Check
-from deepeval_multirun.gate.notes import MOST_UNWATCHED_SHOWN, note, on_shallow_lines
+from deepeval_multirun.gate.index import ALPHA, BaselineCheck, BaselineIndex
+from deepeval_multirun.gate.notes import MAX_UNWATCHED_SHOWN, listing_text, shallow_baseline_warning
 from deepeval_multirun.reports.plan import Price, align_table
-from deepeval_multirun.stats.confirming import MOST_OUTPUTS
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.confirming import MAX_OUTPUTS
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.rules import Confirming, Early, Outcome
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
-CaseChecks = Sequence[Check]
+CaseChecks = Sequence[BaselineCheck]
 """The checks of one case."""
 PassRates = Mapping[str, float]
 """The estimated pass rate of each entry of the baseline, by its key."""
@@ -45,7 +45,7 @@ class _JudgeNoise:
     voting_rule: Early | None = None
 
     @classmethod
-    def estimate(cls, entries: Iterable[Entry]) -> _JudgeNoise:
+    def estimate(cls, entries: Iterable[BaselineEntry]) -> _JudgeNoise:
         """Takes a vote to be wrong as often as an output's first vote differs from its verdict.
 
         If the entries were judged under several voting rules, the one that errs most is returned.
@@ -66,7 +66,7 @@ class _JudgeNoise:
         return max(estimates, key=lambda noise: noise.wrong_verdict_rate, default=cls())
 
 
-def _voting_rule_of(entry: Entry) -> Early | None:
+def _voting_rule_of(entry: BaselineEntry) -> Early | None:
     """Parses an entry's rule, such as "3 of 5". Returns None for a rule of any other form."""
     match = _VOTING_RULE.fullmatch(entry.votes or "")
     if not match:
@@ -78,20 +78,22 @@ def _voting_rule_of(entry: Entry) -> Early | None:
 def confirming_lines(baseline: BaselineIndex, price: Price | None) -> Iterator[str]:
     """Yields the whole plan. `price` is that of one verdict, if an earlier run gives it."""
     checks = baseline.checks()
-    noise = _JudgeNoise.estimate(baseline.lines.values())
-    unwatched = sorted(check.line.key for check in checks if not check.rule)
+    noise = _JudgeNoise.estimate(baseline.entries.values())
+    unwatched = sorted(check.entry.key for check in checks if not check.rule)
     watched = len(checks) - len(unwatched)
-    deciding = sum(not entry.advisory for entry in baseline.lines.values())
+    deciding = sum(not entry.advisory for entry in baseline.entries.values())
     yield f"Confirming watches {watched:,} of {plural(deciding, 'check')}."
-    yield from note("Not watched, for too few passing outputs", unwatched, MOST_UNWATCHED_SHOWN)
+    yield from listing_text(
+        "Not watched, for too few passing outputs", unwatched, MAX_UNWATCHED_SHOWN
+    )
     # The bound does not hold for a baseline that is too shallow, so a warning takes its place.
     bound = f"An unchanged suite ends red at most {ALPHA:.0%} of the time."
-    yield next(on_shallow_lines(checks), bound)
+    yield next(shallow_baseline_warning(checks), bound)
     yield ""
     if watched:
         yield from _detection_lines(baseline, noise, price)
         yield ""
-    rates = _estimate_pass_rates([check.line for check in checks])
+    rates = _estimate_pass_rates([check.entry for check in checks])
     yield from _output_lines(baseline.cases(), rates)
     if price:
         yield from _cost_lines(checks, rates, noise, price)
@@ -106,7 +108,7 @@ def _detection_lines(
     baseline: BaselineIndex, noise: _JudgeNoise, price: Price | None
 ) -> Iterator[str]:
     """Yields a table of how often this baseline, and deeper ones, catch each size of drop."""
-    depths = sorted({check.line.n for check in baseline.checks()})
+    depths = sorted({check.entry.n for check in baseline.checks()})
     depth_range = f"{depths[0]} to {depths[-1]}" if len(depths) > 1 else str(depths[0])
     deeper_depths = [depth for depth in _DEEPER_BASELINES if depth > depths[0]]
 
@@ -117,7 +119,7 @@ def _detection_lines(
         header,
         [f"Now {depth_range}", *_chance_cells(baseline, noise), *_price_cells(baseline, price)],
     ]
-    if any(entry.metric for entry in baseline.lines.values()):
+    if any(entry.metric for entry in baseline.entries.values()):
         rows.append(["Now, screened", *_chance_cells(baseline, noise, screened=True)])
     for depth in deeper_depths:
         deeper = _deepen(baseline, depth)
@@ -142,7 +144,7 @@ def _chance_cells(
     for check in baseline.checks():
         if check.rule:
             # A marked test or a rate has no votes of its own, to err or to be screened.
-            watched.append((check.rule, noise if check.line.metric else _JudgeNoise()))
+            watched.append((check.rule, noise if check.entry.metric else _JudgeNoise()))
     cells = []
     for good_share in _DROPS.values():
         chances = (_chance_named(rule, own, good_share, screened) for rule, own in watched)
@@ -162,18 +164,18 @@ def _chance_named(rule: Confirming, noise: _JudgeNoise, good_share: float, scree
 
 def _price_cells(baseline: BaselineIndex, price: Price | None) -> list[str]:
     """Words what it takes to draw the baseline: outputs and, with a price, requests and cost."""
-    outputs = sum(max(check.line.n for check in case) for case in baseline.cases())
+    outputs = sum(max(check.entry.n for check in case) for case in baseline.cases())
     cells = [f"{outputs:,}"]
     if price:
-        verdicts = sum(check.line.n for check in baseline.checks())
+        verdicts = sum(check.entry.n for check in baseline.checks())
         cells += price.requests_and_cost(verdicts)
     return cells
 
 
 def _deepen(baseline: BaselineIndex, depth: int) -> BaselineIndex:
     """Returns the baseline with at least `depth` outputs a check, at the same share of passes."""
-    entries = dict(baseline.lines)
-    for key, entry in baseline.lines.items():
+    entries = dict(baseline.entries)
+    for key, entry in baseline.entries.items():
         if entry.confirmable and 0 < entry.n < depth:
             entries[key] = replace(entry, k=entry.k * depth // entry.n, n=depth)
     return BaselineIndex(entries)
@@ -185,7 +187,7 @@ def _output_lines(cases: Sequence[CaseChecks], rates: PassRates) -> Iterator[str
     # with no known test is drawn alone.
     cases_by_test: defaultdict[Hashable, list[CaseChecks]] = defaultdict(list)
     for position, case in enumerate(cases):
-        cases_by_test[_test_to_rerun(case[0].line) or position].append(case)
+        cases_by_test[_test_to_rerun(case[0].entry) or position].append(case)
     outputs = sum(
         len(together) * _expected_runs(_all_checks(together), rates)
         for together in cases_by_test.values()
@@ -193,7 +195,7 @@ def _output_lines(cases: Sequence[CaseChecks], rates: PassRates) -> Iterator[str
     per_case = outputs / len(cases)
     yield f"An unchanged run takes about {per_case:.2f} outputs a case, {outputs:,.0f} in all."
 
-    in_new_processes = [case for case in cases if case[0].line.drawn == "new processes"]
+    in_new_processes = [case for case in cases if case[0].entry.drawn == "new processes"]
     if in_new_processes:
         rounds = _expected_runs(_all_checks(in_new_processes), rates)
         yield (
@@ -202,11 +204,11 @@ def _output_lines(cases: Sequence[CaseChecks], rates: PassRates) -> Iterator[str
         )
 
 
-def _all_checks(cases: Iterable[CaseChecks]) -> list[Check]:
+def _all_checks(cases: Iterable[CaseChecks]) -> list[BaselineCheck]:
     return [check for case in cases for check in case]
 
 
-def _test_to_rerun(entry: Entry) -> str | None:
+def _test_to_rerun(entry: BaselineEntry) -> str | None:
     """Returns the test that is run again to confirm this entry, if the baseline tells."""
     case_id = CaseId.parse(str(entry.id))
     if entry.drawn == "evaluate_app" or (case_id.question and not entry.drawn):
@@ -214,11 +216,11 @@ def _test_to_rerun(entry: Entry) -> str | None:
     return entry.judged_in
 
 
-def _expected_runs(checks: Sequence[Check], rates: PassRates) -> float:
+def _expected_runs(checks: Sequence[BaselineCheck], rates: PassRates) -> float:
     """Returns the mean number of runs to decide these checks: one, and more while any is open."""
-    watched = [(check.rule, rates[check.line.key]) for check in checks if check.rule]
+    watched = [(check.rule, rates[check.entry.key]) for check in checks if check.rule]
     runs = 1.0
-    for outputs in range(1, MOST_OUTPUTS):
+    for outputs in range(1, MAX_OUTPUTS):
         all_decided = prod(_chance_decided(rule, rate, outputs) for rule, rate in watched)
         runs += 1 - all_decided
     return runs
@@ -230,7 +232,7 @@ def _chance_decided(rule: Confirming, pass_rate: float, outputs: int) -> float:
     return sum(forecast(rule, pass_rate, horizon=outputs + 1).chances.values())
 
 
-def _estimate_pass_rates(entries: Sequence[Entry]) -> PassRates:
+def _estimate_pass_rates(entries: Sequence[BaselineEntry]) -> PassRates:
     """Estimates each entry's true pass rate, a little nearer to one half than its count.
 
     For an entry that never failed, the whole suite tells more. Between them, such entries will fail
@@ -249,7 +251,7 @@ def _estimate_pass_rates(entries: Sequence[Entry]) -> PassRates:
 
 
 def _cost_lines(
-    checks: Sequence[Check], rates: PassRates, noise: _JudgeNoise, price: Price
+    checks: Sequence[BaselineCheck], rates: PassRates, noise: _JudgeNoise, price: Price
 ) -> Iterator[str]:
     """Says what an unchanged run costs, without screening and with it."""
     verdicts = sum(_expected_runs([check], rates) for check in checks)
@@ -262,16 +264,16 @@ def _cost_lines(
 
 
 def _screened_cost_in_verdicts(
-    check: Check, rates: PassRates, noise: _JudgeNoise, price: Price
+    check: BaselineCheck, rates: PassRates, noise: _JudgeNoise, price: Price
 ) -> float:
     """Returns what a screened run spends on a check, in units of one unscreened verdict."""
     outputs = _expected_runs([check], rates)
-    if not (check.line.metric and noise.voting_rule):
+    if not (check.entry.metric and noise.voting_rule):
         return outputs
     votes = 1.0
     if check.rule:
         # A watched check takes more votes if its first one fails, and on each further output.
-        pass_rate, wrong = rates[check.line.key], noise.wrong_vote_rate
+        pass_rate, wrong = rates[check.entry.key], noise.wrong_vote_rate
         votes_to_decide = forecast(noise.voting_rule, 1 - wrong).mean_trials
         first_vote_fails = pass_rate * wrong + (1 - pass_rate) * (1 - wrong)
         votes += (first_vote_fails + outputs - 1) * votes_to_decide

@@ -13,8 +13,8 @@ from operator import attrgetter
 from deepeval_multirun.analysis import totals
 from deepeval_multirun.analysis.faults import Faults
 from deepeval_multirun.analysis.panel import panel_figures
-from deepeval_multirun.gate import BaselineCheck, Regression
-from deepeval_multirun.gate.index import Check
+from deepeval_multirun.gate import BaselineComparison, Regression
+from deepeval_multirun.gate.index import BaselineCheck
 from deepeval_multirun.records import Notice, Record, Series
 from deepeval_multirun.reports.status import Status
 from deepeval_multirun.stats.rules import Outcome
@@ -32,7 +32,7 @@ class Summary:
     def __init__(
         self,
         records: Iterable[Record],
-        comparison: BaselineCheck | None = None,
+        comparison: BaselineComparison | None = None,
         notices: Iterable[Notice] = (),
         is_excused: Callable[[Record], bool] | None = None,
     ) -> None:
@@ -41,7 +41,7 @@ class Summary:
         self._is_excused = is_excused or (lambda case: case.test in excused_tests)
 
         self.was_compared = comparison is not None
-        self.comparison = comparison or BaselineCheck({}, 0, [], [])
+        self.comparison = comparison or BaselineComparison({}, 0, [], [])
         """The comparison with the baseline, which is empty if the run was not compared."""
         self.regressions = self.comparison.regressions
         self._regression_by_key = {regression.id: regression for regression in self.regressions}
@@ -51,7 +51,7 @@ class Summary:
         """All the records, with the most urgent first."""
         self.cases = [record for record in self.records if not record.run]
         """The records that count as cases. Those from inside a run of a marked test do not."""
-        self.totals = totals.counts(self.cases) | totals.spending(self.records)
+        self.totals = totals.count_cases(self.cases) | totals.total_spending(self.records)
         self.faults = Faults(self.records, self.notices)
         self.panel = panel_figures(self.records)
 
@@ -71,7 +71,7 @@ class Summary:
         if self.regressions_of(case):
             return True
         # Where most cases have no verdict the gate saw too little, so none of them is excused.
-        if self.comparison.blind and case.outcome is None:
+        if self.comparison.is_mostly_unjudged and case.outcome is None:
             return True
         return not self._is_excused(case)
 
@@ -136,7 +136,7 @@ class Summary:
 
     def _is_known_to_fail(self, case: Record, series: Series) -> bool:
         entry = self.comparison.baseline.get(case.key(series))
-        return entry is not None and Check(entry).is_known_to_fail
+        return entry is not None and BaselineCheck(entry).is_known_to_fail
 
     @cached_property
     def _runs_by_test(self) -> dict[str | None, list[Record]]:

@@ -72,7 +72,7 @@ class Terminal:
         self._width = width
         self._encoding = encoding or "utf-8"
 
-    def safe(self, text: str, limit: int = 300) -> str:
+    def safe_line(self, text: str, limit: int = 300) -> str:
         """Returns the text as one line of about `limit` characters at most.
 
         Control characters, and those that the terminal's encoding lacks, are spelled out.
@@ -80,9 +80,9 @@ class Terminal:
         line = one_line(text, limit)
         return line.encode(self._encoding, "backslashreplace").decode(self._encoding)
 
-    def some(self, texts: Sequence[str], colour: str, limit: int) -> list[Line]:
+    def capped_lines(self, texts: Sequence[str], colour: str, limit: int) -> list[Line]:
         """Returns a line for each of the first texts, and one that counts any others."""
-        lines = [Line(self.safe(text, limit), colour) for text in texts[:_MAX_LISTED]]
+        lines = [Line(self.safe_line(text, limit), colour) for text in texts[:_MAX_LISTED]]
         omitted = len(texts) - len(lines)
         if omitted:
             lines.append(Line(f"  and {omitted:,} more; the HTML report has them all"))
@@ -99,7 +99,7 @@ class Terminal:
             if row is None:
                 table.add_section()
             else:
-                cells = [_Cell(self.safe(cell, _MAX_CELL_LENGTH)) for cell in row.cells]
+                cells = [_Cell(self.safe_line(cell, _MAX_CELL_LENGTH)) for cell in row.cells]
                 table.add_row(*cells, style=row.colour)
         for column in table.columns[1:]:
             column.justify = "right"

@@ -1,6 +1,6 @@
 """The library's statistics, as pure functions with no I/O, clock or randomness.
 
-`docs/statistics.md` states what the methods guarantee. Throughout, `k` is a number of passes and
+`docs/explanation/` states what the methods guarantee. Throughout, `k` is a number of passes and
 `n` a number of trials.
 
 | Module | Job |

@@ -33,10 +33,10 @@ from math import comb, inf
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.stats.rules import Confirming, Outcome
 
-MOST_OUTPUTS = 17
+MAX_OUTPUTS = 17
 """Confirming draws the first output and at most sixteen more, each of which may take a process."""
 
-LAST_RESORT = Confirming(limit=MOST_OUTPUTS, failures_needed=(MOST_OUTPUTS,))
+LAST_RESORT_RULE = Confirming(limit=MAX_OUTPUTS, failures_needed=(MAX_OUTPUTS,))
 """Fails a check only if every output fails. It serves where no rule keeps to the check's share."""
 
 _DEEP_BASELINE_OUTPUTS = 10
@@ -98,7 +98,7 @@ def _candidate_failures(baseline_size: int, passes: int) -> range:
     There is a minimum, so that not even a small suite is blamed for a short run of bad luck.
     """
     minimum = 3 if baseline_size >= _DEEP_BASELINE_OUTPUTS else 5
-    return range(max(minimum, passes + 1), MOST_OUTPUTS - passes + 1)
+    return range(max(minimum, passes + 1), MAX_OUTPUTS - passes + 1)
 
 
 @cache
@@ -107,7 +107,7 @@ def _possible_cutoffs(baseline_size: int) -> list[Fraction]:
     pvalues = {
         drop_pvalue(before, Count(passes, passes + failures))
         for before in _reliable_counts(baseline_size)
-        for passes in range(MOST_OUTPUTS)
+        for passes in range(MAX_OUTPUTS)
         for failures in _candidate_failures(baseline_size, passes)
     }
     return sorted(pvalue for pvalue in pvalues if pvalue <= _MAX_CUTOFF)
@@ -116,7 +116,7 @@ def _possible_cutoffs(baseline_size: int) -> list[Fraction]:
 def _rule_at_cutoff(before: Count, cutoff: Fraction) -> Confirming | None:
     """Returns the rule that fails a check once its p-value falls to `cutoff`, if it ever can."""
     failures_needed = []
-    for passes in range(MOST_OUTPUTS):
+    for passes in range(MAX_OUTPUTS):
         sufficient = [
             failures
             for failures in _candidate_failures(before.n, passes)
@@ -127,7 +127,7 @@ def _rule_at_cutoff(before: Count, cutoff: Fraction) -> Confirming | None:
         failures_needed.append(sufficient[0])
     if not failures_needed:
         return None
-    return Confirming(limit=MOST_OUTPUTS, failures_needed=tuple(failures_needed))
+    return Confirming(limit=MAX_OUTPUTS, failures_needed=tuple(failures_needed))
 
 
 @cache
@@ -152,7 +152,7 @@ def _risk_ratio(baseline_size: int, cutoff: Fraction) -> float:
         if is_split(Count(k, baseline_size)):
             split_prefixes[Count(k, baseline_size)] = comb(baseline_size, k)
 
-    length = baseline_size + MOST_OUTPUTS + _UNSEEN_TRIALS
+    length = baseline_size + MAX_OUTPUTS + _UNSEEN_TRIALS
     alarms_by_passes = _count_sequences(alarm_prefixes, length)
     splits_by_passes = _count_sequences(split_prefixes, length)
     largest_ratio = 0.0
@@ -189,6 +189,6 @@ def _count_sequences(prefixes: Counter[Count], length: int) -> list[int]:
     for trials in range(shortest, length + 1):
         # As in Pascal's triangle, each sequence goes on with a pass or with a failure.
         by_passes = [passed + failed for passed, failed in pairwise([0, *by_passes, 0])]
-        if trials <= shortest + MOST_OUTPUTS:  # No prefix is longer.
+        if trials <= shortest + MAX_OUTPUTS:  # No prefix is longer.
             by_passes = [ways + prefixes[Count(k, trials)] for k, ways in enumerate(by_passes)]
     return by_passes

@@ -15,7 +15,7 @@ _RIDGE_PENALTY = 1e-5  # Keeps the slope finite where the scores separate the la
 _NEWTON_STEPS = 15
 
 
-class Weighted(NamedTuple):
+class WeightedLabel(NamedTuple):
     """A person's label, with its class-balanced weight."""
 
     passed: bool
@@ -23,7 +23,7 @@ class Weighted(NamedTuple):
     """Its share of all the cases that people pass, or of all that they fail."""
 
 
-def balanced(labels: Sequence[tuple[bool, float]]) -> list[Weighted]:
+def class_balanced(labels: Sequence[tuple[bool, float]]) -> list[WeightedLabel]:
     """Weights the labels so that the passing ones add up to 1, and so do the failing ones.
 
     Each item of `labels` is a person's verdict and the number of cases that it stands for.
@@ -32,10 +32,10 @@ def balanced(labels: Sequence[tuple[bool, float]]) -> list[Weighted]:
         True: sum(cases for passed, cases in labels if passed),
         False: sum(cases for passed, cases in labels if not passed),
     }
-    return [Weighted(passed, cases / class_sizes[passed]) for passed, cases in labels]
+    return [WeightedLabel(passed, cases / class_sizes[passed]) for passed, cases in labels]
 
 
-def by_side(values: Sequence[float], labels: Sequence[Weighted]) -> tuple[float, float]:
+def class_means(values: Sequence[float], labels: Sequence[WeightedLabel]) -> tuple[float, float]:
     """Returns the mean value of the cases that people fail, and then of those that they pass."""
     failing_mean = passing_mean = 0.0
     for value, label in zip(values, labels, strict=True):
@@ -46,24 +46,24 @@ def by_side(values: Sequence[float], labels: Sequence[Weighted]) -> tuple[float,
     return failing_mean, passing_mean
 
 
-def separation(scores: Sequence[float], labels: Sequence[Weighted]) -> float:
+def point_biserial_correlation(scores: Sequence[float], labels: Sequence[WeightedLabel]) -> float:
     """Returns the point-biserial correlation of scores and labels, or 0 if no score differs."""
-    failing_mean, passing_mean = by_side(scores, labels)
+    failing_mean, passing_mean = class_means(scores, labels)
     grand_mean = (failing_mean + passing_mean) / 2
     squared_deviations = [(score - grand_mean) ** 2 for score in scores]
-    sum_of_squares = sum(by_side(squared_deviations, labels))
+    sum_of_squares = sum(class_means(squared_deviations, labels))
     if sum_of_squares > 1e-12:
         return (passing_mean - failing_mean) / math.sqrt(2 * sum_of_squares)
     return 0.0
 
 
-def even_odds(scores: Sequence[float], labels: Sequence[Weighted]) -> float:
+def logistic_threshold(scores: Sequence[float], labels: Sequence[WeightedLabel]) -> float:
     """Returns the score at which a logistic regression gives a pass a chance of one half.
 
     Every label contributes to the fit, so it holds up on new data better than the threshold with
     the fewest errors. The result is kept between the mean scores of the two classes.
     """
-    low, high = sorted(by_side(scores, labels))
+    low, high = sorted(class_means(scores, labels))
     middle = (low + high) / 2
     gap = high - low
     scaled_scores = [(score - middle) / (gap or 1.0) for score in scores]
@@ -74,7 +74,7 @@ def even_odds(scores: Sequence[float], labels: Sequence[Weighted]) -> float:
     return middle
 
 
-def _fit_logistic(xs: Sequence[float], labels: Sequence[Weighted]) -> tuple[float, float]:
+def _fit_logistic(xs: Sequence[float], labels: Sequence[WeightedLabel]) -> tuple[float, float]:
     """Returns the intercept and slope of a weighted logistic regression, by Newton's method."""
     intercept = slope = 0.0
     for _ in range(_NEWTON_STEPS):
@@ -99,7 +99,9 @@ def _fit_logistic(xs: Sequence[float], labels: Sequence[Weighted]) -> tuple[floa
     return intercept, slope
 
 
-def clear_gain(old: Sequence[bool], new: Sequence[bool], labels: Sequence[Weighted]) -> bool:
+def is_significantly_better(
+    old: Sequence[bool], new: Sequence[bool], labels: Sequence[WeightedLabel]
+) -> bool:
     """Returns whether the new verdicts are wrong less often than the old, beyond chance.
 
     This is a weighted, one-sided McNemar test, in its normal approximation.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from deepeval_multirun.core.checks import Given, checked_counts
+from deepeval_multirun.core.checks import UserValue, checked_counts
 
 
 def normal_tail(z: float) -> float:
@@ -16,7 +16,7 @@ def normal_tail(z: float) -> float:
 def wilson_interval(k: int, n: int, z: float = 1.96) -> tuple[float, float]:
     """Returns the Wilson score interval for `k` passes in `n` trials, or (0, 1) with no trials."""
     k, n = checked_counts(k, n)
-    z = Given("z", z).positive()
+    z = UserValue("z", z).positive()
     if n == 0:
         return 0.0, 1.0
     return wilson_interval_of_rate(k / n, n, z)

@@ -66,7 +66,7 @@ def could_be_significant(differences: Sequence[float], alpha: float) -> bool:
     return 2 * 0.5**not_tied <= alpha
 
 
-def mean_change(
+def pvalue_and_interval(
     differences: Sequence[float], alpha: float, reach: float = 1.0, *, symmetric: bool = True
 ) -> tuple[float, tuple[float, float]]:
     """Returns the p-value and the confidence interval of the mean difference.
@@ -112,7 +112,7 @@ def _padded_mean_and_error(differences: Sequence[float], reach: float) -> tuple[
     return mean, math.sqrt(variance / len(padded))
 
 
-def labelled_change(
+def estimate_labelled_change(
     guesses: Sequence[float], known: Sequence[float | None], cases: int, alpha: float
 ) -> tuple[float, float, tuple[float, float]]:
     """Returns the mean difference in people's verdicts, its p-value and its confidence interval.
@@ -128,7 +128,7 @@ def labelled_change(
     labelled = [(x, y) for x, y in zip(guesses, known, strict=True) if y is not None]
     if cases and len(labelled) == len(guesses):
         differences = [y for _, y in labelled] + [0.0] * (cases - len(labelled))
-        pvalue, interval = mean_change(differences, alpha)
+        pvalue, interval = pvalue_and_interval(differences, alpha)
         return fmean(differences), pvalue, interval
     changed_share = len(guesses) / cases if cases else 1.0
     if not labelled:
@@ -194,7 +194,7 @@ def _fit_line(points: Sequence[tuple[float, float]], origin: float) -> _Line:
     return _Line(y_mean + slope * (origin - x_mean), slope, math.hypot(*weighted_residuals))
 
 
-def family_cutoff(pvalues: Sequence[float], alpha: float) -> float:
+def hochberg_cutoff(pvalues: Sequence[float], alpha: float) -> float:
     """Returns the largest p-value that Hochberg's procedure finds significant, or -1 if none."""
     for rank, pvalue in enumerate(sorted(pvalues, reverse=True), start=1):
         if pvalue <= alpha / rank:
@@ -202,7 +202,7 @@ def family_cutoff(pvalues: Sequence[float], alpha: float) -> float:
     return -1.0
 
 
-def cases_to_find(size: float, cases: int, half_width: float, alpha: float, tests: int) -> int:
+def cases_needed(size: float, cases: int, half_width: float, alpha: float, tests: int) -> int:
     """Returns about how many cases would detect a change of `size` 80% of the time.
 
     It scales up from the present `cases`, whose interval has this `half_width`, and shares `alpha`

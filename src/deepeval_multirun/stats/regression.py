@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from deepeval_multirun.stats import distributions
 from deepeval_multirun.stats.distributions import Distribution, chance_of_at_most, convolve
-from deepeval_multirun.stats.exact import forecast
+from deepeval_multirun.stats.forecast import forecast
 from deepeval_multirun.stats.intervals import normal_tail
 from deepeval_multirun.stats.rules import AnyRule, Fixed, Outcome, Rule
 

@@ -68,7 +68,7 @@ class Stratum:
         return max(low * self.cases, self.passed), min(high * self.cases, most_possible)
 
 
-class Confusion(NamedTuple):
+class ConfusionMatrix(NamedTuple):
     """A confusion matrix: the cases by the judge's verdict, and by whether people agree with it.
 
     Each method returns None where its figure is undefined.
@@ -106,7 +106,7 @@ class Confusion(NamedTuple):
         return 2 * determinant / chance_disagreement
 
 
-def pass_rate(strata: Sequence[Stratum]) -> tuple[float, Interval]:
+def estimate_pass_rate(strata: Sequence[Stratum]) -> tuple[float, Interval]:
     """Returns the share of all the cases that people would pass, and its 95% interval."""
     passes = _EstimatedPasses(strata)
     low = passes.at(-1) / passes.cases
@@ -114,8 +114,8 @@ def pass_rate(strata: Sequence[Stratum]) -> tuple[float, Interval]:
     return passes.at(0) / passes.cases, (low, high)
 
 
-def estimate(
-    strata: Sequence[Stratum], figure: Callable[[Confusion], float | None]
+def estimate_figure(
+    strata: Sequence[Stratum], figure: Callable[[ConfusionMatrix], float | None]
 ) -> tuple[float | None, Interval | None]:
     """Returns a figure of the confusion matrix, such as its kappa, and the figure's 95% interval.
 
@@ -131,7 +131,7 @@ def estimate(
         false_fails = among_failed.at(offset_among_failed)
         false_passes = among_passed.cases - true_passes
         true_fails = among_failed.cases - false_fails
-        return figure(Confusion(true_passes, false_passes, false_fails, true_fails))
+        return figure(ConfusionMatrix(true_passes, false_passes, false_fails, true_fails))
 
     point_estimate = figure_at(0, 0)
     if point_estimate is None or not any(stratum.labelled for stratum in strata):
@@ -141,7 +141,7 @@ def estimate(
     return point_estimate, (min(values), max(values))
 
 
-def beyond_these(strata: Sequence[Stratum]) -> list[Stratum]:
+def with_infinite_population(strata: Sequence[Stratum]) -> list[Stratum]:
     """Returns the strata as if their cases were endless, which removes the finite correction.
 
     That suits a claim about the judge on any such cases, which labelling all these cannot settle.
@@ -149,7 +149,7 @@ def beyond_these(strata: Sequence[Stratum]) -> list[Stratum]:
     return [replace(stratum, cases=stratum.cases * 1_000_000) for stratum in strata]
 
 
-def next_labels(strata: Sequence[Stratum], count: int) -> list[int]:
+def strata_to_label_next(strata: Sequence[Stratum], count: int) -> list[int]:
     """Returns the index of the stratum in which to take each of `count` more labels, best first.
 
     Each label goes where it would most reduce the variance of the pass rate.

@@ -18,7 +18,7 @@ class OutputVotes(NamedTuple):
     votes: Sequence[float]
 
 
-class Parts(NamedTuple):
+class VarianceComponents(NamedTuple):
     """The variance of one vote, by its source.
 
     A component that cannot be estimated is None, and is included in the one listed before it.
@@ -29,9 +29,9 @@ class Parts(NamedTuple):
     """The variance among the outputs of one case."""
     judge: float | None
     """The variance among the votes on one output."""
-    application_left: float
+    application_in_mean: float
     """What the application adds to the variance of a case's mean, with the outputs that it had."""
-    judge_left: float
+    judge_in_mean: float
     """What the judge adds to the variance of a case's mean, with the votes that it had."""
 
 
@@ -44,7 +44,7 @@ class _CaseMoments(NamedTuple):
     """What the judge adds to the variance of `mean`."""
 
 
-def split_variance(cases: Sequence[Sequence[OutputVotes]]) -> Parts:
+def variance_components(cases: Sequence[Sequence[OutputVotes]]) -> VarianceComponents:
     """Returns the components of a nested analysis of variance, by the method of moments.
 
     Each case is given as its distinct outputs. Cases weigh alike, however many votes each had.
@@ -65,7 +65,9 @@ def split_variance(cases: Sequence[Sequence[OutputVotes]]) -> Parts:
     between_cases = _sample_variance([case.mean for case in moments])
     if between_cases is not None:
         between_cases = between_cases - application_in_mean - judge_in_mean
-    return Parts(_clamped(between_cases), application, judge, application_in_mean, judge_in_mean)
+    return VarianceComponents(
+        _clamped(between_cases), application, judge, application_in_mean, judge_in_mean
+    )
 
 
 def _judge_variance(outputs: Sequence[OutputVotes]) -> float | None:

@@ -1,1 +1,4 @@
-"""Reads and writes baselines, results, labels and the cache. docs/files.md gives the formats."""
+"""Reads and writes baselines, results, labels and the cache.
+
+docs/reference/files.md gives the formats.
+"""

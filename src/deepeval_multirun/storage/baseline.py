@@ -17,12 +17,12 @@ from typing import Any
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.storage import codec, files
 from deepeval_multirun.storage.baseline_lines import (
-    FreeKeys,
+    KeyAllocator,
     entry_from_all_fields,
     entry_from_line,
-    to_fields,
+    entry_to_line,
 )
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 __tracebackhide__ = True
 
@@ -35,10 +35,10 @@ _MERGE_ADVICE = (
 )
 
 
-def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
+def write_baseline(entries: Mapping[str, BaselineEntry], path: Path) -> None:
     """Replaces the file, or raises a ConfigError if `read_baseline` would refuse the result."""
     text = _serialize(entries)
-    size = len(files.encoded(text))
+    size = len(files.to_utf8(text))
     if size > SIZE_LIMIT:
         raise ConfigError(
             f"The baseline {path} was not saved, as it would have {size / files.MEGABYTE:,.0f} MB, "
@@ -53,7 +53,7 @@ def write_baseline(entries: Mapping[str, Entry], path: Path) -> None:
 
 
 def update_baseline(
-    path: Path, update: Callable[[dict[str, Entry]], dict[str, Entry] | None]
+    path: Path, update: Callable[[dict[str, BaselineEntry]], dict[str, BaselineEntry] | None]
 ) -> None:
     """Reads the baseline, and writes back the entries that `update` returns for it.
 
@@ -70,7 +70,7 @@ def update_baseline(
             write_baseline(updated, path)
 
 
-def read_baseline(path: Path) -> dict[str, Entry] | None:
+def read_baseline(path: Path) -> dict[str, BaselineEntry] | None:
     """Returns the baseline's entries by key, or None if there is no such file.
 
     A damaged file raises a ConfigError. It never counts as a missing one.
@@ -94,10 +94,10 @@ def read_baseline(path: Path) -> dict[str, Entry] | None:
         ) from None
 
 
-def _serialize(entries: Mapping[str, Entry]) -> str:
+def _serialize(entries: Mapping[str, BaselineEntry]) -> str:
     lines = ["{"]
     for key in sorted(entries):
-        fields = to_fields(replace(entries[key], key=key))
+        fields = entry_to_line(replace(entries[key], key=key))
         lines.append(f"  {_to_json(key)}: {_to_json(fields)},")
     lines += [f'  "version": {VERSION}', "}"]
     return "\n".join(lines) + "\n"
@@ -121,7 +121,7 @@ class _JsonObject(dict[str, Any]):
             raise ValueError(f"it has the duplicate key {duplicate!r}")
 
 
-def _parse(text: str) -> dict[str, Entry]:
+def _parse(text: str) -> dict[str, BaselineEntry]:
     """Returns the entries in a baseline of any version. Raises a ValueError if it is damaged."""
     if not text.strip():
         raise ValueError("it is empty")
@@ -152,7 +152,7 @@ def _version_of(document: _JsonObject) -> int | None:
     return version
 
 
-def _parse_older(document: _JsonObject, version: int | None) -> dict[str, Entry]:
+def _parse_older(document: _JsonObject, version: int | None) -> dict[str, BaselineEntry]:
     """Reads versions 1 to 3, which have their checks under "cases".
 
     A file with no version is in sigeval's plain form. Its checks are at the top, and are read as
@@ -177,28 +177,28 @@ def _as_fields(key: str, value: object) -> dict[str, Any]:
     return value
 
 
-def _merge_duplicates(entries: Iterable[Entry]) -> dict[str, Entry]:
+def _merge_duplicates(entries: Iterable[BaselineEntry]) -> dict[str, BaselineEntry]:
     """Returns the entries by key, although a merge may have left several under one key.
 
     If they are of different checks, the first keeps the key and the others get numbered keys.
     """
-    baseline: dict[str, Entry] = {}
+    baseline: dict[str, BaselineEntry] = {}
     clashing = []
     for entry in _best_of_each_check(entries):
         if entry.key in baseline:
             clashing.append(entry)
         else:
             baseline[entry.key] = entry
-    free_keys = FreeKeys(baseline)
+    free_keys = KeyAllocator(baseline)
     for entry in clashing:
-        renamed = free_keys.give(entry)
+        renamed = free_keys.with_unused_key(entry)
         baseline[renamed.key] = renamed
     return dict(sorted(baseline.items()))
 
 
-def _best_of_each_check(entries: Iterable[Entry]) -> Iterable[Entry]:
+def _best_of_each_check(entries: Iterable[BaselineEntry]) -> Iterable[BaselineEntry]:
     """Keeps each check's entry with the highest pass rate, so no merge leaves a check unwatched."""
-    best: dict[Hashable, Entry] = {}
+    best: dict[Hashable, BaselineEntry] = {}
     for entry in entries:
         check = (entry.key, entry.case, entry.variant, entry.setup, entry.threshold, entry.judge)
         rival = best.get(check)

@@ -1,7 +1,7 @@
 """Converts a baseline's entry to and from its line in the file, and gives each entry its key.
 
 People read these lines in diffs, so a line leaves out whatever its key shows, and every field that
-has its default value. docs/files.md lists the defaults.
+has its default value. docs/reference/files.md lists the defaults.
 
     "test_bot.py::test_bot[refunds]#case-6d1318ff5026::correctness[geval]": {"k": 4, "n": 5, ...}
 """
@@ -18,9 +18,9 @@ from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.confirming import is_reliable
 from deepeval_multirun.stats.regression import Count
 from deepeval_multirun.storage import codec
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
-_FIELDS_NOT_STORED = ("key", "output", "replayed", "luck")
+_FIELDS_NOT_STORED = ("key", "output", "replayed", "correlation_group")
 
 # A line's unit is what its k and n count. It is stored as "counts", unless it is "outputs".
 _DEFAULTS_BY_UNIT: dict[str, dict[str, object]] = {
@@ -31,9 +31,9 @@ _DEFAULTS_BY_UNIT: dict[str, dict[str, object]] = {
 }
 
 
-def line_of(record: Record, series: Series) -> Entry:
+def entry_to_save(record: Record, series: Series) -> BaselineEntry:
     """Returns the entry to save for a check, under the case's `lasting_id`."""
-    return _with_id(Entry.of(record, series), lasting_id(record))
+    return _with_id(BaselineEntry.from_record(record, series), lasting_id(record))
 
 
 def lasting_id(record: Record) -> str:
@@ -51,7 +51,7 @@ def lasting_id(record: Record) -> str:
     return str(id)
 
 
-class FreeKeys:
+class KeyAllocator:
     """Finds an unused key for an entry, by numbering its id as in "refunds (2)".
 
     Two checks can have the same key, as when one test asks the same question about two documents.
@@ -62,7 +62,7 @@ class FreeKeys:
         # The numbering of a key goes on where it stopped, so many clashes take no long search.
         self._last_number: Counter[str] = Counter()
 
-    def give(self, entry: Entry) -> Entry:
+    def with_unused_key(self, entry: BaselineEntry) -> BaselineEntry:
         """Returns the entry under the next of its numbered keys that is not taken."""
         key = _key_of(entry)
         while True:
@@ -73,17 +73,17 @@ class FreeKeys:
                 return candidate
 
 
-def _with_id(entry: Entry, id: str) -> Entry:
+def _with_id(entry: BaselineEntry, id: str) -> BaselineEntry:
     """Returns the entry with another id, and with the key that follows from that id."""
     entry = replace(entry, id=id)
     return replace(entry, key=_key_of(entry))
 
 
-def _key_of(entry: Entry) -> str:
+def _key_of(entry: BaselineEntry) -> str:
     return f"{entry.id}::{entry.metric}" if entry.metric else str(entry.id)
 
 
-def to_fields(entry: Entry) -> dict[str, Any]:
+def entry_to_line(entry: BaselineEntry) -> dict[str, Any]:
     """Returns the JSON object that the entry's line holds."""
     plain = codec.to_plain(entry)
     fields = {name: value for name, value in plain.items() if name not in _FIELDS_NOT_STORED}
@@ -103,7 +103,7 @@ def to_fields(entry: Entry) -> dict[str, Any]:
     return line | _without_defaults(with_nulls, defaults)
 
 
-def entry_from_line(key: str, fields: dict[str, Any]) -> Entry:
+def entry_from_line(key: str, fields: dict[str, Any]) -> BaselineEntry:
     """Returns the entry that a line of a version 4 file stands for, or raises a ValueError."""
     if "version" in fields:  # The line was kept from an older file, and has no defaults.
         return entry_from_all_fields(key, fields)
@@ -118,15 +118,15 @@ def entry_from_line(key: str, fields: dict[str, Any]) -> Entry:
     return entry_from_all_fields(key, all_fields)
 
 
-def entry_from_all_fields(key: str, fields: Mapping[str, Any]) -> Entry:
+def entry_from_all_fields(key: str, fields: Mapping[str, Any]) -> BaselineEntry:
     """Returns the entry that has exactly these fields, or raises a ValueError."""
     # The class has defaults for k and n, but a file must give both.
     plain = {"k": None, "n": None, **fields, "key": key}
     # Validating it inside a dictionary puts the key into the error's message.
-    return codec.from_plain(dict[str, Entry], {key: plain})[key]
+    return codec.from_plain(dict[str, BaselineEntry], {key: plain})[key]
 
 
-def _unit_of(entry: Entry) -> str:
+def _unit_of(entry: BaselineEntry) -> str:
     if entry.metric:
         return "outputs" if entry.sampled else "votes"
     return "runs" if entry.confirmable else "trials"
@@ -159,7 +159,7 @@ def _without_defaults(
     return needed
 
 
-def _encode_outputs(entry: Entry) -> dict[str, str]:
+def _encode_outputs(entry: BaselineEntry) -> dict[str, str]:
     """Returns the fields that stand for the entry's `outputs` in its line.
 
     "passes" and "first_votes" have a + or a - for each output, as in "++-++". Each is left out if

@@ -24,7 +24,7 @@ from deepeval_multirun.storage import codec, files
 __tracebackhide__ = True
 
 VERSION = 1
-JUDGED = "judged "
+LAST_JUDGED_PREFIX = "judged "
 """The prefix of the keys that hold no reply, but a note of how an output was last judged."""
 
 _APPLICATION_ID = int.from_bytes(b"dmrc", "big")
@@ -51,7 +51,7 @@ return 1
 """
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     """One value in the cache."""
 
     time: float
@@ -64,7 +64,7 @@ class FileCache:
 
     blocks = False
     """Whether a call waits on the network, and so must not be made on the event loop."""
-    gaps: str | None
+    miss_explanation: str | None
     """A note for the user on why the cache may lack replies that were once paid for."""
 
     def __init__(self, path: Path, days: float, run: Run) -> None:
@@ -79,23 +79,27 @@ class FileCache:
                 _create_if_empty(db)
                 self._check_format(db)
                 # These two happen once in a run, however often it opens the file.
-                run.shared(("checked", path, path.stat().st_ino), lambda: _check_integrity(db))
-                self.gaps = run.shared(("gaps", path, days), lambda: _explain_gaps(db, days))
+                run.get_or_create(
+                    ("checked", path, path.stat().st_ino), lambda: _check_integrity(db)
+                )
+                self.miss_explanation = run.get_or_create(
+                    ("gaps", path, days), lambda: _explain_gaps(db, days)
+                )
                 oldest_kept = time.time() - _seconds_to_keep(days)
                 db.execute("DELETE FROM replies WHERE time < ?", [oldest_kept])
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CacheEntry | None:
         """Returns the entry under `key`, or None if there is none or it has expired."""
         with self._explaining_errors(), self._database.reading() as db:
             row = db.execute("SELECT time, reply FROM replies WHERE key = ?", [key]).fetchone()
-        return _unless_expired(Entry(*row), self._days) if row else None
+        return _unless_expired(CacheEntry(*row), self._days) if row else None
 
-    def put(self, entries: Mapping[str, Entry]) -> None:
+    def put(self, entries: Mapping[str, CacheEntry]) -> None:
         rows = [(key, entry.time, entry.text) for key, entry in entries.items()]
         with self._explaining_errors(), self._database.writing() as db:
             db.executemany("REPLACE INTO replies VALUES (?, ?, ?)", rows)
 
-    def swap(self, key: str, seen: Entry | None, entry: Entry) -> bool:
+    def swap(self, key: str, seen: CacheEntry | None, entry: CacheEntry) -> bool:
         """Stores `entry` unless another run has written `key` since, and returns whether it did.
 
         `seen` is what `get` returned for the key earlier.
@@ -147,25 +151,25 @@ class RedisCache:
     blocks = True
 
     def __init__(self, url: str, days: float, run: Run) -> None:
-        self._redis = run.shared(("cache", url), lambda: Redis(url, _SETTING))
+        self._redis = run.get_or_create(("cache", url), lambda: Redis(url, _SETTING))
         self._days = days
-        self.gaps = None if days else _READING_IS_OFF
+        self.miss_explanation = None if days else _READING_IS_OFF
 
-    def get(self, key: str) -> Entry | None:
-        with self._redis.named_faults(ConfigError):
+    def get(self, key: str) -> CacheEntry | None:
+        with self._redis.translating_errors(ConfigError):
             stored_time, text = self._redis.client.hmget(_redis_key(key), "time", "reply")
             if not text:
                 return None
-            return _unless_expired(Entry(float(stored_time), text.decode()), self._days)
+            return _unless_expired(CacheEntry(float(stored_time), text.decode()), self._days)
 
-    def put(self, entries: Mapping[str, Entry]) -> None:
-        with self._redis.named_faults(ConfigError), self._redis.client.pipeline() as pipeline:
+    def put(self, entries: Mapping[str, CacheEntry]) -> None:
+        with self._redis.translating_errors(ConfigError), self._redis.client.pipeline() as pipeline:
             for key, entry in entries.items():
                 pipeline.hset(_redis_key(key), mapping={"time": entry.time, "reply": entry.text})
                 pipeline.expire(_redis_key(key), self._seconds_left(entry))
             pipeline.execute()
 
-    def swap(self, key: str, seen: Entry | None, entry: Entry) -> bool:
+    def swap(self, key: str, seen: CacheEntry | None, entry: CacheEntry) -> bool:
         arguments = (
             entry.time,
             entry.text,
@@ -173,10 +177,10 @@ class RedisCache:
             _oldest_usable_time(self._days),
             self._seconds_left(entry),
         )
-        with self._redis.named_faults(ConfigError):
+        with self._redis.translating_errors(ConfigError):
             return bool(self._redis.client.eval(_REDIS_SWAP, 1, _redis_key(key), *arguments))
 
-    def _seconds_left(self, entry: Entry) -> int:
+    def _seconds_left(self, entry: CacheEntry) -> int:
         """Returns the seconds after which Redis is to delete the entry."""
         deleted_at = entry.time + _seconds_to_keep(self._days)
         return math.ceil(min(deleted_at - time.time(), _LONGEST_REDIS_EXPIRY))
@@ -207,7 +211,7 @@ def _oldest_usable_time(days: float) -> float:
     return time.time() - days * _SECONDS_PER_DAY
 
 
-def _unless_expired(entry: Entry, days: float) -> Entry | None:
+def _unless_expired(entry: CacheEntry, days: float) -> CacheEntry | None:
     if days and entry.time > _oldest_usable_time(days):
         return entry
     return None
@@ -237,7 +241,7 @@ def _explain_gaps(db: sqlite3.Connection, days: float) -> str | None:
     if has_row("time < ?", _oldest_usable_time(days)):
         return f"Replies older than cache_days={days:g} were not used." if days else _READING_IS_OFF
     # Every release after 0.2.0 writes keys with this prefix, which sort after all the hashes.
-    if has_row("true") and not has_row("key > ?", JUDGED):
+    if has_row("true") and not has_row("key > ?", LAST_JUDGED_PREFIX):
         return "The cache is from 0.2.0, whose replies still count only for DeepEval's own judges."
     return None
 

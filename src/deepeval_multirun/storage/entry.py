@@ -13,12 +13,12 @@ from pydantic import Field, StrictInt
 
 from deepeval_multirun.core.checks import MAX_RUNS, MAX_SAMPLES, checked_counts
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.records import Drawn, Record, Series, metric_id, spellings_of
+from deepeval_multirun.records import Drawn, Record, Series, metric_id, metric_spellings
 from deepeval_multirun.stats.rules import AnyRule, Cascade, Early, Fixed, Outcome
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class SavedOutput:
     """One metric's verdict on one output of the application."""
 
     fingerprint: str
@@ -34,7 +34,7 @@ class Output:
         checked_counts(self.k or 0, self.n or 0)
 
     @classmethod
-    def of(cls, fingerprint: str, votes: Series) -> Output:
+    def from_votes(cls, fingerprint: str, votes: Series) -> SavedOutput:
         passed = votes.outcome is Outcome.PASS
         vote_results = (vote.passed for vote in votes.trials if vote.passed is not None)
         # An output that a label settled has no votes.
@@ -42,7 +42,7 @@ class Output:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class BaselineEntry:
     """What one run needs to know about a check in another run. It holds no input or output text.
 
     Two entries are equal if their first five fields are. Those and the key are all that a baseline
@@ -91,7 +91,7 @@ class Entry:
     """Whether a failure of the check fails no test."""
     votes: str | None = field(default=None, compare=False)
     """The votes that an output needed in order to pass, such as "3 of 5"."""
-    outputs: tuple[Output, ...] = field(default=(), compare=False)
+    outputs: tuple[SavedOutput, ...] = field(default=(), compare=False)
     """The verdict on each output."""
     key: str = field(default="", compare=False)
     """The id of the check, such as "refunds::correctness[geval]". The baseline is keyed by it."""
@@ -101,7 +101,7 @@ class Entry:
     """If `k` and `n` count votes, the fingerprint of their output. It is stored via `outputs`."""
     replayed: bool = field(default=False, compare=False)
     """Whether the cache answered some of its votes. It is not stored."""
-    luck: int | None = field(default=None, compare=False)
+    correlation_group: int | None = field(default=None, compare=False)
     """A number shared by checks that one bad output would fail together. It is not stored.
 
     The metrics of one case share it, and the gate does not count them as independent evidence.
@@ -146,7 +146,7 @@ class Entry:
         return any(output.passed and output.fingerprint == fingerprint for output in self.outputs)
 
     @classmethod
-    def of(cls, record: Record, series: Series | None = None) -> Entry:
+    def from_record(cls, record: Record, series: Series | None = None) -> BaselineEntry:
         """Returns the entry for one check of a record.
 
         Without `series`, the entry has no counts and only identifies the case.
@@ -166,7 +166,9 @@ class Entry:
             output_count = 0
 
         vote_rules = [votes.rule for _, votes in judged_outputs if votes.rule]
-        name_shows_class = metric_id(series.metric_class or "") in spellings_of(series.metric_id)
+        name_shows_class = metric_id(series.metric_class or "") in metric_spellings(
+            series.metric_id
+        )
         return cls(
             k=series.k,
             n=series.n,
@@ -189,11 +191,13 @@ class Entry:
             test=(record.lasting_test or record.test) if record.named else None,
             advisory=series.advisory or record.advisory,
             votes=_describe_votes_needed(vote_rules[0]) if vote_rules else None,
-            outputs=tuple(Output.of(fingerprint, votes) for fingerprint, votes in judged_outputs),
+            outputs=tuple(
+                SavedOutput.from_votes(fingerprint, votes) for fingerprint, votes in judged_outputs
+            ),
             key=record.key(series),
             output=record.fingerprint,
             replayed=bool(series.cached),
-            luck=_correlation_group(record),
+            correlation_group=_correlation_group(record),
         )
 
 

@@ -96,7 +96,7 @@ def write_atomically(path: Path, text: str) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with temporary.open("wb") as file:
-                file.write(encoded(text))
+                file.write(to_utf8(text))
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(target)
@@ -107,10 +107,10 @@ def write_atomically(path: Path, text: str) -> None:
 def write_report(path: Path, text: str, source: str) -> None:
     """Writes a report in place, as the file may be one that CI provides: GITHUB_STEP_SUMMARY."""
     with explaining_write_errors(path, source):
-        path.write_bytes(encoded(text))
+        path.write_bytes(to_utf8(text))
 
 
-def encoded(text: str) -> bytes:
+def to_utf8(text: str) -> bytes:
     """Returns the text as UTF-8. Half of a surrogate pair becomes an escape that JSON can read."""
     return text.encode("utf-8", "backslashreplace")
 

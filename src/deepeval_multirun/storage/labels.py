@@ -1,8 +1,8 @@
 """Reads the labels file: people's verdicts on outputs, in a CSV from the page or a spreadsheet.
 
 The file is a log, in which a row is never edited. Of one person's rows on one output and metric,
-the latest *stands* and replaces the others. `analysis/labels.py` then matches the standing rows to
-the outputs of a run.
+the latest *stands* and replaces the others. `analysis/label_matching.py` then matches the standing
+rows to the outputs of a run.
 
 The HTML page reads the file by the same rules, in reports/scripts/csv.js and log.js, and is given
 this module's public constants for that. A change to the rules must be made in both places.
@@ -24,7 +24,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
@@ -35,20 +35,20 @@ __tracebackhide__ = True
 
 SIZE_LIMIT = 20 * files.MEGABYTE
 COLUMNS = ("id", "label", "metric", "fingerprint", "note", "judged_on", "setup", "by", "at")
-HEADER_WITHIN = 20
+HEADER_SEARCH_LINES = 20
 """How many lines at the top of the file are searched for the header."""
-WORDS = {
+VERDICT_WORDS = {
     **dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), True),
     **dict.fromkeys(("fail", "failed", "no", "n", "false", "0", "0.0"), False),
 }
 """The words that the column `label` may hold, and whether each means a pass."""
-GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
+SPREADSHEET_GUARD = re.compile(r"^'(?=[=+\-@\t\r']|\d[\d.,:/eE+-]*$)")
 """Matches the apostrophe that keeps a spreadsheet from reading a cell as a formula, number or date.
 
 The page writes it, and reading the file removes it.
 """
 # The groups have no names, because the page's script compiles this pattern too.
-TIME = re.compile(
+TIME_PATTERN = re.compile(
     r"^(\d{4})[-/]?(\d\d)[-/]?(\d\d)"  # The year, month and day.
     r"(?:[T ](\d\d?):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?"  # The hour, minute, second and fraction.
     r" ?(?:Z|UTC|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?)?$",  # The zone's sign, hours and minutes.
@@ -68,12 +68,12 @@ _BEFORE_ANY_TIME = datetime.min.replace(tzinfo=timezone.utc)
 
 
 @lru_cache(maxsize=65_536)
-def plain_id(id: str) -> str:
+def normal_case_id(id: str) -> str:
     """Returns a case's id in a normal form, which all the runs and outputs of the case share."""
-    return composed(str(CaseId.parse(id).case).strip())
+    return normalize_accents(str(CaseId.parse(id).case).strip())
 
 
-def composed(text: str) -> str:
+def normalize_accents(text: str) -> str:
     """Encodes each accented letter in one way (NFC), since editors and file systems differ."""
     return unicodedata.normalize("NFC", text)
 
@@ -103,7 +103,7 @@ class Label:
     @property
     def person(self) -> str:
         """The name in `by`, in a normal form. All the rows with no name count as one person's."""
-        return " ".join(composed(self.by or "").casefold().split())
+        return " ".join(normalize_accents(self.by or "").casefold().split())
 
     @property
     def time(self) -> datetime:
@@ -161,7 +161,7 @@ def latest_rows(rows: Sequence[Label], subject_of: Callable[[Label], Hashable]) 
 def _output_and_metric(row: Label) -> Hashable:
     """Returns the subject of a row: the output and the metric that it is about."""
     # Without a fingerprint, only the whole id tells a case's outputs apart.
-    id = plain_id(row.id) if row.fingerprint else composed(row.id)
+    id = normal_case_id(row.id) if row.fingerprint else normalize_accents(row.id)
     return id, row.fingerprint, (row.metric or "").casefold()
 
 
@@ -182,7 +182,7 @@ class Labels(tuple[Label, ...]):
 
     def of_case(self, id: str) -> list[Label]:
         """Returns the rows, with a verdict or without, on any run or output of the case."""
-        return self._rows_by_case.get(plain_id(id), [])
+        return self._rows_by_case.get(normal_case_id(id), [])
 
     def of_output(self, fingerprint: str | None) -> list[Label]:
         """Returns the rows, with a verdict or without, that have this fingerprint."""
@@ -192,7 +192,7 @@ class Labels(tuple[Label, ...]):
     def _rows_by_case(self) -> dict[str, list[Label]]:
         index = defaultdict(list)
         for row in self.rows:
-            index[plain_id(row.id)].append(row)
+            index[normal_case_id(row.id)].append(row)
         return index
 
     @cached_property
@@ -213,10 +213,12 @@ def as_labels(labels: AnyLabels) -> Labels:
     if isinstance(labels, str | os.PathLike):
         return load_labels(labels)
     if not isinstance(labels, Mapping):
-        raise Given("labels", labels).refused("give a CSV file's path, or {case id: True or False}")
+        raise UserValue("labels", labels).refused(
+            "give a CSV file's path, or {case id: True or False}"
+        )
     rows = []
     for id, verdict in labels.items():
-        passed = _parse_verdict(Given(f"labels[{id!r}]", verdict))
+        passed = _parse_verdict(UserValue(f"labels[{id!r}]", verdict))
         rows.append(Label(str(id).strip(), passed))
     return Labels(rows)
 
@@ -226,7 +228,7 @@ class _Row(NamedTuple):
 
     line: int
     label: Label
-    unreadable_time: Given | None
+    unreadable_time: UserValue | None
     """The cell in the column `at`, if it is not blank and yet is no time."""
 
 
@@ -315,7 +317,7 @@ def _refuse_times_that_would_decide(rows: list[_Row]) -> None:
 def _person_case_and_metric(row: Label) -> Hashable:
     # The short name is the same for "Correctness" and "Correctness [GEval]".
     short_metric_name = metric_id(row.metric or "").partition("[")[0]
-    return row.person, plain_id(row.id), short_metric_name
+    return row.person, normal_case_id(row.id), short_metric_name
 
 
 def _could_replace_each_other(row: Label, other: Label) -> bool:
@@ -323,7 +325,7 @@ def _could_replace_each_other(row: Label, other: Label) -> bool:
     if row.fingerprint and other.fingerprint:
         is_same_output = row.fingerprint == other.fingerprint
     else:
-        is_same_output = composed(row.id) == composed(other.id)
+        is_same_output = normalize_accents(row.id) == normalize_accents(other.id)
     return is_same_output and _Scope.of(row).overlaps(_Scope.of(other))
 
 
@@ -337,20 +339,20 @@ def _read_rows(path: files.PathLike) -> list[_Row]:
             continue
         unreadable_time = None
         if cells["at"] and not label.at:
-            unreadable_time = Given("at", cells["at"][:_LONGEST_QUOTED_CELL], source)
+            unreadable_time = UserValue("at", cells["at"][:_LONGEST_QUOTED_CELL], source)
         rows.append(_Row(line, label, unreadable_time))
     return rows
 
 
 def _parse_row(cells: Mapping[str, str], source: str) -> Label | None:
     """Returns None for a row that says nothing, such as one that is still to be labelled."""
-    passed = _parse_verdict(Given("label", cells["label"][:_LONGEST_QUOTED_CELL], source))
+    passed = _parse_verdict(UserValue("label", cells["label"][:_LONGEST_QUOTED_CELL], source))
     # A blank label says something if it has a note, or a time at which it clears an earlier label.
     is_note_or_clearing = cells["id"] and (cells["note"] or cells["at"])
     if passed is None and not is_note_or_clearing:
         return None
     if not cells["id"]:
-        raise Given("id", "", source).refused("give the id of the case that the label is for")
+        raise UserValue("id", "", source).refused("give the id of the case that the label is for")
     metric_names = [name.strip() for name in cells["judged_on"].split(" | ")]
     return Label(
         id=cells["id"],
@@ -370,7 +372,7 @@ def _parse_time(text: str) -> datetime | None:
 
     A time with no zone is read as UTC, so that a file means the same on every machine.
     """
-    match = TIME.match(text)
+    match = TIME_PATTERN.match(text)
     if not match:
         return None
     *date_and_time, fraction, sign, zone_hours, zone_minutes = match.groups(default="0")
@@ -386,14 +388,14 @@ def _parse_time(text: str) -> datetime | None:
         return None
 
 
-def _parse_verdict(given: Given) -> bool | None:
+def _parse_verdict(given: UserValue) -> bool | None:
     """Returns True for a pass, False for a failure, and None for a blank."""
     word = "" if given.value is None else str(given.value).strip().lower()
     if not word:
         return None
-    if word not in WORDS:
+    if word not in VERDICT_WORDS:
         raise given.refused("give pass or fail (or yes/no, true/false, 1/0), or leave it blank")
-    return WORDS[word]
+    return VERDICT_WORDS[word]
 
 
 class _Header(NamedTuple):
@@ -426,7 +428,7 @@ def _read_cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _clean_cell(text: str) -> str:
-    return GUARD.sub("", text.strip()).strip()
+    return SPREADSHEET_GUARD.sub("", text.strip()).strip()
 
 
 def _find_header(lines: list[str], path: Path) -> _Header:
@@ -434,7 +436,7 @@ def _find_header(lines: list[str], path: Path) -> _Header:
 
     Other lines, such as a title, may stand above it.
     """
-    for number, line in enumerate(lines[:HEADER_WITHIN], start=1):
+    for number, line in enumerate(lines[:HEADER_SEARCH_LINES], start=1):
         # The csv module raises on a very long cell, and before Python 3.11 on a NUL.
         text = line[:_LONGEST_HEADER].replace("\0", "")
         for delimiter in _DELIMITERS:
@@ -444,5 +446,5 @@ def _find_header(lines: list[str], path: Path) -> _Header:
                 return _Header(number, delimiter, names)
     raise ConfigError(
         f"The labels file {path} has no header with the columns id and label in its first "
-        f"{HEADER_WITHIN} lines. Add one, or export the labels from the HTML report."
+        f"{HEADER_SEARCH_LINES} lines. Add one, or export the labels from the HTML report."
     )

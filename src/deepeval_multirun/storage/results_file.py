@@ -22,7 +22,7 @@ from typing import NamedTuple
 from deepeval_multirun.core.checks import MAX_SAMPLES
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.core.text import some_of
+from deepeval_multirun.core.text import list_first_few
 from deepeval_multirun.errors import ConfigError, MultiRunWarning, UnfinishedRunWarning
 from deepeval_multirun.records import CUT_SHORT, Notice, Record, Series
 from deepeval_multirun.results import Result, from_record, to_records
@@ -103,9 +103,9 @@ def read_results(*paths: Path, may_be_several_runs: bool = False) -> RunContents
     repeated = [] if may_be_several_runs else _cases_from_several_runs(records)
     if repeated:
         warnings.warn(
-            f"{some_of([str(path) for path in paths])}: These results hold the same cases from "
-            f"several runs, and count them once for each: {some_of(repeated)}. Keep a file for "
-            "each run.",
+            f"{list_first_few([str(path) for path in paths])}: These results hold the same cases "
+            f"from several runs, and count them once for each: {list_first_few(repeated)}. Keep a "
+            "file for each run.",
             MultiRunWarning,
             stacklevel=_USERS_STACK_LEVEL,
         )

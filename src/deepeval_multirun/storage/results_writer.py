@@ -23,7 +23,7 @@ from deepeval_multirun.storage.results_file import FINISHED, STARTED, to_line
 __tracebackhide__ = True
 
 # This is appended to the old file. The newline is needed if that file's last line was cut off.
-_START_MARK = files.encoded("\n" + to_line(STARTED))
+_START_MARK = files.to_utf8("\n" + to_line(STARTED))
 
 
 class ResultsWriter:
@@ -63,7 +63,7 @@ class ResultsWriter:
             return
         run_has_raised = sys.exc_info()[0] is not None
         try:
-            warnings.warn(old_file_kept(self._path), MultiRunWarning, stacklevel=2)
+            warnings.warn(old_file_kept_message(self._path), MultiRunWarning, stacklevel=2)
         except MultiRunWarning:
             # Under -W error, the warning must not take the place of the error that ended the run.
             if not run_has_raised:
@@ -86,7 +86,7 @@ class ResultsWriter:
         self._pending = []
         with self._open("ab" if self._has_written else "wb") as file:
             self._has_written = True
-            file.writelines(files.encoded(to_line(item)) for item in to_write)
+            file.writelines(files.to_utf8(to_line(item)) for item in to_write)
 
     def finish(self) -> None:
         """Records that the run reached its end, and so that none of its cases is missing."""
@@ -109,6 +109,6 @@ class ResultsWriter:
             yield file
 
 
-def old_file_kept(path: object) -> str:
+def old_file_kept_message(path: object) -> str:
     """Returns the message for a run that ended while `keeps_old_file` was still true."""
     return f"No case was decided, so {path} still holds the results of an earlier run."

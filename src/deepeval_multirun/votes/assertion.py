@@ -23,7 +23,7 @@ from deepeval_multirun.core.text import for_terminal
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import MultiRunError
-from deepeval_multirun.recording import fail
+from deepeval_multirun.recording import fail_test
 from deepeval_multirun.records import Record
 from deepeval_multirun.results import ConfidenceLevel, MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
@@ -32,7 +32,12 @@ from deepeval_multirun.votes.expectations import prepare_expectations
 from deepeval_multirun.votes.explain import explain_failure
 from deepeval_multirun.votes.finished_votes import FinishedVotes
 from deepeval_multirun.votes.metric import as_voting_metric, prepare_metrics
-from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
+from deepeval_multirun.votes.prepared import (
+    PreparedMetric,
+    VotingContext,
+    check_one_decides,
+    users_metrics_by_name,
+)
 from deepeval_multirun.votes.write_back import write_result_to_metric
 
 __tracebackhide__ = True
@@ -70,13 +75,13 @@ def multirun_assert_test(
             settings[name] = value
     arguments = _ASSERT_TEST_SIGNATURE.bind(test_case, metrics, *args, **deepeval_kwargs).arguments
     try:
-        return _vote_and_assert(arguments, Voting(Settings.read(settings)))
+        return _vote_and_assert(arguments, VotingContext(Settings.read(settings)))
     except (AssertionError, MultiRunError, MissingTestCaseParamsError) as error:
         # The dropped frames are asyncio's and DeepEval's, and would tell a user nothing.
         raise error.with_traceback(None) from error.__cause__
 
 
-def _vote_and_assert(arguments: dict[str, Any], voting: Voting) -> MultiRunResult:
+def _vote_and_assert(arguments: dict[str, Any], voting: VotingContext) -> MultiRunResult:
     """Runs one assertion. `arguments` are those of `deepeval.assert_test`, by name."""
     case = arguments["test_case"]
     given_metrics = arguments["metrics"]
@@ -85,7 +90,7 @@ def _vote_and_assert(arguments: dict[str, Any], voting: Voting) -> MultiRunResul
     judges_a_trace = case is None and golden is not None
     if judges_a_trace:
         calling = Calling.MEASURE
-        note_span_metrics(known=bool(given_metrics))
+        note_span_metrics(has_own_metrics=bool(given_metrics))
     else:
         calling = Calling.ASYNC if arguments.get("run_async", True) else Calling.SYNC
 
@@ -107,7 +112,7 @@ def _vote_and_assert(arguments: dict[str, Any], voting: Voting) -> MultiRunResul
         traced_golden=golden if judges_a_trace else None,
     )
     if not judges_a_trace:  # The case of a trace does not exist yet, and gets its votes later.
-        assertion.vote_once(checked_case(case, by_name(metrics)))
+        assertion.vote_once(checked_case(case, users_metrics_by_name(metrics)))
 
     arguments["metrics"] = assertion.metrics_for_deepeval()
     if expectations:  # They have their votes, so DeepEval must not judge them again.
@@ -184,7 +189,9 @@ class _Assertion:
                     f"{_OTHER_CHECK_FAILED} DeepEval reports: {deepeval_failure}\n{message}"
                 )
             message += f"\nDeepEval reports: {deepeval_failure}"
-        fail(result, message)  # This returns if the plugin puts the failure off to the test's end.
+        fail_test(
+            result, message
+        )  # This returns if the plugin puts the failure off to the test's end.
         return result
 
     def _finished_votes(self, index: int, case: Case) -> FinishedVotes:

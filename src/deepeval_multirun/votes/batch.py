@@ -13,8 +13,8 @@ from functools import partial
 from typing import NamedTuple
 
 from deepeval_multirun.adapter import AnyGolden, Case
-from deepeval_multirun.adapter.cases import question
-from deepeval_multirun.analysis.panel import log_advice
+from deepeval_multirun.adapter.cases import input_fingerprint
+from deepeval_multirun.analysis.panel import log_identical_votes_advice
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.engine.concurrency import for_each
 from deepeval_multirun.engine.settings import Settings
@@ -93,7 +93,7 @@ class Batch:
                 writer.finish()
                 if not self._jobs:
                     writer.withdraw()
-        log_advice(to_records(self.finished_results()))
+        log_identical_votes_advice(to_records(self.finished_results()))
         return self.finished_results()
 
     async def _run_job(
@@ -121,7 +121,7 @@ async def vote_on_case(
     votes.state.always_probes = batch.is_first_job
     # A budget that is used up refuses requests by itself, and lets free votes go on.
     if not isinstance(batch.stopped_by, BudgetExceededError):
-        votes.state.stop = batch.stopped_by
+        votes.state.stopped_by = batch.stopped_by
     record = await votes.cast()
     return JobResult(record, votes.stopped_by)
 
@@ -139,8 +139,8 @@ def batch_ids(cases: Sequence[Case | AnyGolden]) -> list[str]:
         if case.name:
             ids.append(case.name)
             continue
-        input_fingerprint = question(case)
-        times_seen[input_fingerprint] += 1
-        id = CaseId(test_id, input_fingerprint).nth("number", times_seen[input_fingerprint])
+        input_key = input_fingerprint(case)
+        times_seen[input_key] += 1
+        id = CaseId(test_id, input_key).nth("number", times_seen[input_key])
         ids.append(str(id))
     return ids

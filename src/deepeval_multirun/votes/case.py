@@ -10,16 +10,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from deepeval_multirun.adapter import AnyGolden, Case, runner_cache
-from deepeval_multirun.adapter.cases import blank_record, everything, question, tags_of
-from deepeval_multirun.analysis.labels import settling
+from deepeval_multirun.adapter.cases import blank_record, input_fingerprint, tags_of, whole_case_key
+from deepeval_multirun.analysis.label_matching import settling_labels
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.ids import CaseId
 from deepeval_multirun.core.secrets import redactor
-from deepeval_multirun.core.text import numbered, one_line
+from deepeval_multirun.core.text import numbered_if_repeated, one_line
 from deepeval_multirun.engine.case_limits import CaseLimits
-from deepeval_multirun.engine.concurrency import together
+from deepeval_multirun.engine.concurrency import run_together
 from deepeval_multirun.engine.current_trial import add_judgements, current_trial, must_be_fresh
-from deepeval_multirun.engine.run import origin
+from deepeval_multirun.engine.run import new_origin
 from deepeval_multirun.engine.tally import with_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.recording import record as put_in_summary
@@ -75,7 +75,9 @@ class CaseVotes:
         are shared by the golden's outputs, and the caller must release their reservation.
         """
         self.metrics: list[MetricVotes] = []
-        for metric, key in zip(metrics, numbered(keys or _default_keys(metrics)), strict=True):
+        for metric, key in zip(
+            metrics, numbered_if_repeated(keys or _default_keys(metrics)), strict=True
+        ):
             if only_keys is None or key in only_keys:
                 self.metrics.append(MetricVotes(metric, key))
         self.stopped_by: Exception | None = None
@@ -96,7 +98,7 @@ class CaseVotes:
             blank = replace(blank, tags=tuple(dict.fromkeys(tags)))
         self.id = blank.id
 
-        round_number = test.round if test else 1
+        round_number = test.run_number if test else 1
         self.state = CaseState(
             case,
             blank,
@@ -156,25 +158,25 @@ class CaseVotes:
         the votes are not a full set, or the output is a further sample of its case.
         """
         metric = votes.metric
-        identities = [metric.key]
+        identities = [metric.deepeval_cache_key]
         for member in metric.members:
             for judge in member.judges.values():
-                identities.append(None if judge.known_by.change() else judge.key)
+                identities.append(None if judge.identity.detect_change() else judge.key)
         is_full_set = votes.needed == "all" and not votes.series.settled
         if None in identities or not is_full_set or not self.state.draw.is_first:
             return None
-        subject = (identities, metric.settings.rule, everything(self.state.case))
+        subject = (identities, metric.settings.rule, whole_case_key(self.state.case))
         return fingerprint(repr(subject), 64)
 
     def _avoid_needless_votes(self, use_deepevals_cache: bool) -> None:
         """Takes the verdicts that need no judge, and limits the votes of the other metrics."""
         # An output that is judged again tests the judge, so a label must not answer for it.
-        if not self.state.blank.judged_again:
+        if not self.state.blank_record.judged_again:
             self._settle_by_labels()
         if self._test:
             # In a further round of confirming, a check that is decided keeps its earlier votes.
             for votes in self.metrics:
-                if earlier := self._test.decided_votes(self.state.blank, votes.series):
+                if earlier := self._test.decided_votes(self.state.blank_record, votes.series):
                     votes.reuse(earlier)
             self.limit_votes(self._test.votes_needed)
         if use_deepevals_cache and not must_be_fresh():
@@ -187,7 +189,7 @@ class CaseVotes:
             labels = votes.metric.voting.labels
             if labels is None:
                 continue
-            labels_by_key, notes = settling(labels, draft)
+            labels_by_key, notes = settling_labels(labels, draft)
             self.state.notes.update(dict.fromkeys(notes))
             if label := labels_by_key.get(votes.series.name):
                 outcome = Outcome.PASS if label.passed else Outcome.FAIL
@@ -210,7 +212,7 @@ class CaseVotes:
                 current_trial().pause_deadline(),
                 judges_in_use(votes.metric for votes in self.metrics),
             ):
-                await together(
+                await run_together(
                     votes.cast(self.state, isolate_missing_params=isolate_missing_params)
                     for votes in self._undecided_metrics()
                 )
@@ -223,15 +225,17 @@ class CaseVotes:
 
     def _draft_record(self) -> Record:
         """Returns the record with each metric's series as it stands, and no verdict."""
-        return replace(self.state.blank, series=tuple(votes.series for votes in self.metrics))
+        return replace(
+            self.state.blank_record, series=tuple(votes.series for votes in self.metrics)
+        )
 
     def _final_record(self, series: list[Series]) -> Record:
-        settings = self._voting.settings.shareable()
+        settings = self._voting.settings.printable_values()
         # The delay of a shared limits goes in the record of the golden.
         delayed = round(self.state.limits.seconds_delayed, 3) if self._owns_limits else 0
         record = replace(
-            self.state.blank,
-            origin=origin(self._voting.run.id),
+            self.state.blank_record,
+            origin=new_origin(self._voting.run.id),
             delayed=delayed or None,
             notes=tuple(self.state.notes),
             settings={name: value for name, value in settings.items() if value is not None},
@@ -258,12 +262,12 @@ def case_id(case: Case | None) -> str:
     """
     if case is not None and case.name:
         return case.name
-    standalone_id = str(CaseId("golden") if case is None else CaseId("", question(case)))
+    standalone_id = str(CaseId("golden") if case is None else CaseId("", input_fingerprint(case)))
     test = running_test()
     # A case inside a trial gets no record, so it must not use up one of the test's numbers.
     if test is None or current_trial().inside_a_trial:
         return standalone_id
-    return str(CaseId(test.node_id).nth("number", test.number_of(standalone_id)))
+    return str(CaseId(test.node_id).nth("number", test.case_number(standalone_id)))
 
 
 def publish_record(record: Record) -> MultiRunResult:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from deepeval_multirun.adapter import Case
 from deepeval_multirun.core.text import one_line
-from deepeval_multirun.engine.breaker import Breaker
+from deepeval_multirun.engine.breaker import CircuitBreaker
 from deepeval_multirun.engine.case_limits import CaseLimits
 from deepeval_multirun.engine.current_trial import current_trial
 from deepeval_multirun.engine.permit import Permit, Spacing
@@ -38,34 +38,34 @@ class CaseState:
         self, case: Case, blank: Record, limits: CaseLimits, draw: Draw, *, logs: bool
     ) -> None:
         self.case = case
-        self.blank = blank
+        self.blank_record = blank
         """The case's record before any vote, which holds its id and its fingerprints."""
         self.limits = limits
         self.draw = draw
-        self.stop: Exception | None = None
+        self.stopped_by: Exception | None = None
         """The error that has ended the case. Votes in flight finish, but no other asks a judge."""
         self.always_probes = False
         """Whether the case asks its judges even if their circuit breakers are open."""
         self.notes: dict[str, None] = {}
         """Remarks for the report. The keys are an ordered set."""
         self._logs = logs
-        self._breakers: dict[str, Breaker] = {}
+        self._breakers: dict[str, CircuitBreaker] = {}
         self._spacings: dict[tuple[PreparedMetric, str], Spacing] = defaultdict(Spacing)
         self._last_vote_logged = 0
 
     def new_permit(self, metric: PreparedMetric, member: PanelMember) -> Permit:
         """Returns the permit for one vote that `member` casts for `metric`."""
-        has_a_judge = bool(member.judges) or metric.may_ask_unseen
+        has_a_judge = bool(member.judges) or metric.may_bypass_stand_ins
         return Permit(
             limits=self.limits,
             settings=metric.settings,
             budgets=list(dict.fromkeys([*current_trial().budgets, *metric.budgets])),
-            spacing=self._spacings[metric, member.account],
+            spacing=self._spacings[metric, member.provider_account],
             breaker=self._breaker(metric, member) if has_a_judge else None,
-            case_error=lambda: self.stop,
-            panel_account=member.account if metric.has_panel else "",
+            case_error=lambda: self.stopped_by,
+            panel_account=member.provider_account if metric.has_panel else "",
             other_panel_members=len(metric.members) - 1,
-            runs_users_code=not metric.built_in,
+            runs_users_code=not metric.is_built_in,
         )
 
     def add_note(self, note: str) -> None:
@@ -75,22 +75,26 @@ class CaseState:
         """Logs that vote `number` has begun, once for all the case's metrics."""
         if number > self._last_vote_logged:
             self._last_vote_logged = number
-            self.log("Running evaluation %d/%d for %s", number, limit, one_line(self.blank.id))
+            self.log(
+                "Running evaluation %d/%d for %s", number, limit, one_line(self.blank_record.id)
+            )
 
     def log(self, message: str, *values: object) -> None:
         if self._logs:
             logger.info(message, *values)
 
-    def _breaker(self, metric: PreparedMetric, member: PanelMember) -> Breaker:
-        if member.account in self._breakers:
-            return self._breakers[member.account]
+    def _breaker(self, metric: PreparedMetric, member: PanelMember) -> CircuitBreaker:
+        if member.provider_account in self._breakers:
+            return self._breakers[member.provider_account]
         run = self.limits.run
         # A judge that looks like one that is down may still be another: two objects of a user's
         # class can differ in ways that we cannot see. So each new object is tried once.
-        users_judges = [judge for judge in member.judges.values() if not judge.native]
-        new_judges = [judge for judge in users_judges if run.first_sight(judge.model)]
+        users_judges = [judge for judge in member.judges.values() if not judge.is_native]
+        new_judges = [judge for judge in users_judges if run.is_first_use(judge.model)]
         must_probe = self.always_probes or bool(new_judges) or not member.judges
         name = member.name or f"of {metric.name}"
-        breaker = Breaker(run, member.account, name, self.limits.depth, insist=must_probe)
-        self._breakers[member.account] = breaker
+        breaker = CircuitBreaker(
+            run, member.provider_account, name, self.limits.depth, always_probe=must_probe
+        )
+        self._breakers[member.provider_account] = breaker
         return breaker

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from deepeval_multirun.engine.settings import Settings, variable
+from deepeval_multirun.engine.settings import Settings, environment_variable
 
 __tracebackhide__ = True
 
@@ -19,7 +19,7 @@ def should_use_multirun_evaluation() -> bool:
     This is for a suite that chooses between `assert_test` and `multirun_assert_test` by itself.
     Nothing else in the library reads the variable.
     """
-    given = variable("ENABLE_MULTIRUN")
+    given = environment_variable("ENABLE_MULTIRUN")
     return given is not None and given.flag()
 
 
@@ -30,6 +30,6 @@ def get_multirun_config() -> dict[str, Any]:
     the labels could hold a password or an object. A budget that was passed as an argument would
     cover one evaluator instead of the whole run.
     """
-    config = Settings.read({}).shareable()
+    config = Settings.read({}).printable_values()
     del config["max_requests"], config["max_cost"]
     return config

@@ -16,28 +16,28 @@ from pathlib import Path
 from typing import Any
 
 from deepeval_multirun.adapter import AnyGolden
-from deepeval_multirun.adapter.case_checks import case_from, checked_case
+from deepeval_multirun.adapter.case_checks import case_from_output, checked_case
 from deepeval_multirun.adapter.cases import golden_record
-from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.core.checks import MAX_RUNS, UserValue
 from deepeval_multirun.core.ids import CaseId
-from deepeval_multirun.core.text import some_of
-from deepeval_multirun.engine.concurrency import in_thread, together
-from deepeval_multirun.engine.faults import describe
-from deepeval_multirun.engine.loops import lent_loop
-from deepeval_multirun.engine.run import origin
+from deepeval_multirun.core.text import list_first_few
+from deepeval_multirun.engine.concurrency import run_in_thread, run_together
+from deepeval_multirun.engine.faults import describe_error
+from deepeval_multirun.engine.loops import borrowed_event_loop
+from deepeval_multirun.engine.run import new_origin
 from deepeval_multirun.errors import MultiRunError, MultiRunWarning
-from deepeval_multirun.gate.index import BaselineIndex, Check
-from deepeval_multirun.gate.must_pass import MustPass
-from deepeval_multirun.gate.notes import NOT_CONFIRMED
-from deepeval_multirun.gate.outputs import OutputRule, summed_up
-from deepeval_multirun.gate.saving import Saving
-from deepeval_multirun.gate.standing import MOST_NAMED, classify
-from deepeval_multirun.gate.votes_needed import (
-    at_first_sight,
+from deepeval_multirun.gate.drawing import (
     checks_to_draw,
     only_needs_a_verdict,
-    rules_for_lines,
+    rules_for_new_entries,
+    votes_when_screening,
 )
+from deepeval_multirun.gate.index import BaselineCheck, BaselineIndex
+from deepeval_multirun.gate.must_pass import MustPass
+from deepeval_multirun.gate.notes import CANNOT_CONFIRM_NOTE
+from deepeval_multirun.gate.outputs import OutputRule, sum_up_outputs
+from deepeval_multirun.gate.saving import SaveMode
+from deepeval_multirun.gate.standing import MAX_BROKEN_CASES, classify
 from deepeval_multirun.records import Record, VotesNeeded
 from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.baseline import read_baseline
@@ -45,7 +45,12 @@ from deepeval_multirun.storage.files import PathLike
 from deepeval_multirun.votes.batch import BatchState, JobResult
 from deepeval_multirun.votes.case import CaseVotes, VoteLimiter
 from deepeval_multirun.votes.expectations import with_expectations
-from deepeval_multirun.votes.prepared import PreparedMetric, breakdown_keys, by_name, limits_for
+from deepeval_multirun.votes.prepared import (
+    PreparedMetric,
+    breakdown_keys,
+    limits_for,
+    users_metrics_by_name,
+)
 
 __tracebackhide__ = True
 
@@ -58,10 +63,10 @@ _DrawnOutput = Record | str
 
 def output_rule(samples: object, min_passes: object) -> Fixed:
     """Checks two arguments of `evaluate_app`, and returns the rule that a golden must meet."""
-    limit = Given("samples", samples).count(most=MAX_RUNS)
+    limit = UserValue("samples", samples).count(maximum=MAX_RUNS)
     if min_passes is None:
         min_passes = max(1, limit - 1)
-    given = Given("min_passes", min_passes)
+    given = UserValue("min_passes", min_passes)
     needed = given.count()
     if needed > limit:
         raise given.refused(f"it is more than samples={limit}; lower it, or ask for more samples")
@@ -76,7 +81,7 @@ def open_baseline(path: PathLike | None) -> BaselineIndex | None:
     if index.can_confirm:
         return index
     if index.case_count:
-        problem = NOT_CONFIRMED
+        problem = CANNOT_CONFIRM_NOTE
     else:
         problem = f"There is no baseline {path} yet, so no failure was confirmed."
     advice = f"To confirm next time, call save_baseline(results, {str(path)!r})."
@@ -106,7 +111,7 @@ class AppEvaluation:
     def check_must_pass_names(self, goldens: Sequence[AnyGolden]) -> None:
         """Raises ConfigError if a name in `must_pass` matches no metric and no tag."""
         records = (self.blank_record("", golden) for golden in goldens)
-        entries = self.baseline.lines.values() if self.baseline else ()
+        entries = self.baseline.entries.values() if self.baseline else ()
         self.must_pass.refuse_unknown(records, entries)
 
     def blank_record(self, id: str, golden: AnyGolden) -> Record:
@@ -137,7 +142,7 @@ class _GoldenOutputs:
         """Draws and judges as many outputs as the golden needs, and returns its record."""
         baseline = self._evaluation.baseline
         checks = baseline.find(self._blank) if baseline else {}
-        can_confirm = any(check.line.confirmable for check in checks.values())
+        can_confirm = any(check.entry.confirmable for check in checks.values())
         try:
             if baseline and can_confirm and not self.stopped_by:
                 return await self._draw_until_decided(baseline)
@@ -153,7 +158,7 @@ class _GoldenOutputs:
         rule = self._evaluation.rule
         # The application is not run for outputs that could not be judged.
         numbers = () if self.stopped_by else range(1, rule.limit + 1)
-        outputs = await together(self._draw_output(number) for number in numbers)
+        outputs = await run_together(self._draw_output(number) for number in numbers)
         records = [self._blank, *_judged(outputs)]
         rules = {series.name: rule for record in records for series in record.series}
         return self._sum_up(outputs, rules)
@@ -165,7 +170,7 @@ class _GoldenOutputs:
         """
         evaluation = self._evaluation
         samples = evaluation.rule.limit
-        saving = Saving(self._voting.run.saving) if self._voting.run.saving else None
+        saving = SaveMode(self._voting.run.saving) if self._voting.run.saving else None
         outputs: list[Record] = []
         checks_to_judge: frozenset[str] | None = None  # All of them judge the first output.
         limiter: VoteLimiter = partial(self._votes_for_first_output, baseline, saving)
@@ -182,7 +187,7 @@ class _GoldenOutputs:
             finding = classify(checks, outputs, evaluation.rule)
             checks_to_judge = checks_to_draw(outputs, checks, samples, saving)
             # Once enough goldens are known to be broken, further failures are not confirmed.
-            if len(evaluation.broken_ids) < MOST_NAMED:
+            if len(evaluation.broken_ids) < MAX_BROKEN_CASES:
                 checks_to_judge |= finding.undecided
             if not checks_to_judge:
                 break
@@ -190,11 +195,11 @@ class _GoldenOutputs:
 
         if finding.standing == "BROKEN":
             evaluation.broken_ids.add(self._blank.id)
-        rules = {**finding.rules, **rules_for_lines(outputs, checks, samples, saving)}
+        rules = {**finding.rules, **rules_for_new_entries(outputs, checks, samples, saving)}
         return finding.applied_to(self._sum_up(outputs, rules))
 
     def _votes_for_first_output(
-        self, baseline: BaselineIndex, saving: Saving | None, output: Record
+        self, baseline: BaselineIndex, saving: SaveMode | None, output: Record
     ) -> Mapping[str, VotesNeeded]:
         """Names the checks that screening may decide with a single vote."""
         evaluation = self._evaluation
@@ -202,19 +207,21 @@ class _GoldenOutputs:
             return {}
         checks = baseline.find(replace(self._blank, series=output.series))
         all_must_pass = MustPass([*evaluation.must_pass.names, *self._voting.run.must_pass])
-        return at_first_sight(evaluation.must_pass.enforce(output), checks, saving, all_must_pass)
+        return votes_when_screening(
+            evaluation.must_pass.enforce(output), checks, saving, all_must_pass
+        )
 
     def _sum_up(self, outputs: Sequence[_DrawnOutput], rules: Mapping[str, OutputRule]) -> Record:
         """Returns the golden's record, in which the trials of each check are the outputs."""
         tags = (tag for record in (self._blank, *_judged(outputs)) for tag in record.tags)
         record = replace(
             self._blank,
-            origin=origin(self._voting.run.id),
+            origin=new_origin(self._voting.run.id),
             drawn="evaluate_app",
             tags=tuple(dict.fromkeys(tags)),
             delayed=round(self._limits.seconds_delayed, 3) or None,
         )
-        return summed_up(record, outputs, rules, self.stopped_by)
+        return sum_up_outputs(record, outputs, rules, self.stopped_by)
 
     async def _draw_output(
         self,
@@ -229,8 +236,10 @@ class _GoldenOutputs:
         except MultiRunError:
             raise
         except Exception as error:
-            return f"the app raised {describe(error, metrics[0].redact)}"
-        case = checked_case(case_from(self._golden, returned), by_name(metrics))
+            return f"the app raised {describe_error(error, metrics[0].redact)}"
+        case = checked_case(
+            case_from_output(self._golden, returned), users_metrics_by_name(metrics)
+        )
         votes = CaseVotes(
             str(CaseId(self._blank.id, output=number)),
             case,
@@ -241,7 +250,7 @@ class _GoldenOutputs:
             limits=self._limits,
         )
         if not votes.metrics:
-            wanted = some_of(sorted(only_keys or ()))
+            wanted = list_first_few(sorted(only_keys or ()))
             return f"the app gave a case that could not be judged on {wanted}"
         votes.state.always_probes = self._is_first_job
         if limiter:
@@ -256,19 +265,19 @@ class _GoldenOutputs:
         app = self._evaluation.app
 
         def call_with_event_loop() -> object:
-            with lent_loop():
+            with borrowed_event_loop():
                 return app(self._golden)
 
         async with self._limits.slot(self._voting.settings.max_concurrency, "app"):
             if inspect.iscoroutinefunction(app):
                 returned: object = app(self._golden)
             else:
-                returned = await in_thread(call_with_event_loop)
+                returned = await run_in_thread(call_with_event_loop)
             return await returned if isinstance(returned, Awaitable) else returned
 
 
 def _votes_for_further_output(
-    checks: Mapping[str, Check], saving: Saving | None, _output: Record
+    checks: Mapping[str, BaselineCheck], saving: SaveMode | None, _output: Record
 ) -> Mapping[str, VotesNeeded]:
     """Names the checks whose votes may stop early, since only their verdict is used."""
     return {

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from deepeval_multirun.adapter import AnyGolden, Case, EvaluationDataset, Metric
 from deepeval_multirun.adapter.case_checks import checked_case, checked_cases, checked_goldens
 from deepeval_multirun.adapter.measure import Calling
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import FurtherSettings, Settings
-from deepeval_multirun.errors import keeping_results
+from deepeval_multirun.errors import attach_results_on_error
 from deepeval_multirun.gate.must_pass import MustPass, names_in
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Fixed
@@ -27,7 +27,12 @@ from deepeval_multirun.votes.case import CaseVotes, case_id, publish_record
 from deepeval_multirun.votes.evaluate_app import App, AppEvaluation, open_baseline, output_rule
 from deepeval_multirun.votes.expectations import with_expectations
 from deepeval_multirun.votes.metric import prepare_metrics
-from deepeval_multirun.votes.prepared import PreparedMetric, Voting, by_name, check_one_decides
+from deepeval_multirun.votes.prepared import (
+    PreparedMetric,
+    VotingContext,
+    check_one_decides,
+    users_metrics_by_name,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -116,7 +121,7 @@ class MultiRunEvaluator:
             "rate_limit_delay": rate_limit_delay,
             **settings,
         }
-        self._voting = Voting(Settings.read(arguments))
+        self._voting = VotingContext(Settings.read(arguments))
 
     def evaluate_test_case(
         self, test_case: Case, metrics: Sequence[Metric], test_case_id: str | None = None
@@ -133,7 +138,7 @@ class MultiRunEvaluator:
     ) -> MultiRunResult:
         """Does what `evaluate_test_case` does, from async code."""
         prepared = self._prepare(metrics)
-        case = checked_case(test_case, by_name(prepared))
+        case = checked_case(test_case, users_metrics_by_name(prepared))
         is_named = test_case_id is not None
         id = str(test_case_id) if is_named else case_id(case)
         votes = CaseVotes(id, case, with_expectations(prepared, case), is_named=is_named)
@@ -157,7 +162,7 @@ class MultiRunEvaluator:
         the finished cases as `.results`.
         """
         batch = self._batch_of_cases(test_cases, metrics, results_path)
-        with keeping_results(batch.finished_results):
+        with attach_results_on_error(batch.finished_results):
             return run_sync(batch.run())
 
     async def a_evaluate(
@@ -169,7 +174,7 @@ class MultiRunEvaluator:
     ) -> list[MultiRunResult]:
         """Does what `evaluate` does, from async code."""
         batch = self._batch_of_cases(test_cases, metrics, results_path)
-        with keeping_results(batch.finished_results):
+        with attach_results_on_error(batch.finished_results):
             return await batch.run()
 
     def evaluate_app(
@@ -203,7 +208,7 @@ class MultiRunEvaluator:
         batch = self._batch_of_goldens(
             app, goldens, metrics, rule, baseline, must_pass, screen, results_path
         )
-        with keeping_results(batch.finished_results):
+        with attach_results_on_error(batch.finished_results):
             return run_sync(batch.run())
 
     async def a_evaluate_app(
@@ -224,7 +229,7 @@ class MultiRunEvaluator:
         batch = self._batch_of_goldens(
             app, goldens, metrics, rule, baseline, must_pass, screen, results_path
         )
-        with keeping_results(batch.finished_results):
+        with attach_results_on_error(batch.finished_results):
             return await batch.run()
 
     def _prepare(self, metrics: object) -> list[PreparedMetric]:
@@ -237,7 +242,7 @@ class MultiRunEvaluator:
     ) -> Batch:
         """Checks the arguments of `evaluate`, before anything is spent, and returns its batch."""
         prepared = self._prepare(metrics)
-        cases = checked_cases(test_cases, by_name(prepared))
+        cases = checked_cases(test_cases, users_metrics_by_name(prepared))
         _check_expectations(cases, prepared)
         jobs = [
             partial(vote_on_case, id, case, prepared)
@@ -258,18 +263,18 @@ class MultiRunEvaluator:
     ) -> Batch:
         """Checks the arguments of `evaluate_app`, before anything is spent, and returns a batch."""
         if not callable(app):
-            raise Given("app", type(app)).refused("give a function that takes a golden")
-        screen = Given("screen", screen).flag()
+            raise UserValue("app", type(app)).refused("give a function that takes a golden")
+        screen = UserValue("screen", screen).flag()
         if screen and baseline is None:
-            raise Given("screen", screen).refused(
+            raise UserValue("screen", screen).refused(
                 "only the checks of a baseline are screened; give baseline=, or leave it out"
             )
-        must_pass_names = list(names_in(Given("must_pass", must_pass)))
+        must_pass_names = list(names_in(UserValue("must_pass", must_pass)))
         prepared = self._prepare(metrics)
         evaluation = AppEvaluation(
             app, prepared, rule, open_baseline(baseline), MustPass(must_pass_names), screen
         )
-        goldens = checked_goldens(given_goldens, by_name(prepared))
+        goldens = checked_goldens(given_goldens, users_metrics_by_name(prepared))
         evaluation.check_must_pass_names(goldens)
         _check_expectations(goldens, prepared)
         jobs = [

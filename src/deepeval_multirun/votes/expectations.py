@@ -9,7 +9,7 @@ from deepeval_multirun.adapter import AnyGolden, Case, internals
 from deepeval_multirun.adapter.case_checks import is_conversation
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.votes.prepared import PreparedMetric, Voting
+from deepeval_multirun.votes.prepared import PreparedMetric, VotingContext
 
 __tracebackhide__ = True
 
@@ -23,13 +23,15 @@ def with_expectations(
 ) -> list[PreparedMetric]:
     """Returns `metrics`, followed by the metric for the case's expectations if it has any."""
     first = metrics[0]
-    expectations = prepare_expectations(case, first.caller, first.calling, first.companions)
+    expectations = prepare_expectations(
+        case, first.caller, first.calling, first.prepared_expectations
+    )
     return [*metrics, *expectations]
 
 
 def prepare_expectations(
     case: Case | AnyGolden,
-    voting: Voting,
+    voting: VotingContext,
     calling: Calling,
     reusable: dict[object, PreparedMetric] | None = None,
 ) -> list[PreparedMetric]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from deepeval_multirun.analysis.panel import by_judge
+from deepeval_multirun.analysis.panel import votes_by_judge
 from deepeval_multirun.core.secrets import redactor
 from deepeval_multirun.core.text import one_line, plural
 from deepeval_multirun.records import Record, Series, Trial
@@ -72,7 +72,7 @@ def _failed_metric_lines(series: Series) -> Iterator[str]:
         scores += ", ..."
     yield f"  scores: {scores} (mean {series.mean_score:.2f}, threshold {series.threshold})"
 
-    has_several_judges = len(by_judge(series)) > 1 or isinstance(series.rule, Cascade)
+    has_several_judges = len(votes_by_judge(series)) > 1 or isinstance(series.rule, Cascade)
     if has_several_judges:
         for vote in series.trials[:_SCORES_SHOWN]:
             yield _line_with_judge(vote)

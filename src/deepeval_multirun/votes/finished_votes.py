@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from deepeval_multirun.adapter import Case, runner_cache
-from deepeval_multirun.adapter.case_checks import fits
+from deepeval_multirun.adapter.case_checks import can_judge
 from deepeval_multirun.adapter.runner import Evaluation
-from deepeval_multirun.core.text import numbered
+from deepeval_multirun.core.text import numbered_if_repeated
 from deepeval_multirun.engine.concurrency import for_each
 from deepeval_multirun.engine.permit import Spacing
-from deepeval_multirun.engine.tally import no_verdict
+from deepeval_multirun.engine.tally import no_verdict_message
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.votes.case import CaseVotes, case_id, publish_record
@@ -61,12 +61,14 @@ class FinishedVotes:
         if votes.stopped_by:
             return cls(series, error=str(votes.stopped_by), exception=votes.stopped_by)
         if series.outcome is None:
-            error = EvaluationError(no_verdict(f"{series.label} on {case.id!r}", series, "votes"))
+            error = EvaluationError(
+                no_verdict_message(f"{series.label} on {case.id!r}", series, "votes")
+            )
             error.__cause__ = votes.last_error
             must_raise = raise_without_verdict and not series.advisory
             return cls(series, error=str(error), exception=error if must_raise else None)
         key = case.key_in_deepevals_cache(votes) if may_be_cached else None
-        return cls(series, verbose_logs=runner_cache.to_logs(series, key))
+        return cls(series, verbose_logs=runner_cache.votes_as_logs(series, key))
 
 
 VotesLookup = Callable[[Case], FinishedVotes]
@@ -113,7 +115,9 @@ class _EvaluationVotes:
         # An object that is listed twice is voted on once.
         cases = {id(case): case for case in self._evaluation.cases}.values()
         with progress_bar(len(cases)) as advance_bar, judges_in_use(self._metrics.values()):
-            await for_each(cases, partial(self._vote_on, advance_bar), self._evaluation.at_once)
+            await for_each(
+                cases, partial(self._vote_on, advance_bar), self._evaluation.max_concurrent_cases
+            )
 
     def look_up(self, position: int, case: Case) -> FinishedVotes:
         """Returns a metric's votes on a case, or the fatal error if that case never started."""
@@ -126,11 +130,11 @@ class _EvaluationVotes:
         metrics = {
             position: metric
             for position, metric in self._metrics.items()
-            if fits(metric.original, case)
+            if can_judge(metric.original, case)
         }
         if not metrics or self._fatal:
             return
-        keys = numbered(metric.name for metric in metrics.values())
+        keys = numbered_if_repeated(metric.name for metric in metrics.values())
         votes = CaseVotes(case_id(case), case, list(metrics.values()), keys=keys)
         await self._wait_for_throttle()
         record = await votes.cast(

@@ -18,22 +18,22 @@ from deepeval_multirun.adapter import (
     BaseMetric,
     Case,
     Metric,
-    Wrapper,
+    VotingWrapperBase,
     runner_cache,
 )
 from deepeval_multirun.adapter.copies import shallow_copy
-from deepeval_multirun.adapter.internals import CACHED_FIELD, RESULTS
+from deepeval_multirun.adapter.internals import CACHE_COMPARED_ATTRIBUTE, RESULT_ATTRIBUTES
 from deepeval_multirun.adapter.judges import Judge
 from deepeval_multirun.adapter.measure import Calling
-from deepeval_multirun.adapter.metrics import HOW_IT_RUNS, checked_metric
+from deepeval_multirun.adapter.metrics import EXECUTION_OPTIONS, checked_metric
 from deepeval_multirun.adapter.runner import Evaluation, hook_runners
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.engine.concurrency import run_sync
 from deepeval_multirun.engine.settings import AllSettings, Settings
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.explain import summarise
 from deepeval_multirun.votes.finished_votes import FinishedVotes, VotesLookup, vote_ahead, vote_now
-from deepeval_multirun.votes.prepared import PreparedMetric, Voting
+from deepeval_multirun.votes.prepared import PreparedMetric, VotingContext
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 __tracebackhide__ = True
 
 # This is empty whenever no wrapper from `multirun` is alive.
-_votings_of_live_wrappers: WeakSet[Voting] = WeakSet()
+_votings_of_live_wrappers: WeakSet[VotingContext] = WeakSet()
 
 
 def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
@@ -55,7 +55,7 @@ def multirun(metric: Metric, **settings: Unpack[AllSettings]) -> Any:
     After a measurement its `score` is the mean of the votes, and `is_successful()` is their
     verdict. The metric that you pass in is not changed.
     """
-    voting = Voting(Settings.read(settings))
+    voting = VotingContext(Settings.read(settings))
     inner = metric.metric if isinstance(metric, _VotingWrapper) else checked_metric(metric)
     _votings_of_live_wrappers.add(voting)
     hook_deepeval()
@@ -71,7 +71,7 @@ def _delegated(name: str) -> Any:
     return property(get)
 
 
-class _VotingWrapper(Wrapper):
+class _VotingWrapper(VotingWrapperBase):
     """A metric whose measurement is a series of votes by the metric that it wraps.
 
     If it has `finished`, the votes were cast in advance and it only looks them up.
@@ -85,15 +85,19 @@ class _VotingWrapper(Wrapper):
 
     # DeepEval copies a metric by calling its constructor with the attributes of the same names.
     def __init__(
-        self, metric: Metric, voting: Voting, judge: str | None, finished: VotesLookup | None = None
+        self,
+        metric: Metric,
+        voting: VotingContext,
+        judge: str | None,
+        finished: VotesLookup | None = None,
     ) -> None:
         # Writing to `vars` bypasses `__setattr__`, which would pass these to the wrapped metric.
         vars(self).update(metric=metric, voting=voting, judge=judge, finished=finished)
-        vars(self).update(runner_cache.never_matching(), evaluation_model=judge)
+        vars(self).update(runner_cache.never_matching_attributes(), evaluation_model=judge)
 
     if TYPE_CHECKING:
         metric: Metric
-        voting: Voting
+        voting: VotingContext
         judge: str | None
         finished: VotesLookup | None
 
@@ -101,10 +105,12 @@ class _VotingWrapper(Wrapper):
         """Passes a change such as `threshold = 0.8` on to a private copy of the wrapped metric."""
         if name in AllSettings.__annotations__:
             raise AttributeError(f"{name} is read-only; give it to multirun(...) to change it")
-        if name not in (*RESULTS, *HOW_IT_RUNS):
+        if name not in (*RESULT_ATTRIBUTES, *EXECUTION_OPTIONS):
             vars(self)["metric"] = shallow_copy(self.metric)
             setattr(self.metric, name, value)
-        if name != CACHED_FIELD:  # This field keeps DeepEval's cache from answering for a wrapper.
+        if (
+            name != CACHE_COMPARED_ATTRIBUTE
+        ):  # This field keeps DeepEval's cache from answering for a wrapper.
             vars(self)[name] = value
 
     @property
@@ -133,7 +139,7 @@ class _VotingWrapper(Wrapper):
             return None
         return bool(self.success)
 
-    def prepared(self, calling: Calling, caller: Voting | None = None) -> PreparedMetric:
+    def prepared(self, calling: Calling, caller: VotingContext | None = None) -> PreparedMetric:
         """Prepares the wrapped metric to vote under the wrapper's own settings.
 
         `caller` belongs to the assertion, evaluator or scorer that was given this wrapper. A panel
@@ -141,7 +147,7 @@ class _VotingWrapper(Wrapper):
         """
         if caller and caller.panel and not self.voting.panel:
             names = [Judge(model).name for model in caller.panel]
-            raise replace(caller.settings.source("judges"), value=names).refused(
+            raise replace(caller.settings.as_given("judges"), value=names).refused(
                 f"{self.__name__} is wrapped, and keeps its own settings. Give judges to its "
                 "multirun(...), or pass the plain metric"
             )
@@ -184,14 +190,16 @@ def as_voting_metric(prepared: PreparedMetric, lookup: VotesLookup | None = None
     return TwoKindVotingMetric(*arguments)
 
 
-def prepare_metrics(metrics: object, voting: Voting, calling: Calling) -> list[PreparedMetric]:
+def prepare_metrics(
+    metrics: object, voting: VotingContext, calling: Calling
+) -> list[PreparedMetric]:
     """Checks a user's list of metrics, and prepares each one to vote.
 
     A metric from `multirun` is unwrapped, so it casts one series of votes, under its own settings.
     """
     if not isinstance(metrics, Sequence) or isinstance(metrics, str) or not metrics:
         shown = type(metrics) if isinstance(metrics, Metric) else metrics
-        raise Given("metrics", shown).refused("give a list of one or more metrics")
+        raise UserValue("metrics", shown).refused("give a list of one or more metrics")
     prepared = []
     for metric in metrics:
         if isinstance(metric, _VotingWrapper):

@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from deepeval_multirun.adapter import Metric, internals, prices
-from deepeval_multirun.adapter.cases import as_text
+from deepeval_multirun.adapter.cases import as_report_text
 from deepeval_multirun.adapter.judges import Judge, panel_models
 from deepeval_multirun.adapter.measure import Calling
 from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.secrets import redactor
-from deepeval_multirun.core.text import numbered
+from deepeval_multirun.core.text import numbered_if_repeated
 from deepeval_multirun.engine.budget import budgets_of
 from deepeval_multirun.engine.case_limits import CaseLimits
 from deepeval_multirun.engine.current_trial import current_trial
@@ -39,7 +39,7 @@ _CRITERIA_ATTRIBUTES = (
 """Where DeepEval's metrics keep what their judge is to look for."""
 
 
-class Voting:
+class VotingContext:
     """Settings, with the budgets, panel, labels and cache that they name checked and opened.
 
     Each evaluator, wrapped metric, scorer and assertion has one.
@@ -62,12 +62,14 @@ def _load_labels(settings: Settings, run: Run) -> Labels | None:
     if not isinstance(labels, Path):
         return as_labels(labels)
     if not labels.is_file():
-        raise settings.source("labels").refused(
+        raise settings.as_given("labels").refused(
             f"there is no file {labels}; export one from the HTML report, or leave it unset"
         )
     # Every assertion comes here, so the file is read again only if it has changed.
     stat = labels.stat()
-    return run.shared(("labels", labels, stat.st_mtime_ns, stat.st_size), lambda: as_labels(labels))
+    return run.get_or_create(
+        ("labels", labels, stat.st_mtime_ns, stat.st_size), lambda: as_labels(labels)
+    )
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class PanelMember:
     name: str | None
     judges: dict[int, Judge]
     """The judge that answers in place of each model of the metric, by the `id` of that model."""
-    account: str
+    provider_account: str
     """Members with the same account would be down, or be told to wait, together."""
 
     @cached_property
@@ -90,7 +92,11 @@ class PreparedMetric(UsersMetric):
     """A user's metric, together with the settings that it votes under and those who judge it."""
 
     def __init__(
-        self, metric: Metric, voting: Voting, calling: Calling, caller: Voting | None = None
+        self,
+        metric: Metric,
+        voting: VotingContext,
+        calling: Calling,
+        caller: VotingContext | None = None,
     ) -> None:
         """Give `caller` for a `multirun(...)` metric that was passed to an evaluator or assertion.
 
@@ -102,7 +108,7 @@ class PreparedMetric(UsersMetric):
         self.calling = calling
         self.caller = caller or voting
         self.budgets = voting.budgets + (caller.budgets if caller else [])
-        self.companions: dict[object, PreparedMetric] = {}
+        self.prepared_expectations: dict[object, PreparedMetric] = {}
         """The metrics that were prepared for cases' `expectations`, kept for the next case."""
         self.deadline = internals.deadline()
 
@@ -121,7 +127,7 @@ class PreparedMetric(UsersMetric):
 
         for budget in self.budgets:
             if budget.name == "max_cost":
-                prices.check_before(self, self.voting_judges(), budget.settings)
+                prices.check_prices_are_known(self, self.voting_judges(), budget.settings)
 
     def voting_judges(self) -> list[Judge]:
         """Returns the judges that are really asked: the panel's, or else the metric's own."""
@@ -152,7 +158,7 @@ class PreparedMetric(UsersMetric):
             metric_class=str(type(self.original).__name__),
             setup=self.setup,
             criteria=self.criteria,
-            given=internals.fields_given(self.original) if self.built_in else None,
+            given=internals.fields_shown_to_judge(self.original) if self.is_built_in else None,
             k=0,
             n=0,
             rule=self.settings.rule,
@@ -178,12 +184,12 @@ class PreparedMetric(UsersMetric):
 
     def as_text(self, values: Mapping[str, object]) -> dict[str, str]:
         """Returns the values that are not empty as text, with any secret hidden."""
-        return {name: as_text(value, self.redact) for name, value in values.items() if value}
+        return {name: as_report_text(value, self.redact) for name, value in values.items() if value}
 
     def _refuse_a_judge_that_cannot_be_replaced(self, panel: Sequence[Judge]) -> None:
-        if self.has_a_judge_out_of_reach:
+        if self.has_irreplaceable_judge:
             names = [judge.name for judge in panel]
-            raise replace(self.settings.source("judges"), value=names).refused(
+            raise replace(self.settings.as_given("judges"), value=names).refused(
                 f"the judge of {self.name} cannot be replaced. Keep it as a DeepEvalBaseLLM in an "
                 "attribute of the metric, or let this metric vote without judges"
             )
@@ -195,7 +201,7 @@ class PreparedMetric(UsersMetric):
         else:
             name = ", ".join(dict.fromkeys(judge.name for judge in judges.values()))
         if judges:
-            account = " ".join(sorted(judge.account for judge in judges.values()))
+            account = " ".join(sorted(judge.provider_account for judge in judges.values()))
         else:
             account = f"{type(self.original)} {self.name} {stated_model}"
         return PanelMember(name or None, judges, fingerprint(account))
@@ -203,9 +209,11 @@ class PreparedMetric(UsersMetric):
     def _panel_members(self, panel: Sequence[Judge]) -> list[PanelMember]:
         """Each judge of a panel answers in place of all the metric's own models."""
         members = []
-        for name, judge in zip(numbered(judge.name for judge in panel), panel, strict=True):
+        for name, judge in zip(
+            numbered_if_repeated(judge.name for judge in panel), panel, strict=True
+        ):
             replacements = {id(model): judge for model in self.judges}
-            members.append(PanelMember(name, replacements, f"{judge.account} {name}"))
+            members.append(PanelMember(name, replacements, f"{judge.provider_account} {name}"))
         return members
 
 
@@ -229,11 +237,11 @@ def judges_in_use(metrics: Iterable[PreparedMetric]) -> Iterator[None]:
             judges.update(metric.voting_judges())
     with ExitStack() as stack:
         for judge in judges:
-            stack.enter_context(judge.known_by.in_use())
+            stack.enter_context(judge.identity.in_use())
         yield
 
 
-def by_name(metrics: Iterable[PreparedMetric]) -> dict[str, Metric]:
+def users_metrics_by_name(metrics: Iterable[PreparedMetric]) -> dict[str, Metric]:
     """Returns the user's own metric objects, by their display names."""
     return {metric.name: metric.original for metric in metrics}
 
@@ -255,7 +263,7 @@ def breakdown_keys(metrics: Sequence[PreparedMetric]) -> list[str]:
     that share a display name too are numbered.
     """
     class_names = [str(type(metric.original).__name__) for metric in metrics]
-    return numbered(
+    return numbered_if_repeated(
         metric.name if class_names.count(class_name) > 1 else class_name
         for metric, class_name in zip(metrics, class_names, strict=True)
     )

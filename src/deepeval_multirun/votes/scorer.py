@@ -16,7 +16,7 @@ from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.votes.case import CaseVotes
 from deepeval_multirun.votes.expectations import with_expectations
 from deepeval_multirun.votes.metric import prepare_metrics
-from deepeval_multirun.votes.prepared import Voting, by_name, check_one_decides
+from deepeval_multirun.votes.prepared import VotingContext, check_one_decides, users_metrics_by_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -50,12 +50,12 @@ def metric_scorer(
     if not settings.get("judges"):
         defaults["num_runs"] = 1
     given = {name: value for name, value in settings.items() if value is not None}
-    voting = Voting(Settings.read(defaults | given, arguments_only=_ARGUMENTS_ONLY))
+    voting = VotingContext(Settings.read(defaults | given, arguments_only=_ARGUMENTS_ONLY))
     prepared = prepare_metrics(metrics, voting, Calling.BY_MODE)
     check_one_decides(prepared)
 
     def judge(test_case: Case) -> bool:
-        case = checked_case(test_case, by_name(prepared))
+        case = checked_case(test_case, users_metrics_by_name(prepared))
         votes = CaseVotes(case.name or "a sample", case, with_expectations(prepared, case))
         record = run_sync(votes.cast())
         # The votes are evidence for the sample that is being drawn, and no case in the summary.

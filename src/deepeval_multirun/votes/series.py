@@ -12,7 +12,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from deepeval_multirun.adapter import MissingTestCaseParamsError
-from deepeval_multirun.engine.concurrency import together
+from deepeval_multirun.engine.concurrency import run_together
 from deepeval_multirun.engine.tally import CascadeTally, Tally, with_counts
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
 from deepeval_multirun.records import Series, Trial, VotesNeeded
@@ -70,12 +70,12 @@ class MetricVotes:
         for wave in waves:
             votes = [Vote(self.metric, case, number) for number in wave]
             self._votes += votes
-            results = await together(
+            results = await run_together(
                 self._cast_one(vote, case, isolate_missing_params) for vote in votes
             )
             trials = [trial for trial in results if trial is not None]
             if self.stopped_by:
-                self._finish(tally.unfinished(trials))
+                self._finish(tally.unfinished_series(trials))
                 return
             tally.add(trials)
             if outcome := self._screening_outcome(tally.trials):
@@ -125,7 +125,7 @@ class MetricVotes:
             return await vote.cast()
         except (MultiRunError, MissingTestCaseParamsError) as error:
             missing_vote = vote.with_spending(Trial(error=str(error)))
-            is_the_cases_error = error is case.stop
+            is_the_cases_error = error is case.stopped_by
             if (
                 isinstance(error, JudgeUnavailableError)
                 and self.metric.has_panel
@@ -138,7 +138,7 @@ class MetricVotes:
             self.stopped_by = self.stopped_by or error
             is_isolated = isolate_missing_params and isinstance(error, MissingTestCaseParamsError)
             if not is_isolated:
-                case.stop = case.stop or error
+                case.stopped_by = case.stopped_by or error
             return missing_vote if missing_vote.requests else None
 
     def _screening_outcome(self, trials: Sequence[Trial]) -> Outcome | None:

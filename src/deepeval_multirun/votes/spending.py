@@ -14,7 +14,7 @@ from deepeval_multirun.engine import faults
 from deepeval_multirun.engine.permit import Permit
 from deepeval_multirun.engine.settings import Settings
 from deepeval_multirun.errors import BudgetExceededError, ConfigError, MultiRunError
-from deepeval_multirun.records import Trial, known_total
+from deepeval_multirun.records import Trial, sum_of_known_costs
 from deepeval_multirun.votes.prepared import PanelMember, PreparedMetric
 
 __tracebackhide__ = True
@@ -96,15 +96,15 @@ class VoteSpending:
     def _unknown_cost_error(self, run: MetricRun, settings: Settings) -> ConfigError:
         metric = self._metric
         reason = run.requests.bill.why_unknown
-        if reason is None and not metric.built_in:
+        if reason is None and not metric.is_built_in:
             reason = run.error  # A custom metric that failed never came to state its cost.
         if reason is None:
             judge = next(iter(self._member.judges.values()), None)
-            return prices.unknown_price(metric, judge, settings)
+            return prices.unknown_price_error(metric, judge, settings)
         if isinstance(reason, BaseException):
-            described = faults.describe(reason, metric.redact)
+            described = faults.describe_error(reason, metric.redact)
             reason = f"it ended in an error that holds no usage ({described})"
-        return prices.unseen_cost(metric, reason, settings)
+        return prices.unknown_cost_error(metric, reason, settings)
 
 
 def _cost_of(run: MetricRun, metric: PreparedMetric) -> _RunCost:
@@ -116,7 +116,7 @@ def _cost_of(run: MetricRun, metric: PreparedMetric) -> _RunCost:
 
     # Inner votes name their judge or their cost. The calls of a `make_judge` judge do neither.
     has_inner_votes = any(each.judge or each.cost is not None for each in inner)
-    stated_cost = None if metric.built_in or has_inner_votes else prices.of_metric(run.copy)
+    stated_cost = None if metric.is_built_in or has_inner_votes else prices.cost_stated_by(run.copy)
     # A stated 0 beside a reply is not believed: DeepEval's sums give 0 for an unknown price.
     if stated_cost or (stated_cost == 0 and not bill.delivered):
         bill.delivered = [stated_cost]
@@ -126,10 +126,10 @@ def _cost_of(run: MetricRun, metric: PreparedMetric) -> _RunCost:
 
     costs = bill.delivered + bill.wasted
     unpriced = min(costs.count(None) + bill.unanswered, sent)
-    cost = known_total(costs) or (None if unpriced else 0.0)
+    cost = sum_of_known_costs(costs) or (None if unpriced else 0.0)
     if not sent and requests.cached_costs:
         cost = 0.0  # Whatever cost the metric states, the cache has saved it.
-    saved = None if None in requests.cached_costs else known_total(requests.cached_costs)
+    saved = None if None in requests.cached_costs else sum_of_known_costs(requests.cached_costs)
     own = Trial(
         requests=sent, cost=cost, unpriced=unpriced, cached=len(requests.cached_costs), saved=saved
     )
@@ -144,5 +144,5 @@ def _bill_an_unseen_request(run: MetricRun, metric: PreparedMetric) -> None:
         bill.delivered.append(None)
         return
     is_no_requests_fault = isinstance(run.error, MissingTestCaseParamsError | MultiRunError)
-    if run.error is not None and metric.may_ask_unseen and not is_no_requests_fault:
+    if run.error is not None and metric.may_bypass_stand_ins and not is_no_requests_fault:
         bill.add_failures(None, [run.error])

@@ -14,10 +14,10 @@ from collections.abc import Mapping, Sequence
 
 from deepeval_multirun.adapter import Case, internals
 from deepeval_multirun.adapter.case_codec import FIELD_LIMIT, from_stored
-from deepeval_multirun.adapter.cases import fingerprint_of
-from deepeval_multirun.analysis.labels import LabelFinder
-from deepeval_multirun.analysis.shared_outputs import outputs_in
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.adapter.cases import output_fingerprint
+from deepeval_multirun.analysis.label_matching import LabelFinder
+from deepeval_multirun.analysis.shared_outputs import merged_outputs
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.errors import ConfigError, MultiRunWarning
 from deepeval_multirun.records import Record
 from deepeval_multirun.storage.labels import AnyLabels, as_labels
@@ -101,7 +101,7 @@ def record_loaded_from(case: Case) -> Record | None:
 
 def _outputs_to_load(records: list[Record], labels: AnyLabels | None, source: str) -> list[Record]:
     """Returns the distinct outputs, or those with a label. Raises ConfigError if there are none."""
-    outputs = outputs_in(records)
+    outputs = merged_outputs(records)
     if not outputs:
         raise ConfigError(
             f"No output was judged {source}. Give the results of multirun_assert_test, "
@@ -127,7 +127,7 @@ def _rebuild_case(output: Record) -> Case:
     if stored.loss:
         raise _CannotRebuildError(stored.loss)
     pictures = stored.pictures or {}
-    if not all(internals.open_picture(*picture) for picture in pictures.items()):
+    if not all(internals.restore_picture(*picture) for picture in pictures.items()):
         raise _CannotRebuildError("picture")
     try:
         case = from_stored(stored, output.input, output.output)
@@ -140,10 +140,10 @@ def _rebuild_case(output: Record) -> Case:
 
 def _has_same_fingerprint(case: Case, output: Record) -> bool:
     extra_fields = output.test_case.also_read if output.test_case else None
-    return fingerprint_of(case, set(extra_fields or ())) == output.fingerprint
+    return output_fingerprint(case, set(extra_fields or ())) == output.fingerprint
 
 
 def _describe_left_out(ids_by_reason: Mapping[str, Sequence[str]]) -> str:
     return "; ".join(
-        f"{len(ids):,} {reason} ({some_of(ids, 3)})" for reason, ids in ids_by_reason.items()
+        f"{len(ids):,} {reason} ({list_first_few(ids, 3)})" for reason, ids in ids_by_reason.items()
     )

@@ -16,7 +16,7 @@ from deepeval_multirun.adapter.reply_validator import ReplyValidator
 from deepeval_multirun.adapter.requests import JudgeRequests
 from deepeval_multirun.adapter.vote_cache import VoteCache
 from deepeval_multirun.engine import faults
-from deepeval_multirun.engine.breaker import CERTAIN
+from deepeval_multirun.engine.breaker import FATAL_FAULT_WEIGHT
 from deepeval_multirun.engine.current_trial import current_trial, inside_trial, must_be_fresh
 from deepeval_multirun.engine.retries import with_retries
 from deepeval_multirun.errors import JudgeUnavailableError
@@ -68,7 +68,9 @@ class Vote:
             is_cached = await self._load_from_cache()
             # A user's code may send requests that we never see, so it waits for the permit before
             # it runs. Otherwise the first request that misses the cache starts the permit.
-            if not is_cached and (self._metric.may_ask_unseen or not self._metric.built_in):
+            if not is_cached and (
+                self._metric.may_bypass_stand_ins or not self._metric.is_built_in
+            ):
                 await permit.start()
             try:
                 result = await with_retries(self._attempt, permit, asyncio.sleep)
@@ -78,7 +80,7 @@ class Vote:
                 return self._as_missing_vote(error)
             trial = self.with_spending(result)
             if trial.requests and permit.breaker:
-                permit.breaker.replied()
+                permit.breaker.record_reply()
         if trial.requests:
             await self._note_why_the_cache_missed()
         return trial
@@ -99,12 +101,12 @@ class Vote:
         if not metric.voting.cache or not self._member.judges or must_be_fresh():
             return None
         number = metric.number_among_same_judge(self._number)
-        vote_id = f"{case.blank.case} {current_trial().vote_numbers} {number}"
+        vote_id = f"{case.blank_record.case} {current_trial().vote_numbers} {number}"
         if not case.draw.is_first:  # A further output needs new votes, even if its text repeats.
             vote_id += f" draw ({case.draw.round}, {case.draw.output})"
-        subject = f"{case.blank.fingerprint} {metric.name} {metric.setup} {self._member.key}"
+        subject = f"{case.blank_record.fingerprint} {metric.name} {metric.setup} {self._member.key}"
         return VoteCache(
-            metric.voting.cache, vote_id, subject, metric.redact, built_in=metric.built_in
+            metric.voting.cache, vote_id, subject, metric.redact, is_built_in=metric.is_built_in
         )
 
     async def _load_from_cache(self) -> bool:
@@ -153,7 +155,7 @@ class Vote:
         case.log_vote(self._number, metric.settings.rule.limit)
         copy = metric.copy(lambda model: requests.stand_in(self._member.judges[id(model)]))
         attributes_before = dict(vars(copy))
-        if metric.may_ask_unseen and self._permit.started:
+        if metric.may_bypass_stand_ins and self._permit.started:
             await requests.count_in_advance()
 
         with inside_trial(
@@ -172,7 +174,7 @@ class Vote:
         if result is None:
             return None
 
-        if metric.may_ask_unseen and not requests.replies and not context.judgements:
+        if metric.may_bypass_stand_ins and not requests.replies and not context.judgements:
             self._note_score_without_a_reply(requests)
         self.metric_attributes = {
             name: value
@@ -186,18 +188,20 @@ class Vote:
         metric, breaker = self._metric, self._permit.breaker
         judge_name = self._member.name if metric.has_panel else f"of {metric.name}"
         try:
-            loss = faults.Loss.of(error, metric.redact, f"The judge {judge_name}")
+            loss = faults.TrialError.from_error(error, metric.redact, f"The judge {judge_name}")
         except JudgeUnavailableError as raised:
             is_newly_found = raised is not error  # Otherwise the breaker itself has raised it.
             if breaker and is_newly_found:
-                breaker.failed(CERTAIN, faults.describe(error, metric.redact))
+                breaker.record_failure(
+                    FATAL_FAULT_WEIGHT, faults.describe_error(error, metric.redact)
+                )
             raise
         self.cause = loss.cause
         trial = self.with_spending(Trial(error=loss.message))
-        came_from_the_judge = faults.is_from_provider(error) or metric.built_in
+        came_from_the_judge = faults.is_from_provider(error) or metric.is_built_in
         judge_is_to_blame = came_from_the_judge and not faults.is_about_the_input(error)
         if breaker and trial.requests and judge_is_to_blame:
-            breaker.failed(trial.requests, loss.message)
+            breaker.record_failure(trial.requests, loss.message)
         return trial
 
     def _note_score_without_a_reply(self, requests: JudgeRequests) -> None:
@@ -214,6 +218,6 @@ class Vote:
         """Adds a note if this output had been judged before. Each judge's first vote does so."""
         is_judges_first_vote = self._number <= len(self._metric.members)
         if self._cache and self._case.draw.is_first and is_judges_first_vote:
-            note = await explain_cache_miss(self._metric, self._member, self._case.blank)
+            note = await explain_cache_miss(self._metric, self._member, self._case.blank_record)
             if note:
                 self._case.add_note(note)

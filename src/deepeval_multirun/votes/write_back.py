@@ -6,8 +6,8 @@ Votes run on copies of a metric. Where plain DeepEval measures the user's own ob
 
 from __future__ import annotations
 
-from deepeval_multirun.adapter import Metric, Wrapper
-from deepeval_multirun.adapter.metrics import about_to_leave_result
+from deepeval_multirun.adapter import Metric, VotingWrapperBase
+from deepeval_multirun.adapter.metrics import save_original_results
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.explain import summarise
 from deepeval_multirun.votes.series import MetricVotes
@@ -24,10 +24,10 @@ def write_result_to_metric(metric: Metric, votes: MetricVotes) -> None:
     series = votes.series
     if series.outcome is None:
         return
-    about_to_leave_result(metric)
+    save_original_results(metric)
     passed = None if series.score_only else series.outcome is Outcome.PASS
     agreeing = votes.agreeing_votes()
-    if agreeing and not isinstance(metric, Wrapper):
+    if agreeing and not isinstance(metric, VotingWrapperBase):
         vote = agreeing[0]
         for name, value in vote.metric_attributes.items():
             if name not in _SET_AFRESH_BY_EACH_VOTE:

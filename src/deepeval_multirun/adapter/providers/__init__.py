@@ -13,12 +13,12 @@ from typing import Any
 
 from deepeval_multirun.adapter import is_deepevals
 from deepeval_multirun.adapter.copies import shallow_copy
-from deepeval_multirun.adapter.internals import NO_LOG_PROBS
+from deepeval_multirun.adapter.internals import NO_LOG_PROBS_ERROR
 from deepeval_multirun.adapter.judges import Request
 from deepeval_multirun.adapter.providers.no_retries import overrides_for_one_request
 from deepeval_multirun.adapter.providers.observer import RequestObserver, SkipFallback
-from deepeval_multirun.engine.concurrency import without_a_loop
-from deepeval_multirun.engine.faults import cause_of
+from deepeval_multirun.engine.concurrency import run_without_loop
+from deepeval_multirun.engine.faults import direct_cause
 
 __tracebackhide__ = True
 
@@ -37,7 +37,7 @@ async def call_without_retries(
     if request.is_async:
         with _judge_method(request, RequestObserver(admit, sdk_outcomes)) as method:
             return await method(*request.args, **request.kwargs)
-    observer = RequestObserver(lambda: without_a_loop(admit()), sdk_outcomes)
+    observer = RequestObserver(lambda: run_without_loop(admit()), sdk_outcomes)
     with _judge_method(request, observer) as method:
         return method(*request.args, **request.kwargs)
 
@@ -45,7 +45,7 @@ async def call_without_retries(
 def was_not_sent(error: Exception) -> bool:
     """Says whether the model, or LiteLLM, refused a call without asking the provider."""
     error_name = type(error.__cause__ or error).__name__
-    is_unsupported = error_name in (NO_LOG_PROBS, "UnsupportedParamsError")
+    is_unsupported = error_name in (NO_LOG_PROBS_ERROR, "UnsupportedParamsError")
     return is_unsupported or isinstance(error, NotImplementedError)
 
 
@@ -63,7 +63,7 @@ def _judge_method(request: Request, observer: RequestObserver) -> Iterator[Calla
     try:
         yield getattr(copy, request.method)
     except SkipFallback as carrier:
-        raise carrier.fault from cause_of(carrier.fault)
+        raise carrier.fault from direct_cause(carrier.fault)
     finally:
         # Keep what the copy has learned, such as that its provider takes no schema.
         for name, value in vars(copy).items():

@@ -10,9 +10,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from deepeval_multirun.core.text import numbered
-from deepeval_multirun.engine.verdicts import with_verdict
-from deepeval_multirun.gate.index import Check
+from deepeval_multirun.core.text import numbered_if_repeated
+from deepeval_multirun.engine.tally import with_verdict
+from deepeval_multirun.gate.index import BaselineCheck
 from deepeval_multirun.pytest_plugin.confirming.judged_run import Judgement
 from deepeval_multirun.records import Record, Series
 
@@ -31,7 +31,7 @@ class CaseHistory:
     """One record for each output, with the votes of each check under that check's name."""
     first_series: dict[str, Series] = field(default_factory=dict)
     """The first votes of each check, by the check's name."""
-    baseline_checks: dict[str, Check] = field(default_factory=dict)
+    baseline_checks: dict[str, BaselineCheck] = field(default_factory=dict)
     """Those of its checks that the baseline has, by name."""
     run_numbers: dict[str, list[int]] = field(default_factory=dict)
     """The runs that judged each check, by the check's name."""
@@ -77,7 +77,7 @@ class CaseHistory:
     def _start_check(self, series: Series) -> str:
         """Adds a check for a new metric, and returns its name, which is unique in the case."""
         preferred_name = series.label if series.name in self.first_series else series.name
-        name = numbered([*self.first_series, preferred_name])[-1]
+        name = numbered_if_repeated([*self.first_series, preferred_name])[-1]
         self.first_series[name] = series
         return name
 

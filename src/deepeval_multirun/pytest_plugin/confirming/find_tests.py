@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from deepeval_multirun.core.ids import family_of
+from deepeval_multirun.core.ids import without_parameter_numbers
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
 
 
@@ -54,7 +54,9 @@ def find_tests(
 def _lookup_keys(identity: TestIdentity) -> set[Hashable]:
     """Returns all that a test could be recognized by: its ids, and each value in its parameters."""
     keys: set[Hashable] = {("lasting id", identity.lasting_id), ("node id", identity.node_id)}
-    keys.update((family_of(identity.node_id), leaf) for leaf in identity.leaf_fingerprints)
+    keys.update(
+        (without_parameter_numbers(identity.node_id), leaf) for leaf in identity.leaf_fingerprints
+    )
     return keys
 
 

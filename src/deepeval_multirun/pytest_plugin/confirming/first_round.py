@@ -19,7 +19,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from deepeval_multirun.gate.votes_needed import at_first_sight
+from deepeval_multirun.gate.drawing import votes_when_screening
 from deepeval_multirun.pytest_plugin.case_records import TestRecords
 from deepeval_multirun.pytest_plugin.collector import Collector
 from deepeval_multirun.pytest_plugin.confirming.final_report import conclude, log_held_reports
@@ -233,5 +233,5 @@ class _Screener:
         case_id = self.records.id_with_repeat(case)
         case = self.records.with_test_fields(replace(case, id=str(case_id)))
         checks = self.state.claim_checks(case, self.used_entry_keys)
-        self.used_entry_keys.update(check.line.key for check in checks.values())
-        return at_first_sight(case, checks, self.state.saving, self.records.must_pass)
+        self.used_entry_keys.update(check.entry.key for check in checks.values())
+        return votes_when_screening(case, checks, self.state.saving, self.records.must_pass)

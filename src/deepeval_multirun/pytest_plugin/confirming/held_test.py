@@ -12,15 +12,15 @@ from dataclasses import replace
 
 import pytest
 
-from deepeval_multirun.core.ids import CaseId, function_of
-from deepeval_multirun.gate.outputs import case_record
-from deepeval_multirun.gate.saving import Saving
-from deepeval_multirun.gate.standing import Finding, classify
-from deepeval_multirun.gate.votes_needed import (
+from deepeval_multirun.core.ids import CaseId, without_parameters
+from deepeval_multirun.gate.drawing import (
     checks_to_draw,
     only_needs_a_verdict,
-    rules_for_lines,
+    rules_for_new_entries,
 )
+from deepeval_multirun.gate.outputs import case_record_from_runs
+from deepeval_multirun.gate.saving import SaveMode
+from deepeval_multirun.gate.standing import Finding, classify
 from deepeval_multirun.pytest_plugin.case_records import TestRecords
 from deepeval_multirun.pytest_plugin.confirming.case_history import (
     CaseHistory,
@@ -40,7 +40,7 @@ from deepeval_multirun.pytest_plugin.confirming.state import ConfirmingState
 from deepeval_multirun.pytest_plugin.ending import Ending
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
 from deepeval_multirun.records import Drawn, Record, Series, VotesNeeded
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _MAX_RUNS_WITHOUT_CHECK = 5
 """A check is given up once so many runs in a row have not judged it, as it may never come again."""
@@ -118,18 +118,18 @@ class HeldTest:
 
     def _note_first_question(self, first_run: JudgedRun) -> None:
         if question := self._first_question(first_run):
-            self.state.first_questions.add((function_of(self.identity.node_id), question))
+            self.state.first_questions.add((without_parameters(self.identity.node_id), question))
 
     def _asks_another_tests_question(self, run: JudgedRun) -> bool:
         """Returns whether a further run got the parameters of another test of the same function."""
         question = self._first_question(run)
         if not question or any(case.first_record.case == question for case in self.findings):
             return False
-        return (function_of(self.identity.node_id), question) in self.state.first_questions
+        return (without_parameters(self.identity.node_id), question) in self.state.first_questions
 
     def _question_may_vary(self, case: CaseHistory) -> bool:
         """Returns whether another question under this case's id is the same case, not a new one."""
-        if self.is_marked or self.state.saving is Saving.SAVE:
+        if self.is_marked or self.state.saving is SaveMode.SAVE:
             return True
         if not case.baseline_checks:
             return bool(self.findings[case].undecided or self._checks_to_save[case])
@@ -175,7 +175,7 @@ class HeldTest:
             self.records.with_test_fields(record), self._used_entry_keys
         )
         case.baseline_checks |= found
-        self._used_entry_keys |= {check.line.key for check in found.values()}
+        self._used_entry_keys |= {check.entry.key for check in found.values()}
 
     # What the test needs next.
 
@@ -210,10 +210,10 @@ class HeldTest:
         undecided = self.undecided_checks()
         return any(names & self._checks_to_save[case] for case, names in undecided.items())
 
-    def confirmable_entries(self) -> list[Entry]:
+    def confirmable_entries(self) -> list[BaselineEntry]:
         """Returns the baseline's entries that the test's failures are confirmed against."""
         checks = (check for case in self.findings for check in case.baseline_checks.values())
-        return [check.line for check in checks if check.line.confirmable]
+        return [check.entry for check in checks if check.entry.confirmable]
 
     def plan_next_run(self) -> RunPlan:
         """Returns the plan that tells the next run which checks to judge, with how many votes."""
@@ -262,11 +262,11 @@ class HeldTest:
         finding = self.findings[case]
         if self.runs[0].ending is Ending.SKIPPED and not finding.passed:
             finding = Finding()  # The author expects the test to fail, so the case has no standing.
-        rules_for_new_entries = rules_for_lines(
+        saving_rules = rules_for_new_entries(
             case.outputs, case.baseline_checks, self.state.outputs_per_entry, self.state.saving
         )
-        rules = {**finding.rules, **rules_for_new_entries}
-        record = replace(case_record(case.outputs, rules), drawn=self.drawn)
+        rules = {**finding.rules, **saving_rules}
+        record = replace(case_record_from_runs(case.outputs, rules), drawn=self.drawn)
         if case.baseline_checks and not _varying_part(case):
             # The case found its entries by its first context, and the gate must find the same.
             record = replace(record, variant=case.first_record.variant)
@@ -275,7 +275,7 @@ class HeldTest:
 
 def _varying_part(case: CaseHistory) -> VaryingPart:
     """Returns the part of the case that changed between runs when the baseline was drawn."""
-    entries = [check.line for check in case.baseline_checks.values()]
+    entries = [check.entry for check in case.baseline_checks.values()]
     if any(entry.case is None for entry in entries):
         return "question"
     for entry in entries:

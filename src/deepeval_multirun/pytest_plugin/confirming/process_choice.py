@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from deepeval_multirun.gate.saving import Saving
+from deepeval_multirun.gate.saving import SaveMode
 from deepeval_multirun.pytest_plugin.confirming.held_test import HeldTest
 from deepeval_multirun.records import Drawn, Notice
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _NO_NEW_PROCESS = (
     "Tests are run again in this process, as {}. An output that is made at import or in a shared "
@@ -67,12 +67,12 @@ class ProcessChooser:
         return "new processes"
 
 
-def _entries_to_match(test: HeldTest) -> list[Entry]:
+def _entries_to_match(test: HeldTest) -> list[BaselineEntry]:
     """Returns the entries whose way of drawing the test's further runs should follow."""
     state = test.state
-    if state.saving is Saving.SAVE:
+    if state.saving is SaveMode.SAVE:
         return []  # All the test's entries are about to be drawn anew.
     own_entries = test.confirmable_entries()
     if own_entries or state.saving:
         return own_entries
-    return state.baseline.some_lines()  # A new test follows the rest of the baseline.
+    return state.baseline.example_entries()  # A new test follows the rest of the baseline.

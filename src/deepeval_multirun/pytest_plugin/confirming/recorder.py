@@ -22,7 +22,7 @@ from deepeval_multirun.pytest_plugin.confirming.judged_run import JudgedRun, Jud
 from deepeval_multirun.pytest_plugin.confirming.run_plan import RunPlan
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.runner import RunReports, deepeval_cache_off, set_up_and_call
-from deepeval_multirun.recording import RunningTest, is_shared_setup, running, shared_setup
+from deepeval_multirun.recording import RunningTest, as_running_test, is_shared_setup, shared_setup
 from deepeval_multirun.records import Notice, Record, Trial, VotesNeeded
 from deepeval_multirun.results import Result
 from deepeval_multirun.stats.rules import Outcome
@@ -59,14 +59,14 @@ class RunRecorder:
     def recording(self) -> Iterator[None]:
         """Receives the results that are made inside the block, in place of the collector."""
         usual = self._usual_route
-        test = RunningTest(usual.node_id, self._receive, usual.resampled, self._defer)
+        test = RunningTest(usual.node_id, self._receive, usual.needs_fresh_votes, self._defer)
         test.votes_needed = self._votes_needed
         if plan := self._plan:
-            test.round = plan.run_number
+            test.run_number = plan.run_number
             # The cache may answer a further run, as the run's number is part of the cache's key.
-            test.resampled = lambda: bool(plan.identity.repeat)
+            test.needs_fresh_votes = lambda: bool(plan.identity.repeat)
             test.decided_votes = plan.decided_votes
-        with running(test):
+        with as_running_test(test):
             yield
 
     def close(self, report: pytest.TestReport, ending: Ending) -> JudgedRun:
@@ -217,6 +217,6 @@ def hidden_from_deepeval_table() -> AbstractContextManager[None]:
     if "deepeval" not in sys.modules:
         return nullcontext()
     # Imported here, so that a suite that does not use DeepEval never loads it.
-    from deepeval_multirun.adapter.internals import test_run_set_aside
+    from deepeval_multirun.adapter.internals import temporary_test_run
 
-    return test_run_set_aside()
+    return temporary_test_run()

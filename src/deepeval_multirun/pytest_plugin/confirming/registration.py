@@ -14,10 +14,10 @@ from functools import partial
 
 import pytest
 
-from deepeval_multirun.core.checks import MAX_RUNS, Given
+from deepeval_multirun.core.checks import MAX_RUNS, UserValue
 from deepeval_multirun.engine.run import current_run
 from deepeval_multirun.gate.index import BaselineIndex
-from deepeval_multirun.gate.saving import Saving
+from deepeval_multirun.gate.saving import SaveMode
 from deepeval_multirun.pytest_plugin import options
 from deepeval_multirun.pytest_plugin.collector import Collector
 from deepeval_multirun.pytest_plugin.confirming.first_round import FirstRound
@@ -82,7 +82,7 @@ def _read_state(config: pytest.Config, collector: Collector) -> ConfirmingState 
     """Reads the options and the baseline. Returns None if no test could need a further run."""
     outputs_per_entry = _DEFAULT_OUTPUTS_PER_ENTRY
     if option := options.lookup(config, options.SAMPLES):
-        outputs_per_entry = Given(*option, typed=True).count(2, most=MAX_RUNS)
+        outputs_per_entry = UserValue(*option, from_text=True).count(2, maximum=MAX_RUNS)
     path = path_to_compare_with(config)
     entries = read_baseline(path) if path else None
     baseline = BaselineIndex(entries or {})
@@ -94,7 +94,7 @@ def _read_state(config: pytest.Config, collector: Collector) -> ConfirmingState 
     return ConfirmingState(baseline, outputs_per_entry, saving, is_screening, collector.inventory)
 
 
-def _pass_saving_mode_to_votes(config: pytest.Config, saving: Saving | None) -> None:
+def _pass_saving_mode_to_votes(config: pytest.Config, saving: SaveMode | None) -> None:
     """Lets a test that calls `evaluate_app` know that the session is saving a baseline."""
     shared = current_run()
     previous_mode = shared.saving

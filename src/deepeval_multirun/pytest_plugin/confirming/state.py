@@ -9,16 +9,15 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from deepeval_multirun.engine.origin import new_run_id
-from deepeval_multirun.engine.run import current_run
-from deepeval_multirun.gate.index import BaselineIndex, Check
-from deepeval_multirun.gate.saving import Saving
-from deepeval_multirun.gate.standing import MOST_NAMED
+from deepeval_multirun.engine.run import current_run, new_run_id
+from deepeval_multirun.gate.index import BaselineCheck, BaselineIndex
+from deepeval_multirun.gate.saving import SaveMode
+from deepeval_multirun.gate.standing import MAX_BROKEN_CASES
 from deepeval_multirun.pytest_plugin.inventory import Inventory
 from deepeval_multirun.records import Record
 from deepeval_multirun.stats.confirming import passes_to_be_reliable
 from deepeval_multirun.stats.rules import Early
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class ConfirmingState:
     baseline: BaselineIndex
     outputs_per_entry: int
     """How many outputs are drawn for a new entry of the baseline (--multirun-samples)."""
-    saving: Saving | None
+    saving: SaveMode | None
     is_screening: bool
     """Whether a check of the baseline may pass on its first vote (--multirun-screen)."""
     inventory: Inventory
@@ -44,7 +43,7 @@ class ConfirmingState:
         limit = self.outputs_per_entry
         return Early(limit=limit, needed=passes_to_be_reliable(limit))
 
-    def claim_checks(self, case: Record, used_keys: Container[str]) -> dict[str, Check]:
+    def claim_checks(self, case: Record, used_keys: Container[str]) -> dict[str, BaselineCheck]:
         """Finds a case's checks in the baseline, by name, and claims their entries for its test.
 
         Later tests have not run yet, so a case gets another test's entry only if that test has gone
@@ -53,24 +52,24 @@ class ConfirmingState:
         if shared_by_repeats := self.baseline.find_for_repeat(case):
             return shared_by_repeats
 
-        def is_gone(entry: Entry) -> bool:
+        def is_gone(entry: BaselineEntry) -> bool:
             return not self.inventory.may_exist(str(entry.judged_in))
 
-        is_available = self.baseline.taking_from(is_gone)
+        is_available = self.baseline.may_take_if(is_gone)
 
-        def may_take(case: Record, entry: Entry) -> bool:
+        def may_take(case: Record, entry: BaselineEntry) -> bool:
             claiming_test = self.claiming_test_by_key.get(entry.key, case.test)
             return claiming_test == case.test and is_available(case, entry)
 
         checks = self.baseline.find(case, may_take, used_keys)
         for check in checks.values():
-            self.claiming_test_by_key[check.line.key] = case.test
+            self.claiming_test_by_key[check.entry.key] = case.test
         return checks
 
     def remaining_broken_limit(self) -> int:
         """Returns how many more cases may be found broken before the session stops confirming."""
         with current_run().ledger.open() as counts:
-            return MOST_NAMED - int(counts[self._broken_cases_key])
+            return MAX_BROKEN_CASES - int(counts[self._broken_cases_key])
 
     def add_broken_cases(self, count: int) -> None:
         with current_run().ledger.open() as counts:

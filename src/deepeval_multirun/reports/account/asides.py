@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deepeval_multirun.analysis.noise import advice
-from deepeval_multirun.analysis.panel import JudgeFigures, repeats_bought_nothing
+from deepeval_multirun.analysis.noise import noise_advice
+from deepeval_multirun.analysis.panel import JudgeFigures, identical_votes_advice
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.gate.notes import LIMIT, Note
+from deepeval_multirun.gate.notes import PARTIAL_DROPS_NOTE, Note
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.status import Status, needs_review
@@ -124,9 +124,9 @@ def _gate_notes(summary: Summary) -> list[Note]:
         total = plural(comparison.checks, "check")
         notes.append(Note(f"Watching {comparison.watched:,} of {total}."))
     reported = _keys_with_reported_status(summary)
-    for note in comparison.remarks:
+    for note in comparison.notes:
         # This note, on checks that fail only part of the time, is news only beside a flaky case.
-        if note.text == LIMIT and Status.FLAKY not in summary.status_counts:
+        if note.text == PARTIAL_DROPS_NOTE and Status.FLAKY not in summary.status_counts:
             continue
         if remainder := note.without(reported):
             notes.append(remainder)
@@ -154,5 +154,5 @@ def _describe_missing_votes(judge: JudgeFigures) -> str:
 
 def find_tips(summary: Summary) -> list[str]:
     """Returns advice on whether more votes, more outputs or more cases would be worth the cost."""
-    tips = [repeats_bought_nothing(summary.records), *advice(summary.records)]
+    tips = [identical_votes_advice(summary.records), *noise_advice(summary.records)]
     return [tip for tip in tips if tip]

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from deepeval_multirun.core.text import plural
-from deepeval_multirun.gate import SUITE, policy
+from deepeval_multirun.gate import SUITE_ID, policy
 from deepeval_multirun.records import CUT_SHORT, Notice, Record
 from deepeval_multirun.reports.account.evidence import (
     Evidence,
@@ -179,7 +179,7 @@ def _problems_by_error(summary: Summary, cases: Sequence[Record]) -> list[Proble
 def _suite_drop_groups(summary: Summary) -> Iterator[ProblemGroup]:
     """Yields a group if the suite's pass rate dropped, though no one case stands out."""
     for regression in summary.regressions:
-        if regression.id == SUITE:
+        if regression.id == SUITE_ID:
             explanation = policy.describe_suite_drop(regression)
             yield ProblemGroup(
                 headline_phrase="the suite as a whole has dropped",
@@ -198,7 +198,7 @@ def _test_failure_groups(summary: Summary, red_cases: Sequence[Record]) -> Itera
         if summary.status(case) is Status.ERROR
     }
     problems = []
-    for fault, tests in summary.faults.of_tests.items():
+    for fault, tests in summary.faults.tests_by_fault.items():
         unreported = [
             test
             for test in tests
@@ -235,7 +235,7 @@ def _is_shown_by_cases(summary: Summary, notice: Notice, red_cases: Sequence[Rec
     """Returns whether a failure of the whole run only repeats what other problems report."""
     if notice.about == "regression":
         return bool(summary.regressions) or any(case.standing == "BROKEN" for case in red_cases)
-    if notice == policy.BLIND:
+    if notice == policy.MOSTLY_UNJUDGED:
         return any(case.outcome is None for case in red_cases)
     if notice.about == "must_pass":
         return any(case.broke_must_pass for case in red_cases)

@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from deepeval_multirun.analysis import totals
-from deepeval_multirun.analysis.judged import output_key
-from deepeval_multirun.analysis.labels import name_in_labels, spellings_in_labels
+from deepeval_multirun.analysis.judged_outputs import output_key
+from deepeval_multirun.analysis.label_matching import name_in_labels, spellings_in_labels
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.core.text import printable
 from deepeval_multirun.records import Record, Series, Trial
@@ -22,14 +22,14 @@ from deepeval_multirun.reports.page.filters import filters_showing, status_filte
 from deepeval_multirun.reports.status import Status
 from deepeval_multirun.reports.summary import Summary, notable_checks
 from deepeval_multirun.stats.rules import Cascade
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 _MAX_TEXT_LENGTH = 200_000
 _MAX_NAME_LENGTH = 300
 # The heading of a check that has no metric's name, by the kind of its record.
 _DEFAULT_CHECK_NAMES = {"votes": "Outputs", "reruns": "Runs", "rate": "Samples"}
 
-Baseline = Mapping[str, Entry]
+Baseline = Mapping[str, BaselineEntry]
 
 
 def run_cases_data(summary: Summary) -> list[dict[str, Any]]:
@@ -162,7 +162,7 @@ def _describe_check(record: Record, series: Series, baseline: Baseline) -> Itera
         yield f"Judge: {series.judge}."
     if series.requests or series.cached:
         only_this_check = replace(record, series=(series,))
-        yield f"Spent: {phrases.spending(totals.spending([only_this_check]))}."
+        yield f"Spent: {phrases.spending(totals.total_spending([only_this_check]))}."
 
 
 def _display_fields(**fields: object) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from deepeval_multirun.analysis.judged import output_key
-from deepeval_multirun.analysis.shared_outputs import SharedOutput, Side
+from deepeval_multirun.analysis.judged_outputs import output_key
+from deepeval_multirun.analysis.shared_outputs import JudgeVotes, SharedOutput
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.page.cases import case_data
 from deepeval_multirun.stats.rules import Outcome
@@ -69,7 +69,7 @@ def _record_to_label(shared: SharedOutput) -> Record:
     return replace(before.output, series=tuple(series), notes=(), why=None)
 
 
-def _verdict_data(side: Side) -> dict[str, Any]:
+def _verdict_data(side: JudgeVotes) -> dict[str, Any]:
     """Returns one judge's verdict and votes. With no "key", the page offers no form to label it."""
     outcome = Outcome.PASS if side.passed else Outcome.FAIL
     data = case_data(Record(id="", kind="votes", outcome=outcome, series=side.series), baseline={})

@@ -11,8 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from deepeval_multirun.analysis.calibration import Calibration
-from deepeval_multirun.analysis.judged import distinct_outputs, output_key
-from deepeval_multirun.analysis.labels import LabelFinder, deciding, name_in_labels, series_named
+from deepeval_multirun.analysis.judged_outputs import distinct_outputs, output_key
+from deepeval_multirun.analysis.label_matching import (
+    LabelFinder,
+    deciding_labels,
+    name_in_labels,
+    series_named,
+)
 from deepeval_multirun.core.fingerprint import fingerprint
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports.page.cases import case_data
@@ -88,11 +93,11 @@ def labels_data(records: Sequence[Record], labels: Labels | None) -> dict[str, A
         "sharedFingerprints": sorted(shared_fingerprints),
         "file": {
             "columns": labels_file.COLUMNS,
-            "words": labels_file.WORDS,
-            "guard": labels_file.GUARD.pattern,
-            "time": labels_file.TIME.pattern,
+            "words": labels_file.VERDICT_WORDS,
+            "guard": labels_file.SPREADSHEET_GUARD.pattern,
+            "time": labels_file.TIME_PATTERN.pattern,
             "timeAdvice": labels_file.TIME_ADVICE,
-            "headerWithin": labels_file.HEADER_WITHIN,
+            "headerWithin": labels_file.HEADER_SEARCH_LINES,
             "sizeLimit": labels_file.SIZE_LIMIT,
         },
     }
@@ -135,7 +140,7 @@ def _rows_in_force(output: Record, finder: LabelFinder) -> list[Label]:
         matches_by_person.setdefault(label.person, []).append((distance, label))
     rows: list[Label] = []
     for matches in matches_by_person.values():
-        label_by_metric = deciding(matches, output)[0]
+        label_by_metric = deciding_labels(matches, output)[0]
         rows += label_by_metric.values()
     return rows + [row for _, row in finder.rows_of(output) if row.passed is None]
 

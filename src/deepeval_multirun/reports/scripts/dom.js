@@ -16,7 +16,7 @@
 const byId = (id) => document.getElementById(id);
 
 /**
- * Everything that Python gives the page. page_cases.py makes the `cases`, and page_labels.py the
+ * Everything that Python gives the page. page/cases.py makes the `cases`, and page/labels.py the
  * rest. An "item" in these scripts is a case, or one of its `parts`, which are its runs and
  * outputs.
  */

@@ -1,4 +1,4 @@
-// Matches rows of the log to the outputs on this page, by the rules of analysis/labels.py.
+// Matches rows of the log to the outputs on this page, by the rules of analysis/label_matching.py.
 //
 // A label follows its output's fingerprint, so it survives when its case gets another id. That can
 // leave several of one person's rows on one output, and this file decides which of them count.

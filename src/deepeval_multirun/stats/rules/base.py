@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum
 
-from deepeval_multirun.core.checks import MAX_SAMPLES, Given
+from deepeval_multirun.core.checks import MAX_SAMPLES, UserValue
 
 
 class Outcome(str, Enum):
@@ -29,7 +29,7 @@ class Rule(ABC):
     """The most trials that may be drawn."""
 
     def __post_init__(self) -> None:
-        Given("limit", self.limit).count(most=MAX_SAMPLES)
+        UserValue("limit", self.limit).count(maximum=MAX_SAMPLES)
 
     @abstractmethod
     def verdict(self, passes: int, trials: int) -> Outcome | None:
@@ -54,7 +54,7 @@ class Rule(ABC):
         """Whether the rule can decide before it reaches its limit."""
         return self.next_look(0) < self.limit
 
-    def wave(self, passes: int, trials: int) -> int:
+    def next_wave_size(self, passes: int, trials: int) -> int:
         """Returns the fewest further trials that could decide.
 
         They can all be drawn at once, since none of them can turn out to be wasted.

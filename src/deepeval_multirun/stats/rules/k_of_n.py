@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.stats.rules.base import Outcome, Rule
 
 
@@ -30,7 +30,7 @@ class _KOfN(Rule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        Given("needed", self.needed).count(0, most=self.limit)
+        UserValue("needed", self.needed).count(0, maximum=self.limit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.stats.distributions import Distribution, binomial, convolve
 from deepeval_multirun.stats.intervals import normal_tail, wilson_interval
 from deepeval_multirun.stats.rules.base import Outcome, Rule
@@ -34,10 +34,10 @@ class Sequential(Rule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        Given("threshold", self.threshold).fraction()
-        Given("first", self.first).count()
-        Given("batch", self.batch).count()
-        Given("z", self.z).positive()
+        UserValue("threshold", self.threshold).fraction()
+        UserValue("first", self.first).count()
+        UserValue("batch", self.batch).count()
+        UserValue("z", self.z).positive()
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         is_a_look = trials > 0 and self.next_look(trials - 1) == trials

@@ -9,7 +9,7 @@ from deepeval_multirun.stats.intervals import wilson_interval
 from deepeval_multirun.stats.rules.base import Outcome, Rule
 
 
-def compare(interval: tuple[float, float], threshold: float) -> Outcome:
+def outcome_of_interval(interval: tuple[float, float], threshold: float) -> Outcome:
     """Returns PASS for an interval above the threshold, FAIL below it, and else INCONCLUSIVE."""
     low, high = interval
     if low > threshold:
@@ -30,7 +30,7 @@ class Wilson(Rule):
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         if trials < self.limit:
             return None
-        return compare(self.interval(passes, trials), self.threshold)
+        return outcome_of_interval(self.interval(passes, trials), self.threshold)
 
     def next_look(self, trials: int) -> int:
         return self.limit

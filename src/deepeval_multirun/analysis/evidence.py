@@ -95,14 +95,14 @@ def unbiased_trials(series: Series) -> tuple[Trial, ...]:
         return series.trials[:1]
     if rule is None or not rule.stops_early:
         return series.trials
-    always_drawn = rule.wave(0, 0)
+    always_drawn = rule.next_wave_size(0, 0)
     if isinstance(rule, Early) and always_drawn > 1:
         # Every order of the trials before the deciding one was as likely, so all of them count.
         return series.trials[: max(always_drawn, len(series.trials) - 1)]
     return series.trials[:always_drawn]
 
 
-def unconfirmed(record: Record) -> Record:
+def without_confirming_outputs(record: Record) -> Record:
     """Returns the record without the outputs that were drawn only because its first one failed."""
     if not (record.standing and record.counts_outputs):
         return record

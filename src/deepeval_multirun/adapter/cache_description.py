@@ -58,7 +58,7 @@ class Part:
     uncacheable_reason: str | None = None
 
 
-class Content:
+class CacheDescription:
     """The cache's description of one value, as it is at the moment when this object is made."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Content:
         self.text = self.value_text
         """The whole description."""
         self.parts: dict[str, Part] = {}
-        self.doubt = describer.uncacheable_reason
+        self.uncacheable_reason = describer.uncacheable_reason
         """Why nothing may be cached under this description, or None if all of it could be read."""
 
         if self._code.found_any:
@@ -98,7 +98,7 @@ class Content:
     @property
     def key(self) -> str | None:
         """A fingerprint of the description, or None if the value cannot be cached."""
-        return None if self.doubt else fingerprint(self.text, 64)
+        return None if self.uncacheable_reason else fingerprint(self.text, 64)
 
     def _new_describer(self) -> ValueDescriber:
         return ValueDescriber(self._code, self._judge, self._earlier_lengths)
@@ -121,7 +121,7 @@ class Content:
             if part_name not in self.parts and not is_left_out:
                 part = self._describe_variable(namespace.owner, name, value)
                 self.parts[part_name] = part
-                self.doubt = self.doubt or part.uncacheable_reason
+                self.uncacheable_reason = self.uncacheable_reason or part.uncacheable_reason
 
     def _describe_variable(self, owner: object, name: str, value: object) -> Part:
         describer = self._new_describer()

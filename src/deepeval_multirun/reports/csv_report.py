@@ -9,10 +9,10 @@ import csv
 import io
 
 from deepeval_multirun.analysis.rows import COLUMNS, rows_of
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.core.text import printable
 from deepeval_multirun.reports.summary import Summary
-from deepeval_multirun.storage.labels import GUARD
+from deepeval_multirun.storage.labels import SPREADSHEET_GUARD
 
 _MAX_CELL_LENGTH = 32_000  # Excel's cells hold 32,767 characters.
 # A leading apostrophe is escaped too, so that removing one always gives the text back.
@@ -21,7 +21,7 @@ _PREFIXES_TO_ESCAPE = ("=", "+", "-", "@", "'")
 
 def render_csv(summary: Summary, level: str = "metric") -> str:
     """Returns a table with one row for each case, metric or vote, as `level` says."""
-    level = Given("level", level).choice(list(COLUMNS))
+    level = UserValue("level", level).choice(list(COLUMNS))
     table = io.StringIO()
     table.write("\N{BYTE ORDER MARK}")  # Without it, Excel reads UTF-8 as the system's code page.
     writer = csv.writer(table)
@@ -31,7 +31,7 @@ def render_csv(summary: Summary, level: str = "metric") -> str:
         # A spreadsheet would rewrite a fingerprint that looks like a number, and a label given in
         # that row would then match no output.
         escaped_fingerprint = f"'{row['fingerprint']}"
-        if GUARD.match(escaped_fingerprint):
+        if SPREADSHEET_GUARD.match(escaped_fingerprint):
             cells["fingerprint"] = escaped_fingerprint
         writer.writerow(cells.values())
     return table.getvalue()

@@ -13,17 +13,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from deepeval_multirun.gate.index import Check
+from deepeval_multirun.gate.index import BaselineCheck
 from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.gate.outputs import rule_for_new_entry
-from deepeval_multirun.gate.saving import PASSES_TO_MEND, Saving
+from deepeval_multirun.gate.saving import PASSES_TO_MEND, SaveMode
 from deepeval_multirun.records import Record, Series, VotesNeeded
 from deepeval_multirun.stats.rules import Fixed, Outcome
-from deepeval_multirun.storage.entry import Entry
+from deepeval_multirun.storage.entry import BaselineEntry
 
 
 def checks_to_draw(
-    outputs: Sequence[Record], baseline: Mapping[str, Check], samples: int, mode: Saving | None
+    outputs: Sequence[Record],
+    baseline: Mapping[str, BaselineCheck],
+    samples: int,
+    mode: SaveMode | None,
 ) -> frozenset[str]:
     """Returns the names of a case's checks that need another output for their new entries."""
     return frozenset(
@@ -33,8 +36,11 @@ def checks_to_draw(
     )
 
 
-def rules_for_lines(
-    outputs: Sequence[Record], baseline: Mapping[str, Check], samples: int, mode: Saving | None
+def rules_for_new_entries(
+    outputs: Sequence[Record],
+    baseline: Mapping[str, BaselineCheck],
+    samples: int,
+    mode: SaveMode | None,
 ) -> dict[str, Fixed]:
     """Returns the rule of each of a case's checks whose outputs were drawn for a new entry."""
     return {
@@ -58,27 +64,27 @@ def _verdicts_for_entries(outputs: Sequence[Record]) -> dict[str, list[Series]]:
 
 
 def _outputs_needed(
-    verdicts: Sequence[Series], check: Check | None, samples: int, mode: Saving | None
+    verdicts: Sequence[Series], check: BaselineCheck | None, samples: int, mode: SaveMode | None
 ) -> int:
     """Returns how many outputs a check's new entry needs, or 0 if it is not to get one."""
     if not _may_get_new_entry(check, mode):
         return 0
-    if mode is Saving.UPDATE and check and check.is_comparable:
+    if mode is SaveMode.UPDATE and check and check.is_comparable:
         # The check is not watched. Its entry can be mended for as long as every output passes.
         has_only_passed = all(votes.outcome is Outcome.PASS for votes in verdicts)
         return PASSES_TO_MEND if has_only_passed else 0
     return samples
 
 
-def _may_get_new_entry(check: Check | None, mode: Saving | None) -> bool:
-    if mode is Saving.UPDATE and check and check.is_comparable:
+def _may_get_new_entry(check: BaselineCheck | None, mode: SaveMode | None) -> bool:
+    if mode is SaveMode.UPDATE and check and check.is_comparable:
         # An update leaves alone an unchanged check that is watched or advisory.
-        return check.rule is None and not check.line.advisory
+        return check.rule is None and not check.entry.advisory
     return mode is not None
 
 
-def at_first_sight(
-    case: Record, baseline: Mapping[str, Check], mode: Saving | None, must_pass: MustPass
+def votes_when_screening(
+    case: Record, baseline: Mapping[str, BaselineCheck], mode: SaveMode | None, must_pass: MustPass
 ) -> dict[str, VotesNeeded]:
     """Returns the votes that each check needs on the first output of a case that is screened.
 
@@ -91,14 +97,16 @@ def at_first_sight(
         if check is None or not only_needs_a_verdict(check, mode):
             continue
         # The entry has the tags of all the assertions that judge the case, also of later ones.
-        if must_pass.covers(Entry.of(case, series)) or must_pass.covers(check.line):
+        if must_pass.covers(BaselineEntry.from_record(case, series)) or must_pass.covers(
+            check.entry
+        ):
             continue
         # A check that is known to fail cannot turn the run red, so it needs no second vote.
         votes_needed[series.name] = "one" if check.is_known_to_fail else "one if it passes"
     return votes_needed
 
 
-def only_needs_a_verdict(check: Check | None, mode: Saving | None) -> bool:
+def only_needs_a_verdict(check: BaselineCheck | None, mode: SaveMode | None) -> bool:
     """Returns whether a check's outputs are only compared with its entry, and will not be saved.
 
     Voting on such an output may stop as soon as its verdict is settled.

@@ -11,23 +11,23 @@ from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from deepeval_multirun.analysis.labels import (
+from deepeval_multirun.analysis.evidence import deciding_series, pass_or_fail
+from deepeval_multirun.analysis.label_matching import (
     FoundRows,
     LabelFinder,
-    deciding,
+    deciding_labels,
     notes_on_overruled,
     peoples_verdict,
     series_named,
 )
-from deepeval_multirun.analysis.levels import deciding_series, pass_or_fail
 from deepeval_multirun.analysis.panel import majority_by_judge
-from deepeval_multirun.core.checks import Given
+from deepeval_multirun.core.checks import UserValue
 from deepeval_multirun.core.fingerprint import fingerprint
-from deepeval_multirun.core.text import plural, some_of
+from deepeval_multirun.core.text import list_first_few, plural
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.records import Record, Series
 from deepeval_multirun.stats.strata import Stratum
-from deepeval_multirun.storage.labels import Label, Labels, plain_id
+from deepeval_multirun.storage.labels import Label, Labels, normal_case_id
 
 __tracebackhide__ = True
 
@@ -106,7 +106,7 @@ class JudgedOutput:
 class MatchedOutputs(NamedTuple):
     """A run's outputs with their labels, and what had to be left out."""
 
-    rows: list[JudgedOutput]
+    outputs: list[JudgedOutput]
     undecided: int
     """The number of outputs that were left out because they have no verdict."""
     unknown_ids: list[str]
@@ -132,12 +132,14 @@ def distinct_outputs(records: Iterable[Record]) -> list[Record]:
 
 def output_key(output: Record) -> str:
     """Returns a hash that is equal for the repeats of a case's output, under the same metrics."""
-    case_id = plain_id(output.id) if output.fingerprint else output.id
+    case_id = normal_case_id(output.id) if output.fingerprint else output.id
     metrics = [(series.name, series.setup) for series in output.series]
     return fingerprint(repr((case_id, output.fingerprint, metrics)), 16)
 
 
-def match(records: Iterable[Record], labels: Labels, metric: str | None) -> MatchedOutputs:
+def match_with_labels(
+    records: Iterable[Record], labels: Labels, metric: str | None
+) -> MatchedOutputs:
     """Matches each distinct output with its labels, on one `metric` or else on the whole case."""
     outputs = distinct_outputs(records)
     finder = LabelFinder(labels, outputs)
@@ -153,7 +155,7 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
             cases_by_note["undecided"] += 1
             continue
         found = finder.labels_of(output)
-        decided, has_tie = deciding(found, output)
+        decided, has_tie = deciding_labels(found, output)
         people_passed = peoples_verdict(checked, decided)
         kind = _kind_of(verdict, checked)
         individual_verdicts = _individual_verdicts(found, output, checked)
@@ -164,7 +166,7 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
             cases_by_note["settled"] += 1
         applied = [decided[series.name] for series in checked if series.name in decided]
         if applied and people_passed is not None:
-            used_case_ids.update(plain_id(label.id) for _, label in found)
+            used_case_ids.update(normal_case_id(label.id) for _, label in found)
             if metric and not applied[0].metric and len(deciding_series(output)) > 1:
                 cases_by_note["whole-case label"] += 1
         elif has_tie:
@@ -175,7 +177,7 @@ def match(records: Iterable[Record], labels: Labels, metric: str | None) -> Matc
     unused = _unused_label_ids(labels, outputs, finder, used_case_ids, tied_labels, metric)
     notes += _notes_on_left_out(cases_by_note, unused)
     return MatchedOutputs(
-        rows=judged,
+        outputs=judged,
         undecided=cases_by_note["undecided"],
         unknown_ids=list(dict.fromkeys(unused.get(_UNKNOWN_ID, ()))),
         notes=list(dict.fromkeys(notes)),
@@ -201,7 +203,7 @@ def _series_to_check(
             to_check.append((output, [named]))
     if not to_check:
         names = sorted({series.label for output in outputs for series in output.series})
-        raise Given("metric", metric).refused(f"choose one of {some_of(names, 20)}")
+        raise UserValue("metric", metric).refused(f"choose one of {list_first_few(names, 20)}")
     return to_check
 
 
@@ -223,7 +225,7 @@ def _individual_verdicts(found: FoundRows, output: Record, checked: Sequence[Ser
     verdicts = []
     for person in people:
         own_labels = [(distance, label) for distance, label in found if label.person == person]
-        verdict = peoples_verdict(checked, deciding(own_labels, output).by_series)
+        verdict = peoples_verdict(checked, deciding_labels(own_labels, output).by_series)
         if verdict is not None:
             verdicts.append(verdict)
     return sorted(verdicts)
@@ -238,12 +240,12 @@ def _unused_label_ids(
     metric: str | None,
 ) -> dict[str, list[str]]:
     """Returns the ids of the labels that were not used, by the reason."""
-    case_ids = {plain_id(output.id) for output in outputs}
+    case_ids = {normal_case_id(output.id) for output in outputs}
     fingerprints = {output.fingerprint for output in outputs}
     unmatched = set(finder.unmatched())
     unused: defaultdict[str, list[str]] = defaultdict(list)
     for label in labels:
-        case_id = plain_id(label.id)
+        case_id = normal_case_id(label.id)
         may_be_for_another_metric = bool(metric and label.metric)
         if label in unmatched and case_id not in case_ids:
             unused[_UNKNOWN_ID].append(label.id)
@@ -262,12 +264,12 @@ def _notes_on_left_out(cases_by_note: Counter[str], unused: Mapping[str, list[st
         if cases_by_note[topic]:
             notes.append(note.format(plural(cases_by_note[topic], "case")))
     for reason, ids in unused.items():
-        examples = some_of(list(dict.fromkeys(ids)))
+        examples = list_first_few(list(dict.fromkeys(ids)))
         notes.append(f"Not used, {plural(len(ids), 'label')} {reason}: {examples}.")
     return notes
 
 
-def strata(
+def count_strata(
     outputs: Iterable[tuple[StratumKey, bool | None, bool | None]],
 ) -> dict[StratumKey, Stratum]:
     """Counts the outputs and labels in each stratum, for `stats/strata.py`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from deepeval_multirun.core.text import one_line, plural, shortened, some_of
+from deepeval_multirun.core.text import list_first_few, one_line, plural, shortened
 from deepeval_multirun.records import Record
 from deepeval_multirun.reports import phrases
 from deepeval_multirun.reports.account import Account
@@ -34,7 +34,7 @@ _UNLIMITED = 10_000_000
 _INDENT = "  "
 
 
-class TerminalAccount:
+class TerminalReport:
     """The account of a run for one terminal. With `verbose`, no list is cut short."""
 
     def __init__(self, summary: Summary, terminal: Terminal, *, verbose: bool = False) -> None:
@@ -49,7 +49,9 @@ class TerminalAccount:
         `messages` are the caller's own, such as which files were written. They go before the cost.
         """
         account = self._account
-        lines = [Line(self._terminal.safe(account.headline), "red" if account.is_red else "green")]
+        lines = [
+            Line(self._terminal.safe_line(account.headline), "red" if account.is_red else "green")
+        ]
         for group in account.problem_groups:
             lines += self._problem_group(group)
 
@@ -74,7 +76,7 @@ class TerminalAccount:
     def _problem(self, title: str | None, problem: Problem) -> Iterator[Line]:
         if title:
             max_names = len(problem.names) if self._verbose else _MAX_LISTED_CASES
-            heading = f"{title}: {some_of(problem.names, max_names)}"
+            heading = f"{title}: {list_first_few(problem.names, max_names)}"
             yield self._line(heading, colour="red", limit=_UNLIMITED)
             yield self._line(problem.explanation, indent=_INDENT, limit=_MAX_SENTENCE_LENGTH)
         else:
@@ -163,7 +165,7 @@ class TerminalAccount:
         """Returns the text as a line that is safe to print. `verbose` raises a low `limit`."""
         if self._verbose:
             limit = max(limit, _MAX_VERBOSE_LENGTH)
-        return Line(indent + self._terminal.safe(text, limit), colour)
+        return Line(indent + self._terminal.safe_line(text, limit), colour)
 
 
 def _marked_test_row(test: Record) -> Row:

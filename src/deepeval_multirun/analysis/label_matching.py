@@ -18,12 +18,18 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from deepeval_multirun.analysis.levels import combine_verdicts, pass_or_fail
+from deepeval_multirun.analysis.evidence import combine_verdicts, pass_or_fail
 from deepeval_multirun.analysis.pairing import distance_moved
-from deepeval_multirun.core.text import one_line, plural, some_of
+from deepeval_multirun.core.text import list_first_few, one_line, plural
 from deepeval_multirun.records import Record, Series, metric_id
-from deepeval_multirun.storage.entry import Entry
-from deepeval_multirun.storage.labels import Label, Labels, composed, latest_rows, plain_id
+from deepeval_multirun.storage.entry import BaselineEntry
+from deepeval_multirun.storage.labels import (
+    Label,
+    Labels,
+    latest_rows,
+    normal_case_id,
+    normalize_accents,
+)
 
 _OUTPUT_CHANGED_NOTE = (
     "The label for {} has lapsed: the output under that id has changed. "
@@ -66,12 +72,12 @@ class LabelFinder:
         self._labels = labels
         self._outputs = list(outputs)
         self._by_id = by_id
-        self._output_counts = Counter(plain_id(output.id) for output in self._outputs)
+        self._output_counts = Counter(normal_case_id(output.id) for output in self._outputs)
         self._case_ids_by_fingerprint = defaultdict[str | None, set[str]](set)
         # Several assertions can judge the same output of a case, and each leaves a record.
         self._assertions_by_output = defaultdict[tuple[str, str | None], list[Record]](list)
         for output in self._outputs:
-            case_id = plain_id(output.id)
+            case_id = normal_case_id(output.id)
             self._assertions_by_output[case_id, output.fingerprint].append(output)
             self._case_ids_by_fingerprint[output.fingerprint].add(case_id)
 
@@ -118,7 +124,7 @@ class LabelFinder:
         cases_with_this_output = self._case_ids_by_fingerprint.get(output.fingerprint, set())
         for row in self._labels.of_output(output.fingerprint):
             distance = _distance_from_row(row, output)
-            if distance != 0 and plain_id(row.id) in cases_with_this_output:
+            if distance != 0 and normal_case_id(row.id) in cases_with_this_output:
                 continue  # It is the label of another case that gave the same output.
             if distance is not None:
                 yield distance, row
@@ -127,16 +133,20 @@ class LabelFinder:
 
     def _rows_by_id_alone(self, output: Record) -> Iterator[tuple[int, Label]]:
         """Yields the rows with no fingerprint whose id can mean only this output."""
-        is_only_output = self._output_counts[plain_id(output.id)] == 1
+        is_only_output = self._output_counts[normal_case_id(output.id)] == 1
         for row in self._labels.of_case(output.id):
-            if not row.fingerprint and (is_only_output or composed(row.id) == composed(output.id)):
+            if not row.fingerprint and (
+                is_only_output or normalize_accents(row.id) == normalize_accents(output.id)
+            ):
                 yield 0, row
 
     def _is_for_other_assertion(self, row: Label, output: Record) -> bool:
         """Returns whether the row fits only another assertion's criteria for the same output."""
         if _fits_criteria(row, output):
             return False
-        assertions = self._assertions_by_output.get((plain_id(output.id), output.fingerprint), [])
+        assertions = self._assertions_by_output.get(
+            (normal_case_id(output.id), output.fingerprint), []
+        )
         return any(_fits_criteria(row, other) for other in assertions)
 
 
@@ -144,22 +154,22 @@ def notes_on_unmatched(labels: Sequence[Label]) -> list[str]:
     """Returns a note that these labels are about no output that was compared, if there are any."""
     if not labels:
         return []
-    ids = some_of(list(dict.fromkeys(label.id for label in labels)))
+    ids = list_first_few(list(dict.fromkeys(label.id for label in labels)))
     return [f"Not used, {plural(len(labels), 'label')} of no output that was compared: {ids}."]
 
 
-def settling(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
+def settling_labels(labels: Labels, record: Record) -> tuple[dict[str, Label], list[str]]:
     """Finds the labels that settle an output during a test, so that no judge need be asked.
 
     Returns the label that decides each series, by the series' name, and notes for the user. A label
     that was given under other criteria settles nothing.
     """
     found = labels_of_lone_output(labels, record)
-    decided, has_tie = deciding(found, record, ignore_lapsed=True)
+    decided, has_tie = deciding_labels(found, record, ignore_lapsed=True)
     # A row under another id may be of another case with the same output, which one test cannot see.
     # So no such row, on one metric or by other people, outweighs a failure under the case's own id.
     under_own_id = [(distance, label) for distance, label in found if distance == 0]
-    for name, label in deciding(under_own_id, record, ignore_lapsed=True).by_series.items():
+    for name, label in deciding_labels(under_own_id, record, ignore_lapsed=True).by_series.items():
         if not label.passed:
             decided[name] = label
     notes = _notes_on_settling(labels, record, found, Decision(decided, has_tie))
@@ -170,7 +180,7 @@ def _notes_on_settling(
     labels: Labels, record: Record, found: FoundRows, decision: Decision
 ) -> Iterator[str]:
     """Yields the reasons why labels that seem to be about this output did not settle it."""
-    case = repr(one_line(plain_id(record.id)))
+    case = repr(one_line(normal_case_id(record.id)))
     for _, label in found:
         for series in _covered_series(label, record):
             if series.name not in decision.by_series and _has_lapsed(label, series):
@@ -211,7 +221,7 @@ def notes_on_overruled(
             yield _OVERRULED_NOTE.format(repr(one_line(row.id)))
 
 
-def deciding(found: FoundRows, record: Record, *, ignore_lapsed: bool = False) -> Decision:
+def deciding_labels(found: FoundRows, record: Record, *, ignore_lapsed: bool = False) -> Decision:
     """Lets the majority of people decide each series of an output, from the labels in force on it.
 
     With `ignore_lapsed`, a label that was given under other criteria does not count.
@@ -286,14 +296,14 @@ def labels_of_lone_output(labels: Labels, record: Record) -> FoundRows:
             with_fingerprint.append((distance, row))
 
     # The page may know this output by the id of one of the case's runs.
-    known_ids = {composed(record.id)}
+    known_ids = {normalize_accents(record.id)}
     for distance, row in with_fingerprint:
         if distance == 0 and _fits_criteria(row, record):
-            known_ids.add(composed(row.id))
+            known_ids.add(normalize_accents(row.id))
     by_id_alone = [
         (0, row)
         for row in labels.of_case(record.id)
-        if not row.fingerprint and composed(row.id) in known_ids
+        if not row.fingerprint and normalize_accents(row.id) in known_ids
     ]
 
     in_force = set(_rows_in_force([*with_fingerprint, *by_id_alone], record))
@@ -307,8 +317,8 @@ def labels_of_lone_output(labels: Labels, record: Record) -> FoundRows:
 
 def _distance_from_row(row: Label, record: Record) -> int | None:
     """Returns how far the case has moved from the row's id, or None if the ids are unrelated."""
-    case = replace(Entry.of(record), id=plain_id(record.id))
-    return distance_moved(plain_id(row.id), case)
+    case = replace(BaselineEntry.from_record(record), id=normal_case_id(record.id))
+    return distance_moved(normal_case_id(row.id), case)
 
 
 def _rows_in_force(rows: FoundRows, record: Record) -> FoundRows:

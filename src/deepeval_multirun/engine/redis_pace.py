@@ -1,1 +1,0 @@
-from deepeval_multirun.engine.redis_client import RedisPace as RedisPace

@@ -1,1 +1,0 @@
-from deepeval_multirun.stats.variance import krippendorff_alpha as krippendorff_alpha
