@@ -1,6 +1,7 @@
 """At the real default delay, where a batch has many cases open at once."""
 
 import asyncio
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -69,3 +70,27 @@ def test_a_metric_cannot_turn_a_used_up_budget_into_a_pass():
     with pytest.raises(BudgetExceededError):
         MultiRunEvaluator(num_runs=1, max_requests=2).evaluate_test_case(case(), [Forgiving(judge)])
     assert judge.calls == 2
+
+
+class WaitingForItsTasks(Forgiving):
+    """Reads its tasks' replies from a queue, so it would wait for ever if one were cancelled."""
+
+    async def a_measure(self, test_case):
+        replies = asyncio.Queue()
+
+        async def ask(number):
+            replies.put_nowait(await self.judge.a_generate(f"Part {number}", schema=ReasonScore))
+
+        async with asyncio.TaskGroup() as group:
+            for number in range(3):
+                group.create_task(ask(number))
+            self.score = min([(await replies.get()).score for _ in range(3)])
+        self.success = True
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="needs asyncio.TaskGroup")
+@pytest.mark.timeout(30)
+def test_a_used_up_budget_stops_a_metric_that_asks_in_a_task_group():
+    metric = WaitingForItsTasks(SimulatedJudge())
+    with pytest.raises(BudgetExceededError):
+        MultiRunEvaluator(num_runs=1, max_requests=2).evaluate_test_case(case(), [metric])

@@ -62,6 +62,7 @@ class Measurement:
         It times out once the metric has made no progress for `deadline` seconds.
         """
         task = asyncio.ensure_future(self._call_metric())
+        self.requests.metric_task = task
         try:
             ended_in_time = await self._wait_for(task, deadline)
         finally:

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from deepeval.models import DeepEvalBaseLLM
 
@@ -58,6 +58,8 @@ class JudgeRequests:
         """The error of ours, such as a used-up budget, for which the metric was cancelled."""
         self.needs_permit = False
         """Whether the metric was cancelled so that the vote can wait for its permit first."""
+        self.metric_task: asyncio.Task[object] | None = None
+        """The task that runs the metric, once it has been started."""
         self._cache = cache
         self._validator = validator
         self._replies_from_judge = 0
@@ -189,7 +191,7 @@ class JudgeRequests:
         is_on_the_votes_loop = request.is_async and asyncio.get_running_loop() is self._vote_loop
         if self.permit.runs_users_code or not is_on_the_votes_loop:
             self.needs_permit = True
-            raise asyncio.CancelledError
+            self._cancel_metric()
         await self.permit.start()
 
     async def _sleep(self, request: Request, seconds: float) -> None:
@@ -206,7 +208,13 @@ class JudgeRequests:
             yield
         except error_class as error:
             self.stopped_by = self.stopped_by or error
-            raise asyncio.CancelledError from None
+            self._cancel_metric()
+
+    def _cancel_metric(self) -> NoReturn:
+        """Cancels this call and the whole metric, since a `TaskGroup` ignores a cancelled child."""
+        if self.metric_task and not self.metric_task.done():
+            self._vote_loop.call_soon_threadsafe(self.metric_task.cancel)
+        raise asyncio.CancelledError from None
 
     def _cancel_if_closed(self) -> None:
         if self._closed.is_set():

@@ -30,7 +30,7 @@ CONFIRMING_ADVICE = (
 )
 PARTIAL_DROPS_NOTE = (
     "A check that fails only part of the time may pass or show as flaky. To see how often one "
-    "is named, give the baseline to `deepeval-multirun plan --baseline`."
+    "is reported, give the baseline to `deepeval-multirun plan --baseline`."
 )
 CANNOT_CONFIRM_NOTE = (
     "No failure was confirmed, as the baseline does not hold several outputs of each case."
@@ -199,7 +199,7 @@ def shallow_baseline_warning(checks: Iterable[BaselineCheck]) -> Iterator[str]:
     if sizes:
         yield (
             f"The baseline has too few outputs of {plural(len(sizes), 'check')} for a suite of "
-            f"this size. Each is named only after {MAX_OUTPUTS} failures in a row, and an "
+            f"this size. Each is reported only after {MAX_OUTPUTS} failures in a row, and an "
             f"unchanged run may be red more than {ALPHA:.0%} of the time. Draw more, with "
             f"--multirun-accept --multirun-samples={max(2 * max(sizes), 10)}."
         )

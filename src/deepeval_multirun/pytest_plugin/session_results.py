@@ -122,8 +122,8 @@ class SessionResults:
     def finish(self, end: SessionEnd) -> None:
         """Sets the exit status and writes the files.
 
-        A session that only collected, or that stopped before any record or failure, leaves the
-        previous session's files alone.
+        A session that only collected, or that stopped before any record or failure, writes no
+        reports. If it was interrupted, the old results file keeps the mark that a run started.
         """
         stopped_without_failure = end.was_cut_short and not end.failed_reports
         if self._records or not (stopped_without_failure or self._config.option.collectonly):
@@ -185,7 +185,7 @@ class SessionResults:
         """Records a verdict on the whole session. One that failed turns the session red.
 
         The failure is also logged as the test `multirun::<name>` where pytest's own totals would
-        otherwise show no cause.
+        otherwise show no cause, except by the gate without confirming.
         """
         self._add(verdict)
         if not verdict.failed:

@@ -18,8 +18,8 @@ To add a rule:
 1. Write a subclass of `Rule` in a new file here. `Rule` says what it must provide, and
    `adaptive.py` is a short example.
 2. Import it below, and add it to `AnyRule` and `__all__`. Results and baselines can then store it.
-3. To offer it as a voting strategy, add its name to `STRATEGIES` in `engine/settings.py`, and build
-   it in `Settings.rule` there.
+3. To offer it as a voting strategy, add its name to `_STRATEGIES` in `engine/settings.py`, and
+   build it in `Settings.rule` there.
 4. Add it to `EXAMPLE_RULES` in `tests/stats/test_rules.py`, which tests what `Rule` requires.
 """
 
