@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, TypeVar
 from deepeval_multirun.errors import failed_verdict
 
 if TYPE_CHECKING:
-    from deepeval_multirun.records import Notice, Record, Series, VotesNeeded
+    from deepeval_multirun.records import Notice, Record, Series, VotingMode
     from deepeval_multirun.results import Result
 
 Recorded = TypeVar("Recorded", bound="Result | Iterable[Result]")
@@ -46,7 +46,7 @@ class RunningTest:
         """Which run of the test this is."""
         self.decided_votes: Callable[[Record, Series], Series | None] = lambda *_: None
         """Returns a metric's earlier votes on a case, if that check needs no further output."""
-        self.votes_needed: Callable[[Record], Mapping[str, VotesNeeded]] = lambda _: {}
+        self.votes_needed: Callable[[Record], Mapping[str, VotingMode]] = lambda _: {}
         """Returns how many votes each metric of a case needs. One that is left out needs all."""
 
         self._case_numbers: dict[str, int] = {}

@@ -39,9 +39,9 @@ Standing = Literal[
 ]
 """What confirming concludes about a case. `gate/standing.py` decides it."""
 
-VotesNeeded = Literal[
+VotingMode = Literal[
     "all",  # Every vote that the stopping rule asks for.
-    "until settled",  # Stop once the remaining votes could not change the verdict.
+    "until certain",  # Stop once the remaining votes could not change the verdict.
     "one if it passes",  # Stop after the first vote if it passes, and otherwise go on.
     "one",  # Stop after the first vote, whether it passes or fails.
 ]
@@ -176,7 +176,7 @@ class Series:
         """Whether there are two trials or more, and at least 80% of them agree with the outcome.
 
         A person's label is always confident. A cascade is confident if its first judge's score was
-        clear enough to decide, or if all its judges agree.
+        clear enough to decide, or if all its judges agree. No other rule affects it.
         """
         if self.outcome is None:
             return False
@@ -184,11 +184,11 @@ class Series:
             return True
         agreeing = self.k if self.outcome is Outcome.PASS else self.n - self.k
         if isinstance(self.rule, Cascade):
-            return agreeing == self.n and not self.decided_at_first_sight
+            return agreeing == self.n and not self.decided_by_screening
         return self.n >= 2 and 100 * agreeing >= 80 * self.n
 
     @property
-    def decided_at_first_sight(self) -> bool:
+    def decided_by_screening(self) -> bool:
         """Whether screening let a single vote decide. That shows neither doubt nor agreement."""
         return self.screened and len(self.trials) == 1
 
@@ -416,9 +416,14 @@ class Record:
         return self.outcome is Outcome.PASS
 
     @property
+    def is_inside_marked_test(self) -> bool:
+        """Whether it was judged in one run of a marked test, and so is no case of its own."""
+        return bool(self.run)
+
+    @property
     def is_gated(self) -> bool:
         """Whether the case counts towards a baseline and a minimum pass rate."""
-        return not (self.run or self.judged_again)
+        return not (self.is_inside_marked_test or self.judged_again)
 
     @property
     def broke_must_pass(self) -> bool:
@@ -446,7 +451,7 @@ class Record:
             return True
         for output in self.voted_outputs:
             for series in output.series:
-                if not (series.confident or series.decided_at_first_sight or series.score_only):
+                if not (series.confident or series.decided_by_screening or series.score_only):
                     return True
         return False
 
@@ -495,9 +500,10 @@ class Record:
         """The `voted_outputs` that have votes of their own.
 
         Before version 4, an output that came up again was given a copy of the earlier votes. In
-        such a record each distinct output counts once.
+        such a record each distinct output counts once. To visit every vote of a run exactly once,
+        take the `trials` of each series of these, for every record.
         """
-        if self.drawn or self.run:
+        if self.drawn or self.is_inside_marked_test:
             return self.voted_outputs
         by_fingerprint = {output.fingerprint: output for output in self.voted_outputs}
         return tuple(by_fingerprint.values())

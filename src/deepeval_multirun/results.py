@@ -227,7 +227,7 @@ def _breakdown(series: Series) -> dict[str, Any]:
         "saved": series.saved,
         "judges": [trial.judge for trial in series.trials if trial.score is not None],
         "settled": series.settled,
-        "screened": series.decided_at_first_sight,
+        "screened": series.decided_by_screening,
     }
 
 

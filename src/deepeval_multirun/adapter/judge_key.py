@@ -8,9 +8,9 @@ everything. What the key is made of depends on the judge:
 - A class of the user's: its name, the endpoint variables, its attributes, and its code with the
   variables and files that the code depends on. `cache_description.py` calls these its parts.
 
-Many judges count their calls or log their prompts, and would never have the same key twice. So if
-numbers rise or lists get longer while our votes use the judge, they count with the values that
-they had before. So does a file that is edited in that time, since the loaded code is still the old.
+Many judges count their calls or log their prompts, and would never have the same key twice. So a
+number that rises, or a list that grows, while our votes are using the judge does not change its
+key. Nor does an edit to its file during that time, since the code that is loaded is still the old.
 Any other change makes it a different judge.
 """
 

@@ -69,8 +69,8 @@ class Measurement:
             await self.requests.close()
             await cancel_and_drain([task])
         # If we cancelled the metric, nothing that it returned or raised afterwards counts.
-        if self.requests.stopped_by:
-            raise self.requests.stopped_by
+        if self.requests.stopping_error:
+            raise self.requests.stopping_error
         if self.requests.needs_permit:
             return None
         if not ended_in_time:

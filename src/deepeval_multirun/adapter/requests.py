@@ -4,7 +4,7 @@ Each call is looked up in the cache. If it is not there, it waits for the permit
 retried after a transient fault. The reply is checked and billed before the metric sees it.
 
 Sometimes the metric must not go on, as when the budget is used up. We then cancel it, because an
-ordinary error could be caught by the metric and turned into a score. `stopped_by` and
+ordinary error could be caught by the metric and turned into a score. `stopping_error` and
 `needs_permit` tell the caller why it was cancelled.
 """
 
@@ -54,7 +54,7 @@ class JudgeRequests:
         """What each reply that came from the cache had cost when it was stored."""
         self.last_failure: Exception | None = None
         """The latest error that a request passed to the metric, after any retries."""
-        self.stopped_by: Exception | None = None
+        self.stopping_error: Exception | None = None
         """The error of ours, such as a used-up budget, for which the metric was cancelled."""
         self.needs_permit = False
         """Whether the metric was cancelled so that the vote can wait for its permit first."""
@@ -207,7 +207,7 @@ class JudgeRequests:
         try:
             yield
         except error_class as error:
-            self.stopped_by = self.stopped_by or error
+            self.stopping_error = self.stopping_error or error
             self._cancel_metric()
 
     def _cancel_metric(self) -> NoReturn:

@@ -202,7 +202,7 @@ class VoteCache:
         if not run.judge_change:
             return False
         reason = f"it changed while it was in use ({run.judge_change})"
-        self._cannot_store(request, f"{reason}. A cache_key would say when it really has")
+        self._cannot_store(request, f"{reason}. If that is harmless, give it a cache_key")
         return True
 
     def _cannot_store(self, request: Request, reason: str) -> None:

@@ -353,7 +353,7 @@ def _ids_to_label_next(
 
 def _notes_on_sampling(records: Sequence[Record]) -> Iterator[str]:
     """Yields notes on how the run drew its outputs and votes, where that affects the figures."""
-    if any(len(record.samples) > 1 or record.run for record in records):
+    if any(len(record.samples) > 1 or record.is_inside_marked_test for record in records):
         yield "Some cases have several outputs, and each distinct one counts as a case here."
     if any(record.screened for record in records):
         yield (

@@ -34,7 +34,9 @@ def caveats(
     yield from _notes_on_judging(changed, pairs)
 
     sampled_differently = [
-        case.after.id for case in pairs if not case.after.run and not sampled_alike(case)
+        case.after.id
+        for case in pairs
+        if not case.after.is_inside_marked_test and not sampled_alike(case)
     ]
     if sampled_differently:
         yield (

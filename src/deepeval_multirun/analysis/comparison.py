@@ -284,7 +284,7 @@ def _count_cases_in_either_run(
     distinct: set[tuple[MetricKey | None, Hashable]] = set()
     for record, key in keyed:
         distinct.update((metric_key(record, series), key) for series in record.series)
-        if not record.run:
+        if not record.is_inside_marked_test:
             distinct.add((None, key))
     return Counter(metric for metric, _ in distinct)
 

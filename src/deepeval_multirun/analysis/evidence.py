@@ -69,7 +69,7 @@ def cases_of(records: Iterable[Record]) -> list[Record]:
     """
     cases = []
     for record in records:
-        if record.run:
+        if record.is_inside_marked_test:
             continue
         if record.outcome and not record.series:
             stand_in = Series(outcome=record.outcome, k=int(record.passed), n=1)
@@ -156,7 +156,7 @@ def cases_inside_reruns(records: Sequence[Record]) -> list[Record]:
     """
     rerun_tests = {record.test: record.series[0] for record in records if record.kind == "reruns"}
     # Any other test has runs only if another plugin retried it, and a retry follows a failure.
-    unbiased_runs = {record.test: 0 for record in records if not record.run}
+    unbiased_runs = {record.test: 0 for record in records if not record.is_inside_marked_test}
     for test, runs in rerun_tests.items():
         unbiased_runs[test] = len(unbiased_trials(runs))
 

@@ -89,7 +89,7 @@ class CaseMove(NamedTuple):
     @property
     def verdict_changed(self) -> bool:
         """Whether the case as a whole ended otherwise, as when a flaky one is now broken."""
-        if self.after.run:  # A case inside a rerun test has no verdict of its own.
+        if self.after.is_inside_marked_test:  # Such a case has no verdict of its own.
             return False
         is_newly_broken = self.after.standing == "BROKEN" and self.before.standing != "BROKEN"
         return self.before.outcome is not self.after.outcome or is_newly_broken
@@ -103,7 +103,11 @@ class CaseMove(NamedTuple):
         outputs = self.after.voted_outputs
         failed = [output.fingerprint for output in outputs if output.outcome is Outcome.FAIL]
         # A case inside a rerun test has no verdict of its own, so it fails if every output did.
-        fails = len(failed) == len(outputs) if self.after.run else not self.after.passed
+        fails = (
+            len(failed) == len(outputs)
+            if self.after.is_inside_marked_test
+            else not self.after.passed
+        )
         return fails and any(set(failed) - old_fingerprints)
 
 
@@ -146,7 +150,7 @@ def average_move(pairs: Sequence[PairedCase]) -> CaseMove:
 def _figure_values(pair: PairedCase) -> Iterator[tuple[Figure, float | None, float | None]]:
     """Yields each figure with its values before and after. A value that a run lacks is None."""
     before, after = pair.before, pair.after
-    if not after.run:
+    if not after.is_inside_marked_test:
         old_shared, new_shared = zip(*pair.series, strict=True)
         yield OVERALL, _overall_pass_rate(before, old_shared), _overall_pass_rate(after, new_shared)
     for old, new in pair.series:

@@ -51,7 +51,7 @@ def noise_advice(records: Iterable[Record]) -> list[str]:
     A metric gets one only if it judged enough outputs of cases that have several.
     """
     listed = list(records)
-    if not any(record.samples or record.run for record in listed):
+    if not any(record.samples or record.is_inside_marked_test for record in listed):
         return []
     # A metric that gave scores without any request has no judge.
     metrics_with_a_judge = {
@@ -115,7 +115,7 @@ def _votes_by_metric(records: Sequence[Record]) -> list[_MetricVotes]:
     cases = [
         without_confirming_outputs(record)
         for record in records
-        if record.kind == "votes" and not record.run
+        if record.kind == "votes" and not record.is_inside_marked_test
     ]
     cases += cases_inside_reruns(records)
     checks = [(case, series) for case in cases for series in case.series]
@@ -139,7 +139,7 @@ def _votes_by_distinct_output(case: Record, metric: str) -> list[OutputVotes]:
                 repeats_by_output[output.fingerprint or output.output or position].append(votes)
 
     # Before version 4, `evaluate_app` gave a repeated output a copy of the first one's votes.
-    repeats_have_own_votes = bool(case.run or case.drawn)
+    repeats_have_own_votes = bool(case.is_inside_marked_test or case.drawn)
     outputs = []
     for repeats in repeats_by_output.values():
         independent = repeats if repeats_have_own_votes else repeats[:1]

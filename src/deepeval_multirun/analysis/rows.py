@@ -109,11 +109,11 @@ def _case_rows(records: Sequence[Record]) -> Iterator[Row]:
     # What was voted on inside a rerun test has no row, but its spending counts as the test's.
     votes_inside_test: defaultdict[str | None, list[Series]] = defaultdict(list)
     for record in records:
-        if record.run:
+        if record.is_inside_marked_test:
             votes_inside_test[record.test] += record.series
 
     for record in records:
-        if record.run:
+        if record.is_inside_marked_test:
             continue
         paid_for = list(record.series)
         if record.kind == "reruns":

@@ -11,7 +11,7 @@ import typer
 
 from deepeval_multirun.cli.common import option, plain_errors, pytest_commands, require_baseline
 from deepeval_multirun.core.checks import MAX_SAMPLES, UserValue
-from deepeval_multirun.engine.settings import Settings
+from deepeval_multirun.engine.settings import STRATEGIES, Settings
 from deepeval_multirun.errors import ConfigError
 from deepeval_multirun.gate.index import BaselineIndex
 from deepeval_multirun.records import Record
@@ -22,6 +22,8 @@ from deepeval_multirun.storage.results_file import read_results
 
 _DEFAULT_TRUE_RATES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5, 0.2)
 _MAX_CASES = 10**9
+_STRATEGIES_TO_PLAN = tuple(name for name in STRATEGIES if name != "cascade")
+"""A cascade's cost depends on the judges' scores, which only `calibrate` has."""
 
 _Options = dict[str, UserValue]
 """The options that the user gave, by the name of their parameter."""
@@ -30,7 +32,7 @@ _Options = dict[str, UserValue]
 def plan(
     context: typer.Context,
     strategy: Annotated[
-        str | None, typer.Option(help="fixed (default), early or adaptive.")
+        str | None, typer.Option(help=f"One of {', '.join(_STRATEGIES_TO_PLAN)} (default fixed).")
     ] = None,
     num_runs: Annotated[int | None, typer.Option(help="Votes or runs (default 5).")] = None,
     pass_threshold: Annotated[int | None, typer.Option(help="Passes needed (a majority).")] = None,
@@ -70,8 +72,7 @@ def plan(
             lines = _plan_confirming(baseline, records)
         else:
             if "strategy" in vote_options:
-                # A cascade is refused: its cost depends on scores, which only `calibrate` has.
-                vote_options["strategy"].choice(("fixed", "early", "adaptive"))
+                vote_options["strategy"].choice(_STRATEGIES_TO_PLAN)
             price = None
             if records is not None:
                 price = Price.from_records(records, "sample" if rate_options else "vote")

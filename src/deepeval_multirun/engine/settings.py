@@ -25,7 +25,7 @@ from deepeval_multirun.stats.rules.k_of_n import majority
 __tracebackhide__ = True
 
 _VARIABLE_PREFIX = "MULTIRUN_"
-_STRATEGIES = ("fixed", "early", "adaptive", "cascade")
+STRATEGIES = ("fixed", "early", "adaptive", "cascade")
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 # These hold objects, paths or passwords, or have no bearing on a verdict.
 _NEVER_PRINTED = ("redis_url", "cache", "cache_days", "judges", "labels")
@@ -105,7 +105,7 @@ _PARSERS: dict[str, Callable[[UserValue], object]] = {
     "pass_threshold": lambda given: given.count(maximum=MAX_RUNS),
     "enable_logging": UserValue.flag,
     "rate_limit_delay": lambda given: given.amount("seconds"),
-    "strategy": lambda given: given.choice(_STRATEGIES),
+    "strategy": lambda given: given.choice(STRATEGIES),
     "max_runs": lambda given: given.count(maximum=MAX_RUNS),
     "margin": lambda given: given.amount("points of score"),
     "max_concurrency": lambda given: given.count(maximum=1_000),

@@ -185,22 +185,24 @@ def with_counts(blank: Series, counted: Series) -> Series:
 def with_verdict(
     blank: Record,
     checks: Sequence[Series],
-    stopped_by: Exception | None,
+    stopping_error: Exception | None,
     trial_noun: str,
     some_skipped: bool = False,
 ) -> Record:
     """Returns `blank` with the series of its checks, and the verdict that they give the case.
 
     One failed check fails the case, even if another has no verdict. Advisory checks never decide.
-    If `stopped_by` ended the trials early, the case gets that error and no verdict. `trial_noun`
-    is what an error message calls the trials, such as "votes". `some_skipped` says that the case
-    had further checks, which were skipped.
+    If `stopping_error` ended the trials early, the case gets that error and no verdict.
+    `trial_noun` is what an error message calls the trials, such as "votes". `some_skipped` says
+    that the case had further checks, which were skipped.
     """
     record = replace(blank, series=tuple(checks))
-    if isinstance(stopped_by, RUN_STOPPING_ERRORS):
-        return replace(record, error=str(stopped_by), stopped=True)
-    if stopped_by is not None:
-        return replace(record, error=f"{type(stopped_by).__name__}: {stopped_by}", stopped=False)
+    if isinstance(stopping_error, RUN_STOPPING_ERRORS):
+        return replace(record, error=str(stopping_error), stopped=True)
+    if stopping_error is not None:
+        return replace(
+            record, error=f"{type(stopping_error).__name__}: {stopping_error}", stopped=False
+        )
 
     deciding = [series for series in checks if not series.advisory]
     if some_skipped and not deciding:

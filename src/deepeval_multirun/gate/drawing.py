@@ -4,8 +4,8 @@
 further outputs for the new entries, each with all its votes. Outputs that will not be saved can do
 with fewer votes.
 
-In every function, `baseline` has the baseline's checks for one case by name, `samples` is the
-number of outputs in a new entry, and `mode` is None if the run does not save.
+In every function, `baseline` has the baseline's checks for one case by name, `outputs_per_entry` is
+the number of outputs in a new entry, and `mode` is None if the run does not save.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from deepeval_multirun.gate.index import BaselineCheck
 from deepeval_multirun.gate.must_pass import MustPass
 from deepeval_multirun.gate.outputs import rule_for_new_entry
 from deepeval_multirun.gate.saving import PASSES_TO_MEND, SaveMode
-from deepeval_multirun.records import Record, Series, VotesNeeded
+from deepeval_multirun.records import Record, Series, VotingMode
 from deepeval_multirun.stats.rules import Fixed, Outcome
 from deepeval_multirun.storage.entry import BaselineEntry
 
@@ -25,28 +25,28 @@ from deepeval_multirun.storage.entry import BaselineEntry
 def checks_to_draw(
     outputs: Sequence[Record],
     baseline: Mapping[str, BaselineCheck],
-    samples: int,
+    outputs_per_entry: int,
     mode: SaveMode | None,
 ) -> frozenset[str]:
     """Returns the names of a case's checks that need another output for their new entries."""
     return frozenset(
         name
         for name, verdicts in _verdicts_for_entries(outputs).items()
-        if len(verdicts) < _outputs_needed(verdicts, baseline.get(name), samples, mode)
+        if len(verdicts) < _outputs_needed(verdicts, baseline.get(name), outputs_per_entry, mode)
     )
 
 
 def rules_for_new_entries(
     outputs: Sequence[Record],
     baseline: Mapping[str, BaselineCheck],
-    samples: int,
+    outputs_per_entry: int,
     mode: SaveMode | None,
 ) -> dict[str, Fixed]:
     """Returns the rule of each of a case's checks whose outputs were drawn for a new entry."""
     return {
         name: rule_for_new_entry(len(verdicts))
         for name, verdicts in _verdicts_for_entries(outputs).items()
-        if _outputs_needed(verdicts, baseline.get(name), samples, mode) > 0
+        if _outputs_needed(verdicts, baseline.get(name), outputs_per_entry, mode) > 0
     }
 
 
@@ -64,7 +64,10 @@ def _verdicts_for_entries(outputs: Sequence[Record]) -> dict[str, list[Series]]:
 
 
 def _outputs_needed(
-    verdicts: Sequence[Series], check: BaselineCheck | None, samples: int, mode: SaveMode | None
+    verdicts: Sequence[Series],
+    check: BaselineCheck | None,
+    outputs_per_entry: int,
+    mode: SaveMode | None,
 ) -> int:
     """Returns how many outputs a check's new entry needs, or 0 if it is not to get one."""
     if not _may_get_new_entry(check, mode):
@@ -73,7 +76,7 @@ def _outputs_needed(
         # The check is not watched. Its entry can be mended for as long as every output passes.
         has_only_passed = all(votes.outcome is Outcome.PASS for votes in verdicts)
         return PASSES_TO_MEND if has_only_passed else 0
-    return samples
+    return outputs_per_entry
 
 
 def _may_get_new_entry(check: BaselineCheck | None, mode: SaveMode | None) -> bool:
@@ -85,13 +88,13 @@ def _may_get_new_entry(check: BaselineCheck | None, mode: SaveMode | None) -> bo
 
 def votes_when_screening(
     case: Record, baseline: Mapping[str, BaselineCheck], mode: SaveMode | None, must_pass: MustPass
-) -> dict[str, VotesNeeded]:
+) -> dict[str, VotingMode]:
     """Returns the votes that each check needs on the first output of a case that is screened.
 
     A check that is not in the result gets all its votes. A wrong failure is caught by the votes and
     outputs that follow it. A wrong pass is not, so a check that must pass is never screened.
     """
-    votes_needed: dict[str, VotesNeeded] = {}
+    votes_needed: dict[str, VotingMode] = {}
     for series in case.series:
         check = baseline.get(series.name)
         if check is None or not only_needs_a_verdict(check, mode):

@@ -269,5 +269,5 @@ def _screened_must_pass(cases: Sequence[Record]) -> Iterator[str]:
     for case in cases:
         must_pass = {series.name for series in case.series if series.must_pass}
         all_votes = (votes for output in case.voted_outputs for votes in output.series)
-        if any(votes.name in must_pass and votes.decided_at_first_sight for votes in all_votes):
+        if any(votes.name in must_pass and votes.decided_by_screening for votes in all_votes):
             yield case.id

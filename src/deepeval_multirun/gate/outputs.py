@@ -242,7 +242,7 @@ def _describe_over_outputs(metric: Series, outputs: Sequence[Record], counted: S
     # Criteria that are made anew for each output say nothing of a change.
     setup = single_value({votes.setup for votes in all_votes}) if all_votes else metric.setup
     # The trials are outputs, so the series rests on one vote only if its one output did.
-    screened = len(all_votes) == 1 and all_votes[0].decided_at_first_sight
+    screened = len(all_votes) == 1 and all_votes[0].decided_by_screening
     described = replace(
         metric,
         advisory=advisory,

@@ -53,7 +53,7 @@ class SessionEnd:
             yield CUT_SHORT
         redact = redactor()
         with_a_failed_case = {
-            record.test for record in records if not (record.passed or record.run)
+            record.test for record in records if not (record.passed or record.is_inside_marked_test)
         }
         for report in self.failed_reports:
             ending = ending_of(report)

@@ -209,7 +209,9 @@ class SessionResults:
         if self._must_pass.names:
             red_tests |= {str(record.test) for record in self._records if record.broke_must_pass}
         for record in self._records:
-            needs_no_excuse = record.passed or record.run or record.standing == "KNOWN"
+            needs_no_excuse = (
+                record.passed or record.is_inside_marked_test or record.standing == "KNOWN"
+            )
             if not needs_no_excuse and record.test not in red_tests:
                 self._add(Notice("Its cases did not fail the run.", record.test, about="excused"))
 

@@ -183,8 +183,8 @@ def _run_cases(
             result = CaseResult.from_record(case_record)
             if case_record.error:
                 record(result)  # The caller never gets this result, but the reports must show it.
-                if sampler.stopped_by:
-                    raise sampler.stopped_by
+                if sampler.stopping_error:
+                    raise sampler.stopping_error
                 raise EvaluationError(case_record.error) from sampler.last_error
             results.append(result)
     return results

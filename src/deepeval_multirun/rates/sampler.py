@@ -45,7 +45,7 @@ class Sampler:
         self._errors_in_a_row = 0
         self.last_error: BaseException | None = None
         """The error behind the last missing sample, if a sample is missing."""
-        self.stopped_by: MultiRunError | None = None
+        self.stopping_error: MultiRunError | None = None
         """The error that ended the sampling before the rule did, if there was one."""
 
     def run(self, rule: RateRule) -> Record:
@@ -56,7 +56,7 @@ class Sampler:
                 tally.add(self._draw_wave(wave))
             series = tally.series()
         except (BudgetExceededError, EvaluationError) as error:
-            self.stopped_by = error
+            self.stopping_error = error
             series = tally.unfinished_series(self._wave_trials)
         judges = sorted({trial.judge for trial in series.trials if trial.judge})
         record = Record.of_one(
@@ -66,12 +66,12 @@ class Sampler:
             error=self._error_message(series),
             input=self._sample if isinstance(self._sample, str) else repr(self._sample),
         )
-        stopped = isinstance(self.stopped_by, RUN_STOPPING_ERRORS)
+        stopped = isinstance(self.stopping_error, RUN_STOPPING_ERRORS)
         return replace(record, origin=new_origin(current_run().id), stopped=stopped)
 
     def _error_message(self, series: Series) -> str | None:
-        if self.stopped_by:
-            return str(self.stopped_by)
+        if self.stopping_error:
+            return str(self.stopping_error)
         if series.outcome is None:
             return no_verdict_message(repr(self._case_id), series, "samples")
         return None

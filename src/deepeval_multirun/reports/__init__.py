@@ -22,11 +22,16 @@ forms.
 
 To add a field about the whole run:
 
-1. Compute the fact in `Summary`.
-2. Word it in `Account`. `Account.cost` is a small example to follow through the forms.
+1. Compute the fact in `Summary`. To count cases, use its `cases`. To count votes, take the trials
+   of `Record.separately_voted_outputs` over its `records`, since a case's own trials may be
+   outputs.
+2. Word it in `Account`. `Account.cost` is a small example.
 3. Show it in `TerminalReport.lines`, `markdown._lines`, `json_report.as_json` and
-   `templates/page.html`.
+   `templates/page.html`. The JSON takes a number from the summary, and not the sentence. Give it a
+   new top-level key, and list that in `docs/reference/reports.md`.
 4. Test it in `tests/reports/test_summary.py`, which reads the terminal and the Markdown together.
+   Several tests there and the tutorial quote whole reports, so a new line must be added to them
+   too.
 
 To show one more thing about each red case, add it in `account/evidence.py`; the terminal, the
 Markdown and the page then all have it. To show it on the page for every case, add it to `case_data`

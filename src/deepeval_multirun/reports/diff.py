@@ -231,7 +231,7 @@ def _summarise_case(comparison: Comparison, case: CaseMove) -> str:
 
 def status_change(case: CaseMove) -> str:
     """Says what became of the whole case. It is empty where the pass rate says as much."""
-    if case.after.run:  # A case inside a rerun test has no verdict of its own.
+    if case.after.is_inside_marked_test:  # Such a case has no verdict of its own.
         return ""
     before = _standing_or_verdict(case.before).lower()
     after = _standing_or_verdict(case.after).lower()

@@ -49,7 +49,7 @@ def check_count(record: Record, series: Series) -> str:
     """Words the count of one check, as in "Correctness 3 of 5"."""
     if series.settled:
         return f"{series.label} by a person's label"
-    if series.decided_at_first_sight:
+    if series.decided_by_screening:
         count = f"{series.k} of 1 vote (screened)"
     elif is_decided_by_cascade(series):  # It can pass with one vote in three.
         count = f"{series.mean_score:.3g} from {plural(series.n, 'judge')}"

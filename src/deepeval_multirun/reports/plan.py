@@ -60,7 +60,7 @@ class Price:
         return cls(
             requests=requests / calls,
             dollars=cost / calls if is_priced else None,
-            cases=sum(not record.run for record in records),
+            cases=sum(not record.is_inside_marked_test for record in records),
             votes=votes / len(checks),
         )
 

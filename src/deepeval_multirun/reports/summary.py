@@ -49,7 +49,7 @@ class Summary:
 
         self.records = sorted(records, key=self._sort_key)
         """All the records, with the most urgent first."""
-        self.cases = [record for record in self.records if not record.run]
+        self.cases = [record for record in self.records if not record.is_inside_marked_test]
         """The records that count as cases. Those from inside a run of a marked test do not."""
         self.totals = totals.count_cases(self.cases) | totals.total_spending(self.records)
         self.faults = Faults(self.records, self.notices)
@@ -66,7 +66,7 @@ class Summary:
 
     def is_red(self, case: Record) -> bool:
         """Returns whether this case by itself makes the run red."""
-        if case.run or self.status(case) not in _CAN_BE_RED:
+        if case.is_inside_marked_test or self.status(case) not in _CAN_BE_RED:
             return False
         if self.regressions_of(case):
             return True
@@ -140,7 +140,7 @@ class Summary:
 
     @cached_property
     def _runs_by_test(self) -> dict[str | None, list[Record]]:
-        inside_runs = [record for record in self.records if record.run]
+        inside_runs = [record for record in self.records if record.is_inside_marked_test]
         by_test = defaultdict(list)
         for record in sorted(inside_runs, key=attrgetter("run", "id")):
             by_test[record.test].append(record)
@@ -179,5 +179,5 @@ def notable_checks(record: Record) -> list[Series]:
 
 
 def _stands_out(series: Series) -> bool:
-    is_doubtful = not (series.confident or series.decided_at_first_sight)
+    is_doubtful = not (series.confident or series.decided_by_screening)
     return series.outcome is not Outcome.PASS or is_doubtful or series.settled

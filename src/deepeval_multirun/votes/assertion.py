@@ -149,8 +149,8 @@ class _Assertion:
         )
         self._result = publish_record(record)
         self._votes = votes
-        if votes.stopped_by:
-            raise votes.stopped_by
+        if votes.stopping_error:
+            raise votes.stopping_error
         self._write_back(votes)
         return votes
 

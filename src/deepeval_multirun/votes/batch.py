@@ -38,13 +38,13 @@ class BatchState(NamedTuple):
 
     is_first_job: bool
     """The first job tries a judge even if earlier cases of the run found that judge to be down."""
-    stopped_by: Exception | None
+    stopping_error: Exception | None
     """The error of an earlier job whose budget was used up or whose judge was unavailable."""
 
 
 class JobResult(NamedTuple):
     record: Record
-    stopped_by: Exception | None
+    stopping_error: Exception | None
     """The error that left the case unfinished, if one did."""
 
 
@@ -66,7 +66,7 @@ class Batch:
         self._settings = settings
         self._results_path = results_path
         self._results: list[MultiRunResult | None] = [None] * len(jobs)
-        self._stopped_by: Exception | None = None
+        self._stopping_error: Exception | None = None
 
     def finished_results(self) -> list[MultiRunResult]:
         """Returns the results of the cases that have finished so far, in input order."""
@@ -87,8 +87,8 @@ class Batch:
 
             run_job = partial(self._run_job, advance_bar, writer)
             await for_each(range(len(self._jobs)), run_job, self._settings.max_concurrency)
-            if self._stopped_by:
-                raise self._stopped_by
+            if self._stopping_error:
+                raise self._stopping_error
             if writer:
                 writer.finish()
                 if not self._jobs:
@@ -100,12 +100,14 @@ class Batch:
         self, advance_bar: Callable[[Record], None], writer: ResultsWriter | None, index: int
     ) -> None:
         job = self._jobs[index]
-        record, error = await job(BatchState(is_first_job=index == 0, stopped_by=self._stopped_by))
+        record, error = await job(
+            BatchState(is_first_job=index == 0, stopping_error=self._stopping_error)
+        )
         if isinstance(error, MultiRunError) and not isinstance(error, RUN_STOPPING_ERRORS):
             raise error  # An error such as a bad setting ends the batch at once.
         result = publish_record(record)
         if record.stopped:
-            self._stopped_by = self._stopped_by or error
+            self._stopping_error = self._stopping_error or error
         else:
             self._results[index] = result
         advance_bar(record)
@@ -120,10 +122,10 @@ async def vote_on_case(
     votes = CaseVotes(id, case, with_expectations(metrics, case))
     votes.state.always_probes = batch.is_first_job
     # A budget that is used up refuses requests by itself, and lets free votes go on.
-    if not isinstance(batch.stopped_by, BudgetExceededError):
-        votes.state.stopped_by = batch.stopped_by
+    if not isinstance(batch.stopping_error, BudgetExceededError):
+        votes.state.stopping_error = batch.stopping_error
     record = await votes.cast()
-    return JobResult(record, votes.stopped_by)
+    return JobResult(record, votes.stopping_error)
 
 
 def batch_ids(cases: Sequence[Case | AnyGolden]) -> list[str]:

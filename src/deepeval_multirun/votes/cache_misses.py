@@ -67,7 +67,7 @@ def _how_the_judge_changed(cache: Cache, member: PanelMember, earlier_judge_key:
         return f"its judge {member.name} has changed (name or settings)"
     return (
         f"its judge {member.name} has changed ({list_first_few(changed)}). "
-        "A cache_key would say when it really has"
+        "To keep the cache across such changes, give the judge a cache_key"
     )
 
 

@@ -24,7 +24,7 @@ from deepeval_multirun.engine.tally import with_verdict
 from deepeval_multirun.errors import EvaluationError
 from deepeval_multirun.recording import record as put_in_summary
 from deepeval_multirun.recording import running_test
-from deepeval_multirun.records import Record, Series, VotesNeeded
+from deepeval_multirun.records import Record, Series, VotingMode
 from deepeval_multirun.results import MultiRunResult
 from deepeval_multirun.stats.rules import Outcome
 from deepeval_multirun.votes.case_state import CaseState, Draw
@@ -40,7 +40,7 @@ from deepeval_multirun.votes.stored import record_loaded_from
 
 __tracebackhide__ = True
 
-VoteLimiter = Callable[[Record], Mapping[str, VotesNeeded]]
+VoteLimiter = Callable[[Record], Mapping[str, VotingMode]]
 """Takes a case's record before any vote, and names the metrics that need fewer than all votes."""
 
 _EXPECTATIONS_NOT_VOTED_ON = (
@@ -80,7 +80,7 @@ class CaseVotes:
         ):
             if only_keys is None or key in only_keys:
                 self.metrics.append(MetricVotes(metric, key))
-        self.stopped_by: Exception | None = None
+        self.stopping_error: Exception | None = None
         """The error that left the case unfinished, if one did."""
         self._voting = metrics[0].voting
         self._owns_limits = limits is None
@@ -119,7 +119,7 @@ class CaseVotes:
         """Casts the votes that are needed, for all the metrics at once, and returns the record.
 
         An error that ends the votes, such as a budget that is used up, is not raised. It is put in
-        the record and in `stopped_by`.
+        the record and in `stopping_error`.
 
         The three options are DeepEval's. Normally a metric that needs a field which the case lacks
         stops the other metrics too. With `ignore_errors` the others go on. With
@@ -132,7 +132,9 @@ class CaseVotes:
         reported = self.metrics
         if skip_missing_params:
             reported = [votes for votes in reported if not votes.lacks_params]
-        self.stopped_by = next((votes.stopped_by for votes in reported if votes.stopped_by), None)
+        self.stopping_error = next(
+            (votes.stopping_error for votes in reported if votes.stopping_error), None
+        )
         record = self._final_record([votes.series for votes in reported])
         self._log_outcome(record)
         return record
@@ -141,12 +143,12 @@ class CaseVotes:
         """Asks `limiter` how many votes each metric needs. Call this before `cast`."""
         needed = limiter(self._draft_record())
         for votes in self.metrics:
-            votes.needed = needed.get(votes.series.name, "all")
+            votes.voting_mode = needed.get(votes.series.name, "all")
 
     def raise_if_no_verdict(self, result: MultiRunResult) -> None:
         """Raises the error that kept `result`, the result of these votes, from a verdict."""
-        if self.stopped_by:
-            raise self.stopped_by
+        if self.stopping_error:
+            raise self.stopping_error
         if result.error:
             first_undecided = self._undecided_metrics()[0]
             raise EvaluationError(result.error) from first_undecided.last_error
@@ -162,7 +164,7 @@ class CaseVotes:
         for member in metric.members:
             for judge in member.judges.values():
                 identities.append(None if judge.identity.detect_change() else judge.key)
-        is_full_set = votes.needed == "all" and not votes.series.settled
+        is_full_set = votes.voting_mode == "all" and not votes.series.settled
         if None in identities or not is_full_set or not self.state.draw.is_first:
             return None
         subject = (identities, metric.settings.rule, whole_case_key(self.state.case))
@@ -241,7 +243,7 @@ class CaseVotes:
             settings={name: value for name, value in settings.items() if value is not None},
         )
         some_skipped = len(series) < len(self.metrics)
-        return with_verdict(record, series, self.stopped_by, "votes", some_skipped=some_skipped)
+        return with_verdict(record, series, self.stopping_error, "votes", some_skipped=some_skipped)
 
     def _log_outcome(self, record: Record) -> None:
         id = one_line(record.id)

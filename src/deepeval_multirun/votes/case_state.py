@@ -42,7 +42,7 @@ class CaseState:
         """The case's record before any vote, which holds its id and its fingerprints."""
         self.limits = limits
         self.draw = draw
-        self.stopped_by: Exception | None = None
+        self.stopping_error: Exception | None = None
         """The error that has ended the case. Votes in flight finish, but no other asks a judge."""
         self.always_probes = False
         """Whether the case asks its judges even if their circuit breakers are open."""
@@ -62,7 +62,7 @@ class CaseState:
             budgets=list(dict.fromkeys([*current_trial().budgets, *metric.budgets])),
             spacing=self._spacings[metric, member.provider_account],
             breaker=self._breaker(metric, member) if has_a_judge else None,
-            case_error=lambda: self.stopped_by,
+            case_error=lambda: self.stopping_error,
             panel_account=member.provider_account if metric.has_panel else "",
             other_panel_members=len(metric.members) - 1,
             runs_users_code=not metric.is_built_in,

@@ -38,7 +38,7 @@ from deepeval_multirun.gate.notes import CANNOT_CONFIRM_NOTE
 from deepeval_multirun.gate.outputs import OutputRule, sum_up_outputs
 from deepeval_multirun.gate.saving import SaveMode
 from deepeval_multirun.gate.standing import MAX_BROKEN_CASES, classify
-from deepeval_multirun.records import Record, VotesNeeded
+from deepeval_multirun.records import Record, VotingMode
 from deepeval_multirun.stats.rules import Fixed
 from deepeval_multirun.storage.baseline import read_baseline
 from deepeval_multirun.storage.files import PathLike
@@ -106,7 +106,7 @@ class AppEvaluation:
         """Runs the batch's job for one golden."""
         outputs = _GoldenOutputs(self, id, golden, batch)
         record = await outputs.draw()
-        return JobResult(self.must_pass.enforce(record), outputs.stopped_by)
+        return JobResult(self.must_pass.enforce(record), outputs.stopping_error)
 
     def check_must_pass_names(self, goldens: Sequence[AnyGolden]) -> None:
         """Raises ConfigError if a name in `must_pass` matches no metric and no tag."""
@@ -135,7 +135,7 @@ class _GoldenOutputs:
         self._blank = evaluation.blank_record(id, golden)
         expected_outputs = 1 if evaluation.baseline else evaluation.rule.limit
         self._limits = limits_for(evaluation.metrics, outputs=expected_outputs)
-        self.stopped_by = batch.stopped_by
+        self.stopping_error = batch.stopping_error
         """The error that stopped the batch or this golden's votes, if one did."""
 
     async def draw(self) -> Record:
@@ -144,7 +144,7 @@ class _GoldenOutputs:
         checks = baseline.find(self._blank) if baseline else {}
         can_confirm = any(check.entry.confirmable for check in checks.values())
         try:
-            if baseline and can_confirm and not self.stopped_by:
+            if baseline and can_confirm and not self.stopping_error:
                 return await self._draw_until_decided(baseline)
             record = await self._draw_fixed_number()
         finally:
@@ -157,7 +157,7 @@ class _GoldenOutputs:
         """Draws `samples` outputs, all at once."""
         rule = self._evaluation.rule
         # The application is not run for outputs that could not be judged.
-        numbers = () if self.stopped_by else range(1, rule.limit + 1)
+        numbers = () if self.stopping_error else range(1, rule.limit + 1)
         outputs = await run_together(self._draw_output(number) for number in numbers)
         records = [self._blank, *_judged(outputs)]
         rules = {series.name: rule for record in records for series in record.series}
@@ -200,7 +200,7 @@ class _GoldenOutputs:
 
     def _votes_for_first_output(
         self, baseline: BaselineIndex, saving: SaveMode | None, output: Record
-    ) -> Mapping[str, VotesNeeded]:
+    ) -> Mapping[str, VotingMode]:
         """Names the checks that screening may decide with a single vote."""
         evaluation = self._evaluation
         if not evaluation.screen:
@@ -221,7 +221,7 @@ class _GoldenOutputs:
             tags=tuple(dict.fromkeys(tags)),
             delayed=round(self._limits.seconds_delayed, 3) or None,
         )
-        return sum_up_outputs(record, outputs, rules, self.stopped_by)
+        return sum_up_outputs(record, outputs, rules, self.stopping_error)
 
     async def _draw_output(
         self,
@@ -256,8 +256,8 @@ class _GoldenOutputs:
         if limiter:
             votes.limit_votes(limiter)
         record = await votes.cast()
-        if isinstance(votes.stopped_by, MultiRunError):
-            self.stopped_by = self.stopped_by or votes.stopped_by
+        if isinstance(votes.stopping_error, MultiRunError):
+            self.stopping_error = self.stopping_error or votes.stopping_error
         return record
 
     async def _call_app(self) -> object:
@@ -278,10 +278,10 @@ class _GoldenOutputs:
 
 def _votes_for_further_output(
     checks: Mapping[str, BaselineCheck], saving: SaveMode | None, _output: Record
-) -> Mapping[str, VotesNeeded]:
+) -> Mapping[str, VotingMode]:
     """Names the checks whose votes may stop early, since only their verdict is used."""
     return {
-        name: "until settled"
+        name: "until certain"
         for name, check in checks.items()
         if only_needs_a_verdict(check, saving)
     }

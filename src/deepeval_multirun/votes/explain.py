@@ -44,7 +44,7 @@ def _describe_count(series: Series) -> str:
     """Says how many votes passed, and how the rule turned them into a verdict."""
     rule = series.rule
     assert rule
-    if series.decided_at_first_sight:
+    if series.decided_by_screening:
         verdict = "passed" if series.k else "failed"
         return f"Screened: its first vote {verdict}, and no other was cast"
     if not isinstance(rule, Cascade):

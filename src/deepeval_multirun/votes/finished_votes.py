@@ -58,8 +58,8 @@ class FinishedVotes:
         key by which a later run finds them in DeepEval's cache.
         """
         series = votes.series
-        if votes.stopped_by:
-            return cls(series, error=str(votes.stopped_by), exception=votes.stopped_by)
+        if votes.stopping_error:
+            return cls(series, error=str(votes.stopping_error), exception=votes.stopping_error)
         if series.outcome is None:
             error = EvaluationError(
                 no_verdict_message(f"{series.label} on {case.id!r}", series, "votes")

@@ -15,7 +15,7 @@ from deepeval_multirun.adapter import MissingTestCaseParamsError
 from deepeval_multirun.engine.concurrency import run_together
 from deepeval_multirun.engine.tally import CascadeTally, Tally, with_counts
 from deepeval_multirun.errors import JudgeUnavailableError, MultiRunError
-from deepeval_multirun.records import Series, Trial, VotesNeeded
+from deepeval_multirun.records import Series, Trial, VotingMode
 from deepeval_multirun.stats.rules import Cascade, Early, Fixed, Outcome
 from deepeval_multirun.votes.case_state import CaseState
 from deepeval_multirun.votes.prepared import PreparedMetric
@@ -38,8 +38,8 @@ class MetricVotes:
     def __init__(self, metric: PreparedMetric, key: str) -> None:
         self.metric = metric
         self.series = metric.blank_series(key)
-        self.needed: VotesNeeded = "all"
-        self.stopped_by: Exception | None = None
+        self.voting_mode: VotingMode = "all"
+        self.stopping_error: Exception | None = None
         """The error that ended the votes before the rule did, if there was one."""
         self._votes: list[Vote] = []
         self._unavailable_judge_errors: list[JudgeUnavailableError] = []
@@ -53,28 +53,28 @@ class MetricVotes:
     @property
     def lacks_params(self) -> bool:
         """Whether the votes ended because the case lacks a field that the metric needs."""
-        return isinstance(self.stopped_by, MissingTestCaseParamsError)
+        return isinstance(self.stopping_error, MissingTestCaseParamsError)
 
-    async def cast(self, case: CaseState, *, isolate_missing_params: bool) -> None:
+    async def cast(self, state: CaseState, *, isolate_missing_params: bool) -> None:
         """Casts waves of votes until the rule needs no more, or an error stops the case.
 
         With `isolate_missing_params`, a field that the case lacks stops only this metric.
         """
         tally = self._new_tally()
         waves: Iterator[range] = tally.waves()
-        if self.needed in ("one", "one if it passes"):
+        if self.voting_mode in ("one", "one if it passes"):
             # Screening casts the first vote alone, since it may be the only one needed.
             self.series = replace(self.series, screened=True)
             waves = chain([range(1, 2)], waves)
 
         for wave in waves:
-            votes = [Vote(self.metric, case, number) for number in wave]
+            votes = [Vote(self.metric, state, number) for number in wave]
             self._votes += votes
             results = await run_together(
-                self._cast_one(vote, case, isolate_missing_params) for vote in votes
+                self._cast_one(vote, state, isolate_missing_params) for vote in votes
             )
             trials = [trial for trial in results if trial is not None]
-            if self.stopped_by:
+            if self.stopping_error:
                 self._finish(tally.unfinished_series(trials))
                 return
             tally.add(trials)
@@ -84,7 +84,7 @@ class MetricVotes:
 
         self._finish(tally.series())
         if self.series.outcome is None and self._has_too_few_judges_left():
-            self.stopped_by = self._unavailable_judge_errors[-1]
+            self.stopping_error = self._unavailable_judge_errors[-1]
 
     def reuse(self, earlier: Series) -> None:
         """Takes earlier votes in place of new ones. The metric keeps its present name."""
@@ -112,20 +112,20 @@ class MetricVotes:
         threshold = self.series.threshold
         if isinstance(rule, Cascade) and threshold is not None:
             return CascadeTally(rule, threshold)
-        if isinstance(rule, Fixed) and self.needed != "all":
+        if isinstance(rule, Fixed) and self.voting_mode != "all":
             # Only the verdict is wanted, and stopping early always gives the same one.
             return Tally(Early(limit=rule.limit, needed=rule.needed))
         return Tally(rule)
 
     async def _cast_one(
-        self, vote: Vote, case: CaseState, isolate_missing_params: bool
+        self, vote: Vote, state: CaseState, isolate_missing_params: bool
     ) -> Trial | None:
         """Casts one vote. Returns None if it was stopped before it sent any request."""
         try:
             return await vote.cast()
         except (MultiRunError, MissingTestCaseParamsError) as error:
             missing_vote = vote.with_spending(Trial(error=str(error)))
-            is_the_cases_error = error is case.stopped_by
+            is_the_cases_error = error is state.stopping_error
             if (
                 isinstance(error, JudgeUnavailableError)
                 and self.metric.has_panel
@@ -135,10 +135,10 @@ class MetricVotes:
                 self._unavailable_judge_errors.append(error)
                 return missing_vote
 
-            self.stopped_by = self.stopped_by or error
+            self.stopping_error = self.stopping_error or error
             is_isolated = isolate_missing_params and isinstance(error, MissingTestCaseParamsError)
             if not is_isolated:
-                case.stopped_by = case.stopped_by or error
+                state.stopping_error = state.stopping_error or error
             return missing_vote if missing_vote.requests else None
 
     def _screening_outcome(self, trials: Sequence[Trial]) -> Outcome | None:
@@ -148,7 +148,7 @@ class MetricVotes:
         first_vote = trials[0]
         if first_vote.passed:
             return Outcome.PASS
-        if first_vote.passed is False and self.needed == "one":
+        if first_vote.passed is False and self.voting_mode == "one":
             return Outcome.FAIL
         return None
 

@@ -45,12 +45,12 @@ _ABSENT = object()
 class Vote:
     """One metric's vote on one output. `number` counts that metric's votes from 1."""
 
-    def __init__(self, metric: PreparedMetric, case: CaseState, number: int) -> None:
+    def __init__(self, metric: PreparedMetric, state: CaseState, number: int) -> None:
         self._metric = metric
-        self._case = case
+        self._state = state
         self._number = number
         self._member = metric.member_for_vote(number)
-        self._permit = case.new_permit(metric, self._member)
+        self._permit = state.new_permit(metric, self._member)
         self._cache = self._open_cache()
         self._spending = VoteSpending(metric, self._member, self._permit)
         self.cause: BaseException | None = None
@@ -66,8 +66,9 @@ class Vote:
         permit = self._permit
         async with permit.held:
             is_cached = await self._load_from_cache()
-            # A user's code may send requests that we never see, so it waits for the permit before
-            # it runs. Otherwise the first request that misses the cache starts the permit.
+            # Usually the first request that misses the cache starts the permit. Two kinds of metric
+            # wait for it before they run: one that may send requests that pass no stand-in, and one
+            # whose class the user wrote. Who wrote the judge makes no difference.
             if not is_cached and (
                 self._metric.may_bypass_stand_ins or not self._metric.is_built_in
             ):
@@ -97,7 +98,7 @@ class Vote:
         )
 
     def _open_cache(self) -> VoteCache | None:
-        metric, case = self._metric, self._case
+        metric, case = self._metric, self._state
         if not metric.voting.cache or not self._member.judges or must_be_fresh():
             return None
         number = metric.number_among_same_judge(self._number)
@@ -134,7 +135,7 @@ class Vote:
             await self._cache.load()
             result = await self._run_metric(read_cache=True)
         for note in sorted(self._cache.notes):
-            self._case.add_note(note)
+            self._state.add_note(note)
         return result
 
     async def _run_metric(self, *, read_cache: bool) -> Trial:
@@ -147,7 +148,7 @@ class Vote:
 
     async def _run_one_copy(self, *, read_cache: bool) -> Trial | None:
         """Returns None if the copy was stopped, because it could not wait for the permit."""
-        metric, case = self._metric, self._case
+        metric, case = self._metric, self._state
         if self._cache:
             self._cache.begin_run(read=read_cache)
         validator = ReplyValidator(metric.families, case.case)
@@ -208,16 +209,16 @@ class Vote:
         """Warns of a user's metric that gave a score although no stand-in gave it a reply."""
         metric = self._metric
         if requests.last_failure:
-            self._case.add_note(_SWALLOWED_AN_ERROR.format(metric.name))
+            self._state.add_note(_SWALLOWED_AN_ERROR.format(metric.name))
         elif metric.has_panel:
-            self._case.add_note(_BYPASSED_THE_PANEL.format(metric.name))
+            self._state.add_note(_BYPASSED_THE_PANEL.format(metric.name))
         elif metric.voting.cache:
-            self._case.add_note(_BYPASSED_THE_CACHE.format(metric.name))
+            self._state.add_note(_BYPASSED_THE_CACHE.format(metric.name))
 
     async def _note_why_the_cache_missed(self) -> None:
         """Adds a note if this output had been judged before. Each judge's first vote does so."""
         is_judges_first_vote = self._number <= len(self._metric.members)
-        if self._cache and self._case.draw.is_first and is_judges_first_vote:
-            note = await explain_cache_miss(self._metric, self._member, self._case.blank_record)
+        if self._cache and self._state.draw.is_first and is_judges_first_vote:
+            note = await explain_cache_miss(self._metric, self._member, self._state.blank_record)
             if note:
-                self._case.add_note(note)
+                self._state.add_note(note)

@@ -45,7 +45,7 @@ from deepeval_multirun.pytest_plugin.runner import (
     tear_down,
     tear_down_last_run,
 )
-from deepeval_multirun.records import Record, VotesNeeded
+from deepeval_multirun.records import Record, VotingMode
 
 
 @dataclass
@@ -57,7 +57,7 @@ class _CurrentTest:
     subtest_failed: bool = False
     held: HeldTest | None = None
     """Set once the first run has ended, if the test needs further runs."""
-    broken_limit: int = 0
+    max_broken_cases: int = 0
     """How many more cases could be found broken when the first run ended."""
 
 
@@ -174,8 +174,8 @@ class FirstRound:
     def _hold_or_conclude(self, item: pytest.Item, test: HeldTest) -> None:
         """Holds the test if it needs another run, and otherwise concludes it at once."""
         test.drawn = self._process_chooser.choose_for(test)
-        self._current.broken_limit = self._state.remaining_broken_limit()
-        needs_another_run = bool(select_for_round([test], self._current.broken_limit))
+        self._current.max_broken_cases = self._state.broken_cases_left()
+        needs_another_run = bool(select_for_round([test], self._current.max_broken_cases))
         if needs_another_run or test.runs[0].ending is Ending.FAILED_VERDICTS:
             stop_retries(item)
         if needs_another_run:
@@ -210,7 +210,7 @@ class FirstRound:
             test.add_run(run_again(item, test.plan_next_run(), self._collector))
 
         with hidden_from_deepeval_table():
-            run_rounds([test], run_round, self._current.broken_limit)
+            run_rounds([test], run_round, self._current.max_broken_cases)
         teardown_reports.append(tear_down_last_run(item, nextitem))
         failed_teardowns = [report for report in teardown_reports if report and report.failed]
         if failed_teardowns:
@@ -226,7 +226,7 @@ class _Screener:
     used_entry_keys: set[str] = field(default_factory=set)
     """An entry serves one check. If the test judges the same question again, that check is new."""
 
-    def votes_needed(self, case: Record) -> dict[str, VotesNeeded]:
+    def votes_needed(self, case: Record) -> dict[str, VotingMode]:
         """Returns the metrics of the case that may be decided by their first vote."""
         if not self.state.is_screening:
             return {}

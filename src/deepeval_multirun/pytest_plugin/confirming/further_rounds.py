@@ -34,31 +34,33 @@ NEW_PROCESS_OBSTACLE = "multirun_new_process_obstacle"
 def run_rounds(
     tests: Sequence[HeldTest],
     run_round: Callable[[int, Sequence[HeldTest]], None],
-    broken_limit: int,
+    max_broken_cases: int,
 ) -> None:
-    """Runs rounds until no test needs another, or `broken_limit` cases are broken.
+    """Runs rounds until no test needs another, or `max_broken_cases` cases are broken.
 
     `run_round` is given the round's number, from 2, and its tests. It adds one run to each.
     """
     round_number = 1
-    while selected := select_for_round(tests, broken_limit):
+    while selected := select_for_round(tests, max_broken_cases):
         round_number += 1
         run_round(round_number, selected)
 
 
-def select_for_round(tests: Sequence[HeldTest], broken_limit: int) -> list[HeldTest]:
+def select_for_round(tests: Sequence[HeldTest], max_broken_cases: int) -> list[HeldTest]:
     """Returns the tests that the next round is to run.
 
     If everything has broken, ten cases show that as well as a thousand, and cost far less. So a
-    round confirms only as many tests as cases may still be found broken, and one more for each test
-    that turned out not to be broken. A test that a baseline needs outputs from is always run.
+    round has a limited number of places. Say that `max_broken_cases` is 10, and 3 cases have been
+    found broken: 7 tests are confirmed at a time. Each test that has turned out not to be broken
+    adds a place, so that many flaky tests do not take many rounds. A test that a baseline needs
+    outputs from is always run, and takes no place.
     """
-    places = max(broken_limit - sum(test.broken_case_count for test in tests), 0)
+    places = max(max_broken_cases - sum(test.broken_case_count for test in tests), 0)
     if places:
-        cleared = [
+        not_broken = [
             test for test in tests if not (test.broken_case_count or test.undecided_checks())
         ]
-        places += len(cleared)
+        places += len(not_broken)
     selected = []
     for test in tests:
         if test.needs_outputs_for_baseline():
@@ -112,10 +114,10 @@ class FurtherRounds:
         try:
             result = yield
             self._queue_tests_from_workers()
-            broken_limit = self._state.remaining_broken_limit()
+            max_broken_cases = self._state.broken_cases_left()
             if maxfail := self._config.getoption("maxfail"):
-                broken_limit = min(broken_limit, maxfail - session.testsfailed)
-            run_rounds(self._held_tests, self._launcher.run_round, broken_limit)
+                max_broken_cases = min(max_broken_cases, maxfail - session.testsfailed)
+            run_rounds(self._held_tests, self._launcher.run_round, max_broken_cases)
             return result
         finally:
             self._queue_tests_from_workers()

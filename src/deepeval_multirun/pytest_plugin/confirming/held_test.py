@@ -39,7 +39,7 @@ from deepeval_multirun.pytest_plugin.confirming.run_plan import (
 from deepeval_multirun.pytest_plugin.confirming.state import ConfirmingState
 from deepeval_multirun.pytest_plugin.ending import Ending
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
-from deepeval_multirun.records import Drawn, Record, Series, VotesNeeded
+from deepeval_multirun.records import Drawn, Record, Series, VotingMode
 from deepeval_multirun.storage.entry import BaselineEntry
 
 _MAX_RUNS_WITHOUT_CHECK = 5
@@ -219,8 +219,8 @@ class HeldTest:
         """Returns the plan that tells the next run which checks to judge, with how many votes."""
         undecided = self.undecided_checks()
         decided: dict[CheckSignature, Series] = {}
-        needing_a_verdict: dict[CheckSignature, VotesNeeded] = {}
-        needing_all_votes: dict[CheckSignature, VotesNeeded] = {}
+        needing_a_verdict: dict[CheckSignature, VotingMode] = {}
+        needing_all_votes: dict[CheckSignature, VotingMode] = {}
         for case in self.findings:
             for name, series in case.first_series.items():
                 signatures = [
@@ -230,7 +230,7 @@ class HeldTest:
                 if series.outcome and name not in undecided.get(case, ()):
                     decided |= dict.fromkeys(signatures, _without_cost(series))
                 elif only_needs_a_verdict(case.baseline_checks.get(name), self.state.saving):
-                    needing_a_verdict |= dict.fromkeys(signatures, "until settled")
+                    needing_a_verdict |= dict.fromkeys(signatures, "until certain")
                 else:
                     needing_all_votes |= dict.fromkeys(signatures, "all")
         return RunPlan(

@@ -23,7 +23,7 @@ from deepeval_multirun.pytest_plugin.confirming.run_plan import RunPlan
 from deepeval_multirun.pytest_plugin.ending import Ending, ending_of
 from deepeval_multirun.pytest_plugin.runner import RunReports, deepeval_cache_off, set_up_and_call
 from deepeval_multirun.recording import RunningTest, as_running_test, is_shared_setup, shared_setup
-from deepeval_multirun.records import Notice, Record, Trial, VotesNeeded
+from deepeval_multirun.records import Notice, Record, Trial, VotingMode
 from deepeval_multirun.results import Result
 from deepeval_multirun.stats.rules import Outcome
 
@@ -36,7 +36,7 @@ class RunRecorder:
         item: pytest.Item,
         collector: Collector,
         plan: RunPlan | None = None,
-        screen: Callable[[Record], Mapping[str, VotesNeeded]] = lambda _: {},
+        screen: Callable[[Record], Mapping[str, VotingMode]] = lambda _: {},
     ) -> None:
         """A further run has a `plan`. The first run has none, and `screen` limits its votes."""
         self._item = item
@@ -87,7 +87,7 @@ class RunRecorder:
     def _takes(self, record: Record) -> bool:
         return self.is_open and _is_confirmable(record)
 
-    def _votes_needed(self, case: Record) -> Mapping[str, VotesNeeded]:
+    def _votes_needed(self, case: Record) -> Mapping[str, VotingMode]:
         if not self._takes(case):
             return {}
         if self._plan:

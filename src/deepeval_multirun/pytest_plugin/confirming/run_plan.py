@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from deepeval_multirun.pytest_plugin.identity import TestIdentity
-from deepeval_multirun.records import Record, Series, VotesNeeded
+from deepeval_multirun.records import Record, Series, VotingMode
 
 VaryingPart = Literal["context", "question"] | None
 """The part of a case that changes from run to run, if any does."""
@@ -50,7 +50,7 @@ class RunPlan:
     run_number: int
     """Which of the test's runs this is. The first round made run 1."""
     is_marked: bool
-    undecided: Mapping[CheckSignature, VotesNeeded]
+    undecided: Mapping[CheckSignature, VotingMode]
     """The votes that each undecided check needs on this run's output."""
     decided: Mapping[CheckSignature, Series]
     """The earlier votes of each of the other checks."""
@@ -66,7 +66,7 @@ class RunPlan:
                 return self.decided[signature]
         return None
 
-    def votes_needed(self, case: Record) -> dict[str, VotesNeeded]:
+    def votes_needed(self, case: Record) -> dict[str, VotingMode]:
         """Returns the votes that each undecided metric of the case needs, by the metric's name.
 
         A metric that no earlier run has reached is left out, and so gets all its votes.

@@ -66,7 +66,7 @@ class ConfirmingState:
             self.claiming_test_by_key[check.entry.key] = case.test
         return checks
 
-    def remaining_broken_limit(self) -> int:
+    def broken_cases_left(self) -> int:
         """Returns how many more cases may be found broken before the session stops confirming."""
         with current_run().ledger.open() as counts:
             return MAX_BROKEN_CASES - int(counts[self._broken_cases_key])

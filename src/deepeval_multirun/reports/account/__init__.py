@@ -1,7 +1,8 @@
 """Words the account of a run, for an engineer whose CI has just gone red.
 
-An `Account` puts the facts of a `Summary` into sentences, once. The terminal, the Markdown and the
-page only lay those out, in this order:
+An account is the story of a run, and has nothing to do with billing. `Account` puts the facts of a
+`Summary` into sentences, once. The terminal, the Markdown and the page only lay those out, in this
+order:
 
 | Part of `Account` | Says | Worded in |
 |---|---|---|
@@ -100,7 +101,7 @@ def _cost(summary: Summary) -> str | None:
         clauses.append(
             f"one judge decided {by_one_judge:,} of the cascade's {len(cascades):,} verdicts"
         )
-    screened_passes = sum(series.k for series in voted if series.decided_at_first_sight)
+    screened_passes = sum(series.k for series in voted if series.decided_by_screening)
     if screened_passes:
         clauses.append(f"screening passed {plural(screened_passes, 'check')} on a single vote")
     return f"Spent: {'; '.join(clauses)}."

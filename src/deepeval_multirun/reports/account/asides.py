@@ -62,7 +62,7 @@ def _listing_title(summary: Summary, record: Record) -> str | None:
     """Returns the title of the listing in which the record belongs, or None if it is in none."""
     if summary.is_red(record):
         return None
-    if record.run:  # One run of a marked test may fail without failing anything.
+    if record.is_inside_marked_test:  # One run of a marked test may fail without failing anything.
         return _TO_REVIEW if needs_review(record) else None
     status = summary.status(record)
     if status is not Status.PASSED:

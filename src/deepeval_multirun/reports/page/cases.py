@@ -46,7 +46,7 @@ def run_cases_data(summary: Summary) -> list[dict[str, Any]]:
             continue
         data = case_data(record, summary.comparison.baseline, summary.runs_of(record))
         data["figures"] = filters_showing(record, summary, filters)
-        if not record.run:
+        if not record.is_inside_marked_test:
             data["status"] = summary.status(record).name.lower()
             failed_output = find_failed_output(summary, record).output
             if failed_output is not record:
@@ -143,7 +143,7 @@ def _describe_check(record: Record, series: Series, baseline: Baseline) -> Itera
     # Under confirming, the case's own explanation says why its outputs were enough.
     was_confirmed = record.counts_outputs and bool(record.why)
     rule = f"; it takes {series.rule.describe()}" if series.rule and not was_confirmed else ""
-    if series.decided_at_first_sight:
+    if series.decided_by_screening:
         yield "Screened: this verdict rests on the first vote, and no other was cast."
     elif phrases.is_decided_by_cascade(series):
         score = "One judge's score" if series.n == 1 else f"The mean of {series.n} judges"

@@ -68,7 +68,7 @@ def status_filters(summary: Summary) -> list[StatusFilter]:
 
 def filters_showing(record: Record, summary: Summary, by_status: list[StatusFilter]) -> list[str]:
     """Returns the names of all the filters that show this record."""
-    if record.run:  # It is listed on its own only if its test never ended, and it is no case.
+    if record.is_inside_marked_test:  # It is listed alone only if its test never ended.
         return ["unfinished"]
     status = summary.status(record)
     with_runs = [record, *summary.runs_of(record)]

@@ -17,10 +17,17 @@ To add a rule:
 
 1. Write a subclass of `Rule` in a new file here. `Rule` says what it must provide, and
    `adaptive.py` is a short example.
-2. Import it below, and add it to `AnyRule` and `__all__`. Results and baselines can then store it.
-3. To offer it as a voting strategy, add its name to `_STRATEGIES` in `engine/settings.py`, and
+2. Import it below, and add it to `AnyRule`, `__all__` and the table above. Results and baselines
+   can then store it. An older release cannot read it, so raise both formats' versions if the
+   present ones have been released.
+3. To offer it as a voting strategy, add its name to `STRATEGIES` in `engine/settings.py`, and
    build it in `Settings.rule` there.
-4. Add it to `EXAMPLE_RULES` in `tests/stats/test_rules.py`, which tests what `Rule` requires.
+   If it does not use `pass_threshold`, refuse that setting in `_check_pass_threshold`.
+4. If it does not pass on a majority of its votes, tell `_deciding_score` in
+   `analysis/thresholds.py`, which replays votes at other thresholds for `calibrate`.
+5. Add it to `EXAMPLE_RULES` in `tests/stats/test_rules.py`, which tests what `Rule` requires.
+6. Describe it in `MultiRunEvaluator`'s docstring, and in `votes.md`, `settings.md` and `files.md`
+   of `docs/reference/`.
 """
 
 from deepeval_multirun.stats.rules.adaptive import Adaptive

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deepeval_multirun.stats.rules.base import Outcome, Rule
-from deepeval_multirun.stats.rules.k_of_n import majority, outcome_if_settled
+from deepeval_multirun.stats.rules.k_of_n import majority, outcome_if_certain
 
 # Jeffreys' prior, Beta(1/2, 1/2), is the standard choice when nothing is known of a rate.
 _PRIOR = 0.5
@@ -25,7 +25,7 @@ class Adaptive(Rule):
         certainty = chance_leader_is_right(max(passes, failures), min(passes, failures))
         if certainty >= _CERTAINTY_NEEDED:
             return Outcome.PASS if passes > failures else Outcome.FAIL
-        return outcome_if_settled(passes, trials, majority(self.limit), self.limit)
+        return outcome_if_certain(passes, trials, majority(self.limit), self.limit)
 
     def describe(self) -> str:
         return f"a majority of at most {self.limit}"

@@ -23,6 +23,8 @@ class Rule(ABC):
     baselines. It has a field such as `name: Literal["early"] = "early"`, which identifies it in
     those files, and it implements `verdict` and `describe`. If it decides only at certain numbers
     of trials, it overrides `next_look` too.
+
+    A rule is not asked in one case: with screening, a check passes if its first vote does.
     """
 
     limit: int
@@ -43,7 +45,11 @@ class Rule(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """Returns what it takes to pass, in a few words for messages, such as "3 of 5"."""
+        """Returns what it takes to pass, in a few words, such as "3 of 5".
+
+        Messages show it, and baselines store it to notice a change of rule. So once it is released,
+        its wording is part of the file format.
+        """
 
     def next_look(self, trials: int) -> int:
         """Returns the next number of trials, above `trials`, at which `verdict` may decide."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deepeval_multirun.stats.rules.base import Outcome, Rule
-from deepeval_multirun.stats.rules.k_of_n import majority, outcome_if_settled
+from deepeval_multirun.stats.rules.k_of_n import majority, outcome_if_certain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Cascade(Rule):
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         """Decides by majority. This serves only for votes that have no threshold to be near."""
-        return outcome_if_settled(passes, trials, majority(self.limit), self.limit)
+        return outcome_if_certain(passes, trials, majority(self.limit), self.limit)
 
     def describe(self) -> str:
         return f"one score over {self.margin:g} from the threshold, or the mean of {self.limit}"

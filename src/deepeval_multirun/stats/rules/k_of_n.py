@@ -13,7 +13,7 @@ def majority(trials: int) -> int:
     return trials // 2 + 1
 
 
-def outcome_if_settled(passes: int, trials: int, needed: int, limit: int) -> Outcome | None:
+def outcome_if_certain(passes: int, trials: int, needed: int, limit: int) -> Outcome | None:
     """Returns the outcome if the remaining trials cannot change it, and otherwise None."""
     if passes >= needed:
         return Outcome.PASS
@@ -42,7 +42,7 @@ class Fixed(_KOfN):
     def verdict(self, passes: int, trials: int) -> Outcome | None:
         if trials != self.limit:
             return None
-        return outcome_if_settled(passes, trials, self.needed, self.limit)
+        return outcome_if_certain(passes, trials, self.needed, self.limit)
 
     def next_look(self, trials: int) -> int:
         return self.limit
@@ -58,7 +58,7 @@ class Early(_KOfN):
     name: Literal["early"] = "early"
 
     def verdict(self, passes: int, trials: int) -> Outcome | None:
-        return outcome_if_settled(passes, trials, self.needed, self.limit)
+        return outcome_if_certain(passes, trials, self.needed, self.limit)
 
     def describe(self) -> str:
         return f"{self.needed} of at most {self.limit}"
