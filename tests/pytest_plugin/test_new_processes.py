@@ -115,7 +115,9 @@ def test_a_suite_as_deepeval_teaches_it_within_one_budget(suite, run, server, mo
 @pytest.mark.slow
 @needs_deepevals_tracing
 def test_deepevals_table_shows_each_test_once(suite, run, monkeypatch):
-    suite.makepyfile(test_it=JUDGED)
+    # This decorator saves DeepEval's table as it is imported, in every round too.
+    logged = "import deepeval\n@deepeval.log_hyperparameters\ndef settings(): return {'model': 'a'}"
+    suite.makepyfile(test_it=f"{JUDGED}\n{logged}")
     run(SAVE, "--multirun")
     for where in ([], ["--multirun-same-process", "-k", "case0"]):
         Path("calls").write_text("", "utf-8")

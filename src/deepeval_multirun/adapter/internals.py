@@ -326,7 +326,7 @@ def temporary_test_run() -> Iterator[None]:
     managers = (global_test_run_manager, global_test_run_cache_manager)
     saved_states = [dict(vars(manager)) for manager in managers]
     with TemporaryDirectory(prefix="multirun-") as folder:
-        global_test_run_manager.temp_file_path = f"{folder}/test_run.json"
+        _redirect_saving(f"{folder}/test_run.json")
         global_test_run_manager.create_test_run()
         global_test_run_cache_manager.temp_cache_file_name = f"{folder}/cache.json"
         global_test_run_cache_manager.temp_cached_test_run = None
@@ -334,7 +334,23 @@ def temporary_test_run() -> Iterator[None]:
             yield
         finally:
             for manager, state in zip(managers, saved_states, strict=True):
+                vars(manager).clear()
                 vars(manager).update(state)
+
+
+def _redirect_saving(private_path: str) -> None:
+    """Makes DeepEval keep the running test run in another file than the one it shows at the end.
+
+    Setting the path is not enough, because `log_hyperparameters` names the usual file itself.
+    """
+    manager = global_test_run_manager
+    usual_path = manager.temp_file_path
+    save = manager.save_test_run
+
+    def save_test_run(path: str, *args: Any, **kwargs: Any) -> None:
+        save(private_path if path == usual_path else path, *args, **kwargs)
+
+    vars(manager).update(temp_file_path=private_path, save_test_run=save_test_run)
 
 
 def deadline() -> float | None:
