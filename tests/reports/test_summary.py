@@ -56,7 +56,8 @@ def test_a_confirmed_run_tells_each_case_once():
         "Output: An answer.",
         "Reason: simulated reason for 0",
         "What to do: A failure is red until further outputs show it to be chance. No more are "
-        "drawn after an error, or once ten cases are broken, so mend those first and run again.",
+        "drawn after an error, once ten cases are broken, or if the test's own assert failed. Mend "
+        "those first; to have a metric confirmed, give it to assert_test.",
         "",
         "Flaky (1):",
         'flaky ("A question?"): GEval 2 of 3 outputs',

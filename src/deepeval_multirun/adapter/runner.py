@@ -27,7 +27,8 @@ __tracebackhide__ = True
 
 _HOOKED_MARK = "multirun_hooked"
 _ONE_VOTE_NOTE = (
-    "--multirun does not reach {}, so their judge voted once. Wrap each in multirun(...)."
+    "--multirun does not reach {}, so their judge voted once. Wrap each in multirun(...) to add "
+    "votes. To have failures excused by confirming too, give the metrics to assert_test."
 )
 
 

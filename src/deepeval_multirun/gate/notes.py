@@ -29,8 +29,8 @@ CONFIRMING_ADVICE = (
     "output, say so with --multirun-deterministic or deterministic=True."
 )
 PARTIAL_DROPS_NOTE = (
-    "A check that fails only part of the time may pass or show as flaky. To see how often one "
-    "is reported, give the baseline to `deepeval-multirun plan --baseline`."
+    "A check that fails only part of the time may pass or show as flaky. To see the chance of "
+    "catching one, give the baseline to `deepeval-multirun plan --baseline`."
 )
 CANNOT_CONFIRM_NOTE = (
     "No failure was confirmed, as the baseline does not hold several outputs of each case."

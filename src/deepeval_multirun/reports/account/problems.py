@@ -40,7 +40,8 @@ _ADVICE_MUST_PASS = "Mend the application. A check that must pass is never excus
 _ADVICE_NEW = "Mend the application or the new check, or update the baseline to keep it as failing."
 _ADVICE_UNCONFIRMED = (
     "A failure is red until further outputs show it to be chance. No more are drawn after an "
-    "error, or once ten cases are broken, so mend those first and run again."
+    "error, once ten cases are broken, or if the test's own assert failed. Mend those first; to "
+    "have a metric confirmed, give it to assert_test."
 )
 _ADVICE_INCONCLUSIVE = (
     "Allow more samples with max_samples, or runs with max_runs; or lower the threshold, or "
