@@ -28,6 +28,9 @@ from deepeval_multirun.adapter.metrics import UsersMetric
 from deepeval_multirun.core.secrets import SECRET_OPTION
 from tests.support.judges import Params, SimulatedJudge, case
 
+# DeepEval 3 forgets a picture that nothing refers to.
+PICTURE = MLLMImage(url="https://example.com/a.png")
+
 # The text of a function holds its source, so the user's code is kept where no formatter reaches it.
 USERS_CODE = """
 import functools
@@ -147,7 +150,7 @@ KINDS = {
     "an enum": (lambda _: Colour.RED, "red"),
     "bytes": (lambda _: b"ab", "b'ab'"),
     "a picture": (
-        lambda _: f"See {MLLMImage(url='https://example.com/a.png')}",
+        lambda _: f"See {PICTURE}",
         "See [DEEPEVAL:IMAGE:494a30704d4f32ac0b81739d18a66d36]",
     ),
     "sequences": (lambda _: [(1, 2), deque([3])], [[1, 2], [3]]),
