@@ -1,18 +1,23 @@
 """What the cache saves and costs, each as a ratio within one run: `pytest -m benchmark -s`."""
 
-import asyncio
 import itertools
 import os
 import random
 import shutil
 import statistics
 
-import deepeval
 import pytest
-from deepeval.evaluate import AsyncConfig, CacheConfig, DisplayConfig
 
 from deepeval_multirun import MultiRunEvaluator, recording
-from tests.benchmarks.test_speed import LATENCY, median_ratio, metric, seconds, shown
+from tests.benchmarks.test_speed import (
+    LATENCY,
+    evaluate_five_times,
+    measure_five_times,
+    median_ratio,
+    metric,
+    seconds,
+    shown,
+)
 from tests.support.judges import SimulatedJudge, case, cases, geval
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.timeout(1800)]
@@ -49,22 +54,12 @@ def test_a_second_run_of_1000_cases_at_the_default_settings(real_defaults):
     def second_run():
         MultiRunEvaluator(cache="cache").evaluate(batch, [geval(judge)])
 
-    async def the_metric_alone():
-        for each in batch * 5:
-            await instant.a_measure(each, _show_indicator=False)
-
-    def deepeval_five_times():
-        for _ in range(5):
-            deepeval.evaluate(
-                batch,
-                [instant],
-                async_config=AsyncConfig(max_concurrent=10),
-                cache_config=CacheConfig(write_cache=False),
-                display_config=DisplayConfig(show_indicator=False, print_results=False),
-            )
-
-    against_evaluate = median_ratio(second_run, deepeval_five_times, times=3)
-    against_the_metric = median_ratio(second_run, lambda: asyncio.run(the_metric_alone()), times=3)
+    against_evaluate = median_ratio(
+        second_run, lambda: evaluate_five_times(batch, instant), times=3
+    )
+    against_the_metric = median_ratio(
+        second_run, lambda: measure_five_times(batch, instant), times=3
+    )
     shown("our second run / deepeval.evaluate on the same votes", against_evaluate)
     shown("our second run / the metric's own code on the same votes", against_the_metric)
     assert judge.calls == 0

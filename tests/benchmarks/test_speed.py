@@ -58,6 +58,28 @@ def metric(latency):
     return geval(judge)
 
 
+def evaluate_five_times(batch, measured):
+    """Five votes on each case, through DeepEval's own runner."""
+    for _ in range(5):
+        deepeval.evaluate(
+            batch,
+            [measured],
+            async_config=AsyncConfig(max_concurrent=10),
+            cache_config=CacheConfig(write_cache=False),
+            display_config=DisplayConfig(show_indicator=False, print_results=False),
+        )
+
+
+def measure_five_times(batch, measured):
+    """Five votes on each case, with nothing but the metric's own code."""
+
+    async def one_by_one():
+        for each in batch * 5:
+            await measured.a_measure(each, _show_indicator=False)
+
+    asyncio.run(one_by_one())
+
+
 def shown(label, figure):
     print(f"\n{label}: {figure:.3g}")
     return figure
@@ -97,18 +119,8 @@ def test_200_cases():
         for each in batch * 5:
             slow.measure(each, _show_indicator=False)
 
-    def deepeval_five_times():
-        for _ in range(5):
-            deepeval.evaluate(
-                batch,
-                [slow],
-                async_config=AsyncConfig(max_concurrent=10),
-                cache_config=CacheConfig(write_cache=False),
-                display_config=DisplayConfig(show_indicator=False, print_results=False),
-            )
-
     ours = seconds(lambda: MultiRunEvaluator().evaluate(batch, [slow]))
-    loop, theirs = seconds(plain_loop), seconds(deepeval_five_times)
+    loop, theirs = seconds(plain_loop), seconds(lambda: evaluate_five_times(batch, slow))
     speed_up, relative = (
         shown("plain loop / ours", loop / ours),
         shown("ours / deepeval.evaluate", ours / theirs),
@@ -137,13 +149,9 @@ def test_ten_times_the_cases():
 def test_our_own_cost_per_vote():
     instant, batch = metric(0), cases(400)
 
-    async def bare():
-        for each in batch * 5:
-            await instant.a_measure(each, _show_indicator=False)
-
     def added():
         ours = seconds(lambda: MultiRunEvaluator().evaluate(batch, [instant]))
-        return (ours - seconds(lambda: asyncio.run(bare()))) / (5 * len(batch))
+        return (ours - seconds(lambda: measure_five_times(batch, instant))) / (5 * len(batch))
 
     share = statistics.median(added() for _ in range(5)) / LATENCY
     assert shown("our cost per vote, in % of the judge's 200 ms", 100 * share) < 1
