@@ -15,7 +15,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from numbers import Number
@@ -179,6 +179,15 @@ def shallow_copy(original: T) -> T:
         with suppress(AttributeError):  # The slot is empty.
             slot.__set__(duplicate, slot.__get__(original))
     return duplicate
+
+
+def changed_attributes(value: object, attributes_before: Mapping[str, object]) -> dict[str, Any]:
+    """Returns the attributes of `value` that are new, or that now refer to another object."""
+    return {
+        name: attribute
+        for name, attribute in vars(value).items()
+        if name not in attributes_before or attributes_before[name] is not attribute
+    }
 
 
 def _is_shared_callable(value: object) -> bool:

@@ -11,6 +11,7 @@ import asyncio
 from dataclasses import replace
 
 from deepeval_multirun.adapter import MissingTestCaseParamsError
+from deepeval_multirun.adapter.copies import changed_attributes
 from deepeval_multirun.adapter.measure import Measurement
 from deepeval_multirun.adapter.reply_validator import ReplyValidator
 from deepeval_multirun.adapter.requests import JudgeRequests
@@ -39,7 +40,6 @@ _BYPASSED_THE_CACHE = (
     "{} ran afresh, as only a DeepEvalBaseLLM that a metric holds can be cached. If it has no "
     "judge, give it `needs_judge = False`."
 )
-_ABSENT = object()
 
 
 class Vote:
@@ -177,11 +177,7 @@ class Vote:
 
         if metric.may_bypass_stand_ins and not requests.replies and not context.judgements:
             self._note_score_without_a_reply(requests)
-        self.metric_attributes = {
-            name: value
-            for name, value in vars(copy).items()
-            if attributes_before.get(name, _ABSENT) is not value
-        }
+        self.metric_attributes = changed_attributes(copy, attributes_before)
         return result
 
     def _as_missing_vote(self, error: Exception) -> Trial:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from deepeval_multirun.adapter import is_deepevals
-from deepeval_multirun.adapter.copies import shallow_copy
+from deepeval_multirun.adapter.copies import changed_attributes, shallow_copy
 from deepeval_multirun.adapter.internals import NO_LOG_PROBS_ERROR
 from deepeval_multirun.adapter.judges import Request
 from deepeval_multirun.adapter.providers.no_retries import overrides_for_one_request
@@ -21,8 +21,6 @@ from deepeval_multirun.engine.concurrency import run_without_loop
 from deepeval_multirun.engine.faults import direct_cause
 
 __tracebackhide__ = True
-
-_ABSENT = object()
 
 
 async def call_without_retries(
@@ -66,6 +64,4 @@ def _judge_method(request: Request, observer: RequestObserver) -> Iterator[Calla
         raise carrier.fault from direct_cause(carrier.fault)
     finally:
         # Keep what the copy has learned, such as that its provider takes no schema.
-        for name, value in vars(copy).items():
-            if attributes_before.get(name, _ABSENT) is not value:
-                vars(model)[name] = value
+        vars(model).update(changed_attributes(copy, attributes_before))
