@@ -19,6 +19,7 @@ from tests.support.confirming import (
     command,
     scripted_runs,
     standings,
+    standings_of_a_run_cut_short,
 )
 
 
@@ -86,7 +87,7 @@ def test_a_spent_budget_is_no_known_failure(suite, run, server, monkeypatch):
     assert run(SAVE, "--multirun-samples=2").ret == 0
     monkeypatch.setenv("MULTIRUN_MAX_REQUESTS", "1")
     run(GATE).assert_outcomes(failed=1)
-    assert standings() == [None]
+    assert standings_of_a_run_cut_short() == [None]
 
 
 def test_an_unchanged_output_stays_free(suite, run, server):

@@ -18,7 +18,7 @@ import pytest
 
 from deepeval_multirun import load_results
 from tests.support import programs
-from tests.support.confirming import GATE, SAVE, calls, standings
+from tests.support.confirming import GATE, SAVE, calls, standings, standings_of_a_run_cut_short
 from tests.support.programs import needs_deepevals_tracing, script
 
 APP = '''
@@ -213,7 +213,7 @@ def test_tests_outside_the_root_folder_and_a_module_that_hides_one_of_pythons(su
 def test_exit_first_confirms_one_and_stepwise_goes_on_from_the_first_failure(run):
     run(SAVE)
     run(GATE, "-x", a="f", b="f")
-    assert standings() == ["BROKEN", None, "PASSED"]
+    assert standings_of_a_run_cut_short() == ["BROKEN", None, "PASSED"]
     run(GATE, "--sw", a="f", b="f")
     assert run(GATE, "--sw", a="f").ret == 1
 
@@ -411,4 +411,5 @@ def test_an_interruption_leaves_no_process_behind(suite, run, how):
     assert soon(lambda: not any(map(is_running, pids)))
     assert Path("torn down").read_text("utf-8") == pids[0]
     if how == "SIGINT":
-        assert (parent.returncode, "1 failed" in printed, standings()) == (2, True, [None])
+        assert (parent.returncode, "1 failed" in printed) == (2, True)
+        assert standings_of_a_run_cut_short() == [None]

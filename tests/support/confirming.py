@@ -4,10 +4,12 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
 from deepeval_multirun import load_results
 from deepeval_multirun.cli import app
+from deepeval_multirun.errors import UnfinishedRunWarning
 from tests.support.programs import ROOT
 
 HEAD = '''
@@ -48,6 +50,11 @@ def standings():
     """Those of the cases, in the order of their ids."""
     results = sorted(load_results("r.jsonl"), key=lambda each: each.record.id)
     return [each.standing for each in results if not each.record.run]
+
+
+def standings_of_a_run_cut_short():
+    with pytest.warns(UnfinishedRunWarning):
+        return standings()
 
 
 def command(line):
