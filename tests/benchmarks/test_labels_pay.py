@@ -14,7 +14,7 @@ import pytest
 
 from deepeval_multirun import MultiRunEvaluator, calibrate, compare_results, recording
 from deepeval_multirun.storage.labels import Label, Labels
-from tests.analysis.test_best_rule import applied
+from tests.analysis.test_best_rule import applied, printed
 from tests.support.judges import NamedJudge, case, geval
 from tests.support.people import PANEL, STORY_JUDGES, mostly_splits, stories
 from tests.support.programs import ROOT
@@ -125,6 +125,21 @@ def test_the_best_rule():
     for _, calls, *gaps in (means["at random"], means["mostly splits"]):
         assert calls <= 2
         assert max(map(abs, gaps)) <= 0.02
+
+
+def test_the_manuals_example_is_what_calibrate_prints():
+    """The example has HANNA's stories, judged for how engaging they are, and 100 random labels."""
+    answers = [answer for prompts in stories()["EG"].values() for answer in prompts.values()]
+    answers = [(scores, person) for scores, person in answers if min(scores) >= 1]
+    results = replay(answers, STORY_JUDGES, 0.6)
+    chosen = Random(0).sample(range(len(answers)), 100)
+    output = printed(results, {results[n].test_case_id: answers[n][1] for n in chosen})
+    print(output)
+
+    page = (ROOT / "docs/how-to/checking-the-judge.md").read_text("utf-8")
+    (example,) = re.findall(r"^```text\n(.*?)^```", page, re.S | re.M)
+    assert example in output
+    assert f"{len(answers):,} stories" in page
 
 
 def test_a_comparison_in_peoples_eyes():
