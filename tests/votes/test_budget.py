@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -94,3 +95,45 @@ def test_a_used_up_budget_stops_a_metric_that_asks_in_a_task_group():
     metric = WaitingForItsTasks(SimulatedJudge())
     with pytest.raises(BudgetExceededError):
         MultiRunEvaluator(num_runs=1, max_requests=2).evaluate_test_case(case(), [metric])
+
+
+async def ask_directly(judge):
+    for number in range(3):
+        await judge.a_generate(f"Part {number}", schema=ReasonScore)
+
+
+async def ask_synchronously(judge):
+    for number in range(3):
+        judge.generate(f"Part {number}", schema=ReasonScore)
+
+
+async def ask_in_tasks(judge):
+    await asyncio.gather(*(judge.a_generate(f"Part {n}", schema=ReasonScore) for n in range(3)))
+
+
+async def ask_in_threads_one_after_another(judge):
+    def ask(number):
+        time.sleep(0.02 * number)
+        judge.generate(f"Part {number}", schema=ReasonScore)
+
+    await asyncio.gather(*(asyncio.to_thread(ask, number) for number in range(4)))
+
+
+@pytest.mark.parametrize(
+    "ask", [ask_directly, ask_synchronously, ask_in_tasks, ask_in_threads_one_after_another]
+)
+def test_a_metric_that_is_stopped_finishes_cleaning_up(ask):
+    cleaned_up = []
+
+    class Tidy(Forgiving):
+        async def a_measure(self, test_case):
+            try:
+                await ask(self.judge)
+            finally:
+                await asyncio.sleep(0.1)
+                cleaned_up.append(True)
+
+    evaluator = MultiRunEvaluator(num_runs=1, max_requests=1)
+    with pytest.raises(BudgetExceededError):
+        evaluator.evaluate_test_case(case(), [Tidy(SimulatedJudge())])
+    assert cleaned_up == [True]

@@ -59,7 +59,7 @@ class JudgeRequests:
         self.needs_permit = False
         """Whether the metric was cancelled so that the vote can wait for its permit first."""
         self.metric_task: asyncio.Task[object] | None = None
-        """The task that runs the metric, once it has been started."""
+        """The task that runs the metric, from when it is started until it is cancelled."""
         self._cache = cache
         self._validator = validator
         self._replies_from_judge = 0
@@ -211,14 +211,27 @@ class JudgeRequests:
             self._cancel_metric()
 
     def _cancel_metric(self) -> NoReturn:
-        """Cancels this call and the whole metric, since a `TaskGroup` ignores a cancelled child."""
-        if self.metric_task and not self.metric_task.done():
-            self._vote_loop.call_soon_threadsafe(self.metric_task.cancel)
+        """Cancels this call and the whole metric, since a `TaskGroup` ignores a cancelled child.
+
+        The metric is cancelled only once, because a second time would interrupt its clean-up. If
+        this call is in the metric's own task, raising is that one time.
+        """
+        with self._lock:
+            task, self.metric_task = self.metric_task, None
+        if task and not task.done() and task is not _task_of_this_thread():
+            self._vote_loop.call_soon_threadsafe(task.cancel)
         raise asyncio.CancelledError from None
 
     def _cancel_if_closed(self) -> None:
         if self._closed.is_set():
             raise asyncio.CancelledError
+
+
+def _task_of_this_thread() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:  # This thread runs no event loop.
+        return None
 
 
 def _may_have_been_sent(request: Request, error: BaseException) -> bool:
