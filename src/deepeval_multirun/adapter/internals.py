@@ -348,7 +348,8 @@ def _redirect_saving(private_path: str) -> None:
     save = manager.save_test_run
 
     def save_test_run(path: str, *args: Any, **kwargs: Any) -> None:
-        save(private_path if path == usual_path else path, *args, **kwargs)
+        # Not `private_path`, because DeepEval goes back to the usual file when it resets.
+        save(manager.temp_file_path if path == usual_path else path, *args, **kwargs)
 
     vars(manager).update(temp_file_path=private_path, save_test_run=save_test_run)
 
