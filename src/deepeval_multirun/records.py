@@ -318,9 +318,10 @@ class Record:
     repeat_of: str | None = None
     """Under pytest-repeat, the lasting id that the test has when it is not repeated."""
     run: int | None = None
-    """Which run of a marked test judged this case, from 1. None outside a marked test.
+    """Which run of a marked test judged this case, from 1.
 
-    The gate ignores a record that has a `run`, and uses the marked test's own record.
+    An unmarked test that another plugin retried has runs too. Otherwise this is None. The gate
+    ignores a record that has a `run`, and uses the marked test's own record.
     """
 
     # What lets another run recognise the case and its output.
@@ -417,7 +418,10 @@ class Record:
 
     @property
     def is_inside_marked_test(self) -> bool:
-        """Whether it was judged in one run of a marked test, and so is no case of its own."""
+        """Whether it was judged in one run of a marked test, and so is no case of its own.
+
+        An attempt of a test that another plugin retried is treated as such a run too.
+        """
         return bool(self.run)
 
     @property

@@ -1,7 +1,7 @@
 """Estimates what confirming can catch, and what a run will draw and cost, for `plan --baseline`.
 
 Nothing is run. The figures come from the baseline's counts, and the prices from an earlier run.
-A check is *named* when confirming finds it broken.
+A check is *reported* when confirming finds it broken.
 """
 
 from __future__ import annotations
@@ -139,7 +139,7 @@ def _detection_lines(
 def _chance_cells(
     baseline: BaselineIndex, noise: _JudgeNoise, *, screened: bool = False
 ) -> list[str]:
-    """Words, for each size of drop, the mean chance that a watched check is named."""
+    """Words, for each size of drop, the mean chance that a watched check is reported."""
     watched = []
     for check in baseline.checks():
         if check.rule:
@@ -147,14 +147,16 @@ def _chance_cells(
             watched.append((check.rule, noise if check.entry.metric else _JudgeNoise()))
     cells = []
     for good_share in _DROPS.values():
-        chances = (_chance_named(rule, own, good_share, screened) for rule, own in watched)
+        chances = (_chance_reported(rule, own, good_share, screened) for rule, own in watched)
         cells.append(f"{fmean(chances):.0%}")
     return cells
 
 
 @cache
-def _chance_named(rule: Confirming, noise: _JudgeNoise, good_share: float, screened: bool) -> float:
-    """Returns the chance that a check is named once only `good_share` of its outputs are good."""
+def _chance_reported(
+    rule: Confirming, noise: _JudgeNoise, good_share: float, screened: bool
+) -> float:
+    """Returns the chance of reporting a check if only `good_share` of its outputs are good."""
     wrong = noise.wrong_verdict_rate
     pass_rate = good_share * (1 - wrong) + (1 - good_share) * wrong
     chance = forecast(rule, pass_rate).chances[Outcome.FAIL]

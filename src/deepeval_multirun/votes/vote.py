@@ -98,14 +98,16 @@ class Vote:
         )
 
     def _open_cache(self) -> VoteCache | None:
-        metric, case = self._metric, self._state
+        metric, state = self._metric, self._state
         if not metric.voting.cache or not self._member.judges or must_be_fresh():
             return None
         number = metric.number_among_same_judge(self._number)
-        vote_id = f"{case.blank_record.case} {current_trial().vote_numbers} {number}"
-        if not case.draw.is_first:  # A further output needs new votes, even if its text repeats.
-            vote_id += f" draw ({case.draw.round}, {case.draw.output})"
-        subject = f"{case.blank_record.fingerprint} {metric.name} {metric.setup} {self._member.key}"
+        vote_id = f"{state.blank_record.case} {current_trial().vote_numbers} {number}"
+        if not state.draw.is_first:  # A further output needs new votes, even if its text repeats.
+            vote_id += f" draw ({state.draw.round}, {state.draw.output})"
+        subject = (
+            f"{state.blank_record.fingerprint} {metric.name} {metric.setup} {self._member.key}"
+        )
         return VoteCache(
             metric.voting.cache, vote_id, subject, metric.redact, is_built_in=metric.is_built_in
         )
@@ -148,12 +150,12 @@ class Vote:
 
     async def _run_one_copy(self, *, read_cache: bool) -> Trial | None:
         """Returns None if the copy was stopped, because it could not wait for the permit."""
-        metric, case = self._metric, self._state
+        metric, state = self._metric, self._state
         if self._cache:
             self._cache.begin_run(read=read_cache)
-        validator = ReplyValidator(metric.families, case.case)
+        validator = ReplyValidator(metric.families, state.case)
         requests = JudgeRequests(self._permit, self._cache, validator)
-        case.log_vote(self._number, metric.settings.rule.limit)
+        state.log_vote(self._number, metric.settings.rule.limit)
         copy = metric.copy(lambda model: requests.stand_in(self._member.judges[id(model)]))
         attributes_before = dict(vars(copy))
         if metric.may_bypass_stand_ins and self._permit.started:
@@ -161,12 +163,12 @@ class Vote:
 
         with inside_trial(
             vote_numbers=(*current_trial().vote_numbers, self._number),
-            output_number=case.draw.output,
+            output_number=state.draw.output,
             budgets=self._permit.budgets,
             pause_deadline=requests.waiting_on_our_limits,
         ) as context:
             try:
-                measurement = Measurement(copy, case.case, requests, metric.calling)
+                measurement = Measurement(copy, state.case, requests, metric.calling)
                 result = await measurement.take(metric.deadline)
             except BaseException as error:
                 self._spending.add(MetricRun(copy, requests, context.judgements, error))

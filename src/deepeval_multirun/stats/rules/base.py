@@ -24,7 +24,7 @@ class Rule(ABC):
     those files, and it implements `verdict` and `describe`. If it decides only at certain numbers
     of trials, it overrides `next_look` too.
 
-    A rule is not asked in one case: with screening, a check passes if its first vote does.
+    With screening, a check's first vote may decide, and then the rule is not asked.
     """
 
     limit: int
