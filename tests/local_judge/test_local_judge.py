@@ -112,10 +112,15 @@ def test_a_batch_and_its_report(judge, replies):
     assert any(each.metrics_breakdown["GEval"]["scores"] for each in results)
     assert sorted(load_results("r.jsonl"), key=results.index) == results
 
-    print(succeed(script("deepeval-multirun"), "report", "r.jsonl"))
+    report = succeed(script("deepeval-multirun"), "report", "r.jsonl")
+    print(report)
+    headline = report.splitlines()[0]
+    passed = sum(each.final_pass for each in results)
+    assert f"{passed} passed." in headline if passed else "passed" not in headline
+
     succeed(script("deepeval-multirun"), "report", "r.jsonl", "-o", "r.html")
     page = Path("r.html").read_text("utf-8")
-    assert f"{sum(each.final_pass for each in results)} passed." in page
+    assert headline in page
     assert all(text in page for text in ANSWERS.values())
 
 
