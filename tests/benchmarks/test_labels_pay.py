@@ -52,11 +52,15 @@ def replay(answers, names, threshold, *, ask=None, numbers=None, output="An answ
     return evaluator.evaluate(batch, [geval(judges[0], threshold=threshold)])
 
 
+def scored_by_every_judge(systems):
+    answers = [answer for prompts in systems.values() for answer in prompts.values()]
+    return [(scores, person) for scores, person in answers if min(scores) >= 1]
+
+
 def seven_sets():
     """The answers that every judge scored, the judges, and the untuned threshold."""
     for systems in stories().values():
-        answers = [answer for prompts in systems.values() for answer in prompts.values()]
-        yield [answer for answer in answers if min(answer[0]) >= 1], STORY_JUDGES, 0.6
+        yield scored_by_every_judge(systems), STORY_JUDGES, 0.6
     with (ROOT / "tests/samples/judges-and-people.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if all(map(row.get, PANEL))]
     yield (
@@ -129,8 +133,7 @@ def test_the_best_rule():
 
 def test_the_manuals_example_is_what_calibrate_prints():
     """The example has HANNA's stories, judged for how engaging they are, and 100 random labels."""
-    answers = [answer for prompts in stories()["EG"].values() for answer in prompts.values()]
-    answers = [(scores, person) for scores, person in answers if min(scores) >= 1]
+    answers = scored_by_every_judge(stories()["EG"])
     results = replay(answers, STORY_JUDGES, 0.6)
     chosen = Random(0).sample(range(len(answers)), 100)
     output = printed(results, {results[n].test_case_id: answers[n][1] for n in chosen})
